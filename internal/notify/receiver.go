@@ -7,12 +7,17 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
-const sendTimeout = 10 * time.Second
+const (
+	sendTimeout = 10 * time.Second
+	// maxChannelRunes is checked apart from channelName, where a count would cost 3 MB.
+	maxChannelRunes = 80
+)
 
 var (
-	channelName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN._-]{0,79}$`)
+	channelName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN._-]*$`)
 	slackID     = regexp.MustCompile(`^[CDGUW](?:[A-Z0-9]{8}|[0-9][A-Z0-9]{9,})$`)
 )
 
@@ -107,7 +112,7 @@ func parseChannel(text string) (string, bool) {
 	if !slackID.MatchString(name) {
 		name = strings.ToLower(name)
 	}
-	return name, channelName.MatchString(name)
+	return name, utf8.RuneCountInString(name) <= maxChannelRunes && channelName.MatchString(name)
 }
 
 func splitList(text string) []string {
