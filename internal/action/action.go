@@ -12,10 +12,10 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	clientset "k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/kubeapi"
 	"skeg.dev/skeg/internal/record"
 )
 
@@ -38,7 +38,7 @@ type Actor struct {
 }
 
 // WhoAmI returns the name under which the API server knows the caller.
-func WhoAmI(ctx context.Context, api clientset.Interface) (string, error) {
+func WhoAmI(ctx context.Context, api kubeapi.Clients) (string, error) {
 	review, err := api.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return "", fmt.Errorf("ask the API server who you are: %w", err)

@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
-	clientset "k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"skeg.dev/skeg/internal/daemon"
+	"skeg.dev/skeg/internal/kubeapi"
 	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/preview"
 	"skeg.dev/skeg/internal/record"
@@ -83,7 +83,7 @@ func optionsCommand() *cobra.Command {
 type session struct {
 	*observe.Observer
 	config *rest.Config
-	api    clientset.Interface
+	api    kubeapi.Clients
 	scope  observe.Scope
 	// user is empty until it is needed.
 	user string
@@ -115,7 +115,7 @@ func (r *reach) connect() (*session, error) {
 		config.Timeout = 30 * time.Second
 	}
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	if s.api, err = clientset.NewForConfig(config); err != nil {
+	if s.api, err = kubeapi.New(config); err != nil {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)
 	}
 	if s.Observer, err = r.observer(kubernetes.NewClient(s.api, preview.Defaults())); err != nil {

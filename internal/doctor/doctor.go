@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	clientset "k8s.io/client-go/kubernetes"
-
 	"skeg.dev/skeg/internal/action"
 	"skeg.dev/skeg/internal/crd"
+	"skeg.dev/skeg/internal/kubeapi"
 	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/plain"
 )
@@ -39,7 +38,7 @@ func found(check string, result Result, format string, args ...any) []Finding {
 
 // Doctor examines one cluster.
 type Doctor struct {
-	API      clientset.Interface
+	API      kubeapi.Clients
 	Observer *observe.Observer
 	// Scope selects the workloads.
 	Scope observe.Scope

@@ -17,11 +17,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"k8s.io/apimachinery/pkg/labels"
-	clientset "k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/internal/action"
 	"skeg.dev/skeg/internal/crd"
+	"skeg.dev/skeg/internal/kubeapi"
 	"skeg.dev/skeg/internal/permission"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/policy"
@@ -84,7 +84,7 @@ func OnLoopback(address string) bool {
 // local holds the parts of skeg ui.
 type local struct {
 	LocalOptions
-	api    clientset.Interface
+	api    kubeapi.Clients
 	outage atomic.Int64
 	user   string
 	nodes  bool
@@ -102,7 +102,7 @@ func (l *local) connect(ctx context.Context) (err error) {
 	// A timeout would cut every watch short.
 	l.Config.QPS, l.Config.Burst, l.Config.Timeout = 100, 200, 0
 	l.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchFailures{next, &l.outage} })
-	if l.api, err = clientset.NewForConfig(l.Config); err != nil {
+	if l.api, err = kubeapi.New(l.Config); err != nil {
 		return fmt.Errorf("use the kubeconfig: %w", err)
 	}
 	if l.user, err = action.WhoAmI(ctx, l.api); err != nil {

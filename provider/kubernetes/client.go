@@ -10,23 +10,32 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	clientset "k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
+	typedappsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
+	typedbatchv1 "k8s.io/client-go/kubernetes/typed/batch/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
+// API is the part of client-go's kubernetes.Interface that a Client uses.
+type API interface {
+	CoreV1() typedcorev1.CoreV1Interface
+	AppsV1() typedappsv1.AppsV1Interface
+	BatchV1() typedbatchv1.BatchV1Interface
+}
+
 // Client reads and writes through the API server, with no cache between.
 type Client struct {
-	api      clientset.Interface
+	api      API
 	defaults policy.Defaults
 	nodes    *nodes
 }
 
 // NewClient returns a client that reads settings against these defaults.
-func NewClient(api clientset.Interface, defaults policy.Defaults) *Client {
+func NewClient(api API, defaults policy.Defaults) *Client {
 	return &Client{api: api, defaults: defaults, nodes: newNodes()}
 }
 
