@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 .DEFAULT_GOAL := help
-.PHONY: help build image test test-unit test-e2e lint generate check-generated demo
+.PHONY: help build image test test-unit test-e2e bench lint generate check-generated demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' Makefile
@@ -24,6 +24,9 @@ test-unit: ## Run the unit tests with the race detector
 
 test-e2e: build ## Run e2e/ on a real cluster; TESTFLAGS='-run Webhook -v' picks tests
 	@hack/test e2e $(TESTFLAGS)
+
+bench: build ## Print cost and speed at scale; BENCH='fleet soak' picks parts (see hack/bench)
+	@hack/bench $(BENCH)
 
 lint: ## Lint the code, the chart and the release files
 	hack/tools golangci-lint -- golangci-lint run

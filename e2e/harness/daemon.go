@@ -111,6 +111,9 @@ func (d *Daemon) Running() bool {
 	}
 }
 
+// PID returns the id of the current process.
+func (d *Daemon) PID() int { return d.cmd.Process.Pid }
+
 // Kill ends the daemon as `kill -9` does.
 func (d *Daemon) Kill() {
 	_ = d.cmd.Process.Kill() // It may have ended already.

@@ -25,6 +25,8 @@ type Notice struct {
 
 	// Body is the notice as it was sent.
 	Body string `json:"-"`
+	// Arrived is when the sink had read it.
+	Arrived time.Time `json:"-"`
 	// Serving is what the workload's pods served when the notice arrived.
 	Serving []string `json:"-"`
 }
@@ -61,7 +63,7 @@ func (s *Sink) receive(reply http.ResponseWriter, request *http.Request) {
 		reply.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
-	notice := Notice{Body: string(body)}
+	notice := Notice{Body: string(body), Arrived: time.Now()}
 	if err := json.Unmarshal(body, &notice); err != nil {
 		s.w.t.Errorf("decode notice %q: %v", body, err)
 	}

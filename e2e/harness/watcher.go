@@ -21,10 +21,11 @@ import (
 type Watcher struct {
 	app *App
 
-	mu      sync.Mutex
-	ready   sets.Set[types.UID]
-	fewest  int
-	created int
+	mu        sync.Mutex
+	ready     sets.Set[types.UID]
+	lastReady time.Time
+	fewest    int
+	created   int
 }
 
 // Watch follows the app's pods from now until the test ends.
@@ -67,6 +68,9 @@ func (w *Watcher) note(change watch.Event) {
 		w.created++
 	}
 	if change.Type != watch.Deleted && isReady(pod) {
+		if !w.ready.Has(pod.UID) {
+			w.lastReady = time.Now()
+		}
 		w.ready.Insert(pod.UID)
 	} else {
 		w.ready.Delete(pod.UID)
@@ -79,6 +83,13 @@ func (w *Watcher) FewestReady() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.fewest
+}
+
+// LastReady returns when the watch last showed a pod turn ready.
+func (w *Watcher) LastReady() time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.lastReady
 }
 
 // PodsCreated returns how many pods were created.

@@ -31,7 +31,7 @@ type World struct {
 	// Sink receives the notices of this world's daemons.
 	Sink *Sink
 
-	t    *testing.T
+	t    testing.TB
 	mu   sync.Mutex
 	apps map[string]*App
 }
@@ -44,8 +44,8 @@ func (c *Cluster) World(t *testing.T) *World {
 }
 
 // Alone returns a world beside which no other test runs, for a top-level test
-// that disturbs the whole cluster.
-func (c *Cluster) Alone(t *testing.T) *World {
+// that disturbs the whole cluster, or for a benchmark.
+func (c *Cluster) Alone(t testing.TB) *World {
 	t.Helper()
 	if c == nil {
 		t.Skip("no test cluster: run make test-e2e")

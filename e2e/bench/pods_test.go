@@ -1,0 +1,110 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	podsPerWorkload = 10
+	// podsInterval is short so that memory soon settles.
+	podsInterval = 10 * time.Second
+	sidecar      = "platform/mesh-proxy"
+)
+
+// BenchmarkPods starts the daemon on the same workloads twice: with no replicas, and with ten each.
+func BenchmarkPods(b *testing.B) {
+	s := newBench(b).newStage()
+	groups := versionedGroups(s.count("PODS", 30000, podsPerWorkload*workloadsPerRepository) / podsPerWorkload)
+	for i := 1; i < len(groups); i += 2 {
+		groups[i].policy = "digest"
+	}
+	workloads := len(groups) * workloadsPerRepository
+	heading("pods: %d pods of %d workloads, half of which follow a digest", workloads*podsPerWorkload, workloads)
+	s.create(groups, func(d *appsv1.Deployment) { furnish(d, s.registry.image(sidecar, newestTag)) })
+
+	without := s.measureStart(groups)
+	s.runPods(groups, workloads*podsPerWorkload)
+	with := s.measureStart(groups)
+
+	compare := func(name string, without, with float64) {
+		figure(name+" without the pods", without, "MiB")
+		figure("  added by the pods", with-without, "MiB")
+	}
+	compare("peak memory", without.peak, with.peak)
+	compare("settled resident memory", without.resident, with.resident)
+	compare("live heap", without.liveHeap, with.liveHeap)
+	if _, available := s.census(); available != workloads*podsPerWorkload {
+		b.Errorf("only %d pods are left, so the figures are void", available)
+	}
+	if records := s.Records(); len(records) > 0 {
+		b.Errorf("%d updates began though no image changed, such as %s", len(records), records[0].Name)
+	}
+}
+
+func (s *stage) measureStart(groups []group) usage {
+	s.registry.reset()
+	skeg := s.Start(pollEvery(podsInterval))
+	defer skeg.Kill()
+	s.awaitFirstLook(len(groups) + 1) // The one more is the sidecar's.
+	time.Sleep(2 * podsInterval)
+	return s.usage(skeg)
+}
+
+// runPods scales the workloads up, so that Kubernetes itself makes the pods.
+// No scheduler takes them, so it reports them running in the kubelet's place.
+func (s *stage) runPods(groups []group, total int) {
+	var running atomic.Int64
+	pending := make(chan *corev1.Pod, total)
+	s.watch(s.Kube.CoreV1().RESTClient(), "pods", &corev1.Pod{}, func(object runtime.Object) {
+		if pod := object.(*corev1.Pod); pod.Status.Phase == corev1.PodPending {
+			pending <- pod
+		} else {
+			running.Add(1)
+		}
+	})
+	ctx, stop := context.WithCancel(s.b.Context())
+	var kubelet errgroup.Group
+	for range writers {
+		kubelet.Go(func() error { return s.reportRunning(ctx, pending) })
+	}
+	defer func() {
+		stop()
+		s.Must(kubelet.Wait())
+	}()
+	scale := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, podsPerWorkload)
+	s.forEach(groups, func(ctx context.Context, g group, n int) error {
+		_, err := s.deployments.Patch(ctx, g.member(n), types.MergePatchType, scale, metav1.PatchOptions{})
+		return err
+	})
+	s.awaitCount("pods are running", total, func() int { return int(running.Load()) })
+	s.awaitCount("pods are available", total, func() int {
+		_, available := s.census()
+		return available
+	})
+	s.awaitQuietCluster()
+}
+
+func (s *stage) reportRunning(ctx context.Context, pending <-chan *corev1.Pod) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case pod := <-pending:
+			pod.ResourceVersion, pod.Status = "", runningStatus(pod, s.registry)
+			if _, err := s.Kube.CoreV1().Pods(s.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{FieldManager: "kubelet"}); err != nil {
+				return fmt.Errorf("report pod %q running: %w", pod.Name, err)
+			}
+		}
+	}
+}

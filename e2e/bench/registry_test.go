@@ -1,0 +1,158 @@
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"skeg.dev/skeg/e2e/harness"
+)
+
+const (
+	registryDelay     = 20 * time.Millisecond
+	tagsPerRepository = 200
+	// newestTag is the highest of the tags that every repository begins with.
+	newestTag    = "1.0.199"
+	manifestType = "application/vnd.oci.image.manifest.v1+json"
+)
+
+var registryRoute = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags)/([^/]+)$`)
+
+// registry is a made-up one, in which every repository exists and no image can run.
+type registry struct {
+	host string
+
+	mu sync.Mutex
+	// builds counts the pushes of each tag, by repository.
+	builds  map[string]map[string]int
+	content map[digest.Digest][]byte
+	traffic traffic
+}
+
+// traffic counts requests by repository. Pings are under the empty name.
+type traffic map[string]int
+
+func (t traffic) total() int {
+	sum := 0
+	for n := range maps.Values(t) {
+		sum += n
+	}
+	return sum
+}
+
+func (t traffic) repositories() int {
+	if t[""] > 0 {
+		return len(t) - 1
+	}
+	return len(t)
+}
+
+func (w bench) newRegistry() *registry {
+	r := &registry{builds: map[string]map[string]int{}, content: map[digest.Digest][]byte{}, traffic: traffic{}}
+	server := httptest.NewServer(r)
+	w.b.Cleanup(server.Close)
+	r.host = server.Listener.Addr().String()
+	return r
+}
+
+func (r *registry) name(repository string) string { return r.host + "/" + repository }
+
+func (r *registry) image(repository, tag string) string { return r.name(repository) + ":" + tag }
+
+// push adds a tag, or moves it to a new build.
+func (r *registry) push(repository, tag string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tags(repository)[tag]++
+}
+
+func (r *registry) digest(repository, tag string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.manifest(repository, tag).String()
+}
+
+// requests returns the traffic since the last reset.
+func (r *registry) requests() traffic {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.traffic)
+}
+
+func (r *registry) reset() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.traffic)
+}
+
+func (r *registry) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
+	var repository, resource, reference string
+	if parts := registryRoute.FindStringSubmatch(request.URL.Path); parts != nil {
+		repository, resource, reference = parts[1], parts[2], parts[3]
+	}
+	body := r.answer(repository, resource, reference)
+	time.Sleep(registryDelay)
+	if body == nil {
+		harness.Refuse(reply, http.StatusNotFound, "MANIFEST_UNKNOWN")
+		return
+	}
+	reply.Header().Set("Content-Type", "application/json")
+	reply.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	if resource == "manifests" {
+		reply.Header().Set("Content-Type", manifestType)
+		reply.Header().Set("Docker-Content-Digest", digest.FromBytes(body).String())
+	}
+	_, _ = reply.Write(body) //nolint:gosec // No browser reads it.
+}
+
+func (r *registry) answer(repository, resource, reference string) []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.traffic[repository]++
+	switch {
+	case resource == "":
+		return []byte("{}")
+	case resource == "tags":
+		tags, _ := json.Marshal(slices.Sorted(maps.Keys(r.tags(repository)))) // Strings always encode.
+		return fmt.Appendf(nil, `{"name":%q,"tags":%s}`, repository, tags)
+	case r.tags(repository)[reference] > 0:
+		return r.content[r.manifest(repository, reference)]
+	}
+	return r.content[digest.Digest(reference)]
+}
+
+func (r *registry) tags(repository string) map[string]int {
+	if r.builds[repository] == nil {
+		r.builds[repository] = map[string]int{}
+		for n := range tagsPerRepository {
+			r.builds[repository]["1.0."+strconv.Itoa(n)] = 1
+		}
+	}
+	return r.builds[repository]
+}
+
+// manifest makes up the current build of a tag, and keeps it for requests by digest.
+func (r *registry) manifest(repository, tag string) digest.Digest {
+	config := fmt.Appendf(nil, `{"os":"linux","architecture":%q,"created":"2026-01-01T00:00:00Z",`+
+		`"config":{"Labels":{"build":"%s:%s#%d"}},"rootfs":{"type":"layers","diff_ids":[]}}`,
+		runtime.GOARCH, repository, tag, r.tags(repository)[tag])
+	return r.keep(fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":%q,"layers":[],`+
+		`"config":{"mediaType":"application/vnd.oci.image.config.v1+json","size":%d,"digest":%q}}`,
+		manifestType, len(config), r.keep(config)))
+}
+
+func (r *registry) keep(content []byte) digest.Digest {
+	d := digest.FromBytes(content)
+	r.content[d] = content
+	return d
+}

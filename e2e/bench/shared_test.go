@@ -1,0 +1,67 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+const (
+	sharedInterval = 3 * time.Second
+	sharedPolls    = 3
+)
+
+// BenchmarkShared counts the requests for repositories that differ only in how many workloads use them.
+func BenchmarkShared(b *testing.B) {
+	s := newBench(b).newStage()
+	many := s.count("SHARED", 1000, 2)
+	groups := []group{
+		{"bench/version-alone", 1, "minor", "poll"},
+		{"bench/version-shared", many, "minor", "poll"},
+		{"bench/digest-alone", 1, "digest", "poll"},
+		{"bench/digest-shared", many, "digest", "poll"},
+	}
+	heading("shared: registry requests for one image in 1 workload and in %d", many)
+	s.create(groups)
+	report := func(occasion string, times int) {
+		requests := s.registry.requests()
+		for _, g := range groups {
+			figure(fmt.Sprintf("%s, policy %s, in %d", occasion, g.policy, g.size), float64(requests[g.repository])/float64(times), "requests")
+		}
+		s.registry.reset()
+	}
+
+	// No poll must fall into the first two counts.
+	skeg := s.Start("--poll-schedule=@yearly")
+	s.awaitFirstLook(len(groups))
+	s.awaitQuietRegistry()
+	report("start", 1)
+
+	for _, g := range groups {
+		tag := "1.1.0"
+		if g.policy == "digest" {
+			tag = newestTag
+		}
+		s.release(skeg, g, tag)
+		if g.policy == "digest" {
+			tag += "@" + s.registry.digest(g.repository, tag)
+		}
+		s.Must(s.awaitTag(g, tag))
+	}
+	s.settle(groups)
+	s.awaitQuietRegistry()
+	report("one update", 1)
+
+	skeg.Kill()
+	s.Start(pollEvery(sharedInterval))
+	s.awaitFirstLook(len(groups))
+	time.Sleep(2 * sharedInterval)
+	s.registry.reset()
+	time.Sleep(sharedPolls * sharedInterval)
+	report("one poll", sharedPolls)
+}
+
+func (s *stage) awaitQuietRegistry() {
+	s.b.Helper()
+	s.awaitSteady("the registry is left alone", func() int { return s.registry.requests().total() })
+}

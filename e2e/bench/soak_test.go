@@ -1,0 +1,177 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"skeg.dev/skeg/e2e/harness"
+)
+
+const (
+	soakWorkloads = 500
+	soakSamples   = 15
+	junkPerSecond = 200
+	// pushedGroups get one push a second between them. They are so few that
+	// their ten records and ReplicaSets each have piled up within the first third.
+	pushedGroups = 20
+	// floodedGroups get the made-up tags. Four would fill the inbox, which then
+	// refuses every push, and so leaves none that could be lost.
+	floodedGroups = 3
+	// visitors is how many short-lived workloads exist at once. Two come and go each second.
+	visitors = 20
+)
+
+type soak struct {
+	*stage
+	skeg *harness.Daemon
+
+	junk, junkUnanswered, refused, lost, visits atomic.Int64
+
+	arrivalsMu sync.Mutex
+	arrivals   []time.Duration
+}
+
+func BenchmarkSoak(b *testing.B) {
+	s := &soak{stage: newBench(b).newStage()}
+	length := s.duration("SOAK", 15*time.Minute)
+	heading("soak: %d workloads for %s, with pushes, junk webhooks and workloads that come and go", soakWorkloads, length)
+	groups := versionedGroups(soakWorkloads)
+	for i := range pushedGroups {
+		groups[i].trigger = "webhook" // A poll would hide a lost push.
+	}
+	s.create(groups)
+	s.skeg = s.Start()
+
+	ctx, stop := context.WithTimeout(b.Context(), length)
+	var load sync.WaitGroup
+	defer load.Wait()
+	defer stop()
+	for i, g := range groups[:pushedGroups] {
+		load.Go(func() { s.keepPushing(ctx, g, time.Duration(i)*time.Second) })
+	}
+	load.Go(func() { s.flood(ctx, groups[pushedGroups:][:floodedGroups]) })
+	load.Go(func() { s.churn(ctx) })
+	usages := s.sample(length)
+	load.Wait()
+
+	reportThirds(usages)
+	s.reportLoad(length)
+}
+
+// keepPushing lets each push arrive before the next, which would hide its loss.
+func (s *soak) keepPushing(ctx context.Context, g group, offset time.Duration) {
+	for n, due := 1, time.After(offset); ; n++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		}
+		due = time.After(pushedGroups * time.Second)
+		tag, began := fmt.Sprintf("1.%d.0", n), time.Now()
+		s.registry.push(g.repository, tag)
+		if s.webhook(s.skeg, s.announcement(g.repository, tag)).Status != http.StatusOK {
+			s.refused.Add(1)
+		} else if err := s.awaitTag(g, tag); err != nil {
+			s.lost.Add(1)
+			s.b.Errorf("an accepted push was lost: %v", err)
+		} else {
+			s.arrivalsMu.Lock()
+			s.arrivals = append(s.arrivals, time.Since(began))
+			s.arrivalsMu.Unlock()
+		}
+	}
+}
+
+func (s *soak) flood(ctx context.Context, tracked []group) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	pace := rate.NewLimiter(junkPerSecond, junkPerSecond/10)
+	for n := 0; pace.Wait(ctx) == nil; n++ {
+		kinds := []string{
+			fmt.Sprintf(`{"name": "cut-off-%d`, n),
+			s.announcement(fmt.Sprintf("unknown/service-%d", n), "1.1.0"),
+			s.announcement(tracked[n/3%len(tracked)].repository, fmt.Sprintf("1.%d.0", n)),
+		}
+		calls.Go(func() {
+			s.junk.Add(1)
+			if s.webhook(s.skeg, kinds[n%len(kinds)]).Status == 0 {
+				s.junkUnanswered.Add(1)
+			}
+		})
+	}
+}
+
+// churn gives each visitor a repository of its own and an old tag, so that all that Skeg keeps for it must be freed.
+func (s *soak) churn(ctx context.Context) {
+	visitor := func(n int) group { return group{fmt.Sprintf("bench/visitor-%d", n), 1, "minor", "poll"} }
+	pace := rate.NewLimiter(2, 1)
+	for n := 0; pace.Wait(ctx) == nil; n++ {
+		g := visitor(n)
+		_, err := s.deployments.Create(s.b.Context(), g.deployment(0, s.registry.image(g.repository, "1.0.0")), metav1.CreateOptions{})
+		if err == nil && n >= visitors {
+			err = s.deployments.Delete(s.b.Context(), visitor(n-visitors).member(0), metav1.DeleteOptions{})
+		}
+		if err != nil {
+			s.b.Errorf("replace a short-lived workload: %v", err)
+			return
+		}
+		s.visits.Add(1)
+	}
+}
+
+func (s *soak) sample(length time.Duration) []usage {
+	fmt.Fprintf(os.Stderr, "  %8s %14s %14s %11s\n", "after", "resident MiB", "live heap MiB", "goroutines")
+	began := time.Now()
+	usages := make([]usage, soakSamples)
+	for i := range usages {
+		after := length * time.Duration(i+1) / soakSamples
+		time.Sleep(time.Until(began.Add(after)))
+		u := s.usage(s.skeg)
+		fmt.Fprintf(os.Stderr, "  %8s %14.1f %14.1f %11d\n", after.Round(time.Second), u.resident, u.liveHeap, u.goroutines)
+		usages[i] = u
+	}
+	return usages
+}
+
+func reportThirds(usages []usage) {
+	third := len(usages) / 3
+	report := func(name, unit string, of func(usage) float64) {
+		for i, part := range []string{"first", "middle", "last"} {
+			var sum float64
+			for _, u := range usages[i*third:][:third] {
+				sum += of(u)
+			}
+			figure(name+", mean of the "+part+" third", sum/float64(third), unit)
+		}
+	}
+	report("resident memory", "MiB", func(u usage) float64 { return u.resident })
+	report("live heap", "MiB", func(u usage) float64 { return u.liveHeap })
+	report("goroutines", "", func(u usage) float64 { return float64(u.goroutines) })
+}
+
+func (s *soak) reportLoad(length time.Duration) {
+	total := s.usage(s.skeg)
+	figure("peak memory", total.peak, "MiB")
+	figure("CPU", total.cpuSeconds/length.Minutes(), "s a minute")
+	figure("junk webhooks", float64(s.junk.Load())/length.Seconds(), "a second")
+	figure("junk webhooks with no answer", int(s.junkUnanswered.Load()), "calls")
+	figure("short-lived workloads", int(s.visits.Load()), "workloads")
+	figure("pushes refused", int(s.refused.Load()), "pushes")
+	figure("pushes accepted and applied", len(s.arrivals), "pushes")
+	figure("pushes accepted and lost", int(s.lost.Load()), "pushes")
+	if len(s.arrivals) == 0 {
+		s.b.Fatal("no push was applied")
+	}
+	figure("webhook to five patches, median", milliseconds(median(s.arrivals)), "ms")
+	figure("webhook to five patches, worst", milliseconds(slices.Max(s.arrivals)), "ms")
+}

@@ -1,0 +1,222 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"path"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	typedappsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"skeg.dev/skeg/e2e/harness"
+)
+
+const (
+	workloadsPerRepository = 5
+	// writers is how many requests of a set-up are under way at once.
+	writers = 16
+)
+
+// group is the workloads of one repository.
+type group struct {
+	repository string
+	size       int
+	policy     string
+	trigger    string
+}
+
+// versionedGroups share out the workloads, five to a polled repository.
+func versionedGroups(workloads int) []group {
+	groups := make([]group, workloads/workloadsPerRepository)
+	for i := range groups {
+		groups[i] = group{fmt.Sprintf("bench/service-%d", i), workloadsPerRepository, "minor", "poll"}
+	}
+	return groups
+}
+
+func (g group) member(n int) string { return fmt.Sprintf("%s-%d", path.Base(g.repository), n) }
+
+// deployment has no replicas, so that the figures are the daemon's and not the kubelet's.
+func (g group) deployment(n int, image string) *appsv1.Deployment {
+	labels := map[string]string{"app": g.member(n)}
+	return &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        g.member(n),
+			Annotations: map[string]string{"skeg.dev/policy": g.policy, "skeg.dev/trigger": g.trigger},
+		},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(0)), Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: image}}},
+			},
+		},
+	}
+}
+
+// stage is a world with a made-up registry, and a watch of its Deployments.
+type stage struct {
+	bench
+	registry    *registry
+	deployments typedappsv1.DeploymentInterface
+
+	mu      sync.Mutex
+	seen    map[string]sighting
+	changed chan struct{}
+}
+
+// sighting is a Deployment as the watch last showed it.
+type sighting struct {
+	image     string
+	observed  bool
+	available int
+}
+
+func (w bench) newStage() *stage {
+	s := &stage{
+		bench: w, registry: w.newRegistry(), deployments: w.Kube.AppsV1().Deployments(w.Namespace),
+		seen: map[string]sighting{}, changed: make(chan struct{}),
+	}
+	w.watch(w.Kube.AppsV1().RESTClient(), "deployments", &appsv1.Deployment{}, func(object runtime.Object) {
+		s.note(object.(*appsv1.Deployment))
+	})
+	return s
+}
+
+// watch calls see with every version of the namespace's objects of one kind, and keeps none of them.
+func (w bench) watch(client cache.Getter, resource string, kind runtime.Object, see func(runtime.Object)) {
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(client, resource, w.Namespace, fields.Everything()),
+		ObjectType:    kind, Handler: cache.ResourceEventHandlerFuncs{},
+		Transform: func(object any) (any, error) {
+			if whole, ok := object.(runtime.Object); ok {
+				see(whole)
+				return &metav1.ObjectMeta{Name: object.(metav1.Object).GetName()}, nil
+			}
+			return object, nil
+		},
+	})
+	go informer.RunWithContext(w.b.Context())
+	w.Eventually("the watch of "+resource+" has begun", informer.HasSynced)
+}
+
+func (s *stage) note(d *appsv1.Deployment) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seen[d.Name] = sighting{
+		image:     d.Spec.Template.Spec.Containers[0].Image,
+		observed:  d.Status.ObservedGeneration == d.Generation,
+		available: int(d.Status.AvailableReplicas),
+	}
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func (s *stage) census() (observed, availablePods int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, seen := range s.seen {
+		if availablePods += seen.available; seen.observed {
+			observed++
+		}
+	}
+	return observed, availablePods
+}
+
+// forEach does the work for every member of the groups, several at a time.
+func (s *stage) forEach(groups []group, work func(ctx context.Context, g group, n int) error) {
+	s.b.Helper()
+	running, ctx := errgroup.WithContext(s.b.Context())
+	running.SetLimit(writers)
+	for _, g := range groups {
+		for n := range g.size {
+			running.Go(func() error { return work(ctx, g, n) })
+		}
+	}
+	s.Must(running.Wait())
+}
+
+// create makes the groups' workloads on the newest tag, and waits until Kubernetes has finished with them.
+func (s *stage) create(groups []group, edits ...func(*appsv1.Deployment)) {
+	s.b.Helper()
+	s.forEach(groups, func(ctx context.Context, g group, n int) error {
+		d := g.deployment(n, s.registry.image(g.repository, newestTag))
+		for _, edit := range edits {
+			edit(d)
+		}
+		_, err := s.deployments.Create(ctx, d, metav1.CreateOptions{})
+		return err
+	})
+	s.settle(groups)
+}
+
+func (s *stage) settle(groups []group) {
+	s.b.Helper()
+	total := 0
+	for _, g := range groups {
+		total += g.size
+	}
+	s.awaitCount("Deployments have been observed", total, func() int {
+		observed, _ := s.census()
+		return observed
+	})
+	s.awaitQuietCluster()
+}
+
+// awaitFirstLook waits until the daemon has asked about that many repositories.
+func (s *stage) awaitFirstLook(repositories int) {
+	s.b.Helper()
+	s.awaitCount("repositories have been looked at", repositories, func() int { return s.registry.requests().repositories() })
+}
+
+// awaitTag returns the moment that the watch shows the tag in each of the group's workloads.
+func (s *stage) awaitTag(g group, tag string) error {
+	want := s.registry.image(g.repository, tag)
+	for n := range g.size {
+		if err := s.awaitImage(g.member(n), want); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *stage) awaitImage(name, want string) error {
+	deadline := time.After(harness.Patience)
+	for {
+		s.mu.Lock()
+		image, changed := s.seen[name].image, s.changed
+		s.mu.Unlock()
+		if image == want {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-deadline:
+			return fmt.Errorf("%s still has %q after %s, want %q", name, image, harness.Patience, want)
+		}
+	}
+}
+
+func (s *stage) webhook(skeg *harness.Daemon, body string) harness.Reply {
+	return harness.Request(s.b.Context(), http.MethodPost, skeg.URL+"/v1/webhooks/native", body)
+}
+
+func (s *stage) announcement(repository, tag string) string {
+	return fmt.Sprintf(`{"name": %q, "tag": %q}`, s.registry.name(repository), tag)
+}
+
+// release pushes a tag and announces it. The webhook must be accepted.
+func (s *stage) release(skeg *harness.Daemon, g group, tag string) {
+	s.b.Helper()
+	s.registry.push(g.repository, tag)
+	skeg.Webhook("native", s.announcement(g.repository, tag))
+}
