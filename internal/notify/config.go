@@ -1,82 +1,94 @@
 package notify
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"strings"
-	"time"
 	"unicode"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
 )
 
-// Config says who gets notices. A sender whose settings are empty is off.
-// Endpoints, tokens, passwords and shoutrrr URLs are secrets.
+// notifiers lists the ways to deliver notices. A new one adds its line here.
+func notifiers() []notifier {
+	return []notifier{
+		&webhookNotifier{},
+		&slackNotifier{address: slackPostMessage},
+		&mattermostNotifier{},
+		&teamsNotifier{},
+		&discordNotifier{},
+		&mailNotifier{},
+		&shoutrrrNotifier{},
+	}
+}
+
+// notifier holds the settings of one way to deliver notices.
+type notifier interface {
+	// flags declares the settings, first the one that turns the notifier on.
+	// A secret must take any value, because pflag prints one that it refuses.
+	flags(*pflag.FlagSet)
+	// receivers checks the settings, and returns none if the notifier is off.
+	receivers() ([]receiver, error)
+}
+
+// Config says who gets notices.
 type Config struct {
-	Level   Level  // The lowest level that is sent.
 	Cluster string // The cluster's name in notices.
 	PageURL string // The base of the web page that notices link to.
 
-	WebhookEndpoint string
-
-	SlackBotToken, SlackChannels, SlackBotName string
-
-	MattermostEndpoint, MattermostUsername string
-
-	TeamsWebhookURL   string
-	DiscordWebhookURL string
-
-	ShoutrrrURLs    string
-	ShoutrrrTimeout time.Duration
-
-	MailTo, MailFrom             string
-	MailSMTPServer, MailSMTPPort string
-	MailSMTPUser, MailSMTPPass   string
+	level     string // The lowest that is sent.
+	notifiers []boundNotifier
 }
 
-// Flags binds c to flags whose names, in upper case, are Keel's variables.
-// New checks the values, because pflag would print a secret that it refused.
+type boundNotifier struct {
+	notifier
+	settings *pflag.FlagSet
+}
+
+// Flags binds c to flags. New checks their values.
 func (c *Config) Flags(fs *pflag.FlagSet) {
-	fs.StringVar((*string)(&c.Level), "notification-level", string(LevelInfo), "lowest level of notice to send: debug, info, success, warn, error or fatal")
+	fs.StringVar(&c.level, "notification-level", string(LevelInfo), "lowest level of notice to send: debug, info, success, warn, error or fatal")
 	fs.StringVar(&c.Cluster, "cluster-name", "", "name of this cluster in notices")
 	fs.StringVar(&c.PageURL, "ui-url", "", "address of Skeg's web page, for links in notices")
-	fs.StringVar(&c.WebhookEndpoint, "webhook-endpoint", "", "URL that gets each notice as JSON")
-	fs.StringVar(&c.SlackBotToken, "slack-bot-token", "", "Slack bot token with the chat:write scope")
-	fs.StringVar(&c.SlackChannels, "slack-channels", defaultSlackChannel, "Slack channels, separated by commas")
-	fs.StringVar(&c.SlackBotName, "slack-bot-name", "", "name to post under in Slack, in place of the app's")
-	fs.StringVar(&c.MattermostEndpoint, "mattermost-endpoint", "", "URL of a Mattermost incoming webhook")
-	fs.StringVar(&c.MattermostUsername, "mattermost-username", "skeg", "name to post under in Mattermost")
-	fs.StringVar(&c.TeamsWebhookURL, "teams-webhook-url", "", "URL of a Teams workflow's webhook")
-	fs.StringVar(&c.DiscordWebhookURL, "discord-webhook-url", "", "URL of a Discord webhook")
-	fs.StringVar(&c.ShoutrrrURLs, "shoutrrr-urls", "", "shoutrrr service URLs, separated by white space")
-	fs.DurationVar(&c.ShoutrrrTimeout, "shoutrrr-timeout", sendTimeout, "time allowed for one delivery through shoutrrr")
-	fs.StringVar(&c.MailTo, "mail-to", "", "mail recipients, separated by commas")
-	fs.StringVar(&c.MailFrom, "mail-from", "", "sender address of mail")
-	fs.StringVar(&c.MailSMTPServer, "mail-smtp-server", "", "host name of the SMTP server")
-	fs.StringVar(&c.MailSMTPPort, "mail-smtp-port", defaultSMTPPort, "port of the SMTP server; 465 speaks TLS from the start")
-	fs.StringVar(&c.MailSMTPUser, "mail-smtp-user", "", "user name for the SMTP server")
-	fs.StringVar(&c.MailSMTPPass, "mail-smtp-pass", "", "password for the SMTP server")
+	c.notifiers = nil
+	for _, n := range notifiers() {
+		settings := pflag.NewFlagSet("", pflag.ContinueOnError)
+		settings.SortFlags = false
+		n.flags(settings)
+		fs.AddFlagSet(settings)
+		c.notifiers = append(c.notifiers, boundNotifier{n, settings})
+	}
 }
 
-// receivers returns those that c turns on. A new notifier adds its line here.
-func (c *Config) receivers() ([]receiver, error) {
+// receivers returns those that c turns on, and warns of a notifier that is half set up.
+func (c *Config) receivers(log logrus.FieldLogger) ([]receiver, error) {
 	var all []receiver
-	for _, configure := range []func(*Config) ([]receiver, error){
-		webhookReceivers,
-		slackReceivers,
-		mattermostReceivers,
-		teamsReceivers,
-		discordReceivers,
-		mailReceivers,
-		shoutrrrReceivers,
-	} {
-		some, err := configure(c)
+	for _, n := range c.notifiers {
+		some, err := n.receivers()
 		if err != nil {
 			return nil, err
+		}
+		if len(some) == 0 {
+			warnOfIdle(n.settings, log)
 		}
 		all = append(all, some...)
 	}
 	return all, nil
+}
+
+// warnOfIdle names each setting that was given to a notifier that is off.
+func warnOfIdle(settings *pflag.FlagSet, log logrus.FieldLogger) {
+	var main string
+	settings.VisitAll(func(flag *pflag.Flag) {
+		main = cmp.Or(main, flag.Name)
+		// Charts and manifests often spell out a default.
+		if value := tidy(flag.Value.String()); value != "" && value != flag.DefValue {
+			log.Warnf("%s has no effect without %s", settingName(flag.Name), settingName(main))
+		}
+	})
 }
 
 // origin is what notices say about where they come from.
@@ -85,7 +97,7 @@ type origin struct{ cluster, pageURL string }
 func (c *Config) origin() (origin, error) {
 	page := strings.TrimRight(tidy(c.PageURL), "/")
 	if page != "" && link(page) == "" {
-		return origin{}, settingError("ui-url", "is not an http or https URL without a user name")
+		return origin{}, errors.New("--ui-url (SKEG_UI_URL) is not an http or https URL without a user name")
 	}
 	return origin{cluster: cleanLine(c.Cluster, maxName), pageURL: page}, nil
 }
@@ -108,6 +120,9 @@ func parseWebURL(text string) (*url.URL, bool) {
 	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && !strings.ContainsFunc(text, unicode.IsSpace)
 }
 
-func settingError(flag, problem string) error {
-	return fmt.Errorf("--%s (%s) %s", flag, strings.ToUpper(strings.ReplaceAll(flag, "-", "_")), problem)
+func settingError(flag, problem string) error { return fmt.Errorf("%s %s", settingName(flag), problem) }
+
+// settingName spells a flag together with Keel's variable for it.
+func settingName(flag string) string {
+	return fmt.Sprintf("--%s (%s)", flag, strings.ToUpper(strings.ReplaceAll(flag, "-", "_")))
 }

@@ -6,22 +6,23 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
 	"github.com/spf13/pflag"
 )
 
-func fromFlags(t *testing.T, line string) (*Dispatcher, error) {
+func fromFlags(t *testing.T, log logrus.FieldLogger, line string) (*Dispatcher, error) {
 	var c Config
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	c.Flags(flags)
 	check(t, flags.Parse(strings.Fields(line)))
-	return New(c, logrus.New(), prometheus.NewPedanticRegistry())
+	return New(c, log, prometheus.NewPedanticRegistry())
 }
 
 func TestABadSettingIsNamedButNotShown(t *testing.T) {
 	const mail = "--mail-smtp-server=mail.test --mail-from=a@a.test --mail-to=b@b.test "
 	for line, want := range map[string]string{
 		"--notification-level=loud":                   "NOTIFICATION_LEVEL",
-		"--ui-url=https://u:" + secret + "@a.test":    "--ui-url",
+		"--ui-url=https://u:" + secret + "@a.test":    "SKEG_UI_URL",
 		"--webhook-endpoint=a.test/" + secret:         "WEBHOOK_ENDPOINT",
 		"--teams-webhook-url=https://%zz/" + secret:   "TEAMS_WEBHOOK_URL",
 		"--discord-webhook-url=ftp://a/" + secret:     "DISCORD_WEBHOOK_URL",
@@ -36,15 +37,45 @@ func TestABadSettingIsNamedButNotShown(t *testing.T) {
 		mail + "--mail-to=nobody":                     "MAIL_TO",
 		mail + "--mail-smtp-pass=" + secret:           "MAIL_SMTP_USER",
 	} {
-		if _, err := fromFlags(t, line); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(strings.ToLower(err.Error()), strings.ToLower(secret)) {
+		if _, err := fromFlags(t, logrus.New(), line); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(strings.ToLower(err.Error()), strings.ToLower(secret)) {
 			t.Errorf("%s: %v, want %q and no secret", line, err, want)
 		}
 	}
 }
 
+func TestASettingOfANotifierThatIsOffGetsAWarning(t *testing.T) {
+	for line, want := range map[string][]string{
+		"": nil,
+		"--slack-channels=general --mail-smtp-port=25 --mattermost-username=": nil,
+		"--slack-channels=ops --slack-bot-token=x":                            nil,
+		"--slack-channels=ops":                                                {"--slack-channels (SLACK_CHANNELS) has no effect without --slack-bot-token (SLACK_BOT_TOKEN)"},
+		"--mattermost-username=bot --shoutrrr-timeout=3s --mail-smtp-pass=" + secret: {
+			"--mattermost-username (MATTERMOST_USERNAME) has no effect without --mattermost-endpoint (MATTERMOST_ENDPOINT)",
+			"--mail-smtp-pass (MAIL_SMTP_PASS) has no effect without --mail-to (MAIL_TO)",
+			"--shoutrrr-timeout (SHOUTRRR_TIMEOUT) has no effect without --shoutrrr-urls (SHOUTRRR_URLS)",
+		},
+	} {
+		log, logs := logtest.NewNullLogger()
+		_, err := fromFlags(t, log, line)
+		check(t, err)
+		var warnings []string
+		for _, entry := range logs.AllEntries() {
+			warnings = append(warnings, entry.Message)
+		}
+		equal(t, warnings, want)
+	}
+}
+
+func TestAChannelsNameHasAtMostEightyCharacters(t *testing.T) {
+	for length, want := range map[int]bool{80: true, 81: false} {
+		_, ok := parseChannel("#" + strings.Repeat("é", length))
+		equal(t, ok, want)
+	}
+}
+
 func TestLevelsAreReadAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]Level{"": LevelInfo, " Warning\r\n": LevelWarn, "SUCCESS": LevelSuccess} {
-		got, err := ParseLevel(text)
+		got, err := parseLevel(text)
 		check(t, err)
 		equal(t, got, want)
 	}
@@ -52,7 +83,7 @@ func TestLevelsAreReadAsPeopleTypeThem(t *testing.T) {
 
 // The dispatcher never runs here, so nothing is sent to these addresses.
 func TestReceiversFollowTheLevelAndTheNotifySetting(t *testing.T) {
-	d, err := fromFlags(t, "--notification-level=success --webhook-endpoint=http://a.test --slack-bot-token=x --teams-webhook-url=http://a.test --mattermost-endpoint=http://a.test")
+	d, err := fromFlags(t, logrus.New(), "--notification-level=success --webhook-endpoint=http://a.test --slack-bot-token=x --teams-webhook-url=http://a.test --mattermost-endpoint=http://a.test")
 	check(t, err)
 	equal(t, d.Receivers(Notice{Level: LevelInfo}), nil)
 	const all = "webhook slack mattermost teams"

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"skeg.dev/skeg/internal/plain"
 )
 
@@ -26,8 +28,14 @@ type discordEmbed struct {
 	Timestamp   time.Time `json:"timestamp"`
 }
 
-func discordReceivers(c *Config) ([]receiver, error) {
-	address, err := parseEndpoint("discord-webhook-url", c.DiscordWebhookURL)
+type discordNotifier struct{ url string }
+
+func (d *discordNotifier) flags(fs *pflag.FlagSet) {
+	fs.StringVar(&d.url, "discord-webhook-url", "", "URL of a Discord webhook")
+}
+
+func (d *discordNotifier) receivers() ([]receiver, error) {
+	address, err := parseEndpoint("discord-webhook-url", d.url)
 	if address == nil {
 		return nil, err
 	}

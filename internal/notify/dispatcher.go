@@ -28,17 +28,9 @@ type Dispatcher struct {
 	metrics   *metrics
 }
 
-// ReceiverHealth is how one receiver is doing. It holds no secrets.
-type ReceiverHealth struct {
-	Name        string
-	Queued      int
-	LastSuccess time.Time
-	LastError   string // Empty if the last attempt succeeded.
-}
-
 // New checks config without using the network. The registerer may be nil.
 func New(config Config, log logrus.FieldLogger, registerer prometheus.Registerer) (*Dispatcher, error) {
-	level, err := ParseLevel(string(config.Level))
+	level, err := parseLevel(config.level)
 	if err != nil {
 		return nil, fmt.Errorf("--notification-level (NOTIFICATION_LEVEL): %w", err)
 	}
@@ -46,7 +38,7 @@ func New(config Config, log logrus.FieldLogger, registerer prometheus.Registerer
 	if err != nil {
 		return nil, err
 	}
-	receivers, err := config.receivers()
+	receivers, err := config.receivers(log)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +100,7 @@ func (d *Dispatcher) Send(name string, n Notice, done func()) {
 	n = n.cleaned(time.Now())
 	at := slices.IndexFunc(d.receivers, func(to receiver) bool { return to.name == name })
 	if at < 0 {
-		d.logFor(name, n).Warn("Dropped a notice for a receiver that is no longer configured")
+		d.logFor(name, n).Warn("dropped a notice for a receiver that is no longer configured")
 		done()
 		return
 	}
@@ -118,7 +110,7 @@ func (d *Dispatcher) Send(name string, n Notice, done func()) {
 	case admitted:
 		if len(route.ignored) > 0 {
 			d.logFor(name, n).WithField("entries", cleanLine(strings.Join(route.ignored, ","), maxName)).
-				Warn("Ignored entries of the notify setting: it takes up to ten channels or configured receivers")
+				Warn("ignored entries of the notify setting: it takes up to ten channels or configured receivers")
 		}
 	case alreadySettled:
 		done()
@@ -128,22 +120,12 @@ func (d *Dispatcher) Send(name string, n Notice, done func()) {
 	}
 }
 
-// Health reports on every configured receiver.
-func (d *Dispatcher) Health() []ReceiverHealth {
-	all := make([]ReceiverHealth, len(d.receivers))
-	for i, to := range d.receivers {
-		all[i] = d.queues[to.name].health()
-		all[i].Name = to.name
-	}
-	return all
-}
-
 // deliver tries each channel that still lacks the notice, then settles the
 // job or puts it back.
 func (d *Dispatcher) deliver(ctx context.Context, to receiver, job *delivery) {
 	q := d.queues[to.name]
 	if time.Since(job.notice.Time) > maxAge {
-		d.logFor(to.name, job.notice).Error("Gave up on a notice that is over a day old")
+		d.logFor(to.name, job.notice).Error("gave up on a notice that is over a day old")
 		d.metrics.settled.WithLabelValues(to.name, resultExpired).Inc()
 		q.settle(job)
 		return
@@ -168,7 +150,7 @@ func (d *Dispatcher) attempt(ctx context.Context, to receiver, job *delivery, ch
 	q, log := d.queues[to.name], d.logFor(to.name, job.notice)
 	err := to.send(limited, job.notice, d.origin, channel)
 	if err == nil {
-		log.Debug("Delivered a notice")
+		log.Debug("delivered a notice")
 		d.metrics.settled.WithLabelValues(to.name, resultDelivered).Inc()
 		q.succeeded()
 		return true
@@ -176,19 +158,18 @@ func (d *Dispatcher) attempt(ctx context.Context, to receiver, job *delivery, ch
 	if ctx.Err() != nil {
 		return false
 	}
-	cause := describe(err, to.secrets)
-	log = log.WithField(logrus.ErrorKey, cause)
+	log = log.WithField(logrus.ErrorKey, describe(err, to.secrets))
 	d.metrics.failures.WithLabelValues(to.name).Inc()
 	var pause throttled
 	errors.As(err, &pause)
-	news := q.failed(cause, pause.wait)
+	news := q.failed(pause.wait)
 	if errors.As(err, &refusal{}) {
-		log.Error("Gave up on a notice that the receiver refused")
+		log.Error("gave up on a notice that the receiver refused")
 		d.metrics.settled.WithLabelValues(to.name, resultRefused).Inc()
 		return true
 	}
 	if news {
-		log.Warn("Could not deliver a notice; will keep trying")
+		log.Warn("could not deliver a notice; will keep trying")
 	}
 	return false
 }

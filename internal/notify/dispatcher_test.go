@@ -56,16 +56,16 @@ func TestAFailingNoticeHoldsUpOnlyItsOwnWorkload(t *testing.T) {
 			}
 			return nil
 		}}
-		d, _ := start(t, s.as("r"))
+		d, logs := start(t, s.as("r"))
 		d.Send("r", about("a", "a1"), nil)
 		d.Send("r", about("a", "a2"), nil)
 		synctest.Wait()
 		d.Send("r", about("b", "b1"), nil)
 		equal(t, s.after(time.Millisecond), []string{"a1", "b1"})
 		s.after(time.Until(healed))
-		equal(t, d.Health()[0].LastError, "down")
+		equal(t, lastError(logs), "down")
 		equal(t, s.after(maxBackoff), []string{"a1", "a2"})
-		equal(t, d.Health()[0].LastError, "")
+		equal(t, d.queues["r"].length(), 0)
 	})
 }
 
@@ -85,7 +85,7 @@ func TestARepeatedOfferIsSentOnce(t *testing.T) {
 		s := &script{answer: func(context.Context, Notice) error { time.Sleep(time.Second); return nil }}
 		d, _ := start(t, s.as("r"))
 		var calls atomic.Int32
-		done := func() { d.Health(); calls.Add(1) } // Health would hang on a held lock.
+		done := func() { d.queues["r"].length(); calls.Add(1) } // This would hang on a held lock.
 		d.Send("r", about("a", "1"), done)
 		synctest.Wait()
 		d.Send("r", about("a", "1"), done)
@@ -152,7 +152,7 @@ func TestAnOutageIsBoundedInMemoryRequestsAndLogLines(t *testing.T) {
 		for i := range 100 {
 			d.Send("r", about("noisy", "n"+strconv.Itoa(i)), func() { done.Add(1) })
 		}
-		equal(t, d.Health()[0].Queued, maxPerWorkload)
+		equal(t, d.queues["r"].length(), maxPerWorkload)
 		for i := range 2 * maxQueued {
 			d.Send("r", about(strconv.Itoa(i), strconv.Itoa(i)), func() { done.Add(1) })
 		}

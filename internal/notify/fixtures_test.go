@@ -123,11 +123,15 @@ func answering(status int, body string) func(http.ResponseWriter, string) {
 	}
 }
 
-func configured(t *testing.T, c Config) []receiver {
+func configured(t *testing.T, notifiers ...notifier) []receiver {
 	t.Helper()
-	receivers, err := c.receivers()
-	check(t, err)
-	return receivers
+	var all []receiver
+	for _, n := range notifiers {
+		receivers, err := n.receivers()
+		check(t, err)
+		all = append(all, receivers...)
+	}
+	return all
 }
 
 func start(t *testing.T, receivers ...receiver) (*Dispatcher, *logtest.Hook) {
@@ -142,18 +146,27 @@ func start(t *testing.T, receivers ...receiver) (*Dispatcher, *logtest.Hook) {
 	return d, hook
 }
 
-// settle sends n through a running dispatcher and waits until it is done.
-func settle(t *testing.T, receivers []receiver, n Notice) ReceiverHealth {
+// settle sends n through a running dispatcher and waits until it is done. It returns the last error logged.
+func settle(t *testing.T, receivers []receiver, n Notice) string {
 	t.Helper()
-	d, _ := start(t, receivers...)
+	d, logs := start(t, receivers...)
 	done := make(chan struct{})
 	d.Send(receivers[0].name, n, func() { close(done) })
 	select {
 	case <-done:
 	case <-time.After(20 * time.Second):
-		t.Fatalf("not settled: %+v", d.Health())
+		t.Fatalf("not settled: %s", lastError(logs))
 	}
-	return d.Health()[0]
+	return lastError(logs)
+}
+
+func lastError(logs *logtest.Hook) (text string) {
+	for _, entry := range logs.AllEntries() {
+		if cause, ok := entry.Data[logrus.ErrorKey].(string); ok {
+			text = cause
+		}
+	}
+	return text
 }
 
 func try(t *testing.T, receivers []receiver, channel string) error {

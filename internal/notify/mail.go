@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"skeg.dev/skeg/internal/plain"
 )
 
@@ -34,8 +36,19 @@ type mailer struct {
 	to     []*mail.Address
 }
 
-func mailReceivers(c *Config) ([]receiver, error) {
-	if tidy(c.MailTo+c.MailSMTPServer) == "" {
+type mailNotifier struct{ to, from, server, port, user, password string }
+
+func (c *mailNotifier) flags(fs *pflag.FlagSet) {
+	fs.StringVar(&c.to, "mail-to", "", "mail recipients, separated by commas")
+	fs.StringVar(&c.from, "mail-from", "", "sender address of mail")
+	fs.StringVar(&c.server, "mail-smtp-server", "", "host name of the SMTP server")
+	fs.StringVar(&c.port, "mail-smtp-port", defaultSMTPPort, "port of the SMTP server; 465 speaks TLS from the start")
+	fs.StringVar(&c.user, "mail-smtp-user", "", "user name for the SMTP server")
+	fs.StringVar(&c.password, "mail-smtp-pass", "", "password for the SMTP server")
+}
+
+func (c *mailNotifier) receivers() ([]receiver, error) {
+	if tidy(c.to+c.server) == "" {
 		return nil, nil
 	}
 	m, err := newMailer(c)
@@ -45,23 +58,23 @@ func mailReceivers(c *Config) ([]receiver, error) {
 	return []receiver{m.receiver()}, nil
 }
 
-func newMailer(c *Config) (*mailer, error) {
-	host, port := strings.Trim(tidy(c.MailSMTPServer), "[]"), cmp.Or(tidy(c.MailSMTPPort), defaultSMTPPort)
+func newMailer(c *mailNotifier) (*mailer, error) {
+	host, port := strings.Trim(tidy(c.server), "[]"), cmp.Or(tidy(c.port), defaultSMTPPort)
 	if !plainHost.MatchString(host) || strings.Count(host, ":") == 1 {
 		return nil, settingError("mail-smtp-server", "must be a host name, with no scheme or port")
 	}
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
 		return nil, settingError("mail-smtp-port", "must be a number from 1 to 65535")
 	}
-	from, err := mail.ParseAddress(tidy(c.MailFrom))
+	from, err := mail.ParseAddress(tidy(c.from))
 	if err != nil {
 		return nil, settingError("mail-from", "must be one mail address")
 	}
-	to, err := mail.ParseAddressList(tidy(c.MailTo))
+	to, err := mail.ParseAddressList(tidy(c.to))
 	if err != nil || len(to) == 0 {
 		return nil, settingError("mail-to", "must be mail addresses, separated by commas")
 	}
-	user, password := tidy(c.MailSMTPUser), strings.TrimRight(c.MailSMTPPass, "\r\n")
+	user, password := tidy(c.user), strings.TrimRight(c.password, "\r\n")
 	if user == "" && password != "" {
 		return nil, settingError("mail-smtp-user", "must be set when there is a password")
 	}

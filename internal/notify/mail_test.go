@@ -95,9 +95,9 @@ func newMailServer(t *testing.T, mechanism, security string) (*mailer, chan stri
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _ = server.Close() })
 	host, port, _ := net.SplitHostPort(listener.Addr().String())
-	m, err := newMailer(&Config{
-		MailSMTPServer: host, MailSMTPPort: port, MailSMTPUser: "skeg", MailSMTPPass: secret + "\n",
-		MailFrom: "Skeg <skeg@example.com>", MailTo: "gone@example.com, ops@example.com",
+	m, err := newMailer(&mailNotifier{
+		server: host, port: port, user: "skeg", password: secret + "\n",
+		from: "Skeg <skeg@example.com>", to: "gone@example.com, ops@example.com",
 	})
 	check(t, err)
 	m.server.implicitTLS, m.server.tls.RootCAs = security == "tls", x509.NewCertPool()

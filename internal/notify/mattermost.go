@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/spf13/pflag"
 )
 
 // Servers whose database predates version 5 stop at 4,000 characters.
@@ -16,12 +18,19 @@ type mattermostBody struct {
 	Text     string `json:"text"`
 }
 
-func mattermostReceivers(c *Config) ([]receiver, error) {
-	address, err := parseEndpoint("mattermost-endpoint", c.MattermostEndpoint)
+type mattermostNotifier struct{ url, username string }
+
+func (m *mattermostNotifier) flags(fs *pflag.FlagSet) {
+	fs.StringVar(&m.url, "mattermost-endpoint", "", "URL of a Mattermost incoming webhook")
+	fs.StringVar(&m.username, "mattermost-username", "skeg", "name to post under in Mattermost")
+}
+
+func (m *mattermostNotifier) receivers() ([]receiver, error) {
+	address, err := parseEndpoint("mattermost-endpoint", m.url)
 	if address == nil {
 		return nil, err
 	}
-	to, username := newEndpoint(address.String()), tidy(c.MattermostUsername)
+	to, username := newEndpoint(address.String()), tidy(m.username)
 	send := func(ctx context.Context, n Notice, from origin, channel string) error {
 		sign, _ := n.Level.look()
 		text := compose(n, from).fit(mattermostTextLimit, func(m message) string {

@@ -36,7 +36,7 @@ func newMetrics(registerer prometheus.Registerer, queues map[string]*queue) (*me
 		m.deferred.WithLabelValues(name)
 		collectors = append(collectors, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "skeg_notifications_queued", Help: "Notices that wait for delivery.", ConstLabels: prometheus.Labels{"receiver": name},
-		}, func() float64 { return float64(q.health().Queued) }))
+		}, func() float64 { return float64(q.length()) }))
 	}
 	for _, collector := range collectors {
 		if err := registerer.Register(collector); err != nil {

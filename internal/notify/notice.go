@@ -27,9 +27,9 @@ const (
 	LevelFatal   Level = "fatal"
 )
 
-// ParseLevel reads a level as Keel's NOTIFICATION_LEVEL spells it. An empty
+// parseLevel reads a level as Keel's NOTIFICATION_LEVEL spells it. An empty
 // text is the default, info.
-func ParseLevel(text string) (Level, error) {
+func parseLevel(text string) (Level, error) {
 	switch level := Level(strings.ToLower(tidy(text))); {
 	case level == "":
 		return LevelInfo, nil

@@ -67,8 +67,7 @@ type queue struct {
 
 	pace                       time.Duration
 	pacedUntil, throttledUntil time.Time
-	lastSuccess, lastWarning   time.Time
-	lastError                  string
+	lastWarning                time.Time
 }
 
 func newQueue() *queue {
@@ -169,17 +168,15 @@ func (q *queue) settle(job *delivery) {
 func (q *queue) succeeded() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.lastSuccess, q.lastError = time.Now(), ""
 	q.pace, q.pacedUntil = 0, time.Time{}
 }
 
 // failed notes an error and the pause that came with it, and reports whether
 // it is time for another line in the log.
-func (q *queue) failed(cause string, pause time.Duration) bool {
+func (q *queue) failed(pause time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now := time.Now()
-	q.lastError = cause
 	q.pace = min(q.pace+paceStep, maxPace)
 	if until := now.Add(min(pause, maxThrottle)); until.After(q.throttledUntil) {
 		q.throttledUntil = until
@@ -197,10 +194,10 @@ func (q *queue) throttled() bool {
 	return time.Now().Before(q.throttledUntil)
 }
 
-func (q *queue) health() ReceiverHealth {
+func (q *queue) length() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return ReceiverHealth{Queued: len(q.queued), LastSuccess: q.lastSuccess, LastError: q.lastError}
+	return len(q.queued)
 }
 
 func (q *queue) wake() {

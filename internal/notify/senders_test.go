@@ -12,7 +12,7 @@ import (
 
 func TestWebhookHasKeelsFields(t *testing.T) {
 	v, n := newVendor(t, answering(200, "")), success()
-	settle(t, configured(t, Config{WebhookEndpoint: "\ufeff " + v.url + "/hook\r\n"}), n)
+	settle(t, configured(t, &webhookNotifier{url: "\ufeff " + v.url + "/hook\r\n"}), n)
 	got := <-v.requests
 	equal(t, []string{got.uri, got.header.Get("Content-Type"), got.header.Get("Idempotency-Key")}, []string{"/hook", "application/json", n.ID})
 	equalJSON(t, got.body, fmt.Sprintf(`{"name":"update resource","type":"deployment update","level":"success","createdAt":%q,
@@ -44,7 +44,7 @@ func TestOnlyAFaultOfTheNoticeIsFinal(t *testing.T) {
 			w.Header().Set("Location", "/login")
 			w.WriteHeader(status)
 		})
-		err := try(t, configured(t, Config{WebhookEndpoint: v.url}), "")
+		err := try(t, configured(t, &webhookNotifier{url: v.url}), "")
 		if err == nil || errors.As(err, &refusal{}) != final {
 			t.Errorf("status %d: %#v, want final = %t", status, err, final)
 		}
@@ -58,15 +58,13 @@ func TestRetryAfterIsReadAsSecondsOrADate(t *testing.T) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		})
 		var pause throttled
-		errors.As(try(t, configured(t, Config{WebhookEndpoint: v.url}), ""), &pause)
+		errors.As(try(t, configured(t, &webhookNotifier{url: v.url}), ""), &pause)
 		equal(t, pause.wait.Round(time.Minute), want)
 	}
 }
 
 func slackAt(t *testing.T, v vendor, channels string) []receiver {
-	receivers, err := slackReceiversAt(v.url, &Config{SlackBotToken: "xoxb-" + secret + "\n", SlackChannels: channels})
-	check(t, err)
-	return receivers
+	return configured(t, &slackNotifier{address: v.url, token: "xoxb-" + secret + "\n", channels: channels})
 }
 
 func TestSlackGetsRichText(t *testing.T) {
@@ -113,16 +111,16 @@ func TestSlackRetriesOnlyTheChannelThatCanHeal(t *testing.T) {
 func TestMattermostGetsMarkdownInTheWorkloadsChannel(t *testing.T) {
 	v, n := newVendor(t, answering(200, "ok")), success()
 	n.Channels = []string{"mattermost:town-square"}
-	settle(t, configured(t, Config{MattermostEndpoint: v.url, MattermostUsername: "skeg"}), n)
+	settle(t, configured(t, &mattermostNotifier{url: v.url, username: "skeg"}), n)
 	equalJSON(t, (<-v.requests).body, `{"channel":"town-square","username":"skeg","text":
 	"**✅ Updated: shop/web on prod**\napp: 1.4.0 → 1.5.0\nDeployment, 3/3 pods ready, took 42s\nRelease notes: https://example.com/notes\nDetails: https://skeg.example/workloads/shop/deployment/web"}`)
-	missing := configured(t, Config{MattermostEndpoint: newVendor(t, answering(404, "")).url})
+	missing := configured(t, &mattermostNotifier{url: newVendor(t, answering(404, "")).url})
 	equal(t, []bool{errors.As(try(t, missing, "typo"), &refusal{}), errors.As(try(t, missing, ""), &refusal{})}, []bool{true, false})
 }
 
 func TestDiscordGetsAnEmbedThatMayMentionNobody(t *testing.T) {
 	v, n := newVendor(t, answering(200, "{}")), failure()
-	settle(t, configured(t, Config{DiscordWebhookURL: v.url + "/api/webhooks/1/x?thread_id=7"}), n)
+	settle(t, configured(t, &discordNotifier{url: v.url + "/api/webhooks/1/x?thread_id=7"}), n)
 	got := <-v.requests
 	equal(t, got.uri, "/api/webhooks/1/x?thread_id=7&wait=true")
 	equalJSON(t, got.body, fmt.Sprintf(`{"allowed_mentions":{"parse":[]},"embeds":[{"title":"❌ Update failed: shop/web on prod","color":13574702,"timestamp":%q,"description":%q}]}`,
@@ -132,7 +130,7 @@ func TestDiscordGetsAnEmbedThatMayMentionNobody(t *testing.T) {
 
 func TestTeamsGetsAnAdaptiveCardOfTextRuns(t *testing.T) {
 	v := newVendor(t, answering(202, ""))
-	settle(t, configured(t, Config{TeamsWebhookURL: v.url}), Notice{Kind: "Pod", Namespace: "shop", Name: "web", Headline: "[a](b)"})
+	settle(t, configured(t, &teamsNotifier{url: v.url}), Notice{Kind: "Pod", Namespace: "shop", Name: "web", Headline: "[a](b)"})
 	equalJSON(t, (<-v.requests).body, `{"type":"message","attachments":[{"contentType":"application/vnd.microsoft.card.adaptive","content":{
 	"$schema":"http://adaptivecards.io/schemas/adaptive-card.json","type":"AdaptiveCard","version":"1.2","body":[
 	{"type":"RichTextBlock","spacing":"None","inlines":[{"type":"TextRun","text":"[a](b): shop/web on prod","weight":"Bolder"}]},
@@ -140,7 +138,7 @@ func TestTeamsGetsAnAdaptiveCardOfTextRuns(t *testing.T) {
 	{"type":"RichTextBlock","spacing":"Small","inlines":[{"type":"TextRun","text":"Details: "},{"type":"TextRun","text":"https://skeg.example/workloads/shop/pod/web",
 	"selectAction":{"type":"Action.OpenUrl","url":"https://skeg.example/workloads/shop/pod/web"}}]}]}}]}`)
 	busy := newVendor(t, answering(200, "Microsoft Teams endpoint returned HTTP error 429"))
-	if try(t, configured(t, Config{TeamsWebhookURL: busy.url}), "") == nil {
+	if try(t, configured(t, &teamsNotifier{url: busy.url}), "") == nil {
 		t.Error("a connector's error passed for a delivery")
 	}
 }
@@ -148,13 +146,13 @@ func TestTeamsGetsAnAdaptiveCardOfTextRuns(t *testing.T) {
 func TestHostileTextStaysInertAndWithinVendorsLimits(t *testing.T) {
 	v := newVendor(t, answering(200, "{}"))
 	for _, repeats := range []int{1, 200} {
-		posted := func(c Config) string {
+		posted := func(c notifier) string {
 			settle(t, configured(t, c), hostile(repeats))
 			return (<-v.requests).body
 		}
-		embed := decode[discordBody](t, posted(Config{DiscordWebhookURL: v.url})).Embeds[0]
-		mattermost := decode[mattermostBody](t, posted(Config{MattermostEndpoint: v.url})).Text
-		generic, teams := posted(Config{ShoutrrrURLs: "generic+" + v.url}), posted(Config{TeamsWebhookURL: v.url})
+		embed := decode[discordBody](t, posted(&discordNotifier{url: v.url})).Embeds[0]
+		mattermost := decode[mattermostBody](t, posted(&mattermostNotifier{url: v.url})).Text
+		generic, teams := posted(&shoutrrrNotifier{urls: "generic+" + v.url}), posted(&teamsNotifier{url: v.url})
 		for limit, text := range map[int]string{4096: embed.Description, 4000: mattermost, 2000: generic, 28000: teams} {
 			contains(t, text, failure().Next)
 			if len(text) > limit {
@@ -194,7 +192,7 @@ func TestAChangeShowsWhatDiffers(t *testing.T) {
 func TestShoutrrrReachesItsServices(t *testing.T) {
 	v := newVendor(t, answering(200, "{}"))
 	host := strings.TrimPrefix(v.url, "http://")
-	receivers := configured(t, Config{ShoutrrrURLs: "ntfy://" + host + "/deploys?scheme=http\r\n generic+" + v.url + "?template=json generic+" + v.url})
+	receivers := configured(t, &shoutrrrNotifier{urls: "ntfy://" + host + "/deploys?scheme=http\r\n generic+" + v.url + "?template=json generic+" + v.url})
 	equal(t, []string{receivers[0].name, receivers[2].name}, []string{"shoutrrr-ntfy-1", "shoutrrr-generic-2"})
 	settle(t, receivers, success())
 	got := <-v.requests
@@ -202,16 +200,16 @@ func TestShoutrrrReachesItsServices(t *testing.T) {
 	contains(t, got.body, "✅ Updated: shop/web on prod\napp: 1.4.0 → 1.5.0\n")
 	settle(t, receivers[1:], success())
 	equal(t, decode[map[string]string](t, (<-v.requests).body)["title"], "Updated: shop/web on prod")
-	refusing := configured(t, Config{ShoutrrrURLs: "generic+" + newVendor(t, answering(400, "")).url})
-	contains(t, settle(t, refusing, success()).LastError, "400 Bad Request")
+	refusing := configured(t, &shoutrrrNotifier{urls: "generic+" + newVendor(t, answering(400, "")).url})
+	contains(t, settle(t, refusing, success()), "400 Bad Request")
 }
 
 func TestErrorsHoldNoSecrets(t *testing.T) {
 	v := newVendor(t, answering(400, "Cannot POST /hooks/"+secret+"\x1b[2J"))
-	contains(t, settle(t, configured(t, Config{WebhookEndpoint: v.url + "/hooks/" + secret}), success()).LastError, "HTTP 400 Bad Request: Cannot POST /***/***")
+	contains(t, settle(t, configured(t, &webhookNotifier{url: v.url + "/hooks/" + secret}), success()), "HTTP 400 Bad Request: Cannot POST /***/***")
 	hangingUp := newVendor(t, func(http.ResponseWriter, string) { panic(http.ErrAbortHandler) })
 	address := hangingUp.url + "/" + secret
-	for _, to := range configured(t, Config{WebhookEndpoint: address, DiscordWebhookURL: address, ShoutrrrURLs: "generic+" + address}) {
+	for _, to := range configured(t, &webhookNotifier{url: address}, &discordNotifier{url: address}, &shoutrrrNotifier{urls: "generic+" + address}) {
 		if text := describe(try(t, []receiver{to}, ""), to.secrets); strings.Contains(text, secret) || !strings.Contains(text, "EOF") {
 			t.Errorf("%s: %s", to.name, text)
 		}

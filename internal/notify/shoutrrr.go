@@ -12,9 +12,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/router"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
+	"github.com/spf13/pflag"
 
 	"skeg.dev/skeg/internal/plain"
 )
@@ -36,13 +38,23 @@ type shoutrrrService struct {
 	idle        chan types.Service // Kept between calls, so that Matrix logs in once.
 }
 
-func shoutrrrReceivers(c *Config) ([]receiver, error) {
-	if c.ShoutrrrTimeout < 0 {
+type shoutrrrNotifier struct {
+	urls    string
+	timeout time.Duration
+}
+
+func (c *shoutrrrNotifier) flags(fs *pflag.FlagSet) {
+	fs.StringVar(&c.urls, "shoutrrr-urls", "", "shoutrrr service URLs, separated by white space")
+	fs.DurationVar(&c.timeout, "shoutrrr-timeout", sendTimeout, "time allowed for one delivery through shoutrrr")
+}
+
+func (c *shoutrrrNotifier) receivers() ([]receiver, error) {
+	if c.timeout < 0 {
 		return nil, settingError("shoutrrr-timeout", "must not be negative")
 	}
 	var all []receiver
 	count := map[string]int{} // By service, so that adding another renames none.
-	for i, address := range strings.Fields(tidy(c.ShoutrrrURLs)) {
+	for i, address := range strings.Fields(tidy(c.urls)) {
 		s, err := newShoutrrrService(address)
 		if err != nil {
 			return nil, settingError("shoutrrr-urls", fmt.Sprintf("has a URL, number %d, that %v", i+1, err))
@@ -51,7 +63,7 @@ func shoutrrrReceivers(c *Config) ([]receiver, error) {
 		_, secret, _ := strings.Cut(address, ":")
 		all = append(all, receiver{
 			name: fmt.Sprintf("shoutrrr-%s-%d", s.scheme, count[s.scheme]),
-			send: s.send, secrets: []string{secret}, timeout: c.ShoutrrrTimeout,
+			send: s.send, secrets: []string{secret}, timeout: c.timeout,
 		})
 	}
 	return all, nil

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"skeg.dev/skeg/internal/plain"
 )
 
@@ -44,10 +46,20 @@ type slackStyle struct {
 	Code bool `json:"code,omitempty"`
 }
 
-func slackReceivers(c *Config) ([]receiver, error) { return slackReceiversAt(slackPostMessage, c) }
+type slackNotifier struct {
+	token, channels, botName string
+	// address is that of chat.postMessage.
+	address string
+}
 
-func slackReceiversAt(address string, c *Config) ([]receiver, error) {
-	token, username := tidy(c.SlackBotToken), tidy(c.SlackBotName)
+func (s *slackNotifier) flags(fs *pflag.FlagSet) {
+	fs.StringVar(&s.token, "slack-bot-token", "", "Slack bot token with the chat:write scope")
+	fs.StringVar(&s.channels, "slack-channels", defaultSlackChannel, "Slack channels, separated by commas")
+	fs.StringVar(&s.botName, "slack-bot-name", "", "name to post under in Slack, in place of the app's")
+}
+
+func (s *slackNotifier) receivers() ([]receiver, error) {
+	token, username := tidy(s.token), tidy(s.botName)
 	if token == "" {
 		return nil, nil
 	}
@@ -55,7 +67,7 @@ func slackReceiversAt(address string, c *Config) ([]receiver, error) {
 		return nil, settingError("slack-bot-token", "is not a token such as xoxb-…; an incoming webhook belongs in --shoutrrr-urls")
 	}
 	var channels []string
-	for _, text := range splitList(c.SlackChannels) {
+	for _, text := range splitList(s.channels) {
 		channel, ok := parseChannel(text)
 		if !ok {
 			return nil, settingError("slack-channels", fmt.Sprintf("has an entry, number %d, that is no channel's name or ID", len(channels)+1))
@@ -66,7 +78,7 @@ func slackReceiversAt(address string, c *Config) ([]receiver, error) {
 		channels = []string{defaultSlackChannel}
 	}
 	slices.Sort(channels)
-	to := newEndpoint(address)
+	to := newEndpoint(s.address)
 	to.header.Set("Authorization", "Bearer "+token)
 	to.header.Set("Content-Type", "application/json; charset=utf-8")
 	send := func(ctx context.Context, n Notice, from origin, channel string) error {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
 // Teams takes 28 KB. These leave room for JSON's escapes and each line's frame.
@@ -52,8 +54,14 @@ type teamsAction struct {
 	URL  string `json:"url"`
 }
 
-func teamsReceivers(c *Config) ([]receiver, error) {
-	address, err := parseEndpoint("teams-webhook-url", c.TeamsWebhookURL)
+type teamsNotifier struct{ url string }
+
+func (t *teamsNotifier) flags(fs *pflag.FlagSet) {
+	fs.StringVar(&t.url, "teams-webhook-url", "", "URL of a Teams workflow's webhook")
+}
+
+func (t *teamsNotifier) receivers() ([]receiver, error) {
+	address, err := parseEndpoint("teams-webhook-url", t.url)
 	if address == nil {
 		return nil, err
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"skeg.dev/skeg/image"
 )
 
@@ -43,8 +45,14 @@ type webhookMetadata struct {
 	NewDigest      image.Digest `json:"newDigest,omitempty"`
 }
 
-func webhookReceivers(c *Config) ([]receiver, error) {
-	address, err := parseEndpoint("webhook-endpoint", c.WebhookEndpoint)
+type webhookNotifier struct{ url string }
+
+func (w *webhookNotifier) flags(fs *pflag.FlagSet) {
+	fs.StringVar(&w.url, "webhook-endpoint", "", "URL that gets each notice as JSON")
+}
+
+func (w *webhookNotifier) receivers() ([]receiver, error) {
+	address, err := parseEndpoint("webhook-endpoint", w.url)
 	if address == nil {
 		return nil, err
 	}
