@@ -16,16 +16,17 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"skeg.dev/skeg/image"
 )
 
-// ErrFull means that the inbox, or one repository's share of it, has no room
-// for another tag.
-var ErrFull = errors.New("the inbox is full")
-
-var errStopped = errors.New("the inbox has stopped")
+var (
+	// errFull means that the inbox, or one repository's share of it, has no room for another tag.
+	errFull    = errors.New("the inbox is full")
+	errStopped = errors.New("the inbox has stopped")
+)
 
 // Options configures an Inbox.
 type Options struct {
@@ -50,6 +51,9 @@ type Inbox struct {
 	writeSoon chan struct{}
 	stopped   chan struct{}
 	synced    atomic.Bool
+	// budget and restUntil belong to the writer.
+	budget    *rate.Limiter
+	restUntil time.Time
 
 	mu     sync.RWMutex
 	ledger *ledger
@@ -73,6 +77,7 @@ func New(options Options) *Inbox {
 		writeNow:  make(chan struct{}, 1),
 		writeSoon: make(chan struct{}, 1),
 		stopped:   make(chan struct{}),
+		budget:    rate.NewLimiter(bytesPerSecond, burstBytes),
 		ledger:    newLedger(options.Client != nil),
 		next:      newCommit(),
 	}

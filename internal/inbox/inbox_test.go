@@ -238,28 +238,69 @@ func TestStoppingWritesRemovalsAndRefusesLaterPuts(t *testing.T) {
 	})
 }
 
-func TestTheInboxAndEachRepositoryAreBounded(t *testing.T) {
+func numbered(repository, tag int) []image.Hint {
+	h := hint(strconv.Itoa(tag), 1)
+	h.Repository += image.Repository(strconv.Itoa(repository))
+	return []image.Hint{h}
+}
+
+// fill announces new tags of a repository until one is refused, and returns how many were taken.
+func (r *replica) fill(t *testing.T, repository int) int {
+	t.Helper()
+	for tag := 0; ; tag++ {
+		if err := r.Put(t.Context(), numbered(repository, tag)); errors.Is(err, errFull) {
+			return tag
+		} else if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestFloodedRepositoriesLeaveRoomForOthersWithinTheBound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, nil)
-		put := func(repository, tag int) error {
-			h := hint(strconv.Itoa(tag), 1)
-			h.Repository += image.Repository(strconv.Itoa(repository))
-			return r.Put(t.Context(), []image.Hint{h})
+		repositories := map[int]int{} // By the tags that each got in.
+		for repository := range 400 {
+			repositories[r.fill(t, repository)]++
 		}
-		for repository := range 5 {
-			for tag := range maxTagsPerRepository + 1 {
-				fits := repository < maxTags/maxTagsPerRepository && tag < maxTagsPerRepository
-				if err := put(repository, tag); fits && err != nil || !fits && !errors.Is(err, ErrFull) {
-					t.Fatalf("tag %d of repository %d: %v", tag, repository, err)
-				}
-			}
+		if diff := cmp.Diff(map[int]int{250: 2, 5: 50, 1: 250, 0: 98}, repositories); diff != "" {
+			t.Errorf("repositories by their share (-want +got):\n%s", diff)
 		}
-		if err := put(0, 0); err != nil {
+		if err := r.Put(t.Context(), numbered(0, 0)); err != nil {
 			t.Errorf("replace a hint in a full inbox: %v", err)
 		}
 		r.Done(r.All()[0])
-		if err := put(9, 0); err != nil {
+		if err := r.Put(t.Context(), numbered(400, 0)); err != nil {
 			t.Errorf("use the room that Done made: %v", err)
+		}
+	})
+}
+
+func TestAFloodOnACrowdedInboxIsStoredInTimeWithFewWrites(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		r := start(t, s)
+		for repository := range 2 {
+			var hints []image.Hint
+			for tag := range maxTagsPerRepository {
+				hints = append(hints, numbered(repository, tag)...)
+			}
+			r.mustPut(t, hints...)
+		}
+		const length = 20 * time.Second
+		var group sync.WaitGroup
+		for n := range 200 * int(length.Seconds()) {
+			time.Sleep(time.Second / 200)
+			group.Go(func() {
+				began := time.Now()
+				if err := r.Put(t.Context(), numbered(0, n%100)); err != nil || time.Since(began) > time.Second/2 {
+					t.Errorf("Put returned %v after %v", err, time.Since(began))
+				}
+			})
+		}
+		group.Wait()
+		_, writes := s.state()
+		if written, most := writes*s.current.Size(), burstBytes+bytesPerSecond*int(length.Seconds()+2); written > most {
+			t.Errorf("%d writes put %d bytes in etcd, want at most %d", writes, written, most)
 		}
 	})
 }

@@ -14,6 +14,8 @@ import (
 const (
 	maxTags              = 1000
 	maxTagsPerRepository = 250
+	// usualTags is what one build pushes at most: 1.2.3, 1.2, 1, latest and a commit.
+	usualTags = 5
 	// maxRetired bounds memory while every write fails.
 	maxRetired = 4 * maxTags
 )
@@ -112,13 +114,25 @@ func succeed(previous, next image.Hint) image.Hint {
 }
 
 func (l *ledger) checkRoom(repository image.Repository) error {
-	if len(l.repositories[repository]) >= maxTagsPerRepository {
-		return fmt.Errorf("%w: %d tags of this repository are waiting", ErrFull, maxTagsPerRepository)
-	}
-	if l.tags >= maxTags {
-		return fmt.Errorf("%w: %d tags are waiting", ErrFull, maxTags)
+	if held := len(l.repositories[repository]); held >= share(l.tags) {
+		return fmt.Errorf("%w: %d tags are waiting, %d of them of this repository", errFull, l.tags, held)
 	}
 	return nil
+}
+
+// share is how many tags one repository may have waiting. It shrinks as the
+// inbox fills: a made-up tag waits for minutes, and a flood of them for some
+// repositories must leave room for the pushes to others.
+func share(waiting int) int {
+	switch {
+	case waiting < maxTags/2:
+		return maxTagsPerRepository
+	case waiting < maxTags*3/4:
+		return usualTags
+	case waiting < maxTags:
+		return 1
+	}
+	return 0
 }
 
 // newVersion avoids a retired key, which a coarse clock could produce again.

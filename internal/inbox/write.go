@@ -20,6 +20,15 @@ const (
 	lastWriteTimeout = time.Second
 )
 
+// Each write puts a whole copy of the ConfigMap in etcd, until the next
+// compaction. Unpaced, a flood of webhooks on a crowded inbox could fill etcd.
+const (
+	bytesPerSecond = 512 << 10
+	burstBytes     = 4 << 20
+	// maxChargeBytes keeps a pause short enough for a Put that waits for it.
+	maxChargeBytes = bytesPerSecond / 2
+)
+
 // commit is one write, shared by every Put that came since the last began.
 type commit struct {
 	finished chan struct{}
@@ -62,6 +71,7 @@ func (i *Inbox) writeUntilDone(ctx context.Context) {
 		case <-i.writeNow:
 		case <-due:
 		}
+		i.rest(ctx)
 		err := i.flush(ctx, writeTimeout)
 		if err == nil {
 			due, delay = nil, removalDelay
@@ -72,6 +82,21 @@ func (i *Inbox) writeUntilDone(ctx context.Context) {
 		}
 		due, delay = time.After(delay), min(2*delay, maxRetryDelay)
 	}
+}
+
+// rest waits until the earlier writes are paid for, which takes no time outside a flood.
+func (i *Inbox) rest(ctx context.Context) {
+	if pause := time.Until(i.restUntil); pause > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (i *Inbox) charge(stored *corev1.ConfigMap) {
+	now := time.Now()
+	i.restUntil = now.Add(i.budget.ReserveN(now, min(stored.Size(), maxChargeBytes)).DelayFrom(now))
 }
 
 // flushAtStop spares the next process the hints that this one has finished with.
@@ -120,6 +145,7 @@ func (i *Inbox) store(ctx context.Context, sent changes) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	i.charge(stored)
 	return stored.ResourceVersion, nil
 }
 
