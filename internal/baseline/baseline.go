@@ -21,10 +21,14 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-// mostStored keeps the ConfigMap under the API server's 1 MiB. Further baselines live in memory alone.
-const mostStored = 5000
+const (
+	// keyPrefix is the stored format's version. Any change needs a new one, and later releases must read this one.
+	keyPrefix = "v1."
+	// mostStored keeps the ConfigMap under the API server's 1 MiB. Further baselines live in memory alone.
+	mostStored = 5000
+)
 
-// Store keeps baselines in one ConfigMap, under the key "UID.CONTAINER". A value
+// Store keeps baselines in one ConfigMap, under the key "v1.UID.CONTAINER". A value
 // is a hash of the repository and tag, a space, and the digest.
 type Store struct {
 	client typedcorev1.ConfigMapInterface
@@ -34,6 +38,8 @@ type Store struct {
 
 	mu      sync.Mutex
 	entries map[string]string
+	// version is the ConfigMap's resourceVersion when it was last read or written, or empty.
+	version string
 }
 
 // New returns an empty store. With a nil client it lives in memory alone.
@@ -42,6 +48,7 @@ func New(client typedcorev1.ConfigMapInterface, name string, log logrus.FieldLog
 }
 
 // Load reads what earlier processes stored for the workloads that still exist.
+// It keeps entries in another format as they are, since a later release may have written them.
 func (s *Store) Load(ctx context.Context, exists func(types.UID) bool) error {
 	if s.client == nil {
 		return nil
@@ -54,8 +61,10 @@ func (s *Store) Load(ctx context.Context, exists func(types.UID) bool) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.version = stored.ResourceVersion
 	for key, value := range stored.Data {
-		if uid, _, _ := strings.Cut(key, "."); exists(types.UID(uid)) {
+		rest, ours := strings.CutPrefix(key, keyPrefix)
+		if uid, _, _ := strings.Cut(rest, "."); !ours || exists(types.UID(uid)) {
 			s.entries[key] = value
 		}
 	}
@@ -66,7 +75,7 @@ func (s *Store) Load(ctx context.Context, exists func(types.UID) bool) error {
 func (s *Store) Get(uid types.UID, container string, ref image.Reference) image.Digest {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	text, ok := strings.CutPrefix(s.entries[string(uid)+"."+container], tagHash(ref))
+	text, ok := strings.CutPrefix(s.entries[keyOf(uid, container)], tagHash(ref))
 	if digest, err := image.ParseDigest(text); ok && err == nil {
 		return digest
 	}
@@ -77,7 +86,7 @@ func (s *Store) Get(uid types.UID, container string, ref image.Reference) image.
 func (s *Store) Put(uid types.UID, container string, ref image.Reference, digest image.Digest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.entries[string(uid)+"."+container] = tagHash(ref) + string(digest)
+	s.entries[keyOf(uid, container)] = tagHash(ref) + string(digest)
 	s.touch()
 }
 
@@ -85,8 +94,10 @@ func (s *Store) Put(uid types.UID, container string, ref image.Reference, digest
 func (s *Store) Forget(uid types.UID, container string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.entries, string(uid)+"."+container)
+	delete(s.entries, keyOf(uid, container))
 }
+
+func keyOf(uid types.UID, container string) string { return keyPrefix + string(uid) + "." + container }
 
 func tagHash(ref image.Reference) string {
 	sum := sha256.Sum256([]byte(string(ref.Repository) + ":" + ref.EffectiveTag()))
@@ -102,40 +113,72 @@ func (s *Store) touch() {
 
 // Run stores changes, at most once a second, until the context ends.
 func (s *Store) Run(ctx context.Context) {
-	for s.client != nil {
+	if s.client == nil {
+		return
+	}
+	defer s.writeAtStop(ctx)
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.dirty:
 		}
 		pause := time.Second
-		if err := s.write(ctx); err != nil && ctx.Err() == nil {
-			s.log.WithError(err).Warn("baselines are not stored yet")
+		if err := s.write(ctx); err != nil {
 			s.touch()
-			pause = 15 * time.Second
+			if pause = 15 * time.Second; ctx.Err() == nil {
+				s.log.WithError(err).Warn("baselines are not stored yet")
+			}
 		}
 		select {
 		case <-ctx.Done():
+			return
 		case <-time.After(pause):
 		}
 	}
 }
 
 func (s *Store) write(ctx context.Context) error {
-	s.mu.Lock()
-	data := maps.Clone(s.entries)
-	s.mu.Unlock()
-	if len(data) > mostStored {
-		s.log.Warnf("only %d of %d baselines will survive a restart", mostStored, len(data))
-		maps.DeleteFunc(data, func(string, string) bool { return len(data) > mostStored })
-	}
-	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Data: data}
-	_, err := s.client.Update(ctx, stored, metav1.UpdateOptions{})
+	next, _ := s.snapshot()
+	stored, err := s.client.Update(ctx, next, metav1.UpdateOptions{})
 	if apierrors.IsNotFound(err) {
-		_, err = s.client.Create(ctx, stored, metav1.CreateOptions{})
+		stored, err = s.client.Create(ctx, next, metav1.CreateOptions{})
 	}
 	if err != nil {
 		return fmt.Errorf("write ConfigMap %q: %w", s.name, err)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.version = stored.ResourceVersion
 	return nil
+}
+
+// writeAtStop stores the last changes, unless a new leader has written meanwhile.
+func (s *Store) writeAtStop(ctx context.Context) {
+	if len(s.dirty) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	next, version := s.snapshot()
+	var err error
+	if next.ResourceVersion = version; version == "" {
+		_, err = s.client.Create(ctx, next, metav1.CreateOptions{})
+	} else {
+		_, err = s.client.Update(ctx, next, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		s.log.WithError(err).Warn("cannot store the newest baselines before stopping")
+	}
+}
+
+func (s *Store) snapshot() (next *corev1.ConfigMap, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	data := maps.Clone(s.entries)
+	if len(data) > mostStored {
+		s.log.Warnf("only %d of %d baselines will survive a restart", mostStored, len(data))
+		maps.DeleteFunc(data, func(string, string) bool { return len(data) > mostStored })
+	}
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Data: data}, s.version
 }

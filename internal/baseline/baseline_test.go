@@ -45,8 +45,11 @@ func (c *configMap) do(write *corev1.ConfigMap, mustExist bool) (*corev1.ConfigM
 		return nil, c.err
 	case mustExist && c.stored == nil:
 		return nil, apierrors.NewNotFound(corev1.Resource("configmaps"), "baselines")
+	case write != nil && write.ResourceVersion != "" && write.ResourceVersion != c.stored.ResourceVersion:
+		return nil, apierrors.NewConflict(corev1.Resource("configmaps"), "baselines", errors.New("it has changed"))
 	case write != nil:
 		c.stored, c.writes = write, c.writes+1
+		c.stored.ResourceVersion = fmt.Sprint(c.writes)
 	}
 	return c.stored, nil
 }
@@ -116,15 +119,49 @@ func TestTheNextProcessFindsTheBaselinesThatStillMatter(t *testing.T) {
 	})
 }
 
+func TestStoppingStoresTheLastBaselinesUnlessANewLeaderHasWritten(t *testing.T) {
+	for _, overtaken := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := &configMap{}
+			s := load(t, cluster)
+			term, end := context.WithCancel(t.Context())
+			go s.Run(term)
+			s.Put("first", "app", latest(), digest)
+			synctest.Wait()
+			s.Put("last", "app", latest(), digest)
+			newest := types.UID("last")
+			if overtaken {
+				newest = "theirs"
+				successor := load(t, cluster)
+				go successor.Run(t.Context())
+				successor.Put(newest, "app", latest(), digest)
+				synctest.Wait()
+			}
+
+			end()
+			synctest.Wait()
+
+			expect(t, load(t, cluster), newest, digest)
+		})
+	}
+}
+
 func TestTheStoredFormatOpensAndADamagedEntryHarmsNoOther(t *testing.T) {
 	const tag = "2d0dd555 "
 	s := load(t, &configMap{stored: &corev1.ConfigMap{Data: map[string]string{
-		"web.app": tag + digest, "cut.app": tag + digest[:20], "bare.app": digest, "nonsense": "",
+		"v1.web.app": tag + digest, "v1.cut.app": tag + digest[:20], "v1.bare.app": digest, "nonsense": "",
 	}}})
 
 	expect(t, s, "web", digest)
 	expect(t, s, "cut", "")
 	expect(t, s, "bare", "")
+}
+
+func TestAnEntryOfALaterFormatIsLeftAlone(t *testing.T) {
+	cluster := &configMap{stored: &corev1.ConfigMap{Data: map[string]string{"v2.deleted": "new"}}}
+	if err := load(t, cluster).write(t.Context()); err != nil || cluster.stored.Data["v2.deleted"] != "new" {
+		t.Errorf("a write left %v, with error %v", cluster.stored.Data, err)
+	}
 }
 
 func TestABurstCostsTwoWritesAndStaysUnderTheSizeLimit(t *testing.T) {
