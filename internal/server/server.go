@@ -20,6 +20,9 @@ import (
 	"skeg.dev/skeg/internal/version"
 )
 
+// mostScrapes bounds those at once: each walks every workload, and needs no token.
+const mostScrapes = 8
+
 // Routes are what the port serves.
 type Routes struct {
 	Webhooks http.Handler
@@ -33,9 +36,10 @@ type Routes struct {
 // Handler returns the handler for all routes.
 func (r Routes) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.Handle("GET /readyz", r.whenReady(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Metrics, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", serveOK)
+	mux.Handle("GET /readyz", r.whenReady(http.HandlerFunc(serveOK)))
+	// The answer is a few kilobytes, and a compressor takes a megabyte.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes, DisableCompression: true}))
 	mux.HandleFunc("GET /version", serveVersion)
 	// Before the caches are in sync a push would match no workload, and be lost.
 	mux.Handle("/v1/webhooks/", r.whenReady(r.Webhooks))
@@ -59,6 +63,8 @@ func (r Routes) whenReady(next http.Handler) http.Handler {
 		}
 	})
 }
+
+func serveOK(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
 func serveVersion(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
