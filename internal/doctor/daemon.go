@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"slices"
@@ -10,11 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	typedv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/utils/ptr"
 
 	"skeg.dev/skeg/internal/daemon"
@@ -80,6 +79,8 @@ func readSetup(deployment appsv1.Deployment) (setup permission.Setup, port strin
 	if err = flags.Parse(container.Args); err == nil {
 		err = config.ReadEnvironment(flags, environ)
 	}
+	// These two demand credentials, which come from Secrets, and they change nothing in the setup.
+	err = errors.Join(err, flags.Set("ui-listen", ""), flags.Set("authenticated-webhooks", "false"))
 	_, port, _ = net.SplitHostPort(flags.Lookup("listen").Value.String())
 	if err == nil {
 		setup, err = config.Setup(deployment.Namespace)
@@ -100,48 +101,4 @@ func (d Doctor) lease(ctx context.Context, setup permission.Setup) []Finding {
 		return found("leader", Problem, "no replica holds Lease %s/%s, so nothing is updated", setup.Home, setup.Instance)
 	}
 	return found("leader", OK, "%s holds the Lease", holder)
-}
-
-func (d Doctor) permissions(ctx context.Context, setup permission.Setup, account string) []Finding {
-	denied, err := permission.Denied(ctx, onBehalf{d.API.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}, setup.Needs())
-	if apierrors.IsForbidden(err) {
-		return found("permissions", Unchecked, "you may not create SubjectAccessReviews")
-	} else if err != nil {
-		return found("permissions", Unchecked, "%v", err)
-	}
-	var findings []Finding
-	for len(denied) > 0 {
-		without := denied[0].Without
-		alike := slices.DeleteFunc(slices.Clone(denied), func(n permission.Need) bool { return n.Without != without })
-		denied = slices.DeleteFunc(denied, func(n permission.Need) bool { return n.Without == without })
-		if without == "" {
-			findings = append(findings, found("permissions", Problem, "ServiceAccount %s may not %s", account, permission.Describe(alike))...)
-		} else {
-			findings = append(findings, found("permissions", Warning, "ServiceAccount %s may not %s, so %s", account, permission.Describe(alike), without)...)
-		}
-	}
-	if findings == nil {
-		return found("permissions", OK, "ServiceAccount %s/%s has all that it needs; Secrets were not checked", setup.Home, account)
-	}
-	return findings
-}
-
-// onBehalf asks a ServiceAccount's questions about itself for it.
-type onBehalf struct {
-	reviews            typedv1.SubjectAccessReviewInterface
-	namespace, account string
-}
-
-func (b onBehalf) Create(
-	ctx context.Context, own *authorizationv1.SelfSubjectAccessReview, options metav1.CreateOptions,
-) (*authorizationv1.SelfSubjectAccessReview, error) {
-	review, err := b.reviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		ResourceAttributes: own.Spec.ResourceAttributes,
-		User:               "system:serviceaccount:" + b.namespace + ":" + b.account,
-		Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + b.namespace},
-	}}, options)
-	if err != nil {
-		return nil, err
-	}
-	return &authorizationv1.SelfSubjectAccessReview{Status: review.Status}, nil
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -66,10 +67,7 @@ func (d Doctor) ask(ctx context.Context, probes []*probe) {
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 			defer cancel()
-			reference := p.c.Image.EffectiveTag()
-			if reference == "" {
-				reference = string(p.c.Image.Digest)
-			}
+			reference := cmp.Or(p.c.Image.EffectiveTag(), string(p.c.Image.Digest))
 			_, p.err = d.Observer.Registry.Digest(ctx, p.s.Access(), p.c.Image.Repository, reference, since)
 			p.credential = d.Observer.Registry.CredentialSource(ctx, p.s.Access(), p.c.Image.Repository)
 			return nil
