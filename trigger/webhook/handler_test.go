@@ -15,6 +15,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"skeg.dev/skeg/image"
 )
 
 func TestMalformedBodiesGetTheirCause(t *testing.T) {
@@ -165,4 +167,27 @@ func TestActivityIsKeptUnderFixedNames(t *testing.T) {
 			t.Errorf("events have %d series: %v", series, err)
 		}
 	})
+}
+
+func TestATagHasAtMost128Characters(t *testing.T) {
+	w := newWorld(t, Options{}, web)
+	push := func(length int) string { return strings.Replace(nativeBody, "1.2.3", strings.Repeat("a", length), 1) }
+	expectAnswer(t, w.post("native", push(128)), http.StatusOK, "accepted")
+	expectAnswer(t, w.post("native", push(129)), http.StatusBadRequest, "is not a tag")
+}
+
+func BenchmarkJunkAmongTwoThousandRepositories(b *testing.B) {
+	var tracked []image.Repository
+	for n := range 2000 {
+		tracked = append(tracked, image.Repository(fmt.Sprintf("registry.example.com/team-%d/web", n)))
+	}
+	for name, body := range map[string]string{"malformed": `{"name":`, "near miss of all": nativeBody} {
+		b.Run(name, func(b *testing.B) {
+			w := newWorld(b, Options{}, tracked...)
+			b.ReportAllocs()
+			for b.Loop() {
+				w.post("native", body)
+			}
+		})
+	}
 }

@@ -26,6 +26,7 @@ type sender struct {
 	blocksOnRefusal bool
 }
 
+// senders lists those that are understood. A new one adds its line here.
 func senders(artifactoryHost string) []sender {
 	return []sender{
 		native(),
