@@ -1,5 +1,5 @@
-// Package action puts a person's wishes on record: a vote, a rollback or a
-// retry. Each adds one entry to an ImageUpdate, and the daemon does the rest.
+// Package action carries out a person's wishes, for the command line and the web page alike:
+// it says whether one makes sense, and writes it to a record or a workload for the daemon to act on.
 package action
 
 import (
@@ -49,20 +49,30 @@ func WhoAmI(ctx context.Context, api kubeapi.Clients) (string, error) {
 // Vote adds a vote for the digests of u, which must be the record as the person saw it.
 func (a Actor) Vote(ctx context.Context, u *v1alpha1.ImageUpdate, d v1alpha1.Decision) error {
 	_, err := a.amend(ctx, u, func(now *v1alpha1.ImageUpdate) error {
-		switch voted := slices.IndexFunc(now.Spec.Votes, func(v v1alpha1.Vote) bool { return v.By == a.By }); {
-		case now.Status.Phase != v1alpha1.PhasePending:
-			return Refuse("update %s is %s; only a Pending one takes votes", now.Name, now.Status.Phase)
-		case now.Status.Reason == "AwaitingApproval" && now.Status.HeldUntil != nil && time.Now().After(now.Status.HeldUntil.Time):
-			return Refuse("the request for update %s expired at %s", now.Name, now.Status.HeldUntil.UTC().Format(time.RFC3339))
-		case !slices.Equal(record.Digests(now), record.Digests(u)):
+		if err := MayVote(now, a.By, time.Now()); err != nil {
+			return err
+		}
+		if !slices.Equal(record.Digests(now), record.Digests(u)) {
 			return Refuse("update %s is now for another digest than you saw; look at it again", now.Name)
-		case voted >= 0:
-			return Refuse("%s has already voted on update %s (%s)", a.By, now.Name, now.Spec.Votes[voted].Decision)
 		}
 		now.Spec.Votes = append(now.Spec.Votes, v1alpha1.Vote{By: a.By, Decision: d, Digests: record.Digests(u), At: metav1.Now()})
 		return nil
 	})
 	return err
+}
+
+// MayVote returns why an update takes no vote from a person, or nil if it does.
+func MayVote(u *v1alpha1.ImageUpdate, by string, now time.Time) error {
+	switch voted := slices.IndexFunc(u.Spec.Votes, func(v v1alpha1.Vote) bool { return v.By == by }); {
+	case u.Status.Phase != v1alpha1.PhasePending:
+		return Refuse("update %s is %s; only a Pending one takes votes", u.Name, u.Status.Phase)
+	// The record says that it has expired only once a daemon has seen it.
+	case u.Status.Reason == "AwaitingApproval" && u.Status.HeldUntil != nil && !now.Before(u.Status.HeldUntil.Time):
+		return Refuse("the request for update %s expired at %s", u.Name, u.Status.HeldUntil.UTC().Format(time.RFC3339))
+	case voted >= 0:
+		return Refuse("%s has already voted on update %s (%s)", by, u.Name, u.Spec.Votes[voted].Decision)
+	}
+	return nil
 }
 
 // Rollback asks for the workload's last update to be undone, and returns that update.

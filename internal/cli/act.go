@@ -10,6 +10,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/action"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/provider/kubernetes"
 )
@@ -30,7 +31,7 @@ type deed struct {
 
 func (d *deed) command(cmd *cobra.Command) *cobra.Command {
 	cmd.Use += " [WORKLOAD]"
-	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = cobra.MaximumNArgs(2), d.completeWorkload(updatableKinds()), d.run
+	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = cobra.MaximumNArgs(2), d.completeWorkload(observe.UpdatableKinds()), d.run
 	d.bindScope(cmd)
 	cmd.Flags().StringVar(&d.imageText, "image", "", "every workload that tracks this repository")
 	if d.sweeping {

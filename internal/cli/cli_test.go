@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"skeg.dev/skeg/internal/follow"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -57,12 +58,12 @@ func TestHelpHasExamplesAndFitsEightyColumns(t *testing.T) {
 
 func TestWorkloadsAreNamedAsForKubectl(t *testing.T) {
 	for _, text := range []string{"sts/db", "StatefulSet/DB", "statefulsets.apps/db", "statefulset db"} {
-		if key, err := parseTarget(strings.Fields(text), updatableKinds()); err != nil || key.Kind != rollout.KindStatefulSet || key.Name != "db" {
+		if key, err := parseTarget(strings.Fields(text), observe.UpdatableKinds()); err != nil || key.Kind != rollout.KindStatefulSet || key.Name != "db" {
 			t.Errorf("%q gave %v, %v", text, key, err)
 		}
 	}
 	for _, text := range []string{"pod/db", "sts/", "sts/a sts/b", "sts/../db"} {
-		if key, err := parseTarget(strings.Fields(text), updatableKinds()); err == nil {
+		if key, err := parseTarget(strings.Fields(text), observe.UpdatableKinds()); err == nil {
 			t.Errorf("%q gave %v, want an error", text, key)
 		}
 	}

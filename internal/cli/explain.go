@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/preview"
 	"skeg.dev/skeg/internal/survey"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -20,7 +21,7 @@ func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "explain WORKLOAD", Short: "Say why a workload is, or is not, being updated",
 		Example: "  skeg explain deploy/web\n\n  # With every tag that was passed over\n  skeg explain deploy/web -o wide",
-		Args:    oneTarget, ValidArgsFunction: r.completeWorkload(updatableKinds()),
+		Args:    oneTarget, ValidArgsFunction: r.completeWorkload(observe.UpdatableKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := r.connect()
 			if err != nil {

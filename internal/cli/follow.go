@@ -10,6 +10,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/follow"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/policy"
 )
 
@@ -39,13 +40,13 @@ func statusCommand() *cobra.Command {
 		Use: "status WORKLOAD", Short: "Follow a rollout to its verdict, and say why",
 		Long:    "Follow a Deployment, StatefulSet, DaemonSet, Job or Pod to its verdict, and say\nwhy. Skeg need not manage it.\n\n" + exitCodes,
 		Example: "  skeg status deploy/web\n\n  # Give up at the first crash, or after five minutes\n  skeg status job/migrate --fail-fast --timeout 5m",
-		Args:    oneTarget, ValidArgsFunction: o.completeWorkload(judgedKinds()),
+		Args:    oneTarget, ValidArgsFunction: o.completeWorkload(observe.JudgedKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := o.connect()
 			if err != nil {
 				return err
 			}
-			key, err := s.locate(cmd.Context(), args, judgedKinds())
+			key, err := s.locate(cmd.Context(), args, observe.JudgedKinds())
 			if err != nil {
 				return err
 			}
@@ -74,31 +75,33 @@ func waitCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			wanted, err := image.Parse(text)
-			if err != nil {
-				return &exitError{exitUsage, err}
-			} else if wanted.Tag == "" && wanted.Digest == "" {
-				return fail(exitUsage, "--image %q needs a tag or a digest", text)
-			}
-			s, err := o.connect()
-			if err != nil {
-				return err
-			}
-			return o.follow(cmd, false, func() (follow.Report, error) {
-				_ = s.Cluster.LoadNodes(cmd.Context()) // Without them, a DaemonSet waits for failed nodes too.
-				report, err := follow.Wait(cmd.Context(), s.Observer, s.scope, wanted, o.Options)
-				if err == nil && len(report.Workloads) == 0 {
-					report.Message += " " + s.where()
-				}
-				return report, err
-			})
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.waitFor(cmd, text) },
 	}
 	o.bindScope(cmd)
 	o.bindPatience(cmd, "longest wait; 0 means no limit")
 	cmd.Flags().StringVar(&text, "image", "", "REPO:TAG, REPO@DIGEST or REPO:TAG@DIGEST")
 	return cmd
+}
+
+func (o *followOptions) waitFor(cmd *cobra.Command, text string) error {
+	wanted, err := image.Parse(text)
+	if err != nil {
+		return &exitError{exitUsage, err}
+	} else if wanted.Tag == "" && wanted.Digest == "" {
+		return fail(exitUsage, "--image %q needs a tag or a digest", text)
+	}
+	s, err := o.connect()
+	if err != nil {
+		return err
+	}
+	return o.follow(cmd, false, func() (follow.Report, error) {
+		_ = s.Cluster.LoadNodes(cmd.Context()) // Without them, a DaemonSet waits for failed nodes too.
+		report, err := follow.Wait(cmd.Context(), s.Observer, s.scope, wanted, o.Options)
+		if err == nil && len(report.Workloads) == 0 {
+			report.Message += " " + s.where()
+		}
+		return report, err
+	})
 }
 
 func (o *followOptions) follow(cmd *cobra.Command, pods bool, wait func() (follow.Report, error)) error {

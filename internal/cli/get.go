@@ -23,7 +23,7 @@ func getCommand() *cobra.Command {
 		Use: "get [WORKLOAD | TYPE]", Short: "List the tracked images, trouble first",
 		Example: "  # Every tracked image in the cluster\n  skeg get -A\n\n" +
 			"  # With containers, images and records, and without asking any registry\n  skeg get -o wide --records-only",
-		Args: cobra.MaximumNArgs(2), ValidArgsFunction: r.completeWorkload(updatableKinds()),
+		Args: cobra.MaximumNArgs(2), ValidArgsFunction: r.completeWorkload(observe.UpdatableKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := r.connect()
 			if err != nil {
@@ -35,7 +35,7 @@ func getCommand() *cobra.Command {
 			}
 			if len(rows) == 0 && !output.structured() {
 				if len(args) > 0 {
-					note(cmd, "No %s %s has a policy.", kindOf(args[0], updatableKinds()), s.where())
+					note(cmd, "No %s %s has a policy.", kindOf(args[0], observe.UpdatableKinds()), s.where())
 				} else {
 					noteNoPolicy(cmd, s)
 				}
@@ -58,7 +58,7 @@ func noteNoPolicy(cmd *cobra.Command, s *session) {
 func (s *session) rows(cmd *cobra.Command, args []string, recordsOnly bool) ([]survey.Row, error) {
 	var only rollout.Kind
 	if len(args) == 1 && !strings.Contains(args[0], "/") {
-		if only = kindOf(args[0], updatableKinds()); only != "" {
+		if only = kindOf(args[0], observe.UpdatableKinds()); only != "" {
 			args = nil
 		}
 	}

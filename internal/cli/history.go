@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/record"
 )
 
@@ -20,7 +21,7 @@ func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "history WORKLOAD", Short: "List a workload's updates, oldest first",
 		Example: "  skeg history deploy/web\n\n  # With times, records and causes\n  skeg history deploy/web -o wide",
-		Args:    oneTarget, ValidArgsFunction: r.completeWorkload(updatableKinds()),
+		Args:    oneTarget, ValidArgsFunction: r.completeWorkload(observe.UpdatableKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := r.connect()
 			if err != nil {

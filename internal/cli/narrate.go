@@ -99,7 +99,7 @@ func printVerdict(out *screen, report follow.Report, n *narrator, wide bool) {
 		if st.Record != "" {
 			subject += fmt.Sprintf(", %s -> %s", st.From, st.To)
 		}
-		if st.Wanted > 0 && (st.Result == follow.Failed || st.Result == follow.TimedOut) && st.Reason != "RolledBack" {
+		if st.Wanted > 0 && (st.Result == follow.Failed || st.Result == follow.TimedOut) && st.Reason != follow.ReasonRolledBack {
 			subject += fmt.Sprintf(", %d of %d ready", st.Ready, st.Wanted)
 		}
 		word, tone := wordFor(st.Result)

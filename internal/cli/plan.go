@@ -13,6 +13,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/preview"
 	"skeg.dev/skeg/internal/survey"
 )
@@ -32,7 +33,7 @@ func planCommand() *cobra.Command {
 		Example: "  # In the whole cluster\n  skeg plan -A\n\n" +
 			"  # Check the settings in manifests; exits 1 if one is wrong\n  skeg plan -f k8s/\n\n" +
 			"  # Try a policy on an image, with no cluster\n  skeg plan --image nginx:1.27.0 --policy minor",
-		Args: cobra.MaximumNArgs(2), ValidArgsFunction: o.completeWorkload(updatableKinds()),
+		Args: cobra.MaximumNArgs(2), ValidArgsFunction: o.completeWorkload(observe.UpdatableKinds()),
 		RunE: o.run,
 	}
 	o.bindScope(cmd)

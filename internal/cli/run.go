@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"skeg.dev/skeg/internal/crd"
 	"skeg.dev/skeg/internal/daemon"
 )
 
@@ -28,17 +27,4 @@ func runCommand() *cobra.Command {
 	}
 	config.Flags(cmd.Flags())
 	return cmd
-}
-
-func crdCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "crd",
-		Short:   "Print the ImageUpdate CustomResourceDefinition",
-		Example: "  " + crd.InstallCommand,
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := cmd.OutOrStdout().Write([]byte(crd.Manifest))
-			return err
-		},
-	}
 }

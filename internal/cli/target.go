@@ -19,12 +19,6 @@ import (
 // kindRecord names an ImageUpdate where a workload could stand.
 const kindRecord rollout.Kind = "ImageUpdate"
 
-func updatableKinds() []rollout.Kind {
-	return []rollout.Kind{rollout.KindDeployment, rollout.KindStatefulSet, rollout.KindDaemonSet, rollout.KindCronJob}
-}
-
-func judgedKinds() []rollout.Kind { return append(updatableKinds(), rollout.KindJob, rollout.KindPod) }
-
 // shortKind is the name that kubectl's users type.
 func shortKind(kind rollout.Kind) string {
 	switch kind {
@@ -124,7 +118,7 @@ func (s *session) locate(ctx context.Context, args []string, kinds []rollout.Kin
 
 // situation reads the workload that the arguments name.
 func (s *session) situation(ctx context.Context, args []string) (plan.Situation, error) {
-	key, err := s.locate(ctx, args, updatableKinds())
+	key, err := s.locate(ctx, args, observe.UpdatableKinds())
 	if err != nil {
 		return plan.Situation{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/action"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/survey"
@@ -42,7 +43,7 @@ func rejectCommand() *cobra.Command {
 func voteCommand(decision v1alpha1.Decision, cmd *cobra.Command) *cobra.Command {
 	b := &ballot{decision: decision}
 	cmd.Long = cmd.Short + ". The vote is in the name that\nKubernetes knows you by, and holds for the digest that is shown."
-	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = oneTarget, b.completeWorkload(updatableKinds()), b.run
+	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = oneTarget, b.completeWorkload(observe.UpdatableKinds()), b.run
 	b.bind(cmd)
 	cmd.Flags().StringVar(&b.digest, "digest", "", "vote only if the update is to this digest")
 	cmd.Flags().BoolVarP(&b.yes, "yes", "y", false, "do not ask first, even on a terminal")
@@ -86,7 +87,7 @@ func (b *ballot) run(cmd *cobra.Command, args []string) error {
 
 // find reads records alone where it can, so that a voter needs no other permission.
 func (b *ballot) find(ctx context.Context, s *session, args []string) (*v1alpha1.ImageUpdate, error) {
-	kinds := append(updatableKinds(), kindRecord)
+	kinds := append(observe.UpdatableKinds(), kindRecord)
 	key, err := parseTarget(args, kinds)
 	if err != nil {
 		return nil, err

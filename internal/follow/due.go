@@ -70,9 +70,9 @@ func (d due) amend(s plan.Situation, st Standing) (Standing, bool) {
 	case d.note == "" || !atRest(st) || newestName(s) != d.records:
 		return st, false
 	case s.Now.Before(d.until):
-		return st.is(Waiting, "NotSeen", d.note), true
+		return st.is(Waiting, reasonNotSeen, d.note), true
 	case d.moved:
-		return st.is(Held, "NotSeen", d.note+"; skeg check makes it poll"), true
+		return st.is(Held, reasonNotSeen, d.note+"; skeg check makes it poll"), true
 	}
 	return st.is(st.Result, st.Reason, st.Message+"; "+d.note), true
 }

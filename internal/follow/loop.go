@@ -4,13 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plain"
 )
 
 const (
@@ -19,7 +15,6 @@ const (
 	lookPatience = time.Minute
 	// firstTries is how often a cluster that has never answered is asked.
 	firstTries = 3
-	mostEvents = 5
 )
 
 // Options say how patient to be.
@@ -100,31 +95,4 @@ func (r Report) timedOut(after time.Duration) Report {
 		}
 	}
 	return r
-}
-
-// addEvidence adds the Events and the log's tail to each failure. The verdict stands without them.
-func (o Options) addEvidence(ctx context.Context, observer *observe.Observer, report Report) {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	for i := range report.Workloads {
-		st := &report.Workloads[i]
-		if st.Result != Failed && st.Result != TimedOut {
-			continue
-		}
-		for _, uid := range slices.Compact([]string{st.suspect.workloadUID, st.suspect.podUID}) {
-			if uid == "" {
-				continue
-			}
-			warnings, _ := observer.Cluster.Warnings(ctx, st.Namespace, uid)
-			for _, warning := range warnings[max(0, len(warnings)-mostEvents):] {
-				st.Events = append(st.Events, plain.Line(warning.Reason+": "+warning.Message))
-			}
-		}
-		if st.suspect.container == "" || o.LogLines == 0 {
-			continue
-		}
-		if tail, _ := observer.Cluster.LogTail(ctx, st.Namespace, st.suspect.pod, st.suspect.container, o.LogLines); tail != "" {
-			st.Log = &Log{Pod: st.suspect.pod, Container: st.suspect.container, Lines: strings.Split(plain.Lines(tail), "\n")}
-		}
-	}
 }

@@ -127,7 +127,7 @@ func (p *place) judge() Standing {
 	case p.wanted.Digest == "" && p.err != nil:
 		return p.uninformed(st)
 	case p.wanted.Digest == "":
-		return st.is(Waiting, "NotPushed", fmt.Sprintf("tag %s is not in the registry yet", p.wanted.Tag))
+		return st.is(Waiting, reasonNotPushed, fmt.Sprintf("tag %s is not in the registry yet", p.wanted.Tag))
 	}
 	u := p.record()
 	if st.Result == Live && (u == nil || !record.Asked(u, v1alpha1.ActionRollback)) {
@@ -149,7 +149,7 @@ func (p *place) uninformed(st Standing) Standing {
 	if p.wanted.Digest == "" {
 		message += "; with REPO:TAG@DIGEST the registry need not answer"
 	}
-	return st.is(Waiting, "RegistryUnavailable", message)
+	return st.is(Waiting, survey.ReasonRegistryUnavailable, message)
 }
 
 // aside says why the image does not concern this place.
@@ -159,11 +159,11 @@ func (p *place) aside(st Standing) Standing {
 	case p.wanted.Tag == "" && p.err != nil:
 		return p.uninformed(st)
 	case p.wanted.Tag == "":
-		return st.is(NoMatch, "NotTracked", fmt.Sprintf("no tag that policy %s takes has this digest yet", p.c.Rule))
+		return st.is(NoMatch, reasonNotTracked, fmt.Sprintf("no tag that policy %s takes has this digest yet", p.c.Rule))
 	case p.movedBeyond():
-		return st.is(Superseded, "NewerImage", "it has moved on to "+current)
+		return st.is(Superseded, reasonNewerImage, "it has moved on to "+current)
 	}
-	return st.is(NoMatch, "NotTracked", fmt.Sprintf("policy %s does not lead from %s to %s", p.c.Rule, current, p.wanted.Tag))
+	return st.is(NoMatch, reasonNotTracked, fmt.Sprintf("policy %s does not lead from %s to %s", p.c.Rule, current, p.wanted.Tag))
 }
 
 func (p *place) movedBeyond() bool {
@@ -188,9 +188,9 @@ func (p *place) byRecord(st Standing, u *v1alpha1.ImageUpdate) (Standing, bool) 
 	case inPlace && record.Good(u), !record.Blocks(u) && p.c.Rule.FollowsDigest() && (p.tagServesIt() || p.err != nil):
 		return st, false
 	case record.Good(u) && u.Status.Override != nil && u.Status.Override.Reverted:
-		return st.by(u, Superseded).is(Superseded, "Reverted", survey.Fate(u)), true
+		return st.by(u, Superseded).is(Superseded, reasonReverted, survey.Fate(u)), true
 	case record.Good(u):
-		return st.by(u, Superseded).is(Superseded, "NewerImage", "it has moved on to "+survey.Short(p.c.Image.EffectiveTag(), p.served)), true
+		return st.by(u, Superseded).is(Superseded, reasonNewerImage, "it has moved on to "+survey.Short(p.c.Image.EffectiveTag(), p.served)), true
 	}
 	return st.by(u, Superseded), true
 }
@@ -203,23 +203,23 @@ func (p *place) notThereYet(st Standing) Standing {
 	case p.Invalid != nil:
 		return st.is(Held, string(plan.ReasonInvalidSettings), p.Invalid.Error())
 	case p.movedBeyond():
-		return st.is(Superseded, "NewerImage", "it has moved on to "+current)
+		return st.is(Superseded, reasonNewerImage, "it has moved on to "+current)
 	case higher != nil:
-		return st.by(higher, Superseded).is(Superseded, "NewerImage", fmt.Sprintf("the higher tag %s stands in its way (%s)", higher.Status.Summary.To, higher.Status.Phase))
+		return st.by(higher, Superseded).is(Superseded, reasonNewerImage, fmt.Sprintf("the higher tag %s stands in its way (%s)", higher.Status.Summary.To, higher.Status.Phase))
 	case p.err != nil:
 		return p.uninformed(st)
 	case sameTag && p.wasServed && !p.tagServesIt() && p.served != "":
 		return st.is(Superseded, string(plan.ReasonTagMoved), fmt.Sprintf("tag %s has moved on to %s", current, p.served.Short()))
 	case sameTag && p.tagServesIt() && !p.c.Rule.FollowsDigest() && p.settledElsewhere():
-		return st.is(Failed, "TagNotFollowed", fmt.Sprintf("its pods run another build of tag %s, and policy %s does not follow a moved tag", current, p.c.Rule))
+		return st.is(Failed, reasonTagNotFollowed, fmt.Sprintf("its pods run another build of tag %s, and policy %s does not follow a moved tag", current, p.c.Rule))
 	case p.leads() && (st.Ready > 0 || st.suspect.pod != ""):
 		return st
 	case p.wanted.Tag == current && !p.tagServesIt():
-		return st.is(Waiting, "NotPushed", fmt.Sprintf("tag %s does not serve this digest yet", current))
+		return st.is(Waiting, reasonNotPushed, fmt.Sprintf("tag %s does not serve this digest yet", current))
 	case p.Settings.Poll:
-		return st.is(Waiting, "NotSeen", "waiting for the daemon's next poll")
+		return st.is(Waiting, reasonNotSeen, "waiting for the daemon's next poll")
 	}
-	return st.is(Waiting, "NotSeen", "waiting for a webhook, or skeg check")
+	return st.is(Waiting, reasonNotSeen, "waiting for a webhook, or skeg check")
 }
 
 // outranks reports whether a record is for a higher tag, because of which the wanted one will be passed over.

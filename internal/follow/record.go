@@ -16,9 +16,6 @@ const (
 	daemonPatience = 30 * time.Second
 	// defaultMaxRestarts is for workloads that have no settings.
 	defaultMaxRestarts = 5
-
-	reasonRolledBack = "RolledBack"
-	reasonRequested  = "Requested"
 )
 
 // begin returns an observer's progress. With no NewestPodAtStart, the restarts of every pod
@@ -64,7 +61,7 @@ func (st Standing) ended(s plan.Situation, u *v1alpha1.ImageUpdate) Standing {
 	case record.Failed(u):
 		st = st.by(u, Result(u.Status.Phase))
 	case record.Asked(u, v1alpha1.ActionRollback):
-		st = st.by(u, Failed).is(Failed, reasonRolledBack, survey.Fate(u))
+		st = st.by(u, Failed).is(Failed, ReasonRolledBack, survey.Fate(u))
 	case u.Status.Phase == v1alpha1.PhaseRejected, u.Status.Phase == v1alpha1.PhaseExpired:
 		return st.by(u, Failed)
 	default:

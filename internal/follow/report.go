@@ -4,16 +4,12 @@ package follow
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
-	"skeg.dev/skeg/internal/survey"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -32,6 +28,21 @@ const (
 	Held       Result = "Held"
 	Superseded Result = "Superseded"
 	NoMatch    Result = "NoMatch"
+)
+
+// ReasonRolledBack is the reason of an update that a person has undone.
+const ReasonRolledBack = "RolledBack"
+
+// The other reasons that are this package's own. The rest come from records and from the tracker.
+const (
+	reasonRequested      = "Requested"
+	reasonNotPushed      = "NotPushed"
+	reasonNotSeen        = "NotSeen"
+	reasonNotTracked     = "NotTracked"
+	reasonNewerImage     = "NewerImage"
+	reasonImageChanged   = "ImageChanged"
+	reasonReverted       = "Reverted"
+	reasonTagNotFollowed = "TagNotFollowed"
 )
 
 // Report is the answer of status or of wait. Its text is safe to show.
@@ -137,46 +148,4 @@ func (st Standing) by(u *v1alpha1.ImageUpdate, result Result) Standing {
 		st.Ready = 0
 	}
 	return st.is(result, u.Status.Reason, u.Status.Message)
-}
-
-func imageOf(pod *rollout.Pod, name string) string {
-	container, _ := pod.Container(name)
-	ref, err := image.Parse(container.Image)
-	if err != nil {
-		return plain.Line(container.Image)
-	}
-	return survey.Short(ref.EffectiveTag(), cmp.Or(ref.Digest, image.DigestOfImageID(container.ImageID)))
-}
-
-func stateOf(pod *rollout.Pod) string {
-	switch {
-	case pod.Disruption != "" && !pod.Live():
-		what, _, _ := strings.Cut(pod.Disruption, " (")
-		return what
-	case pod.Terminating:
-		return "terminating"
-	case pod.Succeeded:
-		return "completed"
-	case pod.Ready():
-		return "ready"
-	case pod.Unschedulable != "":
-		return "unschedulable"
-	}
-	state := "running, not ready"
-	for _, c := range pod.Containers {
-		switch {
-		case c.Trouble != nil && c.Trouble.Exited && c.Restarts > 0:
-			return fmt.Sprintf("exit code %d, restart %d", c.Trouble.ExitCode, c.Restarts)
-		case c.Trouble != nil && c.Trouble.Exited:
-			return fmt.Sprintf("exit code %d", c.Trouble.ExitCode)
-		case c.Trouble != nil:
-			return c.Trouble.Reason
-		case c.ImageID == "":
-			state = "starting"
-		}
-	}
-	if pod.Failed {
-		return "failed"
-	}
-	return state
 }

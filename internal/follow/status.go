@@ -84,7 +84,7 @@ func (t *tracker) look(s plan.Situation) Standing {
 		return t.judge(s, nil)
 	}
 	if t.images != nil && !slices.Equal(t.images, imagesOf(s)) {
-		return t.judge(s, nil).is(Superseded, "ImageChanged", "the image was changed again before the rollout finished")
+		return t.judge(s, nil).is(Superseded, reasonImageChanged, "the image was changed again before the rollout finished")
 	}
 	u := named(s.History, t.followed)
 	if u == nil {

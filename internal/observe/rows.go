@@ -9,8 +9,8 @@ import (
 func (i Inquiry) Rows() []survey.Row {
 	rows := survey.Rows(i.Situation, i.Answers)
 	for n := range rows {
-		if err := i.Errors[rows[n].Container]; err != nil && rows[n].State == survey.Current {
-			rows[n].State, rows[n].Reason, rows[n].Why = survey.Unknown, "RegistryUnavailable", plain.Line(err.Error())
+		if err := i.Errors[rows[n].Container]; err != nil {
+			rows[n].Unanswered(plain.Line(err.Error()))
 		}
 	}
 	return rows

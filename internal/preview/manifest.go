@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/policy"
@@ -90,8 +91,7 @@ func checkDocument(document []byte) ([]Entry, error) {
 	} else if err := json.Unmarshal(document, &h); err != nil {
 		return nil, err
 	}
-	switch h.Kind {
-	case rollout.KindDeployment, rollout.KindStatefulSet, rollout.KindDaemonSet, rollout.KindCronJob, rollout.KindJob, rollout.KindPod:
+	if slices.Contains(observe.JudgedKinds(), h.Kind) {
 		return checkWorkload(h, document), nil
 	}
 	entries := checkOtherKind(h, document)
@@ -132,10 +132,10 @@ func checkWorkload(h head, document []byte) []Entry {
 		template = &m.Spec.JobTemplate.Spec.Template
 	}
 	w := kubernetes.Draft(h.Kind, &m.Metadata, template, Defaults())
-	switch {
-	case (h.Kind == rollout.KindJob || h.Kind == rollout.KindPod) && hasPolicy(m.Metadata):
+	switch updatable := slices.Contains(observe.UpdatableKinds(), h.Kind); {
+	case !updatable && hasPolicy(m.Metadata):
 		named.Invalid = fmt.Sprintf("a %s cannot be updated, so its policy has no effect", h.Kind)
-	case h.Kind == rollout.KindJob || h.Kind == rollout.KindPod:
+	case !updatable:
 		return nil
 	case hasPolicy(template.ObjectMeta) && !hasPolicy(m.Metadata):
 		named.Invalid = fmt.Sprintf("the policy is on the pod template, where it has no effect; move it to the %s's own metadata", h.Kind)

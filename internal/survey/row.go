@@ -72,6 +72,16 @@ type Row struct {
 	Record string `json:"record,omitempty"`
 }
 
+// ReasonRegistryUnavailable is the Reason of an image whose registry gave no answer.
+const ReasonRegistryUnavailable = "RegistryUnavailable"
+
+// Unanswered keeps an image whose registry gave no answer from passing for current. The cause must be safe to show.
+func (r *Row) Unanswered(cause string) {
+	if r.State == Current {
+		r.State, r.Reason, r.Why = Unknown, ReasonRegistryUnavailable, cause
+	}
+}
+
 // Sort puts trouble first, and goes by name within a state.
 func Sort(rows []Row) {
 	slices.SortFunc(rows, func(a, b Row) int {

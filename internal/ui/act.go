@@ -115,3 +115,31 @@ func carryOut(ctx context.Context, actor action.Actor, s plan.Situation, seen si
 	}
 	return err
 }
+
+// offered returns what the viewer may do with an update now.
+func offered(s plan.Situation, u *v1alpha1.ImageUpdate, v viewer) []verb {
+	return slices.DeleteFunc([]verb{reject, approve, retry, rollBack}, func(wish verb) bool {
+		return !v.mayAct || objection(s, u, v.voter, wish) != nil
+	})
+}
+
+// objection says why an action makes no sense as things stand. It is nil if it does.
+func objection(s plan.Situation, u *v1alpha1.ImageUpdate, voter string, wish verb) error {
+	switch wish {
+	case rollBack:
+		if u != s.History.Latest() || !s.Shows(u) {
+			return action.Refuse("update %s is not the one that the workload has now; look at it again", u.Name)
+		}
+		return action.MayRollBack(u)
+	case retry:
+		// A newer block covers the lower tags, so lifting an older one would do nothing.
+		if blocking := action.Retriable(s.History); len(blocking) == 0 || blocking[len(blocking)-1] != u {
+			return action.Refuse("update %s is not the newest that blocks an image; look at it again", u.Name)
+		}
+		return nil
+	}
+	if u.Status.Phase == v1alpha1.PhasePending && (s.Settings.Gates.Approvals == 0 || record.IsRollback(u)) {
+		return action.Refuse("update %s needs no approval", u.Name)
+	}
+	return action.MayVote(u, voter, s.Now)
+}

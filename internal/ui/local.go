@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/internal/action"
@@ -44,9 +43,6 @@ type LocalOptions struct {
 
 // Local serves the page with the caller's own credentials, until the context ends.
 func Local(ctx context.Context, o LocalOptions) error {
-	if _, err := labels.Parse(o.Selector); err != nil {
-		return fmt.Errorf("--selector %q is no label selector, such as team=shop: %w", o.Selector, err)
-	}
 	address := cmp.Or(strings.TrimSpace(o.Listen), "127.0.0.1:0")
 	if !OnLoopback(address) {
 		return fmt.Errorf("--listen %q is not a loopback address with a port, such as 127.0.0.1:8080; the page acts with your credentials", address)

@@ -109,7 +109,7 @@ func TestAnImageWhoseRegistryRefusesIsNotCurrentUntilItAnswers(t *testing.T) {
 	})
 }
 
-func TestARequestPastItsDeadlineTakesNoApprovalThoughNoDaemonHasEndedIt(t *testing.T) {
+func TestARequestPastItsDeadlineTakesNoVoteThoughNoDaemonHasEndedIt(t *testing.T) {
 	f := newFixture(t)
 	u := f.update(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
 	u.Status.HeldUntil = new(metav1.NewTime(time.Now().Add(time.Hour)))
@@ -117,9 +117,11 @@ func TestARequestPastItsDeadlineTakesNoApprovalThoughNoDaemonHasEndedIt(t *testi
 
 	u.Status.HeldUntil = new(metav1.NewTime(time.Now().Add(-time.Second)))
 
-	equal(t, "actions too late", get[workloadPage](f, webPath).Updates[0].Actions, []verb{reject})
+	equal(t, "actions too late", get[workloadPage](f, webPath).Updates[0].Actions, []verb{})
 	seen := fmt.Sprintf(`{"record": %q, "digests": [%q]}`, u.Name, newDigest)
-	answers(t, f.call(http.MethodPost, webPath+"/approve", seen, "Content-Type: application/json"), http.StatusConflict, "has expired")
+	for _, wish := range []string{"/approve", "/reject"} {
+		answers(t, f.call(http.MethodPost, webPath+wish, seen, "Content-Type: application/json"), http.StatusConflict, "expired at")
+	}
 }
 
 func TestOfTooManyPodsTheUnreadyOnesAreShown(t *testing.T) {

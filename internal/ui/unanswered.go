@@ -44,14 +44,13 @@ func (u *unanswered) renew(daemon *Daemon, changed func(kubernetes.Key)) {
 	u.causes, u.readAt = causes, time.Now()
 }
 
-// mark keeps an image whose registry gave no answer from passing for current, in the words of skeg get.
 func (u *unanswered) mark(rows []survey.Row) []survey.Row {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for i := range rows {
 		row := &rows[i]
-		if cause, failed := u.causes[containerKey{keyOf(row), row.Container}]; failed && row.State == survey.Current {
-			row.State, row.Reason, row.Why = survey.Unknown, "RegistryUnavailable", line(cause)
+		if cause, failed := u.causes[containerKey{keyOf(row), row.Container}]; failed {
+			row.Unanswered(line(cause))
 		}
 	}
 	return rows

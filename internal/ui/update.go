@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/action"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -150,44 +149,4 @@ func standing(s plan.Situation, u *v1alpha1.ImageUpdate) bool {
 		container, ok := s.Container(change.Name)
 		return latest == u && ok && container.Image.String() == change.To.Image
 	})
-}
-
-// offered returns what the viewer may do with an update now.
-func offered(s plan.Situation, u *v1alpha1.ImageUpdate, v viewer) []verb {
-	return slices.DeleteFunc([]verb{reject, approve, retry, rollBack}, func(wish verb) bool {
-		return !v.mayAct || objection(s, u, v.voter, wish) != nil
-	})
-}
-
-// overdue reports whether a request has expired, which the record says only once a daemon has seen it.
-func overdue(s plan.Situation, u *v1alpha1.ImageUpdate) bool {
-	return u.Status.Reason == "AwaitingApproval" && u.Status.HeldUntil != nil && !s.Now.Before(u.Status.HeldUntil.Time)
-}
-
-// objection says why an action makes no sense as things stand. It is nil if it does.
-func objection(s plan.Situation, u *v1alpha1.ImageUpdate, voter string, wish verb) error {
-	switch wish {
-	case rollBack:
-		if u != s.History.Latest() || !s.Shows(u) {
-			return action.Refuse("update %s is not the one that the workload has now; look at it again", u.Name)
-		}
-		return action.MayRollBack(u)
-	case retry:
-		// A newer block covers the lower tags, so lifting an older one would do nothing.
-		if blocking := action.Retriable(s.History); len(blocking) == 0 || blocking[len(blocking)-1] != u {
-			return action.Refuse("update %s is not the newest that blocks an image; look at it again", u.Name)
-		}
-		return nil
-	}
-	switch {
-	case u.Status.Phase != v1alpha1.PhasePending:
-		return action.Refuse("update %s is %s; only a Pending one takes votes", u.Name, u.Status.Phase)
-	case s.Settings.Gates.Approvals == 0 || record.IsRollback(u):
-		return action.Refuse("update %s needs no approval", u.Name)
-	case wish == approve && overdue(s, u):
-		return action.Refuse("the request to approve update %s has expired", u.Name)
-	case slices.ContainsFunc(u.Spec.Votes, func(vote v1alpha1.Vote) bool { return vote.By == voter }):
-		return action.Refuse("%s has already voted on update %s", voter, u.Name)
-	}
-	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
@@ -64,7 +65,7 @@ type command struct {
 // named returns the workload that the request's path names.
 func (p *Page) named(r *http.Request) (plan.Situation, error) {
 	namespace, kind, name := r.PathValue("namespace"), r.PathValue("kind"), r.PathValue("name")
-	for _, known := range []rollout.Kind{rollout.KindDeployment, rollout.KindStatefulSet, rollout.KindDaemonSet, rollout.KindCronJob} {
+	for _, known := range observe.UpdatableKinds() {
 		if strings.EqualFold(kind, string(known)) {
 			if s, ok := p.situation(kubernetes.Key{Kind: known, Namespace: namespace, Name: name}); ok {
 				return s, nil

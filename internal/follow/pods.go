@@ -1,0 +1,54 @@
+package follow
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+func imageOf(pod *rollout.Pod, name string) string {
+	container, _ := pod.Container(name)
+	ref, err := image.Parse(container.Image)
+	if err != nil {
+		return plain.Line(container.Image)
+	}
+	return survey.Short(ref.EffectiveTag(), cmp.Or(ref.Digest, image.DigestOfImageID(container.ImageID)))
+}
+
+func stateOf(pod *rollout.Pod) string {
+	switch {
+	case pod.Disruption != "" && !pod.Live():
+		what, _, _ := strings.Cut(pod.Disruption, " (")
+		return what
+	case pod.Terminating:
+		return "terminating"
+	case pod.Succeeded:
+		return "completed"
+	case pod.Ready():
+		return "ready"
+	case pod.Unschedulable != "":
+		return "unschedulable"
+	}
+	state := "running, not ready"
+	for _, c := range pod.Containers {
+		switch {
+		case c.Trouble != nil && c.Trouble.Exited && c.Restarts > 0:
+			return fmt.Sprintf("exit code %d, restart %d", c.Trouble.ExitCode, c.Restarts)
+		case c.Trouble != nil && c.Trouble.Exited:
+			return fmt.Sprintf("exit code %d", c.Trouble.ExitCode)
+		case c.Trouble != nil:
+			return c.Trouble.Reason
+		case c.ImageID == "":
+			state = "starting"
+		}
+	}
+	if pod.Failed {
+		return "failed"
+	}
+	return state
+}
