@@ -82,18 +82,19 @@ func (r *Row) Unanswered(cause string) {
 	}
 }
 
-// Sort puts trouble first, and goes by name within a state.
-func Sort(rows []Row) {
-	slices.SortFunc(rows, func(a, b Row) int {
-		if a.State != b.State {
-			return cmp.Compare(a.State.rank(), b.State.rank())
-		}
-		return cmp.Or(
-			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name),
-			cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Container, b.Container),
-		)
-	})
+// Compare puts trouble first, and goes by name within a state.
+func Compare(a, b *Row) int {
+	if a.State != b.State {
+		return cmp.Compare(a.State.rank(), b.State.rank())
+	}
+	return cmp.Or(
+		strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name),
+		cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Container, b.Container),
+	)
 }
+
+// Sort orders rows as Compare does.
+func Sort(rows []Row) { slices.SortFunc(rows, func(a, b Row) int { return Compare(&a, &b) }) }
 
 // Short spells an image for a narrow column: "1.2.3", or "latest@4f53cda" with a digest.
 func Short(tag string, digest image.Digest) string {

@@ -23,7 +23,9 @@ const (
 type view struct {
 	revision string
 	made     time.Time
-	rows     []survey.Row
+	// rows are pointers, so that the next view shares those that have not changed.
+	rows      []*survey.Row
+	workloads int
 }
 
 // board keeps a view while someone looks, and reads again only the workloads that have changed.
@@ -73,22 +75,42 @@ func (b *board) current() *view {
 		return b.view
 	}
 	stale := b.swapStale(map[kubernetes.Key]bool{})
-	var rows []survey.Row
 	if b.view == nil {
 		time.AfterFunc(viewLife, b.drop)
-		stale = b.everything()
-	} else {
-		rows = slices.DeleteFunc(slices.Clone(b.view.rows), func(row survey.Row) bool { return stale[keyOf(&row)] })
+		b.view, stale = &view{}, b.everything()
 	}
-	rows = slices.Grow(rows, len(stale))
-	for key := range stale {
-		if s, ok := b.situation(key); ok {
-			rows = append(rows, b.unanswered.mark(survey.Rows(s, nil))...)
+	b.view = b.reread(b.view, stale, revision)
+	return b.view
+}
+
+// reread returns a view like old, with fresh rows for the stale workloads.
+func (b *board) reread(old *view, stale map[kubernetes.Key]bool, revision string) *view {
+	next := &view{revision: revision, rows: make([]*survey.Row, 0, len(old.rows)+len(stale))}
+	dropped := map[kubernetes.Key]bool{}
+	for _, row := range old.rows {
+		if key := keyOf(row); stale[key] {
+			dropped[key] = true
+		} else {
+			next.rows = append(next.rows, row)
 		}
 	}
-	survey.Sort(rows)
-	b.view = &view{revision, time.Now(), rows}
-	return b.view
+	next.workloads = old.workloads - len(dropped)
+	for key := range stale {
+		s, ok := b.situation(key)
+		if !ok {
+			continue
+		}
+		rows := b.unanswered.mark(survey.Rows(s, nil))
+		for i := range rows {
+			next.rows = append(next.rows, &rows[i])
+		}
+		if len(rows) > 0 {
+			next.workloads++
+		}
+	}
+	slices.SortFunc(next.rows, survey.Compare)
+	next.made = time.Now()
+	return next
 }
 
 func (b *board) everything() map[kubernetes.Key]bool {

@@ -53,6 +53,10 @@ func TestABurstOfChangesCostsOneReadOfEachChangedWorkload(t *testing.T) {
 		equal(t, "new rows", get[imagePage](f, "/api/v1/images?q=web").Total, 1)
 		equal(t, "deleted rows", get[imagePage](f, "/api/v1/images?q=gone").Total, 0)
 		equal(t, "reads", f.reads, 2)
+
+		f.deploy("web")
+		time.Sleep(coalesce)
+		equal(t, "workloads after one went, and one came and changed", get[overview](f, "/api/v1/overview").Counts.Workloads, 101)
 	})
 }
 

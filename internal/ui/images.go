@@ -59,16 +59,17 @@ func number(query url.Values, name string, fallback, lowest, highest int) (int, 
 }
 
 // search returns the rows that have every word, in any case.
-func search(rows []survey.Row, text string) []*survey.Row {
+func search(rows []*survey.Row, text string) []*survey.Row {
 	words := strings.Fields(strings.ToLower(line(text)))
+	if len(words) == 0 {
+		return rows
+	}
 	var found []*survey.Row
 	var haystack []byte
-	for i := range rows {
-		if len(words) > 0 {
-			haystack = searchable(haystack[:0], &rows[i])
-		}
+	for _, row := range rows {
+		haystack = searchable(haystack[:0], row)
 		if !slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(haystack, []byte(word)) }) {
-			found = append(found, &rows[i])
+			found = append(found, row)
 		}
 	}
 	return found

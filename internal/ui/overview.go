@@ -64,21 +64,20 @@ func (p *Page) overview(r *http.Request) (overview, error) {
 	view := p.board.current()
 	o := overview{Revision: view.revision, NeedsYou: []item{}, Rolling: []update{}, Counts: counts{States: map[survey.State]int{}}}
 	// A workload is looked into once, at the first of its rows that has news.
-	looked := make(map[kubernetes.Key]bool, len(view.rows))
-	for i := range view.rows {
-		row := &view.rows[i]
+	looked := map[kubernetes.Key]bool{}
+	for _, row := range view.rows {
 		key, news := keyOf(row), row.Record != "" && row.State != survey.Current || row.State == survey.Invalid
 		if o.Counts.States[row.State]++; row.Image != "" {
 			o.Counts.Images++
 		}
 		if news && !looked[key] {
+			looked[key] = true
 			if s, ok := p.situation(key); ok {
 				o.add(s, p.viewer(r))
 			}
 		}
-		looked[key] = looked[key] || news
 	}
-	o.Counts.Workloads = len(looked)
+	o.Counts.Workloads = view.workloads
 	order := []need{needFailure, needSettings, needApproval}
 	slices.SortStableFunc(o.NeedsYou, func(a, b item) int { return slices.Index(order, a.Need) - slices.Index(order, b.Need) })
 	p.addSources(&o)
