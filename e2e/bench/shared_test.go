@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"skeg.dev/skeg/e2e/harness"
 )
 
 const (
@@ -38,15 +40,7 @@ func BenchmarkShared(b *testing.B) {
 	report("start", 1)
 
 	for _, g := range groups {
-		tag := "1.1.0"
-		if g.policy == "digest" {
-			tag = newestTag
-		}
-		s.release(skeg, g, tag)
-		if g.policy == "digest" {
-			tag += "@" + s.registry.digest(g.repository, tag)
-		}
-		s.Must(s.awaitTag(g, tag))
+		s.update(skeg, g)
 	}
 	s.settle(groups)
 	s.awaitQuietRegistry()
@@ -59,6 +53,18 @@ func BenchmarkShared(b *testing.B) {
 	s.registry.reset()
 	time.Sleep(sharedPolls * sharedInterval)
 	report("one poll", sharedPolls)
+}
+
+// update releases what the group's policy takes, and waits until its workloads have it.
+func (s *stage) update(skeg *harness.Daemon, g group) {
+	s.b.Helper()
+	if g.policy == "digest" {
+		s.release(skeg, g, newestTag)
+		s.Must(s.awaitTag(g, newestTag+"@"+s.registry.digest(g.repository, newestTag)))
+		return
+	}
+	s.release(skeg, g, "1.1.0")
+	s.Must(s.awaitTag(g, "1.1.0"))
 }
 
 func (s *stage) awaitQuietRegistry() {

@@ -24,9 +24,6 @@ const (
 	// pushedGroups get one push a second between them. They are so few that
 	// their ten records and ReplicaSets each have piled up within the first third.
 	pushedGroups = 20
-	// floodedGroups get the made-up tags. Four would fill the inbox, which then
-	// refuses every push, and so leaves none that could be lost.
-	floodedGroups = 3
 	// visitors is how many short-lived workloads exist at once. Two come and go each second.
 	visitors = 20
 )
@@ -59,7 +56,7 @@ func BenchmarkSoak(b *testing.B) {
 	for i, g := range groups[:pushedGroups] {
 		load.Go(func() { s.keepPushing(ctx, g, time.Duration(i)*time.Second) })
 	}
-	load.Go(func() { s.flood(ctx, groups[pushedGroups:][:floodedGroups]) })
+	load.Go(func() { s.flood(ctx, groups[pushedGroups:]) })
 	load.Go(func() { s.churn(ctx) })
 	usages := s.sample(length)
 	load.Wait()
@@ -92,6 +89,7 @@ func (s *soak) keepPushing(ctx context.Context, g group, offset time.Duration) {
 	}
 }
 
+// flood aims half of its made-up tags at one repository, and spreads the rest.
 func (s *soak) flood(ctx context.Context, tracked []group) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
@@ -100,7 +98,8 @@ func (s *soak) flood(ctx context.Context, tracked []group) {
 		kinds := []string{
 			fmt.Sprintf(`{"name": "cut-off-%d`, n),
 			s.announcement(fmt.Sprintf("unknown/service-%d", n), "1.1.0"),
-			s.announcement(tracked[n/3%len(tracked)].repository, fmt.Sprintf("1.%d.0", n)),
+			s.announcement(tracked[0].repository, fmt.Sprintf("1.%d.0", n)),
+			s.announcement(tracked[n/4%len(tracked)].repository, fmt.Sprintf("1.%d.0", n)),
 		}
 		calls.Go(func() {
 			s.junk.Add(1)
