@@ -9,6 +9,18 @@ import (
 
 const defaultApprovalDeadline = day
 
+// The reasons of a Hold.
+const (
+	ReasonPaused            = "Paused"
+	ReasonNotifyOnly        = "NotifyOnly"
+	ReasonTagFlapping       = "TagFlapping"
+	ReasonAwaitingSignature = "AwaitingSignature"
+	ReasonAwaitingApproval  = "AwaitingApproval"
+	ReasonApprovalExpired   = "ApprovalExpired"
+	ReasonTooYoung          = "TooYoung"
+	ReasonWindowClosed      = "WindowClosed"
+)
+
 // Gates are the conditions that an update must meet before it begins.
 type Gates struct {
 	Paused, NotifyOnly bool
@@ -57,25 +69,25 @@ func (g Gates) Hold(c Candidate, now time.Time) (Hold, bool) {
 	}
 	switch {
 	case g.Paused:
-		return Hold{Reason: "Paused", Message: "updates are paused"}, true
+		return Hold{Reason: ReasonPaused, Message: "updates are paused"}, true
 	case g.NotifyOnly:
-		return Hold{Reason: "NotifyOnly", Message: "updates are announced and not applied"}, true
+		return Hold{Reason: ReasonNotifyOnly, Message: "updates are announced and not applied"}, true
 	case now.Before(c.SteadyUntil):
 		message := "the tag flips between digests and must hold steady until " + stamp(c.SteadyUntil.UTC())
-		return Hold{Reason: "TagFlapping", Message: message, Until: c.SteadyUntil}, true
+		return Hold{Reason: ReasonTagFlapping, Message: message, Until: c.SteadyUntil}, true
 	case g.Verify.Kind != "" && c.Unverified != "":
 		message := fmt.Sprintf("waiting for a signature by the key in %s: %s", g.Verify, c.Unverified)
-		return Hold{Reason: "AwaitingSignature", Message: message}, true
+		return Hold{Reason: ReasonAwaitingSignature, Message: message}, true
 	}
 	if hold, held := g.holdForApprovals(c, now); held {
 		return hold, true
 	}
 	if ripe := c.FirstSeen.Add(g.MinAge); g.MinAge > 0 && now.Before(ripe) {
 		message := fmt.Sprintf("the image reaches the minimum age of %s at %s", formatDuration(g.MinAge), stamp(ripe.UTC()))
-		return Hold{Reason: "TooYoung", Message: message, Until: ripe}, true
+		return Hold{Reason: ReasonTooYoung, Message: message, Until: ripe}, true
 	}
 	if opens, closed := g.Windows.closedUntil(now); closed {
-		return Hold{Reason: "WindowClosed", Message: "the next update window opens at " + stamp(opens), Until: opens}, true
+		return Hold{Reason: ReasonWindowClosed, Message: "the next update window opens at " + stamp(opens), Until: opens}, true
 	}
 	return Hold{}, false
 }
@@ -90,10 +102,10 @@ func (g Gates) holdForApprovals(c Candidate, now time.Time) (Hold, bool) {
 	deadline := cmp.Or(c.AskedAt, c.FirstSeen).Add(cmp.Or(g.ApprovalDeadline, defaultApprovalDeadline))
 	if now.Before(deadline) {
 		message := fmt.Sprintf("%d of %d approvals; the request expires at %s", votes, g.Approvals, stamp(deadline.UTC()))
-		return Hold{Reason: "AwaitingApproval", Message: message, Until: deadline}, true
+		return Hold{Reason: ReasonAwaitingApproval, Message: message, Until: deadline}, true
 	}
 	message := fmt.Sprintf("the request expired at %s with %d of %d approvals", stamp(deadline.UTC()), votes, g.Approvals)
-	return Hold{Reason: "ApprovalExpired", Message: message, Expired: true}, true
+	return Hold{Reason: ReasonApprovalExpired, Message: message, Expired: true}, true
 }
 
 func stamp(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }

@@ -59,7 +59,7 @@ func (p *pass) noteRefusedPatch(ctx context.Context, u *v1alpha1.ImageUpdate, er
 	if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !apierrors.IsInternalError(err) {
 		return nil
 	}
-	timeout := cmp.Or(p.Settings.Timeout, p.State.ProgressDeadline, rollout.DefaultTimeout)
+	timeout := p.State.Timeout(p.Settings.Timeout)
 	if u.Status.Reason == reasonPatchRefused && p.Now.Sub(u.Status.Rollout.StartedAt.Time) > timeout && p.Now.Sub(p.watchedSince()) > timeout {
 		return p.finish(ctx, u, v1alpha1.PhaseTimedOut, reasonPatchRefused, err.Error())
 	}

@@ -83,7 +83,7 @@ func (p *pass) holdOrQueue(u *v1alpha1.ImageUpdate, proposal *plan.Proposal) (po
 		return hold, true
 	}
 	if p.needsSlot(u) && !p.slots.mayTake(p.Key) {
-		return policy.Hold{Reason: reasonQueued, Message: fmt.Sprintf("waiting for a turn, as max-concurrent-rollouts is %d", p.MaxRollouts)}, true
+		return policy.Hold{Reason: plan.ReasonQueued, Message: fmt.Sprintf("waiting for a turn, as max-concurrent-rollouts is %d", p.MaxRollouts)}, true
 	}
 	return policy.Hold{}, false
 }
@@ -114,7 +114,7 @@ func (p *pass) dropWaiting(ctx context.Context, wanted *v1alpha1.ImageUpdate) er
 		var err error
 		switch {
 		case wanted != nil && u.Name == wanted.Name:
-		case wanted == nil && u.Status.Reason == "TagFlapping":
+		case wanted == nil && u.Status.Reason == policy.ReasonTagFlapping:
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, plan.ReasonFlappedBack, "the tag flipped back")
 		case wanted == nil:
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, reasonNoLongerWanted, "the policy no longer calls for this update")
@@ -133,7 +133,7 @@ func (p *pass) dropWaiting(ctx context.Context, wanted *v1alpha1.ImageUpdate) er
 // keepQueued keeps an earlier candidate's hold up to date. Its signature is checked again only when its turn comes.
 func (p *pass) keepQueued(ctx context.Context, u *v1alpha1.ImageUpdate) error {
 	hold, held := p.Hold(u, nil)
-	if !held || u.Status.Reason == "AwaitingSignature" && hold.Reason == "TooYoung" {
+	if !held || u.Status.Reason == policy.ReasonAwaitingSignature && hold.Reason == policy.ReasonTooYoung {
 		p.wakeBy(hold.Until)
 		return nil
 	}
@@ -213,7 +213,7 @@ func (p *pass) explainMissingRollback(ctx context.Context) error {
 	bad = bad.DeepCopy()
 	good := bad.Spec.Containers[0].LastGood
 	message := fmt.Sprintf("cannot roll back: the registry has no earlier image to return to (last good: %s, digest %s)", good.Image, cmp.Or(good.Digest, "unknown"))
-	p.announce(bad, eventWarning, reasonRollbackImpossible, message)
+	p.announce(bad, eventWarning, plan.ReasonRollbackImpossible, message)
 	_, err := p.save(ctx, bad)
 	return err
 }

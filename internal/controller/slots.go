@@ -5,11 +5,10 @@ import (
 	"sync"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/provider/kubernetes"
 )
-
-const reasonQueued = "Queued"
 
 // slots limits how many workloads roll at once. The others take turns in the order that they came.
 type slots struct {
@@ -91,6 +90,6 @@ func (p *pass) holdsSlot() bool {
 // wantsSlot is false for a workload that could not use its turn, so that it holds up no other.
 func (p *pass) wantsSlot() bool {
 	return p.Invalid == nil && slices.ContainsFunc(p.History.Waiting(), func(u *v1alpha1.ImageUpdate) bool {
-		return u.Status.Reason == reasonQueued && p.registryError(u) == nil
+		return u.Status.Reason == plan.ReasonQueued && p.registryError(u) == nil
 	})
 }

@@ -14,13 +14,12 @@ import (
 
 // The reasons of warnings.
 const (
-	reasonIgnoredSetting     = "IgnoredSetting"
-	reasonRegistryError      = "RegistryError"
-	reasonRegistryWarning    = "RegistryWarning"
-	reasonExclusiveVolume    = "ExclusiveVolume"
-	reasonSharedOwnership    = "SharedOwnership"
-	reasonUnpinnedTag        = "UnpinnedTag"
-	reasonRollbackImpossible = "RollbackImpossible"
+	reasonIgnoredSetting  = "IgnoredSetting"
+	reasonRegistryError   = "RegistryError"
+	reasonRegistryWarning = "RegistryWarning"
+	reasonExclusiveVolume = "ExclusiveVolume"
+	reasonSharedOwnership = "SharedOwnership"
+	reasonUnpinnedTag     = "UnpinnedTag"
 )
 
 func (p *pass) warnOfSettings(ctx context.Context) {

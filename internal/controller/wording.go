@@ -12,6 +12,7 @@ import (
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
@@ -105,9 +106,9 @@ func (p *pass) noticeOf(e event, reason, detail string) notify.Notice {
 func (p *pass) nextCommand(u *v1alpha1.ImageUpdate, n v1alpha1.Notice) string {
 	var verb string
 	switch e := event(n.Event); {
-	case n.Reason == "AwaitingApproval":
+	case n.Reason == policy.ReasonAwaitingApproval:
 		return fmt.Sprintf("skeg approve -n %s imageupdate/%s", u.Namespace, u.Name)
-	case n.Reason == reasonRollbackImpossible, e.level() == notify.LevelError:
+	case n.Reason == plan.ReasonRollbackImpossible, e.level() == notify.LevelError:
 		verb = "status"
 	case e == eventRolledBack, e == event(v1alpha1.PhaseExpired), e == eventReverted && record.Blocks(u):
 		verb = "retry"

@@ -14,8 +14,16 @@ import (
 // flapWindow is how far back flips count, and how long a flapping tag must then hold steady.
 const flapWindow = 15 * time.Minute
 
-// ReasonStrategyCannotWork holds an update that the chosen strategy could not deliver.
-const ReasonStrategyCannotWork = "StrategyCannotWork"
+const (
+	// ReasonStrategyCannotWork holds an update that the chosen strategy could not deliver.
+	ReasonStrategyCannotWork = "StrategyCannotWork"
+	// ReasonQueued holds an update while too many others roll.
+	ReasonQueued = "Queued"
+	// ReasonFlappedBack ends a record whose tag flipped again while it was held for flapping.
+	ReasonFlappedBack = "FlappedBack"
+	// ReasonRollbackImpossible warns that the registry has no earlier image to return to.
+	ReasonRollbackImpossible = "RollbackImpossible"
+)
 
 // Hold returns what keeps the record from beginning. The proposal is nil for
 // one that queues behind the policy's present choice. Nothing holds a rollback.
@@ -55,7 +63,7 @@ func (s Situation) Hold(u *v1alpha1.ImageUpdate, p *Proposal) (policy.Hold, bool
 // askedAt is when people were first asked. Another gate may have held the record long before.
 func (s Situation) askedAt(u *v1alpha1.ImageUpdate) time.Time {
 	for _, notice := range u.Status.Notices {
-		if notice.Reason == "AwaitingApproval" {
+		if notice.Reason == policy.ReasonAwaitingApproval {
 			return notice.At.Time
 		}
 	}
@@ -87,9 +95,6 @@ func (s Situation) steadyUntil(u *v1alpha1.ImageUpdate) time.Time {
 	return time.Time{}
 }
 
-// ReasonFlappedBack ends a record whose tag flipped again while it was held for flapping.
-const ReasonFlappedBack = "FlappedBack"
-
 // Ripe returns the newest record that has waited out min-age and every other gate, or nil.
 func (s Situation) Ripe() *v1alpha1.ImageUpdate {
 	if s.Settings.Gates.MinAge == 0 {
@@ -99,7 +104,7 @@ func (s Situation) Ripe() *v1alpha1.ImageUpdate {
 	for _, u := range slices.Backward(s.History.Waiting()) {
 		switch _, held := s.Hold(u, nil); {
 		case held || record.IsRollback(u):
-		case u.Status.Reason == "AwaitingSignature":
+		case u.Status.Reason == policy.ReasonAwaitingSignature:
 			unsigned = append(unsigned, u)
 		default:
 			return u

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -82,17 +83,9 @@ func (g Goal) standingOf(pod *Pod) standing {
 	return worst
 }
 
-// DefaultTimeout applies where neither the goal nor the workload has one.
-const DefaultTimeout = 10 * time.Minute
-
-func (g Goal) timeout(w Workload) time.Duration {
-	switch {
-	case g.Timeout > 0:
-		return g.Timeout
-	case w.ProgressDeadline > 0:
-		return w.ProgressDeadline
-	}
-	return DefaultTimeout
+// Timeout returns how long a rollout may make no progress, given a setting that may be zero.
+func (w Workload) Timeout(setting time.Duration) time.Duration {
+	return cmp.Or(setting, w.ProgressDeadline, 10*time.Minute)
 }
 
 // Progress is what one judgement leaves for the next.

@@ -120,7 +120,7 @@ func (j *judgement) hopeless(m member, container Container) bool {
 func (j *judgement) wait(cause Cause) {
 	j.out.Cause = cause
 	j.out.Progress = j.out.Progress.withClock(false, j.now)
-	timeout := j.goal.timeout(j.w)
+	timeout := j.w.Timeout(j.goal.Timeout)
 	deadline := later(j.out.Progress.LastProgress, j.goal.WatchedSince).Add(timeout)
 	due := deadline
 	for _, m := range j.members {
