@@ -26,6 +26,7 @@ func Run(ctx context.Context, config Config, logOut io.Writer) error {
 	if err != nil {
 		return err
 	}
+	config.tuneCollector()
 	d := &daemon{Config: config, log: log, ready: make(chan struct{})}
 	if err := d.prepare(ctx); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/mirror"
 )
 
 // Client reads and writes ImageUpdates through the API server.
@@ -39,16 +40,19 @@ func NewClient(config *rest.Config, manager string) (*Client, error) {
 
 // List returns the histories in a namespace, or in all if it is empty, by the UID of their workloads.
 func (c *Client) List(ctx context.Context, namespace string) (map[types.UID]History, error) {
-	var list v1alpha1.ImageUpdateList
-	if err := c.rest.Get().Namespace(namespace).Resource(v1alpha1.Resource).Do(ctx).Into(&list); err != nil {
+	histories := map[types.UID]History{}
+	_, err := c.source(namespace).Each(ctx, func(object runtime.Object) {
+		u := object.(*v1alpha1.ImageUpdate)
+		histories[ownerOf(u)] = histories[ownerOf(u)].With(u)
+	})
+	if err != nil {
 		return nil, fmt.Errorf("list ImageUpdates: %w", err)
 	}
-	histories := map[types.UID]History{}
-	for i := range list.Items {
-		u := &list.Items[i]
-		histories[ownerOf(u)] = histories[ownerOf(u)].With(u)
-	}
 	return histories, nil
+}
+
+func (c *Client) source(namespace string) mirror.Source {
+	return mirror.Source{Client: c.rest, Resource: v1alpha1.Resource, Namespace: namespace}
 }
 
 // Get returns one record.

@@ -1,17 +1,18 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/client-go/tools/cache"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/mirror"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -19,7 +20,7 @@ import (
 // Store follows ImageUpdates through watches. It shows its own writes at once.
 type Store struct {
 	client    *Client
-	informers []cache.Controller
+	informers mirror.Set
 	onChange  func(kubernetes.Key)
 
 	mu        sync.RWMutex
@@ -36,56 +37,28 @@ type owner struct {
 func NewStore(client *Client, namespaces []string, onChange func(kubernetes.Key)) *Store {
 	s := &Store{client: client, onChange: onChange, histories: map[owner]History{}}
 	for _, namespace := range namespaces {
-		_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-			ListerWatcher: cache.NewListWatchFromClient(client.rest, v1alpha1.Resource, namespace, fields.Everything()),
-			ObjectType:    &v1alpha1.ImageUpdate{},
-			Transform: func(object any) (any, error) {
-				if u, ok := object.(*v1alpha1.ImageUpdate); ok {
-					u.ManagedFields = nil // An update without them leaves them as they are.
-				}
-				return object, nil
-			},
-			Handler: cache.ResourceEventHandlerFuncs{
-				AddFunc:    func(after any) { s.changed(nil, after) },
-				UpdateFunc: s.changed,
-				DeleteFunc: func(before any) { s.changed(before, nil) },
-			},
-		})
-		s.informers = append(s.informers, informer)
+		mirror.Follow(&s.informers, client.source(namespace), &v1alpha1.ImageUpdate{},
+			func(o runtime.Object) *v1alpha1.ImageUpdate { return compact(o.(*v1alpha1.ImageUpdate)) }, s.changed)
 	}
 	return s
 }
 
-func (s *Store) changed(before, after any) {
-	if missed, ok := before.(cache.DeletedFinalStateUnknown); ok {
-		before = missed.Obj
+func (s *Store) changed(before, after *v1alpha1.ImageUpdate) {
+	if before != nil && (after == nil || ownerOf(before) != ownerOf(after)) {
+		s.drop(before)
 	}
-	old, _ := before.(*v1alpha1.ImageUpdate)
-	u, exists := after.(*v1alpha1.ImageUpdate)
-	if old != nil && (!exists || ownerOf(old) != ownerOf(u)) {
-		s.drop(old)
+	if after != nil {
+		s.put(after)
 	}
-	if exists {
-		s.put(u)
-	} else {
-		u = old
-	}
+	u := cmp.Or(after, before)
 	s.onChange(kubernetes.Key{Kind: rollout.Kind(u.Spec.Workload.Kind), Namespace: u.Namespace, Name: u.Spec.Workload.Name})
 }
 
 // Run watches until the context ends.
-func (s *Store) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, informer := range s.informers {
-		running.Go(func() { informer.RunWithContext(ctx) })
-	}
-	running.Wait()
-}
+func (s *Store) Run(ctx context.Context) { s.informers.Run(ctx) }
 
 // Synced reports whether every first list has arrived.
-func (s *Store) Synced() bool {
-	return !slices.ContainsFunc(s.informers, func(informer cache.Controller) bool { return !informer.HasSynced() })
-}
+func (s *Store) Synced() bool { return s.informers.Synced() }
 
 // History returns the workload's records.
 func (s *Store) History(w *kubernetes.Workload) History {

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -81,8 +80,8 @@ func TestTheStoreShowsItsOwnWriteThoughTheWatchLags(t *testing.T) {
 	if history := store.History(web); len(history) != 1 || history[0].ResourceVersion != "42" || woken != web.Key {
 		t.Errorf("woke %v with the history %v", woken, history)
 	}
-	store.changed(cache.DeletedFinalStateUnknown{Obj: u}, nil)
-	expectNames(t, "after a deletion that the watch missed", "", store.History(web)...)
+	store.changed(u, nil)
+	expectNames(t, "after a deletion", "", store.History(web)...)
 }
 
 func TestARecordCannotJoinAHistoryInAnotherNamespace(t *testing.T) {

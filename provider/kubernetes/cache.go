@@ -8,13 +8,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/mirror"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -31,7 +29,7 @@ type Scope struct {
 // Cache follows workloads and their pods through watches, and keeps only the fields in use.
 type Cache struct {
 	client    *Client
-	informers []cache.Controller
+	informers mirror.Set
 	onChange  func(Key)
 
 	mu        sync.RWMutex
@@ -51,74 +49,39 @@ func NewCache(client *Client, scope Scope, onChange func(Key)) *Cache {
 		workloads: map[Key]*Workload{}, byUID: map[types.UID]*Workload{}, tracking: map[image.Repository][]Key{},
 		pods: map[types.UID][]*pod{}, revisions: map[types.UID][]*revision{}, ownerOf: map[types.UID]types.UID{},
 	}
-	apps, core := appsv1.SchemeGroupVersion, corev1.SchemeGroupVersion
 	for _, namespace := range scope.Namespaces {
-		for _, k := range kinds() {
-			if k.updatable() {
-				watch(c, source{k.resource, namespace, scope.LabelSelector, k.empty()}, func(o runtime.Object) *Workload {
-					w, _ := k.convert(o, client.defaults)
-					return w.trim()
-				}, c.workloadChanged)
-			}
-		}
-		watch(c, source{apps.WithResource(replicaSets), namespace, "", &appsv1.ReplicaSet{}}, convertRevision, c.revisionChanged)
-		watch(c, source{apps.WithResource(controllerRevisions), namespace, "", &appsv1.ControllerRevision{}}, convertRevision, c.revisionChanged)
-		watch(c, source{core.WithResource("pods"), namespace, "", &corev1.Pod{}},
-			func(o runtime.Object) *pod { return convertPod(o.(*corev1.Pod)) }, c.podChanged)
+		c.follow(namespace, scope.LabelSelector)
 	}
 	if scope.Nodes {
-		watch(c, source{core.WithResource("nodes"), "", "", &corev1.Node{}},
+		mirror.Follow(&c.informers, client.source(corev1.GroupName, "nodes", "", ""), &corev1.Node{},
 			func(o runtime.Object) *node { return convertNode(o.(*corev1.Node)) }, c.nodeChanged)
 	}
 	return c
 }
 
-type source struct {
-	resource            schema.GroupVersionResource
-	namespace, selector string
-	empty               runtime.Object
-}
-
-// watch adds an informer that keeps convert's result in place of each object.
-// In a call of changed, before is nil for a new object and after for a deleted one.
-func watch[T any](c *Cache, from source, convert func(runtime.Object) *T, changed func(before, after *T)) {
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(c.client.restFor(from.resource.Group), from.resource.Resource, from.namespace,
-			func(options *metav1.ListOptions) { options.LabelSelector = from.selector }),
-		ObjectType: from.empty,
-		Transform: func(object any) (any, error) {
-			if whole, ok := object.(runtime.Object); ok {
-				return convert(whole), nil
-			}
-			return object, nil // A streamed list passes through twice.
-		},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { changed(nil, object.(*T)) },
-			UpdateFunc: func(before, after any) { changed(before.(*T), after.(*T)) },
-			DeleteFunc: func(object any) {
-				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-					object = missed.Obj
-				}
-				changed(object.(*T), nil)
-			},
-		},
-	})
-	c.informers = append(c.informers, informer)
+func (c *Cache) follow(namespace, selector string) {
+	for _, k := range kinds() {
+		if k.updatable() {
+			mirror.Follow(&c.informers, c.client.source(k.resource.Group, k.resource.Resource, namespace, selector), k.empty(), func(o runtime.Object) *Workload {
+				w, _ := k.convert(o, c.client.defaults)
+				return w.trim()
+			}, c.workloadChanged)
+		}
+	}
+	sets := c.client.source(appsv1.GroupName, replicaSets, namespace, "")
+	sets.Keep = mayHavePods
+	mirror.Follow(&c.informers, sets, &appsv1.ReplicaSet{}, convertRevision, c.revisionChanged)
+	mirror.Follow(&c.informers, c.client.source(appsv1.GroupName, controllerRevisions, namespace, ""), &appsv1.ControllerRevision{},
+		convertRevision, c.revisionChanged)
+	mirror.Follow(&c.informers, c.client.source(corev1.GroupName, "pods", namespace, ""), &corev1.Pod{},
+		func(o runtime.Object) *pod { return convertPod(o.(*corev1.Pod)).compact() }, c.podChanged)
 }
 
 // Run watches until the context ends.
-func (c *Cache) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, informer := range c.informers {
-		running.Go(func() { informer.RunWithContext(ctx) })
-	}
-	running.Wait()
-}
+func (c *Cache) Run(ctx context.Context) { c.informers.Run(ctx) }
 
 // Synced reports whether every first list has arrived.
-func (c *Cache) Synced() bool {
-	return !slices.ContainsFunc(c.informers, func(informer cache.Controller) bool { return !informer.HasSynced() })
-}
+func (c *Cache) Synced() bool { return c.informers.Synced() }
 
 // Snapshot returns the workload as the watches last showed it. Its parts may be of different ages.
 func (c *Cache) Snapshot(key Key) (Snapshot, bool) {

@@ -6,16 +6,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 	typedappsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	typedbatchv1 "k8s.io/client-go/kubernetes/typed/batch/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"skeg.dev/skeg/internal/mirror"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -52,16 +51,11 @@ func (c *Client) restFor(group string) rest.Interface {
 // LoadNodes reads the nodes once, for a caller that runs no Cache. Without
 // permission to read them it does nothing, and snapshots have no platforms.
 func (c *Client) LoadNodes(ctx context.Context) error {
-	list, err := c.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	err := c.each(ctx, corev1.GroupName, "nodes", "", "", func(object runtime.Object) { c.nodes.put(convertNode(object.(*corev1.Node))) })
 	if apierrors.IsForbidden(err) {
 		return nil
-	} else if err != nil {
-		return fmt.Errorf("list nodes: %w", err)
 	}
-	for i := range list.Items {
-		c.nodes.put(convertNode(&list.Items[i]))
-	}
-	return nil
+	return err
 }
 
 // Read returns the workload as it is now, and then its pods. A workload that
@@ -142,19 +136,13 @@ func (c *Client) readFamily(ctx context.Context, namespace, selector string, rev
 	}, err
 }
 
-// each lists a resource a page at a time.
+func (c *Client) source(group, resource, namespace, selector string) mirror.Source {
+	return mirror.Source{Client: c.restFor(group), Resource: resource, Namespace: namespace, LabelSelector: selector}
+}
+
 func (c *Client) each(ctx context.Context, group, resource, namespace, selector string, visit func(runtime.Object)) error {
-	options := metav1.ListOptions{LabelSelector: selector, Limit: 500}
-	for {
-		list, err := c.restFor(group).Get().Namespace(namespace).Resource(resource).VersionedParams(&options, scheme.ParameterCodec).Do(ctx).Get()
-		if err == nil {
-			err = meta.EachListItem(list, func(object runtime.Object) error { visit(object); return nil })
-		}
-		if err != nil {
-			return fmt.Errorf("list %s: %w", resource, err)
-		}
-		if options.Continue = list.(metav1.ListInterface).GetContinue(); options.Continue == "" {
-			return nil
-		}
+	if _, err := c.source(group, resource, namespace, selector).Each(ctx, visit); err != nil {
+		return fmt.Errorf("list %s: %w", resource, err)
 	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -48,6 +49,12 @@ type revision struct {
 
 func (r *revision) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: r.namespace, Name: r.name, ResourceVersion: r.resourceVersion}
+}
+
+// mayHavePods is false for the old ReplicaSets, of which a Deployment keeps ten.
+func mayHavePods(object runtime.Object) bool {
+	set := object.(*appsv1.ReplicaSet)
+	return ptr.Deref(set.Spec.Replicas, 1) > 0 || set.Status.Replicas > 0 || set.Status.ObservedGeneration < set.Generation
 }
 
 func convertRevision(object runtime.Object) *revision {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"skeg.dev/skeg/internal/mirror"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -59,6 +60,17 @@ func convertPod(from *corev1.Pod) *pod {
 	}
 	for i := range from.Status.Conditions {
 		p.readCondition(&from.Status.Conditions[i])
+	}
+	return p
+}
+
+// compact prepares a pod for the cache.
+func (p *pod) compact() *pod {
+	mirror.Share(&p.namespace, &p.revision, &p.node)
+	mirror.Share(&p.owner)
+	for i := range p.Containers {
+		c := &p.Containers[i]
+		mirror.Share(&c.Name, &c.Image, &c.ImageID)
 	}
 	return p
 }
