@@ -27,7 +27,7 @@ func NewTags(list ...string) Tags { return newTags(slices.Clone(list), "") }
 func newTags(list []string, warning string) Tags {
 	slices.Sort(list)
 	joined := strings.Join(slices.Compact(list), " ")
-	sum := sha256.Sum256([]byte(joined))
+	sum := sha256.Sum256([]byte(joined + "\n" + warning))
 	return Tags{joined: joined, sum: binary.BigEndian.Uint64(sum[:]), warning: warning}
 }
 
@@ -40,7 +40,7 @@ func (t Tags) List() []string {
 	return strings.Split(t.joined, " ")
 }
 
-// Sum is a fingerprint of the set, whatever order the registry listed it in.
+// Sum is a fingerprint of the set and its warning, whatever order the registry listed it in.
 func (t Tags) Sum() uint64 { return t.sum }
 
 // Warning is empty unless the registry may have cut the list short.

@@ -19,6 +19,8 @@ type look struct {
 	since time.Time
 	// check is true while someone waits for the tags to be listed.
 	check bool
+	// resting is true if the last pass left nothing to do until the registry or the cluster changes.
+	resting bool
 	// hints has what this workload has made of each hint that the inbox still holds.
 	hints []hintState
 

@@ -42,7 +42,10 @@ func (p *pass) run(ctx context.Context) error {
 	if errors.Is(err, errNeedsProof) {
 		return err
 	}
-	return errors.Join(err, p.notify(ctx), p.tidy(ctx))
+	if err = errors.Join(err, p.notify(ctx), p.tidy(ctx)); err == nil {
+		p.rest()
+	}
+	return err
 }
 
 // converge is the loop.

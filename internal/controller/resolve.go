@@ -8,6 +8,7 @@ import (
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 	"skeg.dev/skeg/registry"
 )
@@ -62,22 +63,9 @@ func (p *pass) keepLooks(tracked []plan.Tracked) {
 	}
 }
 
-func (c *Controller) pollDue(s subject, at time.Time) {
-	m := c.recall(s.key)
-	if m == nil {
-		return
-	}
-	m.mu.Lock()
-	if l := m.look(s.container); l != nil {
-		l.raise(at)
-		l.retryAt = time.Time{} // A host that said to wait is spared by the registry client.
-	}
-	m.mu.Unlock()
-	c.Changed(s.key)
-}
-
 // consult returns the container's query, and whether the last answer covers it. It asks if an answer is due.
 func (p *pass) consult(c plan.Tracked, l *look) (resolve.Query, bool) {
+	l.resting = false
 	query, wanted := p.Query(c, p.prompts(c, l))
 	if !wanted {
 		l.answered, l.finding, l.err = nil, resolve.Finding{}, nil
@@ -107,7 +95,7 @@ func (p *pass) prompts(c plan.Tracked, l *look) plan.Prompts {
 	}
 	for _, u := range p.History.Waiting() {
 		// No webhook announces a signature.
-		if u.Status.Reason == "AwaitingSignature" {
+		if u.Status.Reason == policy.ReasonAwaitingSignature {
 			last, next := lastTick(u.CreationTimestamp.Time, p.Now)
 			l.raise(last)
 			p.wakeBy(next)

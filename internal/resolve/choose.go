@@ -61,7 +61,7 @@ func (s *search) listTags(ctx context.Context) (tags []string, listed int, err e
 	if err != nil {
 		return nil, 0, err
 	}
-	tags = list.List()
+	tags, s.found.listed = list.List(), list.Sum()
 	listed = len(tags)
 	if warning := list.Warning(); warning != "" {
 		s.warn("%s", warning)
@@ -91,9 +91,18 @@ func (s *search) prefetch(ctx context.Context) *sync.WaitGroup {
 	// Only at the first look: each Fetch spends a pull, and a kept hint is asked about for minutes.
 	if hint, ok := s.hint(likely[0]); ok && s.Since.Sub(hint.Received) < time.Second {
 		fetches.Go(func() { _, _ = s.Registry.Fetch(ctx, s.Access, s.repo, likely[0], s.Since, s.Platforms) })
-		fetches.Go(func() { _, _ = s.running(ctx) })
+		fetches.Go(func() { s.prefetchRunning(ctx) })
 	}
 	return &fetches
+}
+
+// prefetchRunning saves the round trip that running spends on a HEAD.
+func (s *search) prefetchRunning(ctx context.Context) {
+	if s.Current.Digest != "" || len(s.found.Other) > 0 {
+		_, _ = s.running(ctx)
+		return
+	}
+	_, _ = s.Registry.Fetch(ctx, s.Access, s.repo, s.Current.EffectiveTag(), time.Time{}, s.Platforms)
 }
 
 func (s *search) tryTag(ctx context.Context, tag string) (*Candidate, error) {

@@ -36,12 +36,20 @@ func NewLanes(resolver Resolver) *Lanes {
 
 // Submit returns at once, and calls done from another goroutine.
 func (l *Lanes) Submit(ctx context.Context, request Request, done func(Finding, error)) {
+	l.enqueue(ctx, request.Current.Repository.Host(), request.Urgent, func(ctx context.Context) { done(l.resolver.Resolve(ctx, request)) })
+}
+
+// Check returns at once, and tells done from another goroutine whether the registry still bears out a calm.
+func (l *Lanes) Check(ctx context.Context, calm Calm, since time.Time, done func(holds bool)) {
+	l.enqueue(ctx, calm.repository.Host(), false, func(ctx context.Context) { done(l.resolver.holds(ctx, calm, since)) })
+}
+
+func (l *Lanes) enqueue(ctx context.Context, host string, urgent bool, work func(context.Context)) {
 	task := func() {
 		ctx, cancel := context.WithTimeout(ctx, longestSearch)
 		defer cancel()
-		done(l.resolver.Resolve(ctx, request))
+		work(ctx)
 	}
-	host := request.Current.Repository.Host()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	queue := l.hosts[host]
@@ -49,7 +57,7 @@ func (l *Lanes) Submit(ctx context.Context, request Request, done func(Finding, 
 		queue = &lane{}
 		l.hosts[host] = queue
 	}
-	if request.Urgent {
+	if urgent {
 		queue.urgent = append(queue.urgent, task)
 	} else {
 		queue.routine = append(queue.routine, task)

@@ -87,6 +87,9 @@ type Finding struct {
 	Passed []policy.Passed
 	// Warnings are for the workload's owner.
 	Warnings []string
+
+	// listed is the fingerprint of the tags, if they were listed.
+	listed uint64
 }
 
 // Restore is an earlier image that still resolves.

@@ -2,6 +2,8 @@
 package poll
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,8 +14,9 @@ import (
 // Poller wakes subscribers on their schedules. Those with the same repository
 // and schedule share one timer and one instant, and so one request.
 type Poller[K comparable] struct {
-	due func(subscriber K, at time.Time)
+	due func(subscribers []K, at time.Time)
 
+	firing   sync.WaitGroup
 	mu       sync.Mutex
 	groups   map[beat]*group[K]
 	memberOf map[K]*group[K]
@@ -31,8 +34,8 @@ type group[K comparable] struct {
 	members  map[K]struct{}
 }
 
-// New returns a poller that calls due for each subscriber whose time has come.
-func New[K comparable](due func(subscriber K, at time.Time)) *Poller[K] {
+// New returns a poller that calls due with the subscribers that share a repository, when their time has come.
+func New[K comparable](due func(subscribers []K, at time.Time)) *Poller[K] {
 	return &Poller[K]{due: due, groups: map[beat]*group[K]{}, memberOf: map[K]*group[K]{}}
 }
 
@@ -61,8 +64,9 @@ func (p *Poller[K]) Unsubscribe(subscriber K) {
 	p.leave(subscriber)
 }
 
-// Stop ends all polls.
+// Stop ends all polls, and waits for the calls of due that have begun.
 func (p *Poller[K]) Stop() {
+	defer p.firing.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for subscriber := range p.memberOf {
@@ -84,17 +88,10 @@ func (p *Poller[K]) leave(subscriber K) {
 
 func (p *Poller[K]) fire(g *group[K]) {
 	p.mu.Lock()
-	members := make([]K, 0, len(g.members))
-	for member := range g.members {
-		members = append(members, member)
-	}
-	if len(members) > 0 {
+	defer p.mu.Unlock()
+	if members := slices.Collect(maps.Keys(g.members)); len(members) > 0 {
 		g.timer.Reset(g.untilNext())
-	}
-	p.mu.Unlock()
-	now := time.Now()
-	for _, member := range members {
-		p.due(member, now)
+		p.firing.Go(func() { p.due(members, time.Now()) })
 	}
 }
 

@@ -23,10 +23,12 @@ func onBench(t *testing.T, test func(*testing.T, *bench)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		b := &bench{t: t, polls: map[string][]time.Time{}}
-		b.Poller = New(func(name string, at time.Time) {
+		b.Poller = New(func(names []string, at time.Time) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.polls[name] = append(b.polls[name], at)
+			for _, name := range names {
+				b.polls[name] = append(b.polls[name], at)
+			}
 		})
 		defer b.Stop()
 		test(t, b)
