@@ -17,6 +17,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/kubeapi"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/policy"
 )
 
 // ErrRefused is in the chain of every error for a wish that makes no sense as things stand.
@@ -67,7 +68,7 @@ func MayVote(u *v1alpha1.ImageUpdate, by string, now time.Time) error {
 	case u.Status.Phase != v1alpha1.PhasePending:
 		return Refuse("update %s is %s; only a Pending one takes votes", u.Name, u.Status.Phase)
 	// The record says that it has expired only once a daemon has seen it.
-	case u.Status.Reason == "AwaitingApproval" && u.Status.HeldUntil != nil && !now.Before(u.Status.HeldUntil.Time):
+	case u.Status.Reason == policy.ReasonAwaitingApproval && u.Status.HeldUntil != nil && !now.Before(u.Status.HeldUntil.Time):
 		return Refuse("the request for update %s expired at %s", u.Name, u.Status.HeldUntil.UTC().Format(time.RFC3339))
 	case voted >= 0:
 		return Refuse("%s has already voted on update %s (%s)", by, u.Name, u.Spec.Votes[voted].Decision)

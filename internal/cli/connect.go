@@ -20,11 +20,11 @@ import (
 	"skeg.dev/skeg/internal/daemon"
 	"skeg.dev/skeg/internal/kubeapi"
 	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/preview"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/resolve"
 	"skeg.dev/skeg/internal/verify"
 	"skeg.dev/skeg/internal/version"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 )
@@ -118,7 +118,7 @@ func (r *reach) connect() (*session, error) {
 	if s.api, err = kubeapi.New(config); err != nil {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)
 	}
-	if s.Observer, err = r.observer(kubernetes.NewClient(s.api, preview.Defaults())); err != nil {
+	if s.Observer, err = r.observer(kubernetes.NewClient(s.api, policy.Defaults{})); err != nil {
 		return nil, err
 	}
 	s.Records, err = record.NewClient(config, kubernetes.ManagerCommand)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/internal/follow"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -137,7 +138,7 @@ func printEvidence(out *screen, st follow.Standing) {
 			out.line("  " + out.tint("", line))
 		}
 	}
-	if st.Reason == "AwaitingApproval" {
+	if st.Reason == policy.ReasonAwaitingApproval {
 		out.say(out.tint(bold, "Next: "), fmt.Sprintf("skeg approve -n %s %s", st.Namespace, spell(kindRecord, st.Record)))
 	}
 }

@@ -188,7 +188,7 @@ func (p *place) byRecord(st Standing, u *v1alpha1.ImageUpdate) (Standing, bool) 
 	case inPlace && record.Good(u), !record.Blocks(u) && p.c.Rule.FollowsDigest() && (p.tagServesIt() || p.err != nil):
 		return st, false
 	case record.Good(u) && u.Status.Override != nil && u.Status.Override.Reverted:
-		return st.by(u, Superseded).is(Superseded, reasonReverted, survey.Fate(u)), true
+		return st.by(u, Superseded).is(Superseded, survey.ReasonReverted, survey.Fate(u)), true
 	case record.Good(u):
 		return st.by(u, Superseded).is(Superseded, reasonNewerImage, "it has moved on to "+survey.Short(p.c.Image.EffectiveTag(), p.served)), true
 	}

@@ -8,6 +8,7 @@ import (
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -44,12 +45,12 @@ func (st Standing) open(s plan.Situation, u *v1alpha1.ImageUpdate) Standing {
 		return st.is(Held, string(plan.ReasonInvalidSettings), s.Invalid.Error())
 	case len(record.Voters(u, v1alpha1.DecisionReject)) > 0:
 		return st.is(Waiting, reasonRequested, "waiting for the daemon to act on a rejection")
-	case u.Status.Reason == "AwaitingSignature", u.Status.Reason == plan.ReasonStrategyCannotWork:
+	case u.Status.Reason == policy.ReasonAwaitingSignature, u.Status.Reason == plan.ReasonStrategyCannotWork:
 		st.Result = Held
 	case held:
 		st = st.is(Held, hold.Reason, hold.Message)
 		st.HeldUntil = hold.Until.UTC()
-	case u.Status.Reason != "Queued":
+	case u.Status.Reason != plan.ReasonQueued:
 		return st.is(Waiting, reasonRequested, "the gates are open; waiting for the daemon to begin")
 	}
 	return st

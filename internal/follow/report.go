@@ -41,7 +41,6 @@ const (
 	reasonNotTracked     = "NotTracked"
 	reasonNewerImage     = "NewerImage"
 	reasonImageChanged   = "ImageChanged"
-	reasonReverted       = "Reverted"
 	reasonTagNotFollowed = "TagNotFollowed"
 )
 

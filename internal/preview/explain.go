@@ -60,7 +60,7 @@ type Passed struct {
 // Explain asks the registries about a workload, and gives the reason for everything.
 func Explain(ctx context.Context, o *observe.Observer, s plan.Situation) Explanation {
 	e := Explanation{Namespace: s.Key.Namespace, Kind: s.Key.Kind, Name: s.Key.Name, Managed: s.Settings.Managed(), Images: []Account{}}
-	for _, origin := range policy.Explain(*s.Metadata, Defaults()) {
+	for _, origin := range policy.Explain(*s.Metadata, policy.Defaults{}) {
 		e.Settings = append(e.Settings, Setting{plain.Line(origin.Key), plain.Line(origin.Value), plain.Line(origin.From)})
 	}
 	e.Warnings = lines(s.Settings.Warnings)

@@ -131,7 +131,7 @@ func checkWorkload(h head, document []byte) []Entry {
 	if h.Kind == rollout.KindCronJob {
 		template = &m.Spec.JobTemplate.Spec.Template
 	}
-	w := kubernetes.Draft(h.Kind, &m.Metadata, template, Defaults())
+	w := kubernetes.Draft(h.Kind, &m.Metadata, template, policy.Defaults{})
 	switch updatable := slices.Contains(observe.UpdatableKinds(), h.Kind); {
 	case !updatable && hasPolicy(m.Metadata):
 		named.Invalid = fmt.Sprintf("a %s cannot be updated, so its policy has no effect", h.Kind)
@@ -154,7 +154,7 @@ func hasPolicy(meta metav1.ObjectMeta) bool {
 func Imagined(ref image.Reference, rule string) (plan.Situation, error) {
 	meta := &metav1.ObjectMeta{Annotations: map[string]string{"skeg.dev/policy": rule}}
 	container := corev1.Container{Name: "app", Image: ref.String(), ImagePullPolicy: corev1.PullAlways}
-	w := kubernetes.Draft("", meta, &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}, Defaults())
+	w := kubernetes.Draft("", meta, &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}, policy.Defaults{})
 	if w.Invalid != nil {
 		return plan.Situation{}, fmt.Errorf("--policy %q: %w", rule, cmp.Or(errors.Unwrap(w.Invalid), w.Invalid))
 	} else if !w.Settings.Managed() {

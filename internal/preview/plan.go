@@ -15,7 +15,6 @@ import (
 	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/survey"
-	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -183,10 +182,4 @@ func lines(texts []string) []string {
 		safe = append(safe, plain.Line(text))
 	}
 	return safe
-}
-
-// Defaults are the daemon's own, which is all that a command can know of them.
-func Defaults() policy.Defaults {
-	schedule, _ := policy.ParseSchedule("@every 1m") // A constant that parses.
-	return policy.Defaults{Schedule: schedule}
 }

@@ -72,8 +72,12 @@ type Row struct {
 	Record string `json:"record,omitempty"`
 }
 
-// ReasonRegistryUnavailable is the Reason of an image whose registry gave no answer.
-const ReasonRegistryUnavailable = "RegistryUnavailable"
+// The reasons that no record gives.
+const (
+	ReasonRegistryUnavailable = "RegistryUnavailable"
+	// ReasonReverted means that someone else has put an older image back.
+	ReasonReverted = "Reverted"
+)
 
 // Unanswered keeps an image whose registry gave no answer from passing for current. The cause must be safe to show.
 func (r *Row) Unanswered(cause string) {

@@ -61,6 +61,15 @@ func RunningDigest(s plan.Situation, c plan.Tracked) image.Digest {
 	return most
 }
 
+// Standing returns a container's last update, if its image is still in place.
+func Standing(s plan.Situation, name string) *v1alpha1.ImageUpdate {
+	u, change := s.History.LatestFor(name)
+	if c, ok := s.Container(name); !ok || u == nil || u.Status.Override != nil || change.To.Image != c.Image.String() {
+		return nil
+	}
+	return u
+}
+
 // Hold returns the gate that would hold a proposal, whether or not it is on record yet.
 func Hold(s plan.Situation, p *plan.Proposal) (policy.Hold, bool) {
 	if waiting := s.History.Waiting().Where(p.Matches); len(waiting) > 0 {
@@ -103,17 +112,8 @@ func (r *reading) unfinished(u *v1alpha1.ImageUpdate, state State) {
 	}
 }
 
-// standing returns the container's last update, if its image is still in place.
-func (r *reading) standing() *v1alpha1.ImageUpdate {
-	u, change := r.History.LatestFor(r.c.Name)
-	if u == nil || u.Status.Override != nil || change.To.Image != r.c.Image.String() {
-		return nil
-	}
-	return u
-}
-
 func (r *reading) failure() bool {
-	u := r.standing()
+	u := Standing(r.Situation, r.c.Name)
 	if u == nil || !record.Failed(u) {
 		return false
 	}
@@ -195,9 +195,9 @@ func (r *reading) blocked() bool {
 		if record.Asked(u, v1alpha1.ActionRollback) {
 			r.row.Reason = string(RolledBack)
 		} else if record.Good(u) {
-			r.row.Reason = "Reverted"
+			r.row.Reason = ReasonReverted
 		}
-		if last := r.standing(); last != nil && record.IsRollback(last) {
+		if last := Standing(r.Situation, r.c.Name); last != nil && record.IsRollback(last) {
 			r.row.State = RolledBack
 		}
 		return true
@@ -225,7 +225,7 @@ func Fate(u *v1alpha1.ImageUpdate) string {
 
 func (r *reading) atRest(finding string) bool {
 	r.row.State, r.row.Why = Current, finding
-	if u := r.standing(); u != nil {
+	if u := Standing(r.Situation, r.c.Name); u != nil {
 		r.row.Record = u.Name
 	}
 	switch {

@@ -10,6 +10,8 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -107,7 +109,7 @@ func notes(s plan.Situation, u *v1alpha1.ImageUpdate) []string {
 		all = append(all, "Retry requested by "+request.By)
 	}
 	if u == s.History.Latest() && record.Bad(u) {
-		if slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Reason == "RollbackImpossible" }) {
+		if slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Reason == plan.ReasonRollbackImpossible }) {
 			all = append(all, "It cannot be rolled back: the registry has no earlier image to return to")
 		} else if s.State.Paused {
 			all = append(all, "No rollback begins while the "+string(s.Key.Kind)+" is paused")
@@ -134,7 +136,7 @@ func needOf(s plan.Situation, u *v1alpha1.ImageUpdate) need {
 	switch {
 	case record.Failed(u) && standing(s, u):
 		return needFailure
-	case pending && u.Status.Reason == "AwaitingApproval":
+	case pending && u.Status.Reason == policy.ReasonAwaitingApproval:
 		return needApproval
 	case pending && u.Status.Reason == plan.ReasonStrategyCannotWork:
 		return needSettings
@@ -144,9 +146,5 @@ func needOf(s plan.Situation, u *v1alpha1.ImageUpdate) need {
 
 // standing reports whether some container still has the image that the update gave it.
 func standing(s plan.Situation, u *v1alpha1.ImageUpdate) bool {
-	return u.Status.Override == nil && slices.ContainsFunc(u.Spec.Containers, func(change v1alpha1.ContainerUpdate) bool {
-		latest, _ := s.History.LatestFor(change.Name)
-		container, ok := s.Container(change.Name)
-		return latest == u && ok && container.Image.String() == change.To.Image
-	})
+	return slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool { return survey.Standing(s, c.Name) == u })
 }
