@@ -73,10 +73,10 @@ func (o origin) pageOf(n Notice) string {
 	return link(o.pageURL + "/workloads/" + url.PathEscape(n.Namespace) + "/" + url.PathEscape(strings.ToLower(n.Kind)) + "/" + url.PathEscape(n.Name))
 }
 
-// progress says how many pods are ready and how long that took.
+// progress says how many pods are ready, unless the detail does, and how long that took.
 func (n Notice) progress() string {
 	var facts []string
-	if n.Wanted > 0 {
+	if n.Wanted > 0 && !strings.HasPrefix(n.Detail, fmt.Sprintf("%d of %d pods ready", n.Ready, n.Wanted)) {
 		facts = append(facts, fmt.Sprintf("%d/%d pods ready", n.Ready, n.Wanted))
 	}
 	if n.Took > 0 {

@@ -216,3 +216,10 @@ func TestErrorsHoldNoSecrets(t *testing.T) {
 	}
 	equal(t, describe(errors.New("bad token bot"+secret+" or p@ss"), []string{"//" + secret + ":p%40ss@telegram"}), "bad token *** or ***@***")
 }
+
+func TestASuccessCountsItsPodsOnce(t *testing.T) {
+	n := success()
+	n.Detail, n.ReleaseNotes = "3 of 3 pods ready", ""
+	equal(t, compose(n, origin{}).text(), "3 of 3 pods ready\napp: 1.4.0 → 1.5.0\nDeployment, took 42s")
+	contains(t, webhookMessage(n), ")\n3 of 3 pods ready\ntook 42s")
+}
