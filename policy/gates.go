@@ -2,36 +2,45 @@ package policy
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 )
 
-const defaultApprovalDeadline = day
+// gateKinds lists the gates in the order in which they hold. Each has a file of its own.
+func gateKinds() []gateKind {
+	return []gateKind{
+		pausedKind(),
+		notifyOnlyKind(),
+		steadyKind(),
+		signatureKind(),
+		approvalsKind(),
+		ageKind(),
+		windowKind(),
+	}
+}
 
-// The reasons of a Hold.
-const (
-	ReasonPaused            = "Paused"
-	ReasonNotifyOnly        = "NotifyOnly"
-	ReasonTagFlapping       = "TagFlapping"
-	ReasonAwaitingSignature = "AwaitingSignature"
-	ReasonAwaitingApproval  = "AwaitingApproval"
-	ReasonApprovalExpired   = "ApprovalExpired"
-	ReasonTooYoung          = "TooYoung"
-	ReasonWindowClosed      = "WindowClosed"
-)
+// gateKind says how a gate is set on a workload.
+type gateKind struct {
+	keys []key
+	// read is false if the workload has no such gate.
+	read func(*reader) (gate, bool)
+}
+
+// gate is one condition, with its settings.
+type gate interface {
+	hold(c Candidate, now time.Time) (Hold, bool)
+	// String spells it as its setting. It is empty for a gate that has none.
+	String() string
+}
+
+// digestGate judges one digest, so a bare tag could move past it.
+type digestGate interface {
+	gate
+	bindsToDigest()
+}
 
 // Gates are the conditions that an update must meet before it begins.
-type Gates struct {
-	Paused, NotifyOnly bool
-	// Approvals is how many distinct people must approve.
-	Approvals int
-	// ApprovalDeadline counts from when approval is first asked for.
-	ApprovalDeadline time.Duration
-	Windows          Windows
-	MinAge           time.Duration
-	Verify           KeyRef
-}
+type Gates struct{ all []gate }
 
 // Candidate is what is known of an image that waits at the gates.
 type Candidate struct {
@@ -58,54 +67,48 @@ type Hold struct {
 	Expired bool
 }
 
-// Pins reports whether an update must name its digest, since a bare tag could
-// move past a gate.
-func (g Gates) Pins() bool { return g.Approvals > 0 || g.MinAge > 0 || g.Verify.Kind != "" }
+func (r *reader) gates() Gates {
+	var g Gates
+	for _, kind := range gateKinds() {
+		if one, set := kind.read(r); set {
+			g.all = append(g.all, one)
+		}
+	}
+	return g
+}
 
 // Hold returns the first gate that holds a candidate, if any does.
 func (g Gates) Hold(c Candidate, now time.Time) (Hold, bool) {
-	if c.FirstSeen.IsZero() {
-		c.FirstSeen = now
-	}
-	switch {
-	case g.Paused:
-		return Hold{Reason: ReasonPaused, Message: "updates are paused"}, true
-	case g.NotifyOnly:
-		return Hold{Reason: ReasonNotifyOnly, Message: "updates are announced and not applied"}, true
-	case now.Before(c.SteadyUntil):
-		message := "the tag flips between digests and must hold steady until " + stamp(c.SteadyUntil.UTC())
-		return Hold{Reason: ReasonTagFlapping, Message: message, Until: c.SteadyUntil}, true
-	case g.Verify.Kind != "" && c.Unverified != "":
-		message := fmt.Sprintf("waiting for a signature by the key in %s: %s", g.Verify, c.Unverified)
-		return Hold{Reason: ReasonAwaitingSignature, Message: message}, true
-	}
-	if hold, held := g.holdForApprovals(c, now); held {
-		return hold, true
-	}
-	if ripe := c.FirstSeen.Add(g.MinAge); g.MinAge > 0 && now.Before(ripe) {
-		message := fmt.Sprintf("the image reaches the minimum age of %s at %s", formatDuration(g.MinAge), stamp(ripe.UTC()))
-		return Hold{Reason: ReasonTooYoung, Message: message, Until: ripe}, true
-	}
-	if opens, closed := g.Windows.closedUntil(now); closed {
-		return Hold{Reason: ReasonWindowClosed, Message: "the next update window opens at " + stamp(opens), Until: opens}, true
+	c.FirstSeen = cmp.Or(c.FirstSeen, now)
+	for _, one := range g.all {
+		if hold, held := one.hold(c, now); held {
+			return hold, true
+		}
 	}
 	return Hold{}, false
 }
 
-func (g Gates) holdForApprovals(c Candidate, now time.Time) (Hold, bool) {
-	people := slices.DeleteFunc(slices.Clone(c.Approvers), func(name string) bool { return name == "" })
-	slices.Sort(people)
-	votes := len(slices.Compact(people))
-	if votes >= g.Approvals {
-		return Hold{}, false
+// Pins reports whether an update must name its digest, since a bare tag could move past a gate.
+func (g Gates) Pins() bool { return find[digestGate](g) != nil }
+
+// List spells the gates that are set, such as "min-age 7d".
+func (g Gates) List() []string {
+	var texts []string
+	for _, one := range g.all {
+		texts = append(texts, one.String())
 	}
-	deadline := cmp.Or(c.AskedAt, c.FirstSeen).Add(cmp.Or(g.ApprovalDeadline, defaultApprovalDeadline))
-	if now.Before(deadline) {
-		message := fmt.Sprintf("%d of %d approvals; the request expires at %s", votes, g.Approvals, stamp(deadline.UTC()))
-		return Hold{Reason: ReasonAwaitingApproval, Message: message, Until: deadline}, true
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
+}
+
+// find returns the zero G if there is no such gate.
+func find[G gate](g Gates) G {
+	for _, one := range g.all {
+		if found, ok := one.(G); ok {
+			return found
+		}
 	}
-	message := fmt.Sprintf("the request expired at %s with %d of %d approvals", stamp(deadline.UTC()), votes, g.Approvals)
-	return Hold{Reason: ReasonApprovalExpired, Message: message, Expired: true}, true
+	var none G
+	return none
 }
 
 func stamp(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }

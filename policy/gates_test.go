@@ -1,11 +1,12 @@
 package policy
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
 
-func windowsOf(t *testing.T, text string) Windows {
+func windowsOf(t *testing.T, text string) windows {
 	t.Helper()
 	w, err := parseWindows(text)
 	if err != nil {
@@ -16,17 +17,19 @@ func windowsOf(t *testing.T, text string) Windows {
 
 func TestGatesHoldInOrder(t *testing.T) {
 	now := at(t, "2026-01-05T08:00:00Z")
-	g := Gates{
-		Paused: true, NotifyOnly: true, Approvals: 2, MinAge: 2 * time.Hour,
-		Verify: KeyRef{Kind: "Secret", Name: "cosign"}, Windows: windowsOf(t, "12:00-13:00 Europe/Berlin"),
+	g := mustParse(t, "skeg.dev/policy=all", "skeg.dev/paused=true", "skeg.dev/notify-only=true", "skeg.dev/approvals=2",
+		"skeg.dev/min-age=2h", "skeg.dev/verify=cosign", "skeg.dev/window=12:00-13:00 Europe/Berlin").Gates
+	lift := func() { g.all = g.all[1:] }
+	if got := strings.Join(g.List(), ", "); got != "paused, notify-only, verify secret/cosign, approvals 2, min-age 2h, window 12:00-13:00 Europe/Berlin" {
+		t.Errorf("listed as %s", got)
 	}
 	c := Candidate{FirstSeen: now, Approvers: []string{"a", "", "a"}, Unverified: "not signed", SteadyUntil: now.Add(time.Hour)}
 	for _, step := range []struct {
 		want Hold
 		open func()
 	}{
-		{Hold{Reason: "Paused", Message: "updates are paused"}, func() { g.Paused = false }},
-		{Hold{Reason: "NotifyOnly", Message: "updates are announced and not applied"}, func() { g.NotifyOnly = false }},
+		{Hold{Reason: "Paused", Message: "updates are paused"}, lift},
+		{Hold{Reason: "NotifyOnly", Message: "updates are announced and not applied"}, lift},
 		{Hold{"TagFlapping", "the tag flips between digests and must hold steady until 2026-01-05 09:00:00 UTC", c.SteadyUntil, false}, func() { now = c.SteadyUntil }},
 		{Hold{Reason: "AwaitingSignature", Message: "waiting for a signature by the key in secret/cosign: not signed"}, func() { c.Unverified = "" }},
 		{Hold{"AwaitingApproval", "1 of 2 approvals; the request expires at 2026-01-06 08:00:00 UTC", now.Add(day), false}, func() { c.Approvers[1] = "b" }},
@@ -48,7 +51,7 @@ func TestGatesHoldInOrder(t *testing.T) {
 
 func TestOnlyAnUnapprovedRequestExpires(t *testing.T) {
 	seen := at(t, "2026-01-05T08:00:00Z")
-	g := Gates{Approvals: 1, ApprovalDeadline: time.Hour}
+	g := Gates{[]gate{approvalsGate{1, time.Hour}}}
 	if got, held := g.Hold(Candidate{FirstSeen: seen}, seen.Add(time.Hour)); !held || !got.Expired || got.Reason != "ApprovalExpired" {
 		t.Errorf("at the deadline: %+v", got)
 	}
@@ -60,7 +63,7 @@ func TestOnlyAnUnapprovedRequestExpires(t *testing.T) {
 func TestAgeCountsFromFirstSight(t *testing.T) {
 	now := at(t, "2026-01-10T00:00:00Z")
 	for seen, want := range map[time.Time]bool{now.Add(-9 * day): false, now.Add(-7 * day): false, now: true, {}: true} {
-		if _, held := (Gates{MinAge: 7 * day}).Hold(Candidate{FirstSeen: seen}, now); held != want {
+		if _, held := (Gates{[]gate{ageGate{7 * day}}}).Hold(Candidate{FirstSeen: seen}, now); held != want {
 			t.Errorf("first seen %v: held %v", seen, held)
 		}
 	}
@@ -100,7 +103,7 @@ func TestWhenAWindowOpens(t *testing.T) {
 func TestOpeningTimesAgreeWithWatchingTheClock(t *testing.T) {
 	for _, zone := range []string{"Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"} {
 		for _, hours := range []string{"Sun 02:15-02:45", "Sat 23:30-00:30", "Sun", "01:45-02:15"} {
-			w := windowsOf(t, hours+" "+zone).windows[0]
+			w := windowsOf(t, hours+" "+zone).all[0]
 			var opens time.Time
 			for now := at(t, "2026-11-08T00:00:00Z"); now.Month() > time.February; now = now.Add(-15 * time.Minute) {
 				if w.isOpen(now.In(w.zone)) {

@@ -23,26 +23,21 @@ const (
 	keyFailFast          key = "fail-fast"
 	keyOnFailure         key = "on-failure"
 	keyOnRevert          key = "on-revert"
-	keyPaused            key = "paused"
-	keyNotifyOnly        key = "notify-only"
-	keyVerify            key = "verify"
-	keyApprovals         key = "approvals"
-	keyApprovalDeadline  key = "approval-deadline"
-	keyMinAge            key = "min-age"
-	keyWindow            key = "window"
 	keyNotify            key = "notify"
 	keyReleaseNotes      key = "release-notes"
 )
 
 func allKeys() []key {
-	return []key{
+	keys := []key{
 		keyPolicy, keyMatchTag, keyMatchPreRelease, keyIgnoreTags,
 		keyMonitorContainers, keyInitContainers, keyImageVolumes,
 		keyTrigger, keyPollSchedule, keyImagePullSecret, keyCheck,
 		keyStrategy, keyTimeout, keyMaxRestarts, keyFailFast, keyOnFailure, keyOnRevert,
-		keyPaused, keyNotifyOnly, keyVerify, keyApprovals, keyApprovalDeadline, keyMinAge, keyWindow,
-		keyNotify, keyReleaseNotes,
 	}
+	for _, kind := range gateKinds() {
+		keys = append(keys, kind.keys...)
+	}
+	return append(keys, keyNotify, keyReleaseNotes)
 }
 
 func (k key) perContainer() bool {

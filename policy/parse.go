@@ -128,15 +128,3 @@ func (r *reader) readRollout(s *Settings) {
 	s.OnFailure = read(r, keyOnFailure, "", oneOf(OnFailureHold, OnFailureRollback))
 	s.OnRevert = read(r, keyOnRevert, r.dialect("").onRevert, oneOf(OnRevertHold, OnRevertReapply))
 }
-
-func (r *reader) gates() Gates {
-	return Gates{
-		Paused:           read(r, keyPaused, false, parseBool),
-		NotifyOnly:       read(r, keyNotifyOnly, false, parseBool),
-		Approvals:        int(read(r, keyApprovals, 0, parseApprovals)),
-		ApprovalDeadline: read(r, keyApprovalDeadline, defaultApprovalDeadline, parseDeadline),
-		Windows:          read(r, keyWindow, Windows{}, parseWindows),
-		MinAge:           read(r, keyMinAge, 0, parseDuration),
-		Verify:           read(r, keyVerify, KeyRef{}, parseKeyRef),
-	}
-}

@@ -39,8 +39,8 @@ func mustParse(t testing.TB, lines ...string) Settings {
 }
 
 func diffSettings(want, got Settings) string {
-	return cmp.Diff(want, got, cmp.AllowUnexported(Rule{}),
-		cmp.Transformer("schedule", Schedule.String), cmp.Transformer("windows", Windows.String))
+	return cmp.Diff(want, got, cmp.AllowUnexported(Rule{}, Gates{}, signatureGate{}, approvalsGate{}, ageGate{}, windowGate{}),
+		cmp.Transformer("schedule", Schedule.String), cmp.Transformer("windows", windows.String))
 }
 
 func everySetting() []string {
@@ -67,10 +67,10 @@ func TestEverySettingIsRead(t *testing.T) {
 		Schedule: Schedule{text: "@every 5m"}, Strategy: StrategyPin, Timeout: 25 * time.Second, MaxRestarts: 2, FailFast: true,
 		OnFailure: OnFailureRollback, OnRevert: OnRevertReapply, PullSecret: "pull", Check: "now",
 		Notify: []string{"ops", "#dev"}, ReleaseNotes: "https://example.com/notes",
-		Gates: Gates{
-			Paused: true, NotifyOnly: true, Approvals: 2, ApprovalDeadline: 2 * day, MinAge: 7 * day,
-			Windows: Windows{text: "Mon-Fri 09:00-17:00 Europe/Berlin"}, Verify: KeyRef{"ConfigMap", "keys", "ci.pub"},
-		},
+		Gates: Gates{[]gate{
+			pausedGate(true), notifyOnlyGate{}, steadyGate{}, signatureGate{KeyRef{"ConfigMap", "keys", "ci.pub"}},
+			approvalsGate{2, 2 * day}, ageGate{7 * day}, windowGate{windows{text: "Mon-Fri 09:00-17:00 Europe/Berlin"}},
+		}},
 	}
 	for name, retype := range map[string]func(key, value string) string{
 		"clean":  func(k, v string) string { return k + "=" + v },
@@ -95,7 +95,7 @@ func TestEverySettingIsRead(t *testing.T) {
 func TestDefaultsFollowThePolicysPrefix(t *testing.T) {
 	for key, keel := range map[string]bool{"skeg.dev/policy": false, "skeg.dev/policy.app": false, "keel.sh/policy": true, "keel.observer/policy": true} {
 		s := mustParse(t, key+"=Minor ", "keel.sh/pollSchedule=", "skeg.dev/timeout= ", "keel.sh/approvalDeadline=0")
-		want := Settings{Poll: true, Strategy: StrategyAuto, MaxRestarts: 5, OnRevert: OnRevertHold, Gates: Gates{ApprovalDeadline: day}}
+		want := Settings{Poll: true, Strategy: StrategyAuto, MaxRestarts: 5, OnRevert: OnRevertHold, Gates: Gates{[]gate{steadyGate{}}}}
 		if keel {
 			want.Poll, want.OnRevert = false, OnRevertReapply
 		}
@@ -159,8 +159,8 @@ func TestWhatAPolicyWatches(t *testing.T) {
 }
 
 func TestTheHighestApprovalCountHolds(t *testing.T) {
-	if s := mustParse(t, "skeg.dev/policy=all", "skeg.dev/approvals=0", "keel.sh/approvals=1", "label keel.sh/approvals=3"); s.Gates.Approvals != 3 {
-		t.Errorf("got %d", s.Gates.Approvals)
+	if s := mustParse(t, "skeg.dev/policy=all", "skeg.dev/approvals=0", "keel.sh/approvals=1", "label keel.sh/approvals=3"); s.Gates.Approvals() != 3 {
+		t.Errorf("got %d", s.Gates.Approvals())
 	}
 }
 

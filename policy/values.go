@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -49,7 +48,6 @@ func parseCount(text string, least, most int32) (int32, error) {
 	return int32(n), nil
 }
 
-func parseApprovals(text string) (int32, error)   { return parseCount(text, 0, 100) }
 func parseMaxRestarts(text string) (int32, error) { return parseCount(text, 1, 1000000) }
 
 func parseTimeout(text string) (time.Duration, error) {
@@ -58,13 +56,4 @@ func parseTimeout(text string) (time.Duration, error) {
 		return 0, errors.New("want a duration of at least 1s")
 	}
 	return d, err
-}
-
-// parseDeadline follows Keel: a bare number is hours, and zero is the default.
-func parseDeadline(text string) (time.Duration, error) {
-	if text != "" && isDigit(text[len(text)-1]) && strings.Trim(text, "0123456789.") == "" {
-		text += "h"
-	}
-	d, err := parseDuration(text)
-	return cmp.Or(d, defaultApprovalDeadline), err
 }

@@ -8,11 +8,10 @@ import (
 	"time"
 )
 
-// Windows are the weekly hours in which updates may begin. The zero value is
-// always open.
-type Windows struct {
-	text    string
-	windows []window
+// windows are the weekly hours in which updates may begin.
+type windows struct {
+	text string
+	all  []window
 }
 
 // window is judged by the clock on the wall of its zone. If it does not end
@@ -28,8 +27,8 @@ var (
 	looseJoint = regexp.MustCompile(` ?([-,]) ?`)
 )
 
-func parseWindows(text string) (Windows, error) {
-	var all Windows
+func parseWindows(text string) (windows, error) {
+	var parsed windows
 	var parts []string
 	zoned := 0
 	for part := range strings.SplitSeq(strings.NewReplacer("–", "-", "—", "-", "\n", ";").Replace(text), ";") {
@@ -39,24 +38,24 @@ func parseWindows(text string) (Windows, error) {
 		}
 		w, err := parseWindow(strings.Fields(part))
 		if err != nil {
-			return Windows{}, err
+			return windows{}, err
 		}
 		if w.zone == nil {
 			w.zone = time.UTC
 		} else {
 			zoned++
 		}
-		parts, all.windows = append(parts, part), append(all.windows, w)
+		parts, parsed.all = append(parts, part), append(parsed.all, w)
 	}
 	if len(parts) == 0 {
-		return Windows{}, errWindow
+		return windows{}, errWindow
 	}
 	// One zone at the end reads as if it covered all the windows.
 	if zoned != 0 && zoned != len(parts) {
-		return Windows{}, errors.New("want a time zone on every window, or on none for UTC")
+		return windows{}, errors.New("want a time zone on every window, or on none for UTC")
 	}
-	all.text = strings.Join(parts, "; ")
-	return all, nil
+	parsed.text = strings.Join(parts, "; ")
+	return parsed, nil
 }
 
 func parseWindow(fields []string) (window, error) {
@@ -124,11 +123,11 @@ func sinceMidnight(t time.Time) time.Duration {
 }
 
 // String spells the windows as a setting; it is empty if there are none.
-func (w Windows) String() string { return w.text }
+func (w windows) String() string { return w.text }
 
 // closedUntil returns when the next window opens, in its zone, if none is open.
-func (w Windows) closedUntil(now time.Time) (opens time.Time, closed bool) {
-	for _, one := range w.windows {
+func (w windows) closedUntil(now time.Time) (opens time.Time, closed bool) {
+	for _, one := range w.all {
 		next := one.firstOpen(now)
 		if next.Equal(now) {
 			return time.Time{}, false

@@ -115,7 +115,7 @@ func checkCommand() *cobra.Command {
 func pauseCommand() *cobra.Command {
 	d := &deed{sweeping: true}
 	d.do = func(ctx context.Context, s *session, situation plan.Situation) (string, error) {
-		if situation.Settings.Gates.Paused {
+		if situation.Settings.Gates.Paused() {
 			return "already paused", nil
 		}
 		return "paused", s.Cluster.Mark(ctx, situation.Key, action.Pause(*situation.Metadata))

@@ -118,7 +118,7 @@ func (p *pass) dropWaiting(ctx context.Context, wanted *v1alpha1.ImageUpdate) er
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, plan.ReasonFlappedBack, "the tag flipped back")
 		case wanted == nil:
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, reasonNoLongerWanted, "the policy no longer calls for this update")
-		case p.Settings.Gates.MinAge == 0 || u.Spec.Sequence > wanted.Spec.Sequence || i >= mostQueued || record.IsRollback(u):
+		case p.Settings.Gates.MinAge() == 0 || u.Spec.Sequence > wanted.Spec.Sequence || i >= mostQueued || record.IsRollback(u):
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, reasonNewerImage, "replaced by "+wanted.Name)
 		default:
 			err = p.keepQueued(ctx, u)

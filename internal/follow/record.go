@@ -34,7 +34,7 @@ func maxRestarts(s plan.Situation) int32 {
 func (st Standing) open(s plan.Situation, u *v1alpha1.ImageUpdate) Standing {
 	st = st.by(u, Waiting)
 	if u.Status.Phase == v1alpha1.PhaseRolling {
-		if waitsForPerson(u.Status.Reason) && (s.State.Paused || s.Settings.Gates.Paused || s.Invalid != nil) {
+		if waitsForPerson(u.Status.Reason) && (s.State.Paused || s.Settings.Gates.Paused() || s.Invalid != nil) {
 			st.Result = Held
 		}
 		return st

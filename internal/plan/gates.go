@@ -37,7 +37,7 @@ func (s Situation) Hold(u *v1alpha1.ImageUpdate, p *Proposal) (policy.Hold, bool
 	inTime := *u
 	inTime.Spec.Votes = slices.DeleteFunc(slices.Clone(u.Spec.Votes), func(vote v1alpha1.Vote) bool {
 		// A date that is still to come shows only that the voter's clock is wrong.
-		return vote.At.After(askedAt.Add(s.Settings.Gates.ApprovalDeadline)) && !vote.At.After(s.Now)
+		return vote.At.After(askedAt.Add(s.Settings.Gates.ApprovalDeadline())) && !vote.At.After(s.Now)
 	})
 	candidate := policy.Candidate{
 		FirstSeen:   u.CreationTimestamp.Add(time.Second),
@@ -97,7 +97,7 @@ func (s Situation) steadyUntil(u *v1alpha1.ImageUpdate) time.Time {
 
 // Ripe returns the newest record that has waited out min-age and every other gate, or nil.
 func (s Situation) Ripe() *v1alpha1.ImageUpdate {
-	if s.Settings.Gates.MinAge == 0 {
+	if s.Settings.Gates.MinAge() == 0 {
 		return nil
 	}
 	var unsigned record.History

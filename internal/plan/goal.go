@@ -26,7 +26,7 @@ func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
 	switch {
 	case s.Invalid != nil:
 		goal.Paused = rollout.Cause{Reason: ReasonInvalidSettings, Message: s.Invalid.Error()}
-	case s.Settings.Gates.Paused && !record.IsRollback(u):
+	case s.Settings.Gates.Paused() && !record.IsRollback(u):
 		goal.Paused = rollout.Cause{Reason: rollout.ReasonPaused, Message: "updates are paused"}
 	}
 	for _, change := range u.Spec.Containers {

@@ -35,7 +35,7 @@ func (s Situation) Query(c Tracked, prompts Prompts) (resolve.Query, bool) {
 		Blocks:  s.blocks(c),
 		Restore: s.restoreWanted(c, prompts.Served),
 		Queued:  s.queued(c.Name),
-		Verify:  s.Settings.Gates.Verify,
+		Verify:  s.Settings.Gates.Verify(),
 	}
 	q.RestoreIndex = s.deployedAs(c.Name, q.Restore.Tag)
 	if c.Rule.ChoosesTags() {

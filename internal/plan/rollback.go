@@ -33,7 +33,7 @@ func (s Situation) gaveUpOn(bad *v1alpha1.ImageUpdate) bool {
 
 func (s Situation) rollsBack(byDefault bool) bool {
 	onFailure := s.Settings.OnFailure
-	return !s.Settings.Gates.Paused && !s.State.Paused && (onFailure == policy.OnFailureRollback || onFailure == "" && byDefault)
+	return !s.Settings.Gates.Paused() && !s.State.Paused && (onFailure == policy.OnFailureRollback || onFailure == "" && byDefault)
 }
 
 // undo returns the bad record that a container is exposed to, and the image to return to.

@@ -232,7 +232,7 @@ func (r *reading) atRest(finding string) bool {
 	case r.row.Ready < r.row.Wanted:
 		outcome := rollout.Judge(r.State, r.Pods, rollout.Goal{}, rollout.Begin(r.Pods, r.Now), r.Now)
 		r.row.State, r.row.Reason, r.row.Why = NotReady, string(outcome.Reason), outcome.Message
-	case r.Settings.Gates.Paused:
+	case r.Settings.Gates.Paused():
 		r.row.State, r.row.Reason, r.row.Why = Paused, string(rollout.ReasonPaused), "updates are paused"
 	}
 	return true

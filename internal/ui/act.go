@@ -138,7 +138,7 @@ func objection(s plan.Situation, u *v1alpha1.ImageUpdate, voter string, wish ver
 		}
 		return nil
 	}
-	if u.Status.Phase == v1alpha1.PhasePending && (s.Settings.Gates.Approvals == 0 || record.IsRollback(u)) {
+	if u.Status.Phase == v1alpha1.PhasePending && (s.Settings.Gates.Approvals() == 0 || record.IsRollback(u)) {
 		return action.Refuse("update %s needs no approval", u.Name)
 	}
 	return action.MayVote(u, voter, s.Now)

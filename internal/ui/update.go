@@ -77,7 +77,7 @@ func describe(s plan.Situation, u *v1alpha1.ImageUpdate, v viewer) update {
 		Need: needOf(s, u), Actions: offered(s, u, v),
 	}
 	if status.Phase == v1alpha1.PhasePending {
-		d.ApprovalsNeeded = s.Settings.Gates.Approvals
+		d.ApprovalsNeeded = s.Settings.Gates.Approvals()
 	}
 	if progress := status.Rollout; progress != nil {
 		d.StartedAt, d.Available, d.Wanted = progress.StartedAt.UTC(), progress.Available, progress.Wanted

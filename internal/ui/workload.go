@@ -82,7 +82,7 @@ func (p *Page) workload(r *http.Request) (workloadPage, error) {
 		return workloadPage{}, err
 	}
 	page := workloadPage{
-		Revision: revision, Workload: refOf(s.Key), Warnings: each(s.Settings.Warnings, line), Gates: each(gates(s), line),
+		Revision: revision, Workload: refOf(s.Key), Warnings: each(s.Settings.Warnings, line), Gates: each(s.Settings.Gates.List(), line),
 		Containers: each(s.Tracked(), func(c plan.Tracked) trackedContainer {
 			return trackedContainer{c.Name, c.Image.String(), line(c.Rule.String())}
 		}),
@@ -95,23 +95,6 @@ func (p *Page) workload(r *http.Request) (workloadPage, error) {
 	}
 	page.Pods, page.Ready = pods(s)
 	return page, nil
-}
-
-func gates(s plan.Situation) []string {
-	g := s.Settings.Gates
-	var all []string
-	add := func(holds bool, text string) {
-		if holds {
-			all = append(all, text)
-		}
-	}
-	add(g.Paused, "paused")
-	add(g.NotifyOnly, "notify-only")
-	add(g.Approvals > 0, fmt.Sprintf("approvals %d", g.Approvals))
-	add(g.MinAge > 0, "min-age "+brief(g.MinAge))
-	add(g.Windows.String() != "", "window "+g.Windows.String())
-	add(g.Verify.Kind != "", "verify "+g.Verify.String())
-	return all
 }
 
 // brief spells a duration as settings do: 7d or 2h, not 168h0m0s.
