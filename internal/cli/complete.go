@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 
+	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -54,13 +55,13 @@ func (r *reach) names(ctx context.Context, kind rollout.Kind) []string {
 		return nil
 	}
 	resource, namespace := schema.GroupVersionResource{Version: "v1", Resource: strings.ToLower(string(kind)) + "s"}, s.scope.Namespace
-	switch kind {
-	case "Namespace":
+	if kind == "Namespace" {
 		namespace = ""
-	case rollout.KindJob, rollout.KindCronJob:
-		resource.Group = "batch"
-	case rollout.KindDeployment, rollout.KindStatefulSet, rollout.KindDaemonSet:
-		resource.Group = "apps"
+	}
+	for _, known := range kubernetes.Kinds() {
+		if known.Name == kind {
+			resource = known.Resource
+		}
 	}
 	client, err := metadata.NewForConfig(s.config)
 	if err != nil {

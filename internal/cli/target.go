@@ -21,17 +21,13 @@ const kindRecord rollout.Kind = "ImageUpdate"
 
 // shortKind is the name that kubectl's users type.
 func shortKind(kind rollout.Kind) string {
-	switch kind {
-	case rollout.KindDeployment:
-		return "deploy"
-	case rollout.KindStatefulSet:
-		return "sts"
-	case rollout.KindDaemonSet:
-		return "ds"
-	case rollout.KindCronJob:
-		return "cj"
-	case kindRecord:
+	if kind == kindRecord {
 		return "iu"
+	}
+	for _, known := range kubernetes.Kinds() {
+		if known.Name == kind {
+			return known.Short
+		}
 	}
 	return strings.ToLower(string(kind))
 }

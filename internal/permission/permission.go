@@ -13,6 +13,7 @@ import (
 	typedv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/provider/kubernetes"
 )
 
 const records = v1alpha1.Resource + "." + v1alpha1.Group
@@ -60,7 +61,12 @@ func (s Setup) Needs() []Need {
 }
 
 func (s Setup) needsIn(namespace string) []Need {
-	const workloads = "deployments.apps statefulsets.apps daemonsets.apps cronjobs.batch"
+	var workloads string
+	for _, kind := range kubernetes.Kinds() {
+		if kind.Updatable {
+			workloads += " " + kind.Resource.GroupResource().String()
+		}
+	}
 	needs := slices.Concat(
 		expand(namespace, "get list watch", workloads, "", ""),
 		expand(namespace, "list watch", "pods replicasets.apps controllerrevisions.apps", "", ""),

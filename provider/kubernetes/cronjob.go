@@ -11,6 +11,7 @@ import (
 func cronJobKind() kind {
 	return kind{
 		name:         rollout.KindCronJob,
+		short:        "cj",
 		resource:     batchv1.SchemeGroupVersion.WithResource("cronjobs"),
 		empty:        func() runtime.Object { return &batchv1.CronJob{} },
 		templatePath: []string{"spec", "jobTemplate", "spec", "template"},

@@ -14,6 +14,7 @@ import (
 func daemonSetKind() kind {
 	return kind{
 		name:         rollout.KindDaemonSet,
+		short:        "ds",
 		resource:     appsv1.SchemeGroupVersion.WithResource("daemonsets"),
 		empty:        func() runtime.Object { return &appsv1.DaemonSet{} },
 		read:         readDaemonSet,

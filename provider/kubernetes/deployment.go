@@ -18,6 +18,7 @@ const deploymentRevision = "deployment.kubernetes.io/revision"
 func deploymentKind() kind {
 	return kind{
 		name:         rollout.KindDeployment,
+		short:        "deploy",
 		resource:     appsv1.SchemeGroupVersion.WithResource("deployments"),
 		empty:        func() runtime.Object { return &appsv1.Deployment{} },
 		read:         readDeployment,

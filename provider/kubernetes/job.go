@@ -12,6 +12,7 @@ import (
 func jobKind() kind {
 	return kind{
 		name:     rollout.KindJob,
+		short:    "job",
 		resource: batchv1.SchemeGroupVersion.WithResource("jobs"),
 		empty:    func() runtime.Object { return &batchv1.Job{} },
 		read:     readJob,

@@ -13,7 +13,9 @@ import (
 
 // kind is all that differs between workload kinds.
 type kind struct {
-	name     rollout.Kind
+	name rollout.Kind
+	// short is the name that kubectl's users type.
+	short    string
 	resource schema.GroupVersionResource
 	empty    func() runtime.Object
 	// read fills in the kind's own part of a Workload, and returns the parts that all kinds have.
@@ -34,6 +36,25 @@ type parts struct {
 
 func kinds() []kind {
 	return []kind{deploymentKind(), statefulSetKind(), daemonSetKind(), cronJobKind(), jobKind(), podKind()}
+}
+
+// KindInfo describes a kind of workload to a command line or an RBAC rule.
+type KindInfo struct {
+	Name rollout.Kind
+	// Short is what kubectl's users type, such as "deploy".
+	Short    string
+	Resource schema.GroupVersionResource
+	// Updatable is false for a kind that is only judged.
+	Updatable bool
+}
+
+// Kinds returns every kind that a Client can read.
+func Kinds() []KindInfo {
+	var all []KindInfo
+	for _, k := range kinds() {
+		all = append(all, KindInfo{Name: k.name, Short: k.short, Resource: k.resource, Updatable: k.updatable()})
+	}
+	return all
 }
 
 // kindOf returns the zero kind for a name that it does not know.

@@ -15,6 +15,7 @@ import (
 func statefulSetKind() kind {
 	return kind{
 		name:         rollout.KindStatefulSet,
+		short:        "sts",
 		resource:     appsv1.SchemeGroupVersion.WithResource("statefulsets"),
 		empty:        func() runtime.Object { return &appsv1.StatefulSet{} },
 		read:         readStatefulSet,
