@@ -21,7 +21,7 @@ type hintBook struct {
 }
 
 type hintPage struct {
-	// arrived is by this process's clock, where Received may be by another's.
+	hint    image.Hint
 	arrived time.Time
 	settled map[kubernetes.Key]bool
 }
@@ -39,16 +39,19 @@ func (b *hintBook) arrival(hint image.Hint) time.Time {
 func (b *hintBook) page(hint image.Hint) *hintPage {
 	page := b.pages[idOf(hint)]
 	if page == nil {
-		page = &hintPage{arrived: time.Now(), settled: map[kubernetes.Key]bool{}}
+		page = &hintPage{hint: hint, arrived: time.Now(), settled: map[kubernetes.Key]bool{}}
 		b.pages[idOf(hint)] = page
 	}
 	return page
 }
 
 func (b *hintBook) settle(id hintID, key kubernetes.Key) {
-	hints := b.inbox.Hints(id.repository)
-	if i := slices.IndexFunc(hints, func(h image.Hint) bool { return idOf(h) == id }); i >= 0 {
-		b.close(hints[i], key)
+	b.mu.Lock()
+	page := b.pages[id]
+	news := page != nil && !page.settled[key]
+	b.mu.Unlock()
+	if news {
+		b.close(page.hint, key)
 	}
 }
 

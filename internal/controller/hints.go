@@ -29,8 +29,9 @@ func idOf(hint image.Hint) hintID { return hintID{hint.Repository, hint.Tag, hin
 
 // hintState is what one container has made of a hint.
 type hintState struct {
-	id      hintID
-	before  image.Digest
+	resolve.Hint
+	// arrived is by this process's clock, where Received may be by another's.
+	arrived time.Time
 	settled bool
 }
 
@@ -43,26 +44,60 @@ func (c *Controller) Hinted(hint image.Hint) {
 
 // openHints returns the hints that still concern a container, and schedules the looks that they call for.
 func (p *pass) openHints(c plan.Tracked, l *look) []resolve.Hint {
+	if until := l.intake.closedUntil(); p.Now.Before(until) {
+		p.wakeBy(until)
+	} else {
+		p.takeHints(c, l)
+	}
 	var open []resolve.Hint
-	var states []hintState
+	for _, state := range l.hints {
+		if state.settled {
+			continue
+		}
+		last, next := lastTick(p.started, state.arrived, p.Now)
+		if l.err == nil && !slices.Contains(l.finding.Awaited, state.Tag) {
+			last = state.arrived // The registry has it, and the workload only waits its turn.
+		}
+		l.raise(last)
+		p.wakeBy(next)
+		open = append(open, state.Hint)
+	}
+	return open
+}
+
+// takeHints brings a look's hints up to date with the inbox.
+func (p *pass) takeHints(c plan.Tracked, l *look) {
+	known := map[hintID]hintState{}
+	for _, state := range l.hints {
+		known[idOf(state.Hint.Hint)] = state
+	}
+	l.hints = nil
+	news := false
 	for _, hint := range p.Inbox.Hints(c.Image.Repository) {
-		state := hintState{id: idOf(hint)}
-		if i := slices.IndexFunc(l.hints, func(s hintState) bool { return s.id == state.id }); i >= 0 {
-			state = l.hints[i]
-		} else {
-			state.before, l.retryAt = p.servedBefore(c, l, hint.Tag), time.Time{}
+		state, ok := known[idOf(hint)]
+		if !ok {
+			state = hintState{Hint: resolve.Hint{Hint: hint, Before: p.servedBefore(c, l, hint.Tag)}, arrived: p.hints.arrival(hint)}
 			// Gitea announces a tag in lower case.
 			state.settled = !c.Rule.ChoosesTags() && !strings.EqualFold(hint.Tag, c.Image.EffectiveTag())
+			news = true
 		}
-		if states = append(states, state); !state.settled {
-			last, next := lastTick(p.hints.arrival(hint), p.Now)
-			l.raise(last)
-			p.wakeBy(next)
-			open = append(open, resolve.Hint{Hint: hint, Before: state.before})
+		l.hints = append(l.hints, state)
+	}
+	if news {
+		l.retryAt = time.Time{}
+		l.intake.note(p.Now)
+	}
+}
+
+// stillAbsent returns the hinted tags that were not there at their last tick, and so need no request.
+func (p *pass) stillAbsent(l *look) []string {
+	var tags []string
+	for _, state := range l.hints {
+		if last, _ := lastTick(p.started, state.arrived, p.Now); slices.Contains(l.finding.Absent, state.Tag) && !last.After(l.answered.Since) {
+			tags = append(tags, state.Tag)
 		}
 	}
-	l.hints = states
-	return open
+	return tags
 }
 
 func (p *pass) servedBefore(c plan.Tracked, l *look, tag string) image.Digest {
@@ -88,15 +123,15 @@ func (p *pass) settlePrompts() {
 		l.check = l.check && !answered
 		for i := range l.hints {
 			state := &l.hints[i]
-			age := p.Now.Sub(time.Unix(0, state.id.received))
-			asked := slices.ContainsFunc(answer.Query.Hints, func(h resolve.Hint) bool { return idOf(h.Hint) == state.id })
+			age, id := p.Now.Sub(state.Received), idOf(state.Hint.Hint)
 			switch {
-			case answered && asked && (age > hintLifetime || !slices.Contains(answer.Finding.Awaited, state.id.tag)):
-				state.settled = true
-			case !state.settled && l.err != nil && age > hintPatience:
+			case state.settled:
+			case answered && (age > hintLifetime || !slices.Contains(answer.Finding.Awaited, state.Tag)):
+				state.settled = slices.Contains(answer.Query.Hints, state.Hint)
+			case l.err != nil && age > hintPatience:
 				state.settled, l.check = true, true
 			}
-			open[state.id] = open[state.id] || !state.settled
+			open[id] = open[id] || !state.settled
 		}
 	}
 	p.memory.mu.Unlock()

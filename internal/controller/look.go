@@ -22,7 +22,8 @@ type look struct {
 	// resting is true if the last pass left nothing to do until the registry or the cluster changes.
 	resting bool
 	// hints has what this workload has made of each hint that the inbox still holds.
-	hints []hintState
+	hints  []hintState
+	intake intake
 
 	// answered is the last request that got an answer, and finding that answer.
 	answered   *resolve.Request
@@ -87,7 +88,7 @@ func (l *look) busy() bool { return !l.askedAt.IsZero() }
 // settle takes the registry's reply to a request.
 func (l *look) settle(request resolve.Request, finding resolve.Finding, err error, retryAt, now time.Time) {
 	askedAt := l.askedAt
-	l.askedAt, l.err = time.Time{}, err
+	l.askedAt, l.err, l.intake.lastSearch = time.Time{}, err, now.Sub(askedAt)
 	if err != nil {
 		const first, longest = time.Second, 2 * time.Minute
 		l.retryAt = now.Add(min(first<<min(l.failures, 8), longest))
@@ -101,17 +102,4 @@ func (l *look) settle(request resolve.Request, finding resolve.Finding, err erro
 	if askedAt.Sub(request.Since) <= 2*time.Second {
 		l.freshUntil = now.Add(freshFor)
 	}
-}
-
-// lastTick returns the last and the next of the instants at which something that began at start is
-// asked about again. All workloads compute the same instants, and so share their requests.
-func lastTick(start, now time.Time) (last, next time.Time) {
-	gap := time.Second
-	for last, next = start, start.Add(gap); !next.After(now); last, next = next, next.Add(gap) {
-		gap = min(gap*3/2, 30*time.Second)
-		if next.Sub(start) > hintLifetime {
-			gap = 5 * time.Minute
-		}
-	}
-	return last, next
 }

@@ -80,7 +80,8 @@ func (p *pass) consult(c plan.Tracked, l *look) (resolve.Query, bool) {
 	case p.Now.Before(l.retryAt):
 		p.wakeBy(l.retryAt)
 	default:
-		p.ask(l, resolve.Request{Query: query, Since: l.since, Urgent: l.check || len(query.Hints) > 0 || len(p.History.Where(record.Open)) > 0})
+		urgent := l.check || len(query.Hints) > 0 || slices.ContainsFunc(p.History, record.Open)
+		p.ask(l, resolve.Request{Query: query, Since: l.since, Urgent: urgent, Absent: p.stillAbsent(l)})
 	}
 	return query, covered
 }
@@ -96,7 +97,7 @@ func (p *pass) prompts(c plan.Tracked, l *look) plan.Prompts {
 	for _, u := range p.History.Waiting() {
 		// No webhook announces a signature.
 		if u.Status.Reason == policy.ReasonAwaitingSignature {
-			last, next := lastTick(u.CreationTimestamp.Time, p.Now)
+			last, next := lastTick(p.started, u.CreationTimestamp.Time, p.Now)
 			l.raise(last)
 			p.wakeBy(next)
 		}
@@ -141,8 +142,12 @@ func (p *pass) ask(l *look, request resolve.Request) {
 	})
 }
 
+// noteBaseline keeps the first digest seen, and moves it on with each update, so that it is never a way back.
 func (p *pass) noteBaseline(c plan.Tracked, query resolve.Query, finding resolve.Finding) {
-	if c.Rule.FollowsDigest() && p.HasNoPodsFor(c) && len(query.Running) == 0 && finding.Served != "" {
+	if !c.Rule.FollowsDigest() || !p.HasNoPodsFor(c) || finding.Served == "" || len(finding.Other) > 0 {
+		return
+	}
+	if baseline := p.Baselines.Get(p.UID, c.Name, c.Image); len(query.Running) == 0 || baseline != "" && baseline != finding.Served {
 		p.Baselines.Put(p.UID, c.Name, c.Image, finding.Served)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/policy"
 )
 
@@ -31,8 +32,9 @@ func (s *search) chooseTag(ctx context.Context) error {
 	examined := 0
 	for i, tag := range choice.Candidates {
 		// Hinted tags are not counted, or made-up ones could hide a real one.
-		if slices.Contains(tags[:listed], tag) {
+		if _, isListed := slices.BinarySearch(tags[:listed], tag); isListed {
 			examined++
+			s.Absent = slices.DeleteFunc(s.Absent, func(absent string) bool { return absent == tag })
 		}
 		if examined > mostExamined {
 			break
@@ -89,7 +91,7 @@ func (s *search) prefetch(ctx context.Context) *sync.WaitGroup {
 		return &fetches
 	}
 	// Only at the first look: each Fetch spends a pull, and a kept hint is asked about for minutes.
-	if hint, ok := s.hint(likely[0]); ok && s.Since.Sub(hint.Received) < time.Second {
+	if hint, ok := s.hint(likely[0]); ok && s.Since.Sub(hint.Received) < time.Second && !slices.Contains(s.Absent, hint.Tag) {
 		fetches.Go(func() { _, _ = s.Registry.Fetch(ctx, s.Access, s.repo, likely[0], s.Since, s.Platforms) })
 		fetches.Go(func() { s.prefetchRunning(ctx) })
 	}
@@ -126,8 +128,13 @@ func (s *search) resolveTag(ctx context.Context, tag string) (*Candidate, object
 			return nil, objection{reason: fmt.Sprintf("below %s, which is blocked: %s", block.Tag, block.Why)}, nil
 		}
 	}
-	digest, err := s.digest(ctx, tag)
+	var digest image.Digest
+	var err error
+	if !slices.Contains(s.Absent, tag) {
+		digest, err = s.digest(ctx, tag)
+	}
 	if err != nil || digest == "" {
+		s.found.Absent = append(s.found.Absent, tag)
 		return nil, objection{reason: "not served by the registry yet", mayPass: true}, err
 	}
 	candidate, against, err := s.examine(ctx, Version{tag, digest})

@@ -81,6 +81,8 @@ type Finding struct {
 	Restore *Restore
 	// Awaited names the hinted tags that do not yet serve what was announced.
 	Awaited []string
+	// Absent names the candidates that the registry does not have at all.
+	Absent []string
 	// Reason says why this was chosen, or why nothing was.
 	Reason string
 	// Passed has the candidates that the registry's answers, or a block, ruled out.
@@ -105,4 +107,6 @@ type Request struct {
 	Since time.Time
 	// Urgent requests go before routine polls.
 	Urgent bool
+	// Absent has hinted tags that are taken to be absent, with no request, unless they are listed.
+	Absent []string
 }

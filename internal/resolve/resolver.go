@@ -36,6 +36,7 @@ type Resolver struct {
 // Resolve answers one request. An error means that nothing is known, not that nothing is new.
 func (r Resolver) Resolve(ctx context.Context, request Request) (Finding, error) {
 	s := &search{Resolver: r, Request: request, repo: request.Current.Repository}
+	s.Absent = slices.Clone(request.Absent)
 	steps := []func(context.Context) error{s.follow, s.restore, s.chooseTag, s.checkQueued}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
