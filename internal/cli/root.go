@@ -93,8 +93,7 @@ func rootCommand() *cobra.Command {
 	group("Act:", approveCommand(), rejectCommand(), rollbackCommand(), retryCommand(), unpinCommand(), checkCommand(), pauseCommand(), resumeCommand())
 	group("Operate:", runCommand(), uiCommand(), doctorCommand(), crdCommand())
 	root.AddCommand(optionsCommand())
-	usage := strings.ReplaceAll(root.UsageTemplate(), "FlagUsages ", "FlagUsagesWrapped 80 ")
-	root.SetUsageTemplate(usage + "{{if .Flags.Lookup \"as\"}}\nUse \"{{.Root.DisplayName}} options\" for the flags that reach clusters and registries.\n{{end}}")
+	root.SetUsageFunc(printUsage)
 	return root
 }
 

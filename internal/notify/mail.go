@@ -112,16 +112,19 @@ func (m *mailer) letter(n Notice, from origin) []byte {
 		"Message-ID: " + m.messageID(n.ID),
 		"Auto-Submitted: auto-generated",
 		"MIME-Version: 1.0",
-		"Content-Type: text/plain; charset=utf-8",
-		"Content-Transfer-Encoding: quoted-printable",
-		"",
 	} {
 		letter.WriteString(header + "\r\n")
 	}
-	body := quotedprintable.NewWriter(&letter)
-	_, _ = body.Write([]byte(content.title + "\n\n" + content.text() + "\n")) // A buffer takes everything.
-	_ = body.Close()
+	writeText(&letter, "text/plain", content.title+"\n\n"+content.text()+"\n")
 	return letter.Bytes()
+}
+
+// writeText ends the headers of a letter or of one of its parts, and adds the body.
+func writeText(letter *bytes.Buffer, mediaType, text string) {
+	letter.WriteString("Content-Type: " + mediaType + "; charset=utf-8\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n")
+	body := quotedprintable.NewWriter(letter)
+	_, _ = body.Write([]byte(text)) // A buffer takes everything.
+	_ = body.Close()
 }
 
 // subject breaks what looks like an encoded word, which a mail reader would

@@ -45,7 +45,7 @@ func keepThePost(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// statusError is an answer other than 2xx.
+// statusError is an answer whose status means failure.
 type statusError struct {
 	code int
 	body string
@@ -69,13 +69,18 @@ func post[T any](ctx context.Context, to *endpoint, id string, payload T) ([]byt
 	}
 	maps.Copy(request.Header, to.header)
 	request.Header.Set("Idempotency-Key", id)
-	response, err := to.client.Do(request)
+	return exchange(to.client, request, http.StatusMultipleChoices)
+}
+
+// exchange returns the body of an answer whose status is from 200 to below firstFailure.
+func exchange(client *http.Client, request *http.Request, firstFailure int) ([]byte, error) {
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, withoutURL(err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // The status has decided.
-	if response.StatusCode/100 == 2 {
+	if response.StatusCode >= http.StatusOK && response.StatusCode < firstFailure {
 		return answer, nil
 	}
 	return nil, classify(statusError{response.StatusCode, strings.TrimSpace(string(answer))}, response.StatusCode, response.Header.Get("Retry-After"))

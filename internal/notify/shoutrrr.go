@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -14,11 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nicholas-fedor/shoutrrr/pkg/router"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
 	"github.com/spf13/pflag"
-
-	"skeg.dev/skeg/internal/plain"
 )
 
 const (
@@ -29,13 +27,18 @@ const (
 	pushoverTextLimit = 1024
 )
 
-var statusLine = regexp.MustCompile(`\b([45]\d\d) ([A-Z][A-Za-z ]+)`)
+var (
+	statusLine   = regexp.MustCompile(`\b([45]\d\d) ([A-Z][A-Za-z ]+)`)
+	errCustomURL = errors.New("the service does not take this URL after a plus sign")
+)
 
-// shoutrrrService is one of SHOUTRRR_URLS.
+// shoutrrrService is one of SHOUTRRR_URLS that the library itself sends to.
 type shoutrrrService struct {
-	scheme, url string
-	calls       chan struct{}      // One token per running call.
-	idle        chan types.Service // Kept between calls, so that Matrix logs in once.
+	scheme string
+	url    url.URL
+	create func() types.Service
+	calls  chan struct{}      // One token per running call.
+	idle   chan types.Service // Kept between calls, so that Matrix logs in once.
 }
 
 type shoutrrrNotifier struct {
@@ -55,39 +58,54 @@ func (c *shoutrrrNotifier) receivers() ([]receiver, error) {
 	var all []receiver
 	count := map[string]int{} // By service, so that adding another renames none.
 	for i, address := range strings.Fields(tidy(c.urls)) {
-		s, err := newShoutrrrService(address)
+		scheme, r, err := shoutrrrReceiver(address)
 		if err != nil {
 			return nil, settingError("shoutrrr-urls", fmt.Sprintf("has a URL, number %d, that %v", i+1, err))
 		}
-		count[s.scheme]++
+		count[scheme]++
 		_, secret, _ := strings.Cut(address, ":")
-		all = append(all, receiver{
-			name: fmt.Sprintf("shoutrrr-%s-%d", s.scheme, count[s.scheme]),
-			send: s.send, secrets: []string{secret}, timeout: c.timeout,
-		})
+		r.name, r.secrets, r.timeout = fmt.Sprintf("shoutrrr-%s-%d", scheme, count[scheme]), []string{secret}, c.timeout
+		all = append(all, r)
 	}
 	return all, nil
 }
 
-// newShoutrrrService drops the library's errors, which quote the URL.
-func newShoutrrrService(address string) (*shoutrrrService, error) {
+// shoutrrrReceiver drops the library's errors, which quote the URL.
+func shoutrrrReceiver(address string) (scheme string, r receiver, err error) {
 	u, err := url.Parse(address)
 	if err != nil {
-		return nil, errors.New("cannot be parsed; percent-encode the signs in a password")
+		return "", r, errors.New("cannot be parsed; percent-encode the signs in a password")
 	}
-	scheme, _, _ := strings.Cut(u.Scheme, "+")
-	if known := new(router.ServiceRouter).ListServices(); !slices.Contains(known, scheme) {
-		slices.Sort(known)
-		return nil, fmt.Errorf("names none of these services: %s", strings.Join(known, ", "))
+	scheme, _, _ = strings.Cut(u.Scheme, "+")
+	services := shoutrrrServices()
+	open, known := services[scheme]
+	if !known {
+		return "", r, fmt.Errorf("names none of these services: %s", strings.Join(slices.Sorted(maps.Keys(services)), ", "))
 	}
-	s := &shoutrrrService{scheme: scheme, url: address, calls: make(chan struct{}, maxHungCalls), idle: make(chan types.Service, 1)}
-	if scheme == "matrix" { // Locating it logs in, and a server that is down must not stop the daemon.
-		return s, nil
+	err = recovering(func() (err error) {
+		r, err = open(u)
+		return err
+	})
+	if err != nil && !errors.Is(err, errUnknownTemplate) {
+		err = fmt.Errorf("is not in shoutrrr's form for %s", scheme)
 	}
-	if s.use(func(types.Service) error { return nil }) != nil {
-		return nil, fmt.Errorf("is not in shoutrrr's form for %s", scheme)
+	return scheme, r, err
+}
+
+// libraryReceiver sends through the library's service of type S.
+func libraryReceiver[S any, P interface {
+	*S
+	types.Service
+}](u *url.URL) (receiver, error) {
+	s := &shoutrrrService{
+		url: *u, create: func() types.Service { return P(new(S)) },
+		calls: make(chan struct{}, maxHungCalls), idle: make(chan types.Service, 1),
 	}
-	return s, nil
+	s.scheme, _, _ = strings.Cut(u.Scheme, "+")
+	if s.scheme == "matrix" { // Setting it up logs in, and a server that is down must not stop the daemon.
+		return receiver{send: s.send}, nil
+	}
+	return receiver{send: s.send}, s.use(func(types.Service) error { return nil })
 }
 
 func (s *shoutrrrService) send(ctx context.Context, n Notice, from origin, _ string) error {
@@ -96,11 +114,15 @@ func (s *shoutrrrService) send(ctx context.Context, n Notice, from origin, _ str
 	default:
 		return errors.New("earlier calls are still waiting for an answer")
 	}
-	text, params := s.render(n, from)
+	limit := shoutrrrTextLimit
+	if s.scheme == "pushover" {
+		limit = pushoverTextLimit
+	}
+	text := shoutrrrText(n, from, limit)
 	result := make(chan error, 1)
 	go func() {
 		defer func() { <-s.calls }()
-		result <- s.use(func(service types.Service) error { return service.Send(text, &params) })
+		result <- s.use(func(service types.Service) error { return service.Send(text, &types.Params{}) })
 	}()
 	select {
 	case err := <-result:
@@ -111,48 +133,63 @@ func (s *shoutrrrService) send(ctx context.Context, n Notice, from origin, _ str
 }
 
 // use gives call a service of its own: they are not safe for concurrent use.
-func (s *shoutrrrService) use(call func(types.Service) error) (err error) {
+func (s *shoutrrrService) use(call func(types.Service) error) error {
+	return recovering(func() (err error) {
+		var service types.Service
+		select {
+		case service = <-s.idle:
+		default:
+			if service, err = s.setUp(); err != nil {
+				return err
+			}
+		}
+		if err := call(service); err != nil {
+			return err
+		}
+		select {
+		case s.idle <- service:
+		default:
+		}
+		return nil
+	})
+}
+
+// setUp does what the library's router would. It too keeps the causes, which may quote the URL, to itself.
+func (s *shoutrrrService) setUp() (types.Service, error) {
+	service, u := s.create(), new(s.url) // A copy, which the service may change.
+	if u.Scheme != s.scheme {
+		custom, ok := service.(types.CustomURLService)
+		if !ok {
+			return nil, errCustomURL
+		}
+		var err error
+		if u, err = custom.GetConfigURLFromCustom(u); err != nil {
+			return nil, errCustomURL
+		}
+	}
+	if service.Initialize(u, silence()) != nil {
+		return nil, fmt.Errorf("set up the %s service: its URL or its login failed", s.scheme)
+	}
+	return service, nil
+}
+
+// silence is the log for the library, which would write URLs to it.
+func silence() *log.Logger { return log.New(io.Discard, "", 0) }
+
+// recovering keeps one odd URL or answer from ending every rollout.
+func recovering(call func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil { // One odd URL or answer must not end every rollout.
+		if cause := recover(); cause != nil {
 			err = fmt.Errorf("shoutrrr panicked: %v", cause)
 		}
 	}()
-	var service types.Service
-	select {
-	case service = <-s.idle:
-	default:
-		routes, err := router.New(log.New(io.Discard, "", 0)) // It would log URLs.
-		if err != nil {
-			return err
-		}
-		if service, err = routes.Locate(s.url); err != nil {
-			return err
-		}
-	}
-	if err := call(service); err != nil {
-		return err
-	}
-	select {
-	case s.idle <- service:
-	default:
-	}
-	return nil
+	return call()
 }
 
-// render puts the title in the text, since many services have no title or
-// drop it. Mail and generic webhooks get it as a field too.
-func (s *shoutrrrService) render(n Notice, from origin) (string, types.Params) {
-	m, params, limit := compose(n, from), types.Params{}, shoutrrrTextLimit
-	switch s.scheme {
-	case "pushover":
-		limit = pushoverTextLimit
-	case "smtp":
-		params.SetTitle(subject(m.title))
-	case "generic":
-		params.SetTitle(plain.Cut(defuse(m.title), subjectLimit))
-	}
+// shoutrrrText has the title in it, since many services have no title or drop it.
+func shoutrrrText(n Notice, from origin, limit int) string {
 	sign, _ := n.Level.look()
-	return m.fit(limit, func(m message) string { return defuse(sign + m.title + "\n" + m.text()) }), params
+	return compose(n, from).fit(limit, func(m message) string { return defuse(sign + m.title + "\n" + m.text()) })
 }
 
 // classifyByText finds an HTTP status in err, which is all that shoutrrr

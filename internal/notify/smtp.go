@@ -11,6 +11,7 @@ import (
 	"net/textproto"
 	"slices"
 	"strings"
+	"time"
 )
 
 // smtpServer hands over mail. It stands in for smtp.SendMail, which has no
@@ -20,10 +21,16 @@ type smtpServer struct {
 	user, password string
 	tls            *tls.Config
 	implicitTLS    bool
+
+	// Only smtp:// URLs set these.
+	noStartTLS, requireStartTLS bool
+	clientHost                  string
+	dialTimeout                 time.Duration
+	auth                        smtp.Auth // In place of user and password.
 }
 
 func (s smtpServer) send(ctx context.Context, from, to string, letter []byte) error {
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", s.address)
+	raw, err := (&net.Dialer{Timeout: s.dialTimeout}).DialContext(ctx, "tcp", s.address)
 	if err != nil {
 		return err
 	}
@@ -49,25 +56,44 @@ func (s smtpServer) open(conn net.Conn) (*smtp.Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the greeting: %w", err)
 	}
-	if offered, _ := client.Extension("STARTTLS"); offered && !s.implicitTLS {
-		if err := client.StartTLS(s.tls); err != nil {
-			return nil, fmt.Errorf("start TLS: %w", err)
-		}
+	if err := client.Hello(cmp.Or(s.clientHost, "localhost")); err != nil {
+		return nil, fmt.Errorf("greet the server: %w", err)
 	}
-	if s.user == "" {
-		return client, nil
+	if err := s.startTLS(client); err != nil {
+		return nil, fmt.Errorf("start TLS: %w", err)
 	}
-	if _, encrypted := client.TLSConnectionState(); !encrypted {
-		return nil, errors.New("the server offers no STARTTLS, and a password is sent only over TLS")
-	}
-	auth := smtp.PlainAuth("", s.user, s.password, s.tls.ServerName)
-	if _, mechanisms := client.Extension("AUTH"); !slices.Contains(strings.Fields(mechanisms), "PLAIN") {
-		auth = &loginAuth{answers: []string{s.user, s.password}}
-	}
-	if err := client.Auth(auth); err != nil {
+	if err := s.logIn(client); err != nil {
 		return nil, fmt.Errorf("log in: %w", err)
 	}
 	return client, nil
+}
+
+func (s smtpServer) startTLS(client *smtp.Client) error {
+	switch offered, _ := client.Extension("STARTTLS"); {
+	case s.implicitTLS || s.noStartTLS:
+		return nil
+	case offered:
+		return client.StartTLS(s.tls)
+	case s.requireStartTLS:
+		return errors.New("the server does not offer it")
+	}
+	return nil
+}
+
+func (s smtpServer) logIn(client *smtp.Client) error {
+	if s.auth != nil {
+		return client.Auth(s.auth)
+	}
+	if s.user == "" {
+		return nil
+	}
+	if _, encrypted := client.TLSConnectionState(); !encrypted {
+		return errors.New("the server offers no STARTTLS, and a password is sent only over TLS")
+	}
+	if _, mechanisms := client.Extension("AUTH"); !slices.Contains(strings.Fields(mechanisms), "PLAIN") {
+		return client.Auth(&loginAuth{answers: []string{s.user, s.password}})
+	}
+	return client.Auth(smtp.PlainAuth("", s.user, s.password, s.tls.ServerName))
 }
 
 func submit(client *smtp.Client, from, to string, letter []byte) error {

@@ -1,0 +1,79 @@
+package notify
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"mime"
+	"net"
+	"net/smtp"
+	"net/url"
+	"os"
+	"strconv"
+	"time"
+
+	smtpurl "github.com/nicholas-fedor/shoutrrr/pkg/services/email/smtp"
+)
+
+// smtpReceiver sends the mail that shoutrrr's smtp service would. As with the
+// mailer, each recipient is a channel.
+func smtpReceiver(u *url.URL) (receiver, error) {
+	if u.Scheme != smtpurl.Scheme {
+		return receiver{}, errCustomURL
+	}
+	var service smtpurl.Service // It only reads the URL. In an interface it would bring its Send along.
+	if err := service.Initialize(u, silence()); err != nil {
+		return receiver{}, err
+	}
+	config := service.Config
+	if len(config.ToAddresses) == 0 {
+		return receiver{}, smtpurl.ErrToAddressMissing
+	}
+	config.FixEmailTags()
+	server := smtpServerOf(config)
+	return receiver{channels: config.ToAddresses, send: func(ctx context.Context, n Notice, from origin, recipient string) error {
+		return server.send(ctx, config.FromAddress, recipient, smtpLetter(config, n, from, recipient))
+	}}, nil
+}
+
+func smtpServerOf(c *smtpurl.Config) smtpServer {
+	s := smtpServer{
+		address: net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))), clientHost: c.ClientHost, dialTimeout: c.Timeout,
+		tls:         &tls.Config{ServerName: c.Host, MinVersion: tls.VersionTLS12, InsecureSkipVerify: c.SkipTLSVerify}, //nolint:gosec // Only if the URL says skiptlsverify.
+		implicitTLS: c.Encryption == smtpurl.EncImplicitTLS || c.Encryption == smtpurl.EncAuto && c.Port == smtpurl.ImplicitTLSPort,
+		noStartTLS:  !c.UseStartTLS, requireStartTLS: c.RequireStartTLS,
+	}
+	if c.ClientHost == "auto" {
+		s.clientHost, _ = os.Hostname() // Without one it is localhost.
+	}
+	switch c.Auth {
+	case smtpurl.AuthPlain:
+		s.auth = smtp.PlainAuth("", c.Username, c.Password, c.Host)
+	case smtpurl.AuthCRAMMD5:
+		s.auth = smtp.CRAMMD5Auth(c.Username, c.Password)
+	case smtpurl.AuthOAuth2:
+		s.auth = smtpurl.OAuth2Auth(c.Username, c.Password)
+	}
+	return s
+}
+
+func smtpLetter(c *smtpurl.Config, n Notice, from origin, recipient string) []byte {
+	letter := bytes.NewBufferString("From: " + mime.QEncoding.Encode("utf-8", c.FromName) + " <" + c.FromAddress + ">\r\n" +
+		"To: " + recipient + "\r\n" +
+		"Subject: " + subject(compose(n, from).title) + "\r\n" +
+		"Date: " + time.Now().Format(time.RFC1123Z) + "\r\n" +
+		"MIME-Version: 1.0\r\n")
+	text := shoutrrrText(n, from, shoutrrrTextLimit)
+	if !c.UseHTML {
+		writeText(letter, "text/plain", text)
+		return letter.Bytes()
+	}
+	boundary := rand.Text()
+	letter.WriteString("Content-Type: multipart/alternative; boundary=" + boundary + "\r\n\r\n--" + boundary + "\r\n")
+	writeText(letter, "text/plain", text)
+	letter.WriteString("\r\n--" + boundary + "\r\n")
+	writeText(letter, "text/html", "<pre>"+text+"</pre>") // The text is defused: it holds no tag.
+	letter.WriteString("\r\n--" + boundary + "--\r\n")
+	return letter.Bytes()
+}

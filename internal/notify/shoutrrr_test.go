@@ -1,0 +1,157 @@
+package notify
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nicholas-fedor/shoutrrr/pkg/router"
+	"github.com/nicholas-fedor/shoutrrr/pkg/types"
+
+	"skeg.dev/skeg/internal/plain"
+)
+
+// viaRouter sends n with the library alone, as the measure for viaSkeg.
+func viaRouter(address string, n Notice, params types.Params) error {
+	routes, err := router.New(silence())
+	if err != nil {
+		return err
+	}
+	service, err := routes.Locate(address)
+	if err != nil {
+		return err
+	}
+	return service.Send(shoutrrrText(n, origin{}, shoutrrrTextLimit), &params)
+}
+
+func viaSkeg(t *testing.T, address string, n Notice) (err error) {
+	to := configured(t, &shoutrrrNotifier{urls: address})[0]
+	for _, channel := range new(route).channelsOf(to) {
+		err = errors.Join(err, to.send(t.Context(), n, origin{}, channel))
+	}
+	return err
+}
+
+func drain[T any](c chan T) (all []T) {
+	for len(c) > 0 {
+		all = append(all, <-c)
+	}
+	return all
+}
+
+func TestEveryServiceOfShoutrrrIsKnown(t *testing.T) {
+	equal(t, slices.Sorted(maps.Keys(shoutrrrServices())), slices.Sorted(slices.Values(new(router.ServiceRouter).ListServices())))
+}
+
+// Nothing is sent here, and no Matrix URL is set up, since that logs in.
+func TestURLsAreAcceptedAsByShoutrrr(t *testing.T) {
+	const id = "11111111-4444-4444-8444-cccccccccccc"
+	addresses := []string{
+		"teams+https://shop.webhook.office.com/webhookb2/" + id + "@" + id + "/IncomingWebhook/33333333012222222222333333333344/" + id + "/V2abc",
+		"notifiarr+https://notifiarr.com/api/v1/notification/passthrough/key", "telegram://1:abc@telegram?chats=1", "TELEGRAM://1:abc@telegram?chats=1",
+		"pushover://shoutrrr:token@user", "discord://token@1", "slack://xoxb:123456789012-1234567890123-4mt0t4l1YL3g1T5L4cK70k3N@C001",
+		"generic://127.0.0.1?disabletls=perhaps", "smtp://127.0.0.1?from=a@b&to=c@d", "smtp://127.0.0.1?from=a@b&to=c@d&timeout=5",
+		"smtp://127.0.0.1?from=a@b&to=c@d&auth=magic", "smtp://127.0.0.1?from=a@b&to=c@d&colour=red", "smtp+tls://127.0.0.1?from=a@b&to=c@d",
+	}
+	for scheme := range shoutrrrServices() {
+		for _, rest := range []string{"://", "://127.0.0.1", "://user:token@127.0.0.1/a/b", "://127.0.0.1/v1/spaces/a/messages?key=a&token=b", "+https://127.0.0.1/a"} {
+			if scheme != "matrix" {
+				addresses = append(addresses, scheme+rest)
+			}
+		}
+	}
+	routes, err := router.New(silence())
+	check(t, err)
+	for _, address := range addresses {
+		want := recovering(func() error { _, err := routes.Locate(address); return err })
+		if _, _, got := shoutrrrReceiver(address); (got == nil) != (want == nil) {
+			t.Errorf("%s: %v, and shoutrrr says %v", address, got, want)
+		}
+	}
+}
+
+// newHook keeps each request as it came, and answers with the status that its path ends in.
+func newHook(t *testing.T, serve func(http.Handler) *httptest.Server) (*httptest.Server, chan string) {
+	requests := make(chan string, 10)
+	server := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		dump, _ := httputil.DumpRequest(r, true)
+		requests <- string(dump)
+		if status, err := strconv.Atoi(strings.TrimPrefix(r.URL.Path, "/status/")); err == nil {
+			w.Header().Set("Location", "/moved")
+			w.WriteHeader(status)
+		}
+		_, _ = io.WriteString(w, "{}")
+	}))
+	t.Cleanup(server.Close)
+	return server, requests
+}
+
+func assertSameRequests(t *testing.T, address string, requests chan string) {
+	t.Helper()
+	for _, n := range []Notice{success().cleaned(time.Now()), hostile(3).cleaned(time.Now())} {
+		params := types.Params{}
+		if strings.HasPrefix(address, "generic") {
+			params.SetTitle(plain.Cut(defuse(compose(n, origin{}).title), subjectLimit))
+		}
+		wantErr, want := viaRouter(address, n, params), drain(requests)
+		gotErr, got := viaSkeg(t, address, n), drain(requests)
+		if len(want) == 0 || (gotErr == nil) != (wantErr == nil) {
+			t.Errorf("%s: %v, and shoutrrr says %v after %d requests", address, gotErr, wantErr, len(want))
+		}
+		equal(t, got, want)
+	}
+}
+
+func TestRequestsAreThoseOfShoutrrr(t *testing.T) {
+	server, requests := newHook(t, httptest.NewServer)
+	host := server.Listener.Addr().String()
+	for _, rest := range []string{
+		"/?", "/a%2Fb/c?x=1&x=2&y=%26+&@=1&$=2", "/?template=json", "/?template=JSON&titlekey=t&messagekey=m&title=ignored",
+		"/?template=json&titlekey=same&messagekey=same", "/?template=json&$team=%3Cops%3E&$title=mine", "/?$unused=1&messagekey=m",
+		"/?contenttype=text/x-a", "/?template=json&contenttype=application/x-b", "/?method=PUT", "/?method=GET", "/?method=",
+		"/?@authorization=Bearer+a&@acceptLanguage=de&@X-API-Key=k&@content-type=text/x-c&@userAgent=me&@host=other",
+		"/?__template=theirs&__title=t&template=json", "/?Template=json",
+		"/status/204?", "/status/302?", "/status/304?", "/status/307?template=json", "/status/400?", "/status/503?",
+	} {
+		assertSameRequests(t, "generic+http://"+host+rest, requests)
+		assertSameRequests(t, "generic://user:p%40ss@"+host+rest+"&disabletls=yes", requests)
+	}
+	assertSameRequests(t, "ntfy://"+host+"/deploys?scheme=http&priority=high", requests)
+	assertSameRequests(t, "bark://:key@"+host+"?scheme=http", requests)
+	assertSameRequests(t, "mattermost://"+host+"/token?disabletls=yes", requests)
+}
+
+func TestGenericSpeaksVerifiedTLSByDefault(t *testing.T) {
+	server, requests := newHook(t, func(h http.Handler) *httptest.Server {
+		server := httptest.NewUnstartedServer(h)
+		server.Config.ErrorLog = silence()
+		server.StartTLS()
+		return server
+	})
+	host := server.Listener.Addr().String()
+	contains(t, fmt.Sprint(viaSkeg(t, "generic://"+host, success())), "certificate")
+	t.Cleanup(func() { http.DefaultClient.Transport = nil })
+	http.DefaultClient.Transport = server.Client().Transport // Shoutrrr has no other way to trust a server.
+	for _, address := range []string{"generic://" + host, "generic+https://" + host + "/a?template=json&disabletls=yes"} {
+		assertSameRequests(t, address, requests)
+	}
+}
+
+func TestAnUnknownTemplateIsRefusedAtTheStart(t *testing.T) {
+	_, err := (&shoutrrrNotifier{urls: "generic://127.0.0.1?template=" + url.QueryEscape("{{.message}}")}).receivers()
+	contains(t, fmt.Sprint(err), "number 1, that names a template other than json")
+}
+
+func TestLoggerTakesEveryNotice(t *testing.T) {
+	check(t, viaSkeg(t, "logger://", success()))
+}
