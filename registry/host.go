@@ -139,13 +139,3 @@ func retryAfter(header http.Header, now time.Time) (time.Duration, bool) {
 	}
 	return time.Second, true
 }
-
-func (h *host) health() HostHealth {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	health := HostHealth{Host: h.name, LastSuccess: h.lastSuccess, LastError: h.lastError}
-	if time.Now().Before(h.waitUntil) {
-		health.WaitUntil = h.waitUntil
-	}
-	return health
-}

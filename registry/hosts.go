@@ -5,8 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,31 +18,6 @@ const (
 	dockerHubAddress = "registry-1.docker.io"
 	keepHost         = 25 * time.Hour
 )
-
-// HostHealth is what the latest requests showed of one registry.
-type HostHealth struct {
-	// Host is the host really asked: the mirror, if there is one.
-	Host string
-	// LastSuccess is when the host last answered, if only with 401 or 404.
-	LastSuccess time.Time
-	// LastError is empty if the latest request was answered.
-	LastError string
-	// WaitUntil is zero unless the host has told us to wait.
-	WaitUntil time.Time
-}
-
-// Health returns the hosts that were used in the last day, by name.
-func (c *Client) Health() []HostHealth {
-	c.hosts.mu.Lock()
-	defer c.hosts.mu.Unlock()
-	c.hosts.dropUnused()
-	health := make([]HostHealth, 0, len(c.hosts.known))
-	for _, h := range c.hosts.known {
-		health = append(health, h.health())
-	}
-	slices.SortFunc(health, func(a, b HostHealth) int { return cmp.Compare(a.Host, b.Host) })
-	return health
-}
 
 // hosts maps repositories to the hosts that serve them.
 type hosts struct {
@@ -99,25 +72,6 @@ func newHosts(options Options) (*hosts, error) {
 	var err error
 	hs.metrics, err = newMetrics(options.Registerer)
 	return hs, err
-}
-
-func parseHost(text string) (string, error) {
-	name, path, err := parseLocation(text)
-	if err == nil && path != "" {
-		return "", fmt.Errorf("host %q has a path: want HOST or HOST:PORT", text)
-	}
-	return name, err
-}
-
-func parseLocation(text string) (name, path string, err error) {
-	if strings.Contains(text, "@") {
-		return "", "", fmt.Errorf("host %q must not hold a login: put that in a pull secret", text[strings.LastIndex(text, "@")+1:])
-	}
-	name, path = keyring.Split(text)
-	if parsed, err := url.Parse("//" + name); err != nil || parsed.Host != name || parsed.Hostname() == "" {
-		return "", "", fmt.Errorf("%q is not HOST or HOST:PORT", text)
-	}
-	return name, strings.Trim(path, "/"), nil
 }
 
 func (hs *hosts) addMirror(from, to string) error {

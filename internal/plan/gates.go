@@ -46,7 +46,7 @@ func (s Situation) Hold(u *v1alpha1.ImageUpdate, p *Proposal) (policy.Hold, bool
 		SteadyUntil: s.steadyUntil(u),
 	}
 	if p != nil {
-		candidate.Unverified = p.Unverified
+		candidate.Unverified = p.unverified
 	}
 	if hold, held := s.Settings.Gates.Hold(candidate, s.Now); held {
 		return hold, true
@@ -54,8 +54,8 @@ func (s Situation) Hold(u *v1alpha1.ImageUpdate, p *Proposal) (policy.Hold, bool
 	if s.State.Paused {
 		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "the " + string(s.Key.Kind) + " is paused"}, true
 	}
-	if p != nil && p.Unworkable != "" {
-		return policy.Hold{Reason: ReasonStrategyCannotWork, Message: p.Unworkable}, true
+	if p != nil && p.unworkable != "" {
+		return policy.Hold{Reason: ReasonStrategyCannotWork, Message: p.unworkable}, true
 	}
 	return policy.Hold{}, false
 }

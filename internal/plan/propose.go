@@ -3,10 +3,7 @@ package plan
 import (
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/resolve"
 	"skeg.dev/skeg/provider/rollout"
@@ -20,10 +17,10 @@ type Proposal struct {
 	Trigger    v1alpha1.Trigger
 	By         string
 	RollbackOf string
-	// Unverified says why a required signature does not hold.
-	Unverified string
-	// Unworkable says why the strategy that the user chose cannot deliver the image.
-	Unworkable string
+	// unverified says why a required signature does not hold.
+	unverified string
+	// unworkable says why the strategy that the user chose cannot deliver the image.
+	unworkable string
 }
 
 // Matches reports whether the record is for the very images that are proposed.
@@ -73,7 +70,7 @@ func (s Situation) propose(answers Answers, choose func(Tracked, Answer) *resolv
 		}
 		p.Containers = append(p.Containers, s.change(c, answer, candidate.Version))
 		if candidate.Unverified != "" {
-			p.Unverified = candidate.Unverified
+			p.unverified = candidate.Unverified
 		}
 		if u := s.History.Reopened(c.Name); u != nil && versionOf(record.Change(u, c.Name).To) == candidate.Version {
 			p.Trigger, p.By = v1alpha1.TriggerReapply, ""
@@ -131,88 +128,6 @@ func (s Situation) oldPods(c Tracked, found resolve.Finding) []*rollout.Pod {
 		sighting, _ := pod.Sighting(c.Name)
 		return !slices.Contains(found.Other, sighting)
 	})
-}
-
-func (s Situation) change(c Tracked, answer Answer, to resolve.Version) v1alpha1.ContainerUpdate {
-	from, ref, owned := s.fromDigest(c, answer, to), s.reference(c, to), s.unpinned(c.Container)
-	change := v1alpha1.ContainerUpdate{
-		Name: c.Name, From: describe(c.Image, from), To: describe(ref, to.Digest),
-		LastGood: describe(owned, from),
-		// A version's tag is pinned only to get a second push past the nodes' caches.
-		TemporaryPin: ref.Digest != "" && owned.Digest == "" && to.Tag == owned.EffectiveTag() && !c.Rule.FollowsDigest(),
-	}
-	switch u, last := s.standing(c.Name); {
-	case u == nil:
-	case !record.Good(u) && !record.Good(s.History.Latest()):
-		// Unless a later success, if only of another container, has shown that the pods run well as they are.
-		change.LastGood = last.LastGood
-	case u.Status.Phase == v1alpha1.PhaseSucceeded && record.Good(u) && versionOf(last.To) == to:
-		// One pod from a stale mirror must not take all the others back with it.
-		change.LastGood = last.To
-	}
-	if slices.Contains(answer.Query.Vouched, to.Tag) {
-		change.AnnouncedAt = s.announcedAt(c.Name, to.Tag, answer.Query.Hints)
-	}
-	return change
-}
-
-func (s Situation) announcedAt(container, tag string, hints []resolve.Hint) *metav1.MicroTime {
-	for _, hint := range hints {
-		if hint.Tag == tag && hint.Authenticated {
-			return new(metav1.NewMicroTime(hint.Received))
-		}
-	}
-	for _, u := range slices.Backward(s.History) {
-		if change := record.Change(u, container); change != nil && change.To.Tag == tag {
-			return change.AnnouncedAt
-		}
-	}
-	return nil
-}
-
-// fromDigest returns the image that the container is leaving: the pin, else what most of its ready pods run.
-func (s Situation) fromDigest(c Tracked, answer Answer, to resolve.Version) image.Digest {
-	if c.Image.Digest != "" {
-		return c.Image.Digest
-	}
-	u, last := s.standing(c.Name)
-	if u != nil && record.Open(u) {
-		return image.Digest(last.To.Digest)
-	}
-	pods := s.comparablePods(c)
-	if to.Tag == c.Image.EffectiveTag() {
-		pods = s.oldPods(c, answer.Finding)
-	}
-	remembered := answer.Finding.Leaving
-	if u != nil {
-		remembered = image.Digest(last.To.Digest)
-	} else if len(pods) == 0 && len(answer.Query.Running) > 0 {
-		remembered = image.DigestOfImageID(answer.Query.Running[0].ImageID)
-	}
-	if digest := commonestDigest(pods, c.Name); digest != "" {
-		return digest
-	}
-	return remembered
-}
-
-// commonestDigest counts ready pods first, and unready ones only to break a tie.
-func commonestDigest(pods []*rollout.Pod, container string) image.Digest {
-	weights := map[image.Digest]int{}
-	var best image.Digest
-	for _, pod := range pods {
-		sighting, _ := pod.Sighting(container)
-		digest := image.DigestOfImageID(sighting.ImageID)
-		if digest == "" {
-			continue
-		}
-		if weights[digest]++; pod.Ready() {
-			weights[digest] += len(pods)
-		}
-		if weights[digest] > weights[best] || weights[digest] == weights[best] && digest < best {
-			best = digest
-		}
-	}
-	return best
 }
 
 func isIn(set []rollout.Sighting) func(rollout.Sighting) bool {

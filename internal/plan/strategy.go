@@ -38,7 +38,7 @@ func (s Situation) chooseStrategy(p *Proposal, answers Answers) {
 		if to.Digest == "" && change.To.Tag == change.From.Tag && p.RollbackOf == "" {
 			restartsAny = restartsAny || s.needsRestart(container, answers[change.Name].Finding)
 			if !container.PullAlways {
-				p.Unworkable = fmt.Sprintf("strategy %s cannot fetch a moved tag, as the imagePullPolicy of %s is not Always; "+
+				p.unworkable = fmt.Sprintf("strategy %s cannot fetch a moved tag, as the imagePullPolicy of %s is not Always; "+
 					"set it to Always, or the strategy to auto", s.Settings.Strategy, change.Name)
 			}
 		}

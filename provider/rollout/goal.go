@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -81,57 +80,4 @@ func (g Goal) standingOf(pod *Pod) standing {
 		worst = max(worst, target.standingOf(pod))
 	}
 	return worst
-}
-
-// Timeout returns how long a rollout may make no progress, given a setting that may be zero.
-func (w Workload) Timeout(setting time.Duration) time.Duration {
-	return cmp.Or(setting, w.ProgressDeadline, 10*time.Minute)
-}
-
-// Progress is what one judgement leaves for the next.
-type Progress struct {
-	Started time.Time
-	// NewestPodAtStart is the creation time of the youngest pod that the
-	// rollout found. Pods created after it are replacements.
-	NewestPodAtStart time.Time
-	// Available counts the available pods on the target, out of Wanted.
-	Available, Wanted int32
-	// MostAvailable is the highest Available so far, first reached at LastProgress.
-	MostAvailable int32
-	LastProgress  time.Time
-	ClockStopped  bool
-	// StaleRetries counts the retries since the last progress. The caller adds
-	// one after it has acted on an Outcome with Retry.
-	StaleRetries int32
-}
-
-// Begin returns the progress of a rollout that starts now, among these pods.
-func Begin(pods []Pod, now time.Time) Progress {
-	progress := Progress{Started: now, LastProgress: now}
-	for i := range pods {
-		if pods[i].Created.After(progress.NewestPodAtStart) {
-			progress.NewestPodAtStart = pods[i].Created
-		}
-	}
-	return progress
-}
-
-func (p Progress) counted(available, wanted int32, now time.Time) Progress {
-	if wanted < p.Wanted {
-		// After a scale-down the old high may be out of reach.
-		p.MostAvailable = min(p.MostAvailable, available)
-	}
-	if available > p.MostAvailable {
-		p.MostAvailable, p.LastProgress, p.StaleRetries = available, now, 0
-	}
-	p.Available, p.Wanted = available, wanted
-	return p
-}
-
-func (p Progress) withClock(stopped bool, now time.Time) Progress {
-	if p.ClockStopped && !stopped {
-		p.LastProgress = now
-	}
-	p.ClockStopped = stopped
-	return p
 }

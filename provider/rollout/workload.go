@@ -3,6 +3,7 @@
 package rollout
 
 import (
+	"cmp"
 	"time"
 
 	"skeg.dev/skeg/image"
@@ -48,6 +49,11 @@ type Workload struct {
 	Controlled bool
 	// Failure is the controller's own word on why it creates no pods, or why a Job failed.
 	Failure string
+}
+
+// Timeout returns how long a rollout may make no progress, given a setting that may be zero.
+func (w Workload) Timeout(setting time.Duration) time.Duration {
+	return cmp.Or(setting, w.ProgressDeadline, 10*time.Minute)
 }
 
 // Pod is what a judgement needs to know of a pod that the workload owns.

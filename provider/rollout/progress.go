@@ -1,0 +1,51 @@
+package rollout
+
+import "time"
+
+// Progress is what one judgement leaves for the next.
+type Progress struct {
+	Started time.Time
+	// NewestPodAtStart is the creation time of the youngest pod that the
+	// rollout found. Pods created after it are replacements.
+	NewestPodAtStart time.Time
+	// Available counts the available pods on the target, out of Wanted.
+	Available, Wanted int32
+	// MostAvailable is the highest Available so far, first reached at LastProgress.
+	MostAvailable int32
+	LastProgress  time.Time
+	ClockStopped  bool
+	// StaleRetries counts the retries since the last progress. The caller adds
+	// one after it has acted on an Outcome with Retry.
+	StaleRetries int32
+}
+
+// Begin returns the progress of a rollout that starts now, among these pods.
+func Begin(pods []Pod, now time.Time) Progress {
+	progress := Progress{Started: now, LastProgress: now}
+	for i := range pods {
+		if pods[i].Created.After(progress.NewestPodAtStart) {
+			progress.NewestPodAtStart = pods[i].Created
+		}
+	}
+	return progress
+}
+
+func (p Progress) counted(available, wanted int32, now time.Time) Progress {
+	if wanted < p.Wanted {
+		// After a scale-down the old high may be out of reach.
+		p.MostAvailable = min(p.MostAvailable, available)
+	}
+	if available > p.MostAvailable {
+		p.MostAvailable, p.LastProgress, p.StaleRetries = available, now, 0
+	}
+	p.Available, p.Wanted = available, wanted
+	return p
+}
+
+func (p Progress) withClock(stopped bool, now time.Time) Progress {
+	if p.ClockStopped && !stopped {
+		p.LastProgress = now
+	}
+	p.ClockStopped = stopped
+	return p
+}

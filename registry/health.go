@@ -1,0 +1,42 @@
+package registry
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// HostHealth is what the latest requests showed of one registry.
+type HostHealth struct {
+	// Host is the host really asked: the mirror, if there is one.
+	Host string
+	// LastSuccess is when the host last answered, if only with 401 or 404.
+	LastSuccess time.Time
+	// LastError is empty if the latest request was answered.
+	LastError string
+	// WaitUntil is zero unless the host has told us to wait.
+	WaitUntil time.Time
+}
+
+// Health returns the hosts that were used in the last day, by name.
+func (c *Client) Health() []HostHealth {
+	c.hosts.mu.Lock()
+	defer c.hosts.mu.Unlock()
+	c.hosts.dropUnused()
+	health := make([]HostHealth, 0, len(c.hosts.known))
+	for _, h := range c.hosts.known {
+		health = append(health, h.health())
+	}
+	slices.SortFunc(health, func(a, b HostHealth) int { return cmp.Compare(a.Host, b.Host) })
+	return health
+}
+
+func (h *host) health() HostHealth {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	health := HostHealth{Host: h.name, LastSuccess: h.lastSuccess, LastError: h.lastError}
+	if time.Now().Before(h.waitUntil) {
+		health.WaitUntil = h.waitUntil
+	}
+	return health
+}
