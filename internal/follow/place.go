@@ -216,10 +216,29 @@ func (p *place) notThereYet(st Standing) Standing {
 		return st
 	case p.wanted.Tag == current && !p.tagServesIt():
 		return st.is(Waiting, reasonNotPushed, fmt.Sprintf("tag %s does not serve this digest yet", current))
-	case p.Settings.Poll:
-		return st.is(Waiting, reasonNotSeen, "waiting for the daemon's next poll")
+	case sameTag && p.mayBeBaseline():
+		return st.is(Waiting, reasonNotSeen, fmt.Sprintf("no pod shows whether this digest is new. If tag %s had it when the daemon first looked, "+
+			"no update will come; if not, one follows %s. Pull policy Always, or a digest in the image, would settle it", current, p.prompt()))
 	}
-	return st.is(Waiting, reasonNotSeen, "waiting for a webhook, or skeg check")
+	return st.is(Waiting, reasonNotSeen, "waiting for "+p.prompt())
+}
+
+// prompt names what makes the daemon look at the registry.
+func (p *place) prompt() string {
+	if p.Settings.Poll {
+		return "the daemon's next poll"
+	}
+	return "a webhook, or skeg check"
+}
+
+// mayBeBaseline reports whether the daemon may have taken the wanted image for the one in place, as the first that it saw.
+// Only the daemon knows. Nor would that be a success: a node may hold an earlier build of the tag.
+func (p *place) mayBeBaseline() bool {
+	if !p.HasNoPodsFor(p.c) || !p.c.Rule.FollowsDigest() || !p.tagServesIt() || p.c.Image.Digest != "" {
+		return false
+	}
+	_, last := p.History.LatestFor(p.c.Name)
+	return last == nil || last.To.Image != p.c.Image.String() || last.To.Digest == string(p.wanted.Digest)
 }
 
 // outranks reports whether a record is for a higher tag, because of which the wanted one will be passed over.
