@@ -220,3 +220,21 @@ func TestAFixReachesAWorkloadThatIsDown(t *testing.T) {
 		expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new")
 	}
 }
+
+func TestABaselineMovesOnWithAnUpdate(t *testing.T) {
+	w := cluster.World(t)
+	app := w.Deploy(harness.Workload{Idle: true, Settings: []string{followDigest, webhooksOnly}})
+	skeg := w.Start()
+	holds := func(digest string) func() bool {
+		return func() bool {
+			return strings.Contains(w.Kubectl("get", "configmap/skeg-baselines", "--ignore-not-found", "-o", "jsonpath={.data}"), digest)
+		}
+	}
+	w.Eventually("there is a baseline", holds("sha256:"))
+
+	digest := app.Push("latest", "new", harness.Good)
+	skeg.Announce(app.Repository, "latest", digest)
+
+	app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
+	w.Eventually("the baseline is the new digest", holds(digest))
+}

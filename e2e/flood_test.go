@@ -3,9 +3,10 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/e2e/harness"
@@ -36,19 +37,33 @@ func TestAStreamOfMadeUpWebhooksDoesNotStarveAPush(t *testing.T) {
 	app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
 }
 
-func TestABaselineMovesOnWithAnUpdate(t *testing.T) {
+func TestAmidJunkOneContainerDoesNotSettleAPushForAnother(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Deploy(harness.Workload{Idle: true, Settings: append(polledDigest(), "skeg.dev/strategy=pin")})
-	w.Start()
-	holds := func(digest string) func() bool {
-		return func() bool {
-			return strings.Contains(w.Kubectl("get", "configmap/skeg-baselines", "--ignore-not-found", "-o", "jsonpath={.data}"), digest)
-		}
+	workload := versioned()
+	workload.Idle, workload.Settings = true, append(workload.Settings, "skeg.dev/policy.worker=digest")
+	workload.Pod = func(pod *corev1.PodSpec) {
+		pod.Containers = append(pod.Containers, corev1.Container{Name: "worker", Image: pod.Containers[0].Image})
 	}
-	w.Eventually("there is a baseline", holds("sha256:"))
+	app := w.Deploy(workload)
+	skeg := w.Start()
+	digest := app.Push("1.1.0", "new", harness.Good)
+	// Only the first container lists tags, so its searches are the slower.
+	app.Break(func(reply http.ResponseWriter, call harness.Call) bool {
+		if call.Resource != "tags" {
+			return false
+		}
+		time.Sleep(time.Second)
+		_, _ = fmt.Fprint(reply, `{"tags": ["1.0.0"]}`)
+		return true
+	})
+	webhooks := 0
+	w.Eventually("the junk has gone on for a while", func() bool {
+		webhooks++
+		skeg.Announce(app.Repository, fmt.Sprint("junk-", webhooks), "")
+		return webhooks == 15
+	})
 
-	digest := app.Push("latest", "new", harness.Good)
+	skeg.Announce(app.Repository, "1.1.0", digest)
 
-	app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
-	w.Eventually("the baseline is the new digest", holds(digest))
+	expectEqual(t, "tag", app.AwaitUpdate(1, v1alpha1.PhaseApplied, "").Spec.Containers[0].To.Tag, "1.1.0")
 }

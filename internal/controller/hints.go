@@ -43,12 +43,7 @@ func (c *Controller) Hinted(hint image.Hint) {
 }
 
 // openHints returns the hints that still concern a container, and schedules the looks that they call for.
-func (p *pass) openHints(c plan.Tracked, l *look) []resolve.Hint {
-	if until := l.intake.closedUntil(); p.Now.Before(until) {
-		p.wakeBy(until)
-	} else {
-		p.takeHints(c, l)
-	}
+func (p *pass) openHints(l *look) []resolve.Hint {
 	var open []resolve.Hint
 	for _, state := range l.hints {
 		if state.settled {
@@ -65,28 +60,47 @@ func (p *pass) openHints(c plan.Tracked, l *look) []resolve.Hint {
 	return open
 }
 
-// takeHints brings a look's hints up to date with the inbox.
-func (p *pass) takeHints(c plan.Tracked, l *look) {
+// takeHints brings the looks up to date with the inbox. They all get the same
+// hints, or one could settle for the whole workload what another has not seen.
+func (p *pass) takeHints(tracked []plan.Tracked) {
+	m := p.memory
+	retargeted := slices.ContainsFunc(tracked, func(c plan.Tracked) bool { return m.look(c.Name).repository != c.Image.Repository })
+	if until := m.intake.closedUntil(); p.Now.Before(until) && !retargeted {
+		p.wakeBy(until)
+		return
+	}
+	news, read := false, map[image.Repository][]image.Hint{}
+	for _, c := range tracked {
+		l := m.look(c.Name)
+		l.repository = c.Image.Repository
+		if _, ok := read[l.repository]; !ok {
+			read[l.repository] = p.Inbox.Hints(l.repository)
+		}
+		news = p.giveHints(c, l, read[l.repository]) || news
+	}
+	if news {
+		m.intake.note(p.Now)
+	}
+}
+
+// giveHints reports whether any of the hints is new to the look.
+func (p *pass) giveHints(c plan.Tracked, l *look, hints []image.Hint) (news bool) {
 	known := map[hintID]hintState{}
 	for _, state := range l.hints {
 		known[idOf(state.Hint.Hint)] = state
 	}
 	l.hints = nil
-	news := false
-	for _, hint := range p.Inbox.Hints(c.Image.Repository) {
+	for _, hint := range hints {
 		state, ok := known[idOf(hint)]
 		if !ok {
 			state = hintState{Hint: resolve.Hint{Hint: hint, Before: p.servedBefore(c, l, hint.Tag)}, arrived: p.hints.arrival(hint)}
 			// Gitea announces a tag in lower case.
 			state.settled = !c.Rule.ChoosesTags() && !strings.EqualFold(hint.Tag, c.Image.EffectiveTag())
-			news = true
+			news, l.retryAt = true, time.Time{}
 		}
 		l.hints = append(l.hints, state)
 	}
-	if news {
-		l.retryAt = time.Time{}
-		l.intake.note(p.Now)
-	}
+	return news
 }
 
 // stillAbsent returns the hinted tags that were not there at their last tick, and so need no request.

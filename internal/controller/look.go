@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/resolve"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -19,11 +20,14 @@ type look struct {
 	since time.Time
 	// check is true while someone waits for the tags to be listed.
 	check bool
-	// resting is true if the last pass left nothing to do until the registry or the cluster changes.
-	resting bool
+	// restingSince is zero unless the last pass left nothing to do until the registry or the cluster changes.
+	restingSince time.Time
+	// checking is true while a poll compares the answer that it rests on.
+	checking bool
 	// hints has what this workload has made of each hint that the inbox still holds.
-	hints  []hintState
-	intake intake
+	hints []hintState
+	// repository is the one that those hints are about.
+	repository image.Repository
 
 	// answered is the last request that got an answer, and finding that answer.
 	answered   *resolve.Request
@@ -88,7 +92,7 @@ func (l *look) busy() bool { return !l.askedAt.IsZero() }
 // settle takes the registry's reply to a request.
 func (l *look) settle(request resolve.Request, finding resolve.Finding, err error, retryAt, now time.Time) {
 	askedAt := l.askedAt
-	l.askedAt, l.err, l.intake.lastSearch = time.Time{}, err, now.Sub(askedAt)
+	l.askedAt, l.err = time.Time{}, err
 	if err != nil {
 		const first, longest = time.Second, 2 * time.Minute
 		l.retryAt = now.Add(min(first<<min(l.failures, 8), longest))

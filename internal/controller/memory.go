@@ -31,6 +31,7 @@ type memory struct {
 	// mu guards the rest, which the poller, the registry's lanes and the notifier also touch.
 	mu     sync.Mutex
 	looks  []*look
+	intake intake
 	outbox map[delivery]*sending
 }
 

@@ -22,13 +22,13 @@ func lastTick(origin, start, now time.Time) (last, next time.Time) {
 	return last, last.Add(gap)
 }
 
-// intake paces the hints that one look takes in. Each new hint changes the
+// intake paces the hints that one workload takes in. Each new hint changes the
 // question, so under a stream of them no answer would ever be acted on.
 type intake struct {
 	last time.Time
 	// streak counts the intakes since the last quiet spell.
 	streak int
-	// lastSearch is how long the registry took over the last question.
+	// lastSearch is how long the registry took lately. A quick search lowers it only by half, as a slower one may follow.
 	lastSearch time.Duration
 }
 
@@ -45,6 +45,8 @@ func (i intake) closedUntil() time.Time {
 	}
 	return i.last.Add(time.Second + 2*min(i.lastSearch, time.Minute))
 }
+
+func (i *intake) searched(took time.Duration) { i.lastSearch = max(took, i.lastSearch/2) }
 
 func (i *intake) note(now time.Time) {
 	if now.Sub(i.last) > quietSpell+2*i.lastSearch {

@@ -17,11 +17,8 @@ type sleeper struct {
 	answered *resolve.Request
 }
 
-// calmGroup is the sleepers that one check serves.
-type calmGroup struct {
-	calm     resolve.Calm
-	sleepers []sleeper
-}
+// longestRest is a safeguard: a change that wakes nobody, such as a node's new label, is seen at a poll after this long.
+const longestRest = 5 * time.Minute
 
 // rest notes that only news from the registry or the cluster can give the next pass anything to do.
 func (p *pass) rest() {
@@ -31,59 +28,59 @@ func (p *pass) rest() {
 	p.memory.mu.Lock()
 	defer p.memory.mu.Unlock()
 	for _, l := range p.memory.looks {
-		l.resting = l.upToDate() && !l.check
+		if l.upToDate() && !l.check {
+			l.restingSince = p.Now
+		}
 	}
 }
 
 func (c *Controller) pollDue(subjects []subject, at time.Time) {
-	var all []calmGroup
+	resting := map[resolve.Calm][]sleeper{}
 	for _, s := range subjects {
-		calm, answered := c.calmOf(s)
-		if answered == nil {
-			c.pollResult(sleeper{subject: s}, at, false)
-			continue
-		}
-		i := slices.IndexFunc(all, func(g calmGroup) bool { return g.calm.Equal(calm) })
-		if i < 0 {
-			i, all = len(all), append(all, calmGroup{calm: calm})
-		}
-		all[i].sleepers = append(all[i].sleepers, sleeper{s, answered})
+		c.withLook(s, func(l *look) {
+			switch calm, rests := l.calm(); {
+			case !rests:
+				c.rouse(s, l, at)
+			case !l.checking:
+				l.checking, resting[calm] = true, append(resting[calm], sleeper{s, l.answered})
+			}
+		})
 	}
-	for _, g := range all {
-		c.lanes.Check(c.lifetime, g.calm, at, func(holds bool) {
-			for _, s := range g.sleepers {
-				c.pollResult(s, at, holds)
+	for calm, sleepers := range resting {
+		c.lanes.Check(c.lifetime, calm, at, func(holds bool) {
+			for _, s := range sleepers {
+				c.withLook(s.subject, func(l *look) { c.checked(s, l, at, holds) })
 			}
 		})
 	}
 }
 
-// calmOf returns a nil request unless the subject rests on a calm.
-func (c *Controller) calmOf(s subject) (calm resolve.Calm, answered *resolve.Request) {
-	c.withLook(s, func(l *look) {
-		if l.resting {
-			var calms bool
-			if calm, calms = resolve.CalmOf(l.answered.Query, l.finding); calms {
-				answered = l.answered
-			}
-		}
-	})
-	return calm, answered
+func (l *look) calm() (resolve.Calm, bool) {
+	if l.restingSince.IsZero() {
+		return resolve.Calm{}, false
+	}
+	return resolve.CalmOf(l.answered.Query, l.finding)
 }
 
-// pollResult lets a sleeper rest if its answer still holds, and else has its workload looked at.
-func (c *Controller) pollResult(s sleeper, at time.Time, holds bool) {
-	c.withLook(s.subject, func(l *look) {
-		l.raise(at)
-		if holds = holds && l.resting && l.answered == s.answered; holds {
-			l.answered.Since = l.since
-		} else {
-			l.resting, l.retryAt = false, time.Time{} // A host that said to wait is spared by the registry client.
-		}
-	})
-	if !holds {
+// checked lets a sleeper rest on if its answer still holds.
+func (c *Controller) checked(s sleeper, l *look, at time.Time, holds bool) {
+	l.checking = false
+	if !holds || l.restingSince.IsZero() || l.answered != s.answered {
+		c.rouse(s.subject, l, at)
+		return
+	}
+	l.raise(at)
+	l.answered.Since = l.since
+	if at.Sub(l.restingSince) > longestRest {
 		c.Changed(s.key)
 	}
+}
+
+// rouse has a pass ask the registry anew.
+func (c *Controller) rouse(s subject, l *look, at time.Time) {
+	l.raise(at)
+	l.restingSince, l.retryAt = time.Time{}, time.Time{} // A host that said to wait is spared by the registry client.
+	c.Changed(s.key)
 }
 
 func (c *Controller) withLook(s subject, use func(*look)) {

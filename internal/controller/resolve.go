@@ -20,6 +20,7 @@ func (p *pass) resolve(ctx context.Context) {
 	p.answers = plan.Answers{}
 	p.memory.mu.Lock()
 	p.keepLooks(tracked)
+	p.takeHints(tracked)
 	for _, c := range tracked {
 		l := p.memory.look(c.Name)
 		if query, covered := p.consult(c, l); covered {
@@ -65,7 +66,7 @@ func (p *pass) keepLooks(tracked []plan.Tracked) {
 
 // consult returns the container's query, and whether the last answer covers it. It asks if an answer is due.
 func (p *pass) consult(c plan.Tracked, l *look) (resolve.Query, bool) {
-	l.resting = false
+	l.restingSince = time.Time{}
 	query, wanted := p.Query(c, p.prompts(c, l))
 	if !wanted {
 		l.answered, l.finding, l.err = nil, resolve.Finding{}, nil
@@ -80,6 +81,9 @@ func (p *pass) consult(c plan.Tracked, l *look) (resolve.Query, bool) {
 	case p.Now.Before(l.retryAt):
 		p.wakeBy(l.retryAt)
 	default:
+		if covered && len(query.Hints) > 0 && (l.finding.Best != nil || l.finding.Moved != nil) {
+			l.raise(p.Now.Add(-time.Second)) // Or a look that other hints keep busy would never be fresh.
+		}
 		urgent := l.check || len(query.Hints) > 0 || slices.ContainsFunc(p.History, record.Open)
 		p.ask(l, resolve.Request{Query: query, Since: l.since, Urgent: urgent, Absent: p.stillAbsent(l)})
 	}
@@ -87,7 +91,7 @@ func (p *pass) consult(c plan.Tracked, l *look) (resolve.Query, bool) {
 }
 
 func (p *pass) prompts(c plan.Tracked, l *look) plan.Prompts {
-	prompts := plan.Prompts{Hints: p.openHints(c, l), Check: l.check}
+	prompts := plan.Prompts{Hints: p.openHints(l), Check: l.check}
 	if l.answered != nil && l.answered.Current == c.Image {
 		prompts.Served = l.finding.Served
 	}
@@ -136,6 +140,7 @@ func (p *pass) ask(l *look, request resolve.Request) {
 	c.lanes.Submit(c.lifetime, request, func(finding resolve.Finding, err error) {
 		retryAt, _ := registry.RetryAt(err)
 		m.mu.Lock()
+		m.intake.searched(time.Since(l.askedAt))
 		l.settle(request, finding, err, retryAt, time.Now())
 		m.mu.Unlock()
 		c.Changed(key)
@@ -144,7 +149,9 @@ func (p *pass) ask(l *look, request resolve.Request) {
 
 // noteBaseline keeps the first digest seen, and moves it on with each update, so that it is never a way back.
 func (p *pass) noteBaseline(c plan.Tracked, query resolve.Query, finding resolve.Finding) {
-	if !c.Rule.FollowsDigest() || !p.HasNoPodsFor(c) || finding.Served == "" || len(finding.Other) > 0 {
+	// The finding may also tell of sightings that the query no longer has.
+	differs := func(s rollout.Sighting) bool { return slices.Contains(finding.Other, s) }
+	if !c.Rule.FollowsDigest() || !p.HasNoPodsFor(c) || finding.Served == "" || slices.ContainsFunc(query.Running, differs) {
 		return
 	}
 	if baseline := p.Baselines.Get(p.UID, c.Name, c.Image); len(query.Running) == 0 || baseline != "" && baseline != finding.Served {

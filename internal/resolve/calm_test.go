@@ -54,7 +54,7 @@ func TestWorkloadsWithOtherCredentialsShareNoCalm(t *testing.T) {
 	first, same := f.expectCalm(q), f.expectCalm(f.query("patch", "1.0.0"))
 	q.Access.Secrets = []string{"pull"}
 
-	if !first.Equal(same) || first.Equal(f.expectCalm(q)) {
+	if first != same || first == f.expectCalm(q) {
 		t.Error("want calms to be equal across policies, and only with equal access")
 	}
 }

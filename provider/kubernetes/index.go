@@ -90,8 +90,8 @@ func (c *Cache) nodeChanged(before, after *node) {
 	} else {
 		c.client.nodes.put(after)
 	}
-	// A DaemonSet's rollout may have been waiting for this node alone.
-	if before != nil && before.Ready && (after == nil || !after.Ready) {
+	// A DaemonSet's rollout may have been waiting for this node alone, or have left its pod out.
+	if wasReady, isReady := before != nil && before.Ready, after != nil && after.Ready; before != nil && wasReady != isReady {
 		for _, key := range c.daemonSets() {
 			c.onChange(key)
 		}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -51,4 +52,19 @@ func TestAPlatformGoesWithItsLastNode(t *testing.T) {
 	expectSame(t, "platforms", fmt.Sprint(set.platformsFor(nil)), "[linux/amd64 linux/s390x]")
 	expectSame(t, "a removed node", set.named("a"), nil)
 	expectSame(t, "readiness", []bool{set.named("arm").Ready, set.named("b").Ready}, []bool{true, false})
+}
+
+func TestADaemonSetIsWokenWhenANodeFailsComesBackOrGoes(t *testing.T) {
+	woken := 0
+	c := NewCache(NewClient(nil, policy.Defaults{}), Scope{}, func(Key) { woken++ })
+	c.workloadChanged(nil, &Workload{Key: Key{Kind: rollout.KindDaemonSet}, Settings: policy.Settings{Rules: []policy.Rule{{}}}})
+	up, down := &node{Node: rollout.Node{Ready: true}}, &node{}
+	for name, change := range map[string]struct {
+		before, after *node
+		wakes         int
+	}{"fails": {up, down, 1}, "comes back": {down, up, 1}, "goes": {up, nil, 1}, "reports in": {up, up, 0}} {
+		woken = 0
+		c.nodeChanged(change.before, change.after)
+		expectSame(t, name, woken, change.wakes)
+	}
 }
