@@ -82,7 +82,7 @@ type Client struct {
 
 	choices   *memo.Cache[cacheKey, choice]
 	grants    *memo.Cache[cacheKey, grant]
-	tags      *memo.Cache[cacheKey, Tags]
+	tags      *memo.Cache[cacheKey, listed]
 	digests   *memo.Cache[cacheKey, image.Digest]
 	documents *memo.Cache[cacheKey, document]
 	configs   *memo.Cache[cacheKey, config]
@@ -110,7 +110,7 @@ func New(options Options) (*Client, error) {
 		sources:   sources,
 		choices:   memo.New[cacheKey, choice](limits(fetchTimeout, keepBriefly)),
 		grants:    memo.New[cacheKey, grant](memo.Limits{Timeout: fetchTimeout, Idle: keepBriefly, Entries: cacheEntries}),
-		tags:      memo.New[cacheKey, Tags](limits(listingTimeout, keepBriefly)),
+		tags:      memo.New[cacheKey, listed](limits(listingTimeout, keepBriefly)),
 		digests:   memo.New[cacheKey, image.Digest](limits(fetchTimeout, keepBriefly)),
 		documents: memo.New[cacheKey, document](limits(fetchTimeout, keepLong)),
 		configs:   memo.New[cacheKey, config](limits(fetchTimeout, keepLong)),

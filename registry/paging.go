@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -38,23 +39,33 @@ type listing struct {
 	tags     []string
 	followed map[string]bool
 	warning  string
+	// known is the hash of the last listing's only page, and first that of this one's first.
+	known, first [sha256.Size]byte
+	answers      int
 }
 
-func (s session) listTags(ctx context.Context) (Tags, error) {
-	l := listing{session: s, followed: map[string]bool{}}
+func (s session) listTags(ctx context.Context, last listed) (listed, error) {
+	l := listing{session: s, followed: map[string]bool{}, known: last.onlyPage}
 	current, err := l.firstPage(ctx)
 	if err != nil {
-		return Tags{}, err
+		return listed{}, err
+	}
+	if l.first == l.known {
+		return last, nil
 	}
 	for pages, more := 1, true; more; pages++ {
 		if l.tags = append(l.tags, current.tags...); len(l.tags) > maxTags || pages > maxPages {
-			return Tags{}, fmt.Errorf("the list is over the limit of %d tags or %d pages", maxTags, maxPages)
+			return listed{}, fmt.Errorf("the list is over the limit of %d tags or %d pages", maxTags, maxPages)
 		}
 		if current, more, err = l.nextPage(ctx, current); err != nil {
-			return Tags{}, fmt.Errorf("the list broke off after %d tags: %w", len(l.tags), unclassified(err))
+			return listed{}, fmt.Errorf("the list broke off after %d tags: %w", len(l.tags), unclassified(err))
 		}
 	}
-	return newTags(l.tags, l.warning), nil
+	tags := listed{Tags: newTags(l.tags, l.warning)}
+	if l.answers == 1 && l.warning == "" {
+		tags.onlyPage = l.first
+	}
+	return tags, nil
 }
 
 // firstPage asks for smaller pages if the registry refuses large ones, and remembers what it took.
@@ -129,6 +140,12 @@ func (l *listing) page(ctx context.Context, query string) (page, error) {
 	got, err := l.request(ctx, http.MethodGet, strings.TrimSuffix("tags/list?"+query, "?"), maxBodyBytes)
 	if err != nil {
 		return page{}, err
+	}
+	// Most polls get the answer that the last one got, and parsing it would be most of their garbage.
+	if l.answers++; l.answers == 1 {
+		if l.first = sha256.Sum256(fmt.Append(got.body, query, got.header.Values("Link"))); l.first == l.known {
+			return page{}, nil
+		}
 	}
 	return parsePage(got)
 }

@@ -21,6 +21,13 @@ type Tags struct {
 	warning string
 }
 
+// listed is what is kept of a listing.
+type listed struct {
+	Tags
+	// onlyPage is the hash of the registry's answer, if there was just one.
+	onlyPage [sha256.Size]byte
+}
+
 // NewTags returns the set of the given tags.
 func NewTags(list ...string) Tags { return newTags(slices.Clone(list), "") }
 
@@ -48,13 +55,14 @@ func (t Tags) Warning() string { return t.warning }
 
 // Tags lists a repository. A listing that breaks off is an error, not a shorter list.
 func (c *Client) Tags(ctx context.Context, a Access, repo image.Repository, since time.Time) (Tags, error) {
-	tags, err := withAccess(ctx, c, a, repo, func(s session) (Tags, error) {
-		return c.tags.Get(ctx, s.key(""), since, s.listTags)
+	list, err := withAccess(ctx, c, a, repo, func(s session) (listed, error) {
+		last, _ := c.tags.Peek(s.key(""))
+		return c.tags.Get(ctx, s.key(""), since, func(ctx context.Context) (listed, error) { return s.listTags(ctx, last) })
 	})
 	if err != nil {
 		return Tags{}, fmt.Errorf("list tags of %q: %w", repo, err)
 	}
-	return tags, nil
+	return list.Tags, nil
 }
 
 // validTag follows the distribution specification's grammar, without the cost of a regexp on every poll.

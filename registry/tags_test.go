@@ -187,3 +187,24 @@ func liveHeap() float64 {
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
 }
+
+func TestAnUnchangedFirstPageHidesNoChangeBehindIt(t *testing.T) {
+	const own = "/v2/team/app/tags/list"
+	w := newWorld(t, Options{})
+	for _, now := range []pager{
+		{count: 100},
+		{count: 100},
+		{count: 101},
+		{count: 100},
+		{count: 101, pageSize: 100, link: own},
+		{count: 102, pageSize: 100, link: own},
+		{count: 1000, link: own},
+		{count: 1001},
+		{count: 1002},
+	} {
+		w.front = now.front()
+		if tags, err := w.poll(Access{}); err != nil || len(tags.List()) != now.count {
+			t.Errorf("%+v: got %d tags, %v", now, len(tags.List()), err)
+		}
+	}
+}

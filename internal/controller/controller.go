@@ -42,12 +42,6 @@ type Controller struct {
 	memories map[kubernetes.Key]*memory
 }
 
-// subject is one container of one workload.
-type subject struct {
-	key       kubernetes.Key
-	container string
-}
-
 // New returns a controller that does nothing until Run.
 func New(options Options) *Controller {
 	c := &Controller{Options: options, lanes: resolve.NewLanes(options.Resolver)}

@@ -90,7 +90,7 @@ func (l *look) upToDate() bool {
 func (l *look) busy() bool { return !l.askedAt.IsZero() }
 
 // settle takes the registry's reply to a request.
-func (l *look) settle(request resolve.Request, finding resolve.Finding, err error, retryAt, now time.Time) {
+func (l *look) settle(request *resolve.Request, finding resolve.Finding, err error, retryAt, now time.Time) {
 	askedAt := l.askedAt
 	l.askedAt, l.err = time.Time{}, err
 	if err != nil {
@@ -102,7 +102,7 @@ func (l *look) settle(request resolve.Request, finding resolve.Finding, err erro
 		l.failures++
 		return
 	}
-	l.answered, l.finding, l.failures, l.retryAt, l.reported = &request, finding, 0, time.Time{}, false
+	l.answered, l.finding, l.failures, l.retryAt, l.reported = request, finding, 0, time.Time{}, false
 	if askedAt.Sub(request.Since) <= 2*time.Second {
 		l.freshUntil = now.Add(freshFor)
 	}

@@ -18,6 +18,7 @@ import (
 
 // memory is what this process remembers of a workload between passes. Losing it costs only requests.
 type memory struct {
+	key kubernetes.Key
 	uid types.UID
 	// newestVersion is that of the last read from the API server.
 	newestVersion string
@@ -60,7 +61,7 @@ func (c *Controller) remember(w *kubernetes.Workload) *memory {
 	defer c.mu.Unlock()
 	m := c.memories[w.Key]
 	if m == nil {
-		m = &memory{uid: w.UID, check: w.Settings.Check}
+		m = &memory{key: w.Key, uid: w.UID, check: w.Settings.Check}
 		// A check that was asked for just before this process started still counts.
 		if asked, err := time.Parse(time.RFC3339, m.check); err == nil && time.Since(asked) < hintLifetime {
 			m.check = ""
@@ -122,7 +123,7 @@ func (c *Controller) forget(ctx context.Context, key kubernetes.Key) error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		for _, l := range m.looks {
-			c.poller.Unsubscribe(subject{key, l.container})
+			c.poller.Unsubscribe(subject{m, l})
 			c.Baselines.Forget(m.uid, l.container)
 		}
 	}

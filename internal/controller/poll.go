@@ -11,10 +11,16 @@ import (
 // Nearly every poll finds nothing new. Such a poll costs one comparison for all
 // the workloads that rest on the same answer, and no pass over any of them.
 
+// subject is one container of one workload.
+type subject struct {
+	*memory
+	*look
+}
+
 // sleeper is a resting look, with the answer that it rested on when its poll fell due.
 type sleeper struct {
 	subject
-	answered *resolve.Request
+	restedOn *resolve.Request
 }
 
 // longestRest is a safeguard: a change that wakes nobody, such as a node's new label, is seen at a poll after this long.
@@ -37,19 +43,19 @@ func (p *pass) rest() {
 func (c *Controller) pollDue(subjects []subject, at time.Time) {
 	resting := map[resolve.Calm][]sleeper{}
 	for _, s := range subjects {
-		c.withLook(s, func(l *look) {
-			switch calm, rests := l.calm(); {
-			case !rests:
-				c.rouse(s, l, at)
-			case !l.checking:
-				l.checking, resting[calm] = true, append(resting[calm], sleeper{s, l.answered})
-			}
-		})
+		s.mu.Lock()
+		switch calm, rests := s.calm(); {
+		case !rests:
+			c.rouse(s, at)
+		case !s.checking:
+			s.checking, resting[calm] = true, append(resting[calm], sleeper{s, s.answered})
+		}
+		s.mu.Unlock()
 	}
 	for calm, sleepers := range resting {
 		c.lanes.Check(c.lifetime, calm, at, func(holds bool) {
 			for _, s := range sleepers {
-				c.withLook(s.subject, func(l *look) { c.checked(s, l, at, holds) })
+				c.checked(s, at, holds)
 			}
 		})
 	}
@@ -63,34 +69,24 @@ func (l *look) calm() (resolve.Calm, bool) {
 }
 
 // checked lets a sleeper rest on if its answer still holds.
-func (c *Controller) checked(s sleeper, l *look, at time.Time, holds bool) {
-	l.checking = false
-	if !holds || l.restingSince.IsZero() || l.answered != s.answered {
-		c.rouse(s.subject, l, at)
+func (c *Controller) checked(s sleeper, at time.Time, holds bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.checking = false
+	if !holds || s.restingSince.IsZero() || s.answered != s.restedOn {
+		c.rouse(s.subject, at)
 		return
 	}
-	l.raise(at)
-	l.answered.Since = l.since
-	if at.Sub(l.restingSince) > longestRest {
+	s.raise(at)
+	s.answered.Since = s.since
+	if at.Sub(s.restingSince) > longestRest {
 		c.Changed(s.key)
 	}
 }
 
 // rouse has a pass ask the registry anew.
-func (c *Controller) rouse(s subject, l *look, at time.Time) {
-	l.raise(at)
-	l.restingSince, l.retryAt = time.Time{}, time.Time{} // A host that said to wait is spared by the registry client.
+func (c *Controller) rouse(s subject, at time.Time) {
+	s.raise(at)
+	s.restingSince, s.retryAt = time.Time{}, time.Time{} // A host that said to wait is spared by the registry client.
 	c.Changed(s.key)
-}
-
-func (c *Controller) withLook(s subject, use func(*look)) {
-	m := c.recall(s.key)
-	if m == nil {
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if l := m.look(s.container); l != nil {
-		use(l)
-	}
 }

@@ -38,7 +38,7 @@ func (p *pass) keepLooks(tracked []plan.Tracked) {
 	m.looks = slices.DeleteFunc(m.looks, func(l *look) bool {
 		stays := slices.ContainsFunc(tracked, func(c plan.Tracked) bool { return c.Name == l.container })
 		if !stays {
-			p.poller.Unsubscribe(subject{p.Key, l.container})
+			p.poller.Unsubscribe(subject{m, l})
 		}
 		return !stays
 	})
@@ -57,9 +57,9 @@ func (p *pass) keepLooks(tracked []plan.Tracked) {
 			l.raise(p.SeenAt)
 		}
 		if p.Settings.Poll {
-			p.poller.Subscribe(subject{p.Key, c.Name}, c.Image.Repository, p.Settings.Schedule)
+			p.poller.Subscribe(subject{m, l}, c.Image.Repository, p.Settings.Schedule)
 		} else {
-			p.poller.Unsubscribe(subject{p.Key, c.Name})
+			p.poller.Unsubscribe(subject{m, l})
 		}
 	}
 }
@@ -85,7 +85,7 @@ func (p *pass) consult(c plan.Tracked, l *look) (resolve.Query, bool) {
 			l.raise(p.Now.Add(-time.Second)) // Or a look that other hints keep busy would never be fresh.
 		}
 		urgent := l.check || len(query.Hints) > 0 || slices.ContainsFunc(p.History, record.Open)
-		p.ask(l, resolve.Request{Query: query, Since: l.since, Urgent: urgent, Absent: p.stillAbsent(l)})
+		p.ask(l, &resolve.Request{Query: query, Since: l.since, Urgent: urgent, Absent: p.stillAbsent(l)})
 	}
 	return query, covered
 }
@@ -134,16 +134,16 @@ func (p *pass) widen(c plan.Tracked, l *look, query resolve.Query) []rollout.Sig
 	return query.Running
 }
 
-func (p *pass) ask(l *look, request resolve.Request) {
+func (p *pass) ask(l *look, request *resolve.Request) {
 	l.askedAt = time.Now()
-	c, m, key := p.Controller, p.memory, p.Key
+	c, m := p.Controller, p.memory
 	c.lanes.Submit(c.lifetime, request, func(finding resolve.Finding, err error) {
 		retryAt, _ := registry.RetryAt(err)
 		m.mu.Lock()
 		m.intake.searched(time.Since(l.askedAt))
 		l.settle(request, finding, err, retryAt, time.Now())
 		m.mu.Unlock()
-		c.Changed(key)
+		c.Changed(m.key)
 	})
 }
 

@@ -35,8 +35,8 @@ func NewLanes(resolver Resolver) *Lanes {
 }
 
 // Submit returns at once, and calls done from another goroutine.
-func (l *Lanes) Submit(ctx context.Context, request Request, done func(Finding, error)) {
-	l.enqueue(ctx, request.Current.Repository.Host(), request.Urgent, func(ctx context.Context) { done(l.resolver.Resolve(ctx, request)) })
+func (l *Lanes) Submit(ctx context.Context, request *Request, done func(Finding, error)) {
+	l.enqueue(ctx, request.Current.Repository.Host(), request.Urgent, func(ctx context.Context) { done(l.resolver.Resolve(ctx, *request)) })
 }
 
 // Check returns at once, and tells done from another goroutine whether the registry still bears out a calm.
