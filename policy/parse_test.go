@@ -68,8 +68,13 @@ func TestEverySettingIsRead(t *testing.T) {
 		OnFailure: OnFailureRollback, OnRevert: OnRevertReapply, PullSecret: "pull", Check: "now",
 		Notify: []string{"ops", "#dev"}, ReleaseNotes: "https://example.com/notes",
 		Gates: Gates{[]gate{
-			pausedGate(true), notifyOnlyGate{}, steadyGate{}, signatureGate{KeyRef{"ConfigMap", "keys", "ci.pub"}},
-			approvalsGate{2, 2 * day}, ageGate{7 * day}, windowGate{windows{text: "Mon-Fri 09:00-17:00 Europe/Berlin"}},
+			pausedGate(true),
+			notifyOnlyGate{},
+			steadyGate{},
+			signatureGate{KeyRef{"ConfigMap", "keys", "ci.pub"}},
+			approvalsGate{2, 2 * day},
+			ageGate{7 * day},
+			windowGate{windows{text: "Mon-Fri 09:00-17:00 Europe/Berlin"}},
 		}},
 	}
 	for name, retype := range map[string]func(key, value string) string{

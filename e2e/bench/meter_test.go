@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -107,4 +108,25 @@ func (w bench) recordWrites() (option string, writes func() []string) {
 		defer mu.Unlock()
 		return slices.Clone(seen)
 	}
+}
+
+// measureStart returns the cost of a daemon that has started cold and polled twice.
+func (s *stage) measureStart(repositories int) usage {
+	const interval = 10 * time.Second
+	s.registry.reset()
+	skeg := s.Start(pollEvery(interval))
+	defer skeg.Kill()
+	s.awaitFirstLook(repositories)
+	time.Sleep(2 * interval)
+	return s.usage(skeg)
+}
+
+func compare(objects string, without, with usage) {
+	pair := func(name string, without, with float64) {
+		figure(name+" without the "+objects, without, "MiB")
+		figure("  added by the "+objects, with-without, "MiB")
+	}
+	pair("peak memory", without.peak, with.peak)
+	pair("settled resident memory", without.resident, with.resident)
+	pair("live heap", without.liveHeap, with.liveHeap)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,9 +16,7 @@ import (
 
 const (
 	podsPerWorkload = 10
-	// podsInterval is short so that memory soon settles.
-	podsInterval = 10 * time.Second
-	sidecar      = "platform/mesh-proxy"
+	sidecar         = "platform/mesh-proxy"
 )
 
 // BenchmarkPods starts the daemon on the same workloads twice: with no replicas, and with ten each.
@@ -33,32 +30,18 @@ func BenchmarkPods(b *testing.B) {
 	heading("pods: %d pods of %d workloads, half of which follow a digest", workloads*podsPerWorkload, workloads)
 	s.create(groups, func(d *appsv1.Deployment) { furnish(d, s.registry.image(sidecar, newestTag)) })
 
-	without := s.measureStart(groups)
+	repositories := len(groups) + 1 // The one more is the sidecar's.
+	without := s.measureStart(repositories)
 	s.runPods(groups, workloads*podsPerWorkload)
-	with := s.measureStart(groups)
+	with := s.measureStart(repositories)
 
-	compare := func(name string, without, with float64) {
-		figure(name+" without the pods", without, "MiB")
-		figure("  added by the pods", with-without, "MiB")
-	}
-	compare("peak memory", without.peak, with.peak)
-	compare("settled resident memory", without.resident, with.resident)
-	compare("live heap", without.liveHeap, with.liveHeap)
+	compare("pods", without, with)
 	if _, available := s.census(); available != workloads*podsPerWorkload {
 		b.Errorf("only %d pods are left, so the figures are void", available)
 	}
 	if records := s.Records(); len(records) > 0 {
 		b.Errorf("%d updates began though no image changed, such as %s", len(records), records[0].Name)
 	}
-}
-
-func (s *stage) measureStart(groups []group) usage {
-	s.registry.reset()
-	skeg := s.Start(pollEvery(podsInterval))
-	defer skeg.Kill()
-	s.awaitFirstLook(len(groups) + 1) // The one more is the sidecar's.
-	time.Sleep(2 * podsInterval)
-	return s.usage(skeg)
 }
 
 // runPods scales the workloads up, so that Kubernetes itself makes the pods.

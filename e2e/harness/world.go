@@ -49,6 +49,7 @@ func (c *Cluster) Alone(t testing.TB) *World {
 	t.Helper()
 	if c == nil {
 		t.Skip("no test cluster: run make test-e2e")
+		return nil
 	}
 	w := &World{Cluster: c, Namespace: "e2e-" + strings.ToLower(rand.Text()[:8]), t: t, apps: map[string]*App{}}
 	namespaces := c.Kube.CoreV1().Namespaces()

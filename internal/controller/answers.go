@@ -45,14 +45,14 @@ func (p *pass) awaitSiblings() bool {
 	defer p.memory.mu.Unlock()
 	var newest time.Time
 	for _, l := range p.memory.looks {
-		if answer, ok := p.answers[l.container]; ok && (answer.Finding.Best != nil || answer.Finding.Moved != nil) && l.answered.Since.After(newest) {
+		if answer, ok := p.answers[l.container]; ok && answer.Finding.HasCandidate() && l.answered.Since.After(newest) {
 			newest = l.answered.Since
 		}
 	}
 	waits := false
 	for _, c := range tracked {
 		l := p.memory.look(c.Name)
-		if answer, ok := p.answers[c.Name]; ok && (answer.Finding.Best != nil || answer.Finding.Moved != nil) {
+		if answer, ok := p.answers[c.Name]; ok && answer.Finding.HasCandidate() {
 			continue
 		}
 		if p.Settings.Poll && l.err == nil {

@@ -91,7 +91,7 @@ func (p *pass) conclude(u *v1alpha1.ImageUpdate, outcome rollout.Outcome) {
 	phase := v1alpha1.Phase(outcome.Verdict)
 	record.SetPhase(u, phase, string(outcome.Reason), outcome.Message, p.Now)
 	switch {
-	case phase == v1alpha1.PhaseRolling && outcome.Trouble():
+	case phase == v1alpha1.PhaseRolling && outcome.IsTrouble():
 		p.announce(u, eventWaiting, u.Status.Reason, u.Status.Message)
 	case phase == v1alpha1.PhaseRolling:
 	case record.IsRollback(u) && record.Good(u):

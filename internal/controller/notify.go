@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -31,7 +31,7 @@ func (p *pass) announce(u *v1alpha1.ImageUpdate, e event, reason, detail string)
 	if slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Event == string(e) && n.Reason == reason }) {
 		return
 	}
-	notice := v1alpha1.Notice{Event: string(e), Reason: reason, At: metav1.NewTime(p.Now).Rfc3339Copy(), Detail: plain.Cut(plain.Line(detail), 1000)}
+	notice := v1alpha1.Notice{Event: string(e), Reason: reason, At: metav1.NewTime(p.Now).Rfc3339Copy(), Detail: record.Message(detail)}
 	if e.level() != "" {
 		notice.Undelivered = p.Notifier.Receivers(p.compose(u, notice))
 	}

@@ -199,9 +199,10 @@ func (p *pass) startClock(u *v1alpha1.ImageUpdate) {
 }
 
 // restsOnPods reports whether cached pods could have misled the decision.
-// A new tag for a workload with no pods needs no proof, as its patch is conditional.
+// A workload that has none and wants none needs no proof, as its patch is conditional.
 func (p *pass) restsOnPods(u *v1alpha1.ImageUpdate) bool {
-	return p.State.Replicas > 0 || slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool { return c.From.Tag == c.To.Tag })
+	moved := slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool { return c.From.Tag == c.To.Tag })
+	return p.State.Replicas > 0 || moved && len(p.Pods) > 0
 }
 
 // explainMissingRollback says once why a rollback that is due does not happen.

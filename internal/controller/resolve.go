@@ -81,7 +81,7 @@ func (p *pass) consult(c plan.Tracked, l *look) (resolve.Query, bool) {
 	case p.Now.Before(l.retryAt):
 		p.wakeBy(l.retryAt)
 	default:
-		if covered && len(query.Hints) > 0 && (l.finding.Best != nil || l.finding.Moved != nil) {
+		if covered && len(query.Hints) > 0 && l.finding.HasCandidate() {
 			l.raise(p.Now.Add(-time.Second)) // Or a look that other hints keep busy would never be fresh.
 		}
 		urgent := l.check || len(query.Hints) > 0 || slices.ContainsFunc(p.History, record.Open)

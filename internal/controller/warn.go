@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
+	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
@@ -58,7 +58,7 @@ func (p *pass) warnOfRegistry(ctx context.Context) {
 	}
 	p.memory.mu.Unlock()
 	for _, err := range failures {
-		message := plain.Cut(plain.Line(err.Error()), 1000)
+		message := record.Message(err.Error())
 		p.logger().WithField("reason", reasonRegistryError).Warn(message)
 		if !p.DryRun {
 			p.Events.Add(p.Workload, kubernetes.Event{Warning: true, Reason: reasonRegistryError, Message: message})
@@ -87,7 +87,7 @@ func (p *pass) warnOfWrite(ctx context.Context, u *v1alpha1.ImageUpdate) {
 
 // warnOnce reports whether the warning is new to the cluster.
 func (p *pass) warnOnce(ctx context.Context, reason, message string) bool {
-	message = plain.Cut(plain.Line(message), 1000)
+	message = record.Message(message)
 	if !p.memory.say(message) {
 		return false
 	}

@@ -20,7 +20,9 @@ import (
 // workloadLabel lets kubectl select one workload's records.
 const workloadLabel = "skeg.dev/workload"
 
-// longestMessage bounds text that comes from pods and registries.
+// Message makes one bounded line of text that may come from a pod or a registry.
+func Message(text string) string { return plain.Cut(plain.Line(text), longestMessage) }
+
 const longestMessage = 1000
 
 // New returns the workload's next record, not yet stored. Its name follows from
@@ -66,7 +68,7 @@ func Restarted(w *kubernetes.Workload, u *v1alpha1.ImageUpdate) bool {
 // SetPhase moves the record to a phase, and brings all that follows from it up to date.
 func SetPhase(u *v1alpha1.ImageUpdate, phase v1alpha1.Phase, reason, message string, now time.Time) {
 	status, at := &u.Status, metav1.NewTime(now).Rfc3339Copy()
-	status.Phase, status.Reason, status.Message = phase, reason, plain.Cut(plain.Line(message), longestMessage)
+	status.Phase, status.Reason, status.Message = phase, reason, Message(message)
 	status.Summary = summarize(u)
 	if phase != v1alpha1.PhasePending {
 		status.HeldUntil = nil

@@ -25,7 +25,7 @@ type Calm struct {
 func CalmOf(q Query, f Finding) (Calm, bool) {
 	asksMore := len(q.Hints) > 0 || len(q.Vouched) > 0 || q.Restore != Version{} || q.Queued != Version{}
 	// An image that was passed over may be fit at the next look, though no tag has changed.
-	examined := f.Best != nil || f.Moved != nil || len(f.Passed) > 0 || len(f.Other) > 0
+	examined := f.HasCandidate() || len(f.Passed) > 0 || len(f.Other) > 0
 	calm := Calm{
 		repository: q.Current.Repository, listed: f.listed, served: f.Served,
 		namespace: q.Access.Namespace, serviceAccount: q.Access.ServiceAccount, secrets: strings.Join(q.Access.Secrets, " "),

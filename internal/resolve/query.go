@@ -94,6 +94,9 @@ type Finding struct {
 	listed uint64
 }
 
+// HasCandidate reports whether there is a better tag or a moved one.
+func (f Finding) HasCandidate() bool { return f.Best != nil || f.Moved != nil }
+
 // Restore is an earlier image that still resolves.
 type Restore struct {
 	Digest image.Digest

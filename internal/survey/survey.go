@@ -128,7 +128,7 @@ func (r *reading) rolling() bool {
 	for _, u := range slices.Backward(r.History) {
 		if u.Status.Phase == v1alpha1.PhaseRolling && u.Status.Rollout != nil && record.Change(u, r.c.Name) != nil {
 			r.unfinished(u, Rolling)
-			if (rollout.Cause{Reason: rollout.Reason(u.Status.Reason)}).Trouble() {
+			if (rollout.Cause{Reason: rollout.Reason(u.Status.Reason)}).IsTrouble() {
 				r.row.State = Stalled
 			}
 			return true

@@ -70,7 +70,7 @@ func describe(s plan.Situation, u *v1alpha1.ImageUpdate, v viewer) update {
 		Workload: refOf(s.Key), Record: u.Name, Digests: record.Digests(u), Containers: each(u.Spec.Containers, describeChange),
 		Trigger: line(string(u.Spec.Trigger)), By: line(u.Spec.By), RollbackOf: line(u.Spec.RollbackOf),
 		Phase: line(string(status.Phase)), Reason: line(status.Reason), Message: line(status.Message),
-		Stalled:       status.Phase == v1alpha1.PhaseRolling && rollout.Cause{Reason: rollout.Reason(status.Reason)}.Trouble(),
+		Stalled:       status.Phase == v1alpha1.PhaseRolling && rollout.Cause{Reason: rollout.Reason(status.Reason)}.IsTrouble(),
 		CompletedLate: status.CompletedLateAt != nil, Notes: each(notes(s, u), line),
 		CreatedAt: u.CreationTimestamp.UTC(), HeldUntil: timeOf(status.HeldUntil), FinishedAt: timeOf(status.FinishedAt),
 		ApprovedBy: each(record.Voters(u, v1alpha1.DecisionApprove), line), RejectedBy: each(record.Voters(u, v1alpha1.DecisionReject), line),

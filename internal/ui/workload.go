@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
@@ -95,15 +94,6 @@ func (p *Page) workload(r *http.Request) (workloadPage, error) {
 	}
 	page.Pods, page.Ready = pods(s)
 	return page, nil
-}
-
-// brief spells a duration as settings do: 7d or 2h, not 168h0m0s.
-func brief(d time.Duration) string {
-	const day = 24 * time.Hour
-	if d%day == 0 {
-		return fmt.Sprintf("%dd", d/day)
-	}
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
 // pods returns the oldest first, and how many of all are ready. Where some must be left out, ready ones are.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/mirror"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -122,12 +123,15 @@ func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTem
 // trim drops what the daemon does not need, before the workload enters the cache.
 func (w *Workload) trim() *Workload {
 	w.Metadata = nil
+	mirror.Share(&w.Key.Namespace, &w.ServiceAccount)
 	if w.Invalid != nil {
 		return w // A rollout in progress still needs its containers.
 	}
 	var tracked []Container
 	for _, container := range w.Containers {
 		if _, ok := w.Settings.Rule(container.Name); ok {
+			mirror.Share(&container.Name, &container.Image.Name, &container.Image.Tag)
+			mirror.Share(&container.Image.Repository)
 			tracked = append(tracked, container)
 		}
 	}

@@ -155,7 +155,7 @@ func TestOnlyRealTroubleIsWorthANotice(t *testing.T) {
 		ReasonProgressing: false, ReasonPodNotReady: false, ReasonPaused: false, ReasonOldPodsRemain: false,
 		ReasonImagePullFailed: true, ReasonContainerCrashing: true, ReasonStaleImage: true, ReasonEvictionBlocked: true,
 	} {
-		if got := (Cause{Reason: reason}).Trouble(); got != want {
+		if got := (Cause{Reason: reason}).IsTrouble(); got != want {
 			t.Errorf("%s: got %t, want %t", reason, got, want)
 		}
 	}

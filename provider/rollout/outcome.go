@@ -65,8 +65,8 @@ type Cause struct {
 	Pod, Container string
 }
 
-// Trouble reports whether the cause is more than the usual wait for pods.
-func (c Cause) Trouble() bool {
+// IsTrouble reports whether the cause is more than the usual wait for pods.
+func (c Cause) IsTrouble() bool {
 	switch c.Reason {
 	case ReasonImagePullFailed, ReasonInvalidImage, ReasonContainerCrashing, ReasonContainerCannotStart,
 		ReasonUnschedulable, ReasonPodsNotCreated, ReasonStaleImage, ReasonEvictionBlocked:
