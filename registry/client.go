@@ -126,6 +126,18 @@ func limits(timeout, idle time.Duration) memo.Limits {
 	}}
 }
 
+// Forget frees what is kept of a repository that no caller needs any more.
+func (c *Client) Forget(repo image.Repository) {
+	asked := c.hosts.target(repo).repository
+	its := func(key cacheKey) bool { return key.repository == asked }
+	for _, forget := range []func(func(cacheKey) bool){
+		c.choices.ForgetWhere, c.grants.ForgetWhere, c.tags.ForgetWhere,
+		c.digests.ForgetWhere, c.documents.ForgetWhere, c.configs.ForgetWhere,
+	} {
+		forget(its)
+	}
+}
+
 // CredentialSource names the credential that opens a repository, such as
 // "Secret team-a/pull" or "anonymous". If none does, it names the first one tried.
 func (c *Client) CredentialSource(ctx context.Context, a Access, repo image.Repository) string {

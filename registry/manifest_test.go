@@ -172,3 +172,20 @@ func TestBadAnswersAndBadTagsAreRefused(t *testing.T) {
 	wantError(t, err, "neither a tag nor a digest")
 	w.wantRequests()
 }
+
+func TestOnlyTheForgottenRepositoryIsReadAgain(t *testing.T) {
+	w := newWorld(t, Options{})
+	build := w.push("1.0.0", "amd64")
+	w.wantBuilds(build.Manifest, nil, build)
+	w.take()
+
+	w.Forget(app + "-other")
+	w.wantBuilds(build.Manifest, nil, build)
+	w.wantRequests()
+
+	w.Forget(app)
+	w.wantBuilds(build.Manifest, nil, build)
+	if asked := w.take(); len(asked) != 2 {
+		t.Errorf("asked %q, want the manifest and the config", asked)
+	}
+}

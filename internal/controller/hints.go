@@ -72,7 +72,10 @@ func (p *pass) takeHints(tracked []plan.Tracked) {
 	news, read := false, map[image.Repository][]image.Hint{}
 	for _, c := range tracked {
 		l := m.look(c.Name)
-		l.repository = c.Image.Repository
+		if l.repository != c.Image.Repository {
+			p.release(l.repository)
+			l.repository = c.Image.Repository
+		}
 		if _, ok := read[l.repository]; !ok {
 			read[l.repository] = p.Inbox.Hints(l.repository)
 		}

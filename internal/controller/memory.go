@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -124,10 +125,18 @@ func (c *Controller) forget(ctx context.Context, key kubernetes.Key) error {
 		defer m.mu.Unlock()
 		for _, l := range m.looks {
 			c.poller.Unsubscribe(subject{m, l})
+			c.release(l.repository)
 			c.Baselines.Forget(m.uid, l.container)
 		}
 	}
 	return nil
+}
+
+// release frees the registry's answers once a repository's last workload has let go of it.
+func (c *Controller) release(repository image.Repository) {
+	if c.Untracked != nil && repository != "" && len(c.Cache.Tracking(repository)) == 0 {
+		c.Untracked(repository)
+	}
 }
 
 // mourn ends the rollout of a deleted workload. Its record is being collected

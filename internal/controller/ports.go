@@ -32,6 +32,8 @@ type Options struct {
 	Lease Lease
 	// LastOutage is when the API server last failed to answer. It may be nil.
 	LastOutage func() time.Time
+	// Untracked is told of a repository that no workload tracks any more. It may be nil.
+	Untracked func(image.Repository)
 
 	DryRun bool
 	// MaxRollouts is how many workloads may roll at once. Zero means any number.

@@ -39,6 +39,7 @@ func (p *pass) keepLooks(tracked []plan.Tracked) {
 		stays := slices.ContainsFunc(tracked, func(c plan.Tracked) bool { return c.Name == l.container })
 		if !stays {
 			p.poller.Unsubscribe(subject{m, l})
+			p.release(l.repository)
 		}
 		return !stays
 	})

@@ -124,8 +124,8 @@ func (d *daemon) wireController(ctx context.Context) {
 		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: d.cluster.Events(ctx),
 		Records: d.records, Inbox: d.inbox, Baselines: d.baselines, Notifier: d.notifier,
 		Resolver:   resolve.Resolver{Registry: d.registries, Verifier: verify.New(d.registries, d.cluster)},
-		LastOutage: d.conn.lastOutage,
-		DryRun:     d.dryRun, MaxRollouts: int(d.maxRollouts), FailureLogLines: int64(d.failureLogLines),
+		LastOutage: d.conn.lastOutage, Untracked: d.registries.Forget,
+		DryRun: d.dryRun, MaxRollouts: int(d.maxRollouts), FailureLogLines: int64(d.failureLogLines),
 		Log: d.log, Registerer: d.metrics,
 	}
 	if d.leaderElect && !d.dryRun {

@@ -128,11 +128,20 @@ func (c *Cache[K, V]) Forget(key K) {
 	delete(c.entries, key)
 }
 
+// ForgetWhere drops every key that passes a test.
+func (c *Cache[K, V]) ForgetWhere(test func(K) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.entries, func(key K, _ *entry[V]) bool { return test(key) })
+}
+
 // sweep runs as the cache is used, so that a Cache needs no goroutine and no Close.
 func (c *Cache[K, V]) sweep(now time.Time) {
-	if now.Sub(c.swept) > c.limits.Idle/4 {
+	if now.Sub(c.swept) > time.Minute {
 		c.swept = now
-		maps.DeleteFunc(c.entries, func(_ K, e *entry[V]) bool { return now.Sub(e.used) > c.limits.Idle })
+		maps.DeleteFunc(c.entries, func(_ K, e *entry[V]) bool {
+			return now.Sub(e.used) > c.limits.Idle || e.failure != nil && now.After(e.failure.until)
+		})
 	}
 	if len(c.entries) <= c.limits.Entries {
 		return

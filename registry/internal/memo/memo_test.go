@@ -89,3 +89,16 @@ func TestUnusedEntriesGoAndUsedOnesStay(t *testing.T) {
 		}
 	})
 }
+
+func TestAFailureThatIsOverIsFreedWithinMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache := newCache()
+		_, _ = cache.Get(t.Context(), 0, time.Time{}, counter(errors.New("no such tag")))
+		cache.Put(1, 1)
+		time.Sleep(2 * time.Minute)
+		cache.Put(2, 2)
+		if len(cache.entries) != 2 || cache.entries[0] != nil {
+			t.Errorf("kept %v", cache.entries)
+		}
+	})
+}
