@@ -199,7 +199,7 @@ func (p *pass) startClock(u *v1alpha1.ImageUpdate) {
 }
 
 // restsOnPods reports whether cached pods could have misled the decision.
-// A workload that has none and wants none needs no proof, as its patch is conditional.
+// A workload that has none and wants none needs no proof: its patch is conditional, and its verdict is proven.
 func (p *pass) restsOnPods(u *v1alpha1.ImageUpdate) bool {
 	moved := slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool { return c.From.Tag == c.To.Tag })
 	return p.State.Replicas > 0 || moved && len(p.Pods) > 0

@@ -109,7 +109,7 @@ func (m *mailer) letter(n Notice, from origin) []byte {
 		"To: " + strings.Join(recipients, ",\r\n "),
 		"Subject: " + subject(content.title),
 		"Date: " + n.Time.Format(time.RFC1123Z),
-		"Message-ID: " + m.messageID(n.ID),
+		"Message-ID: " + messageID(n.ID, m.from.Address),
 		"Auto-Submitted: auto-generated",
 		"MIME-Version: 1.0",
 	} {
@@ -134,9 +134,9 @@ func subject(title string) string {
 	return strings.ReplaceAll(mime.QEncoding.Encode("utf-8", title), "?= =?", "?=\r\n =?")
 }
 
-func (m *mailer) messageID(id string) string {
+func messageID(id, from string) string {
 	if !dotAtom.MatchString(id) {
 		id = fmt.Sprintf("%x", sha256.Sum256([]byte(id)))
 	}
-	return "<" + id + m.from.Address[strings.LastIndex(m.from.Address, "@"):] + ">"
+	return "<" + id + from[strings.LastIndex(from, "@"):] + ">"
 }

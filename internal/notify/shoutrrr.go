@@ -70,6 +70,11 @@ func (c *shoutrrrNotifier) receivers() ([]receiver, error) {
 	return all, nil
 }
 
+// urlFault says what is wrong with a URL, and quotes nothing of it.
+type urlFault string
+
+func (f urlFault) Error() string { return string(f) }
+
 // shoutrrrReceiver drops the library's errors, which quote the URL.
 func shoutrrrReceiver(address string) (scheme string, r receiver, err error) {
 	u, err := url.Parse(address)
@@ -86,7 +91,7 @@ func shoutrrrReceiver(address string) (scheme string, r receiver, err error) {
 		r, err = open(u)
 		return err
 	})
-	if err != nil && !errors.Is(err, errUnknownTemplate) {
+	if _, ours := errors.AsType[urlFault](err); err != nil && !ours {
 		err = fmt.Errorf("is not in shoutrrr's form for %s", scheme)
 	}
 	return scheme, r, err

@@ -4,18 +4,17 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/specialized/generic"
+	"golang.org/x/net/http/httpguts"
 
 	"skeg.dev/skeg/internal/plain"
 )
-
-var errUnknownTemplate = errors.New("names a template other than json, the only one there is")
 
 // genericHook makes the request that shoutrrr's generic service would.
 type genericHook struct {
@@ -36,24 +35,37 @@ func genericReceiver(u *url.URL) (r receiver, err error) {
 	}
 	h := genericHook{config: service.Config, extra: map[string]string{}}
 	contentType := h.config.ContentType
-	switch h.config.Template {
+	switch strings.ToLower(h.config.Template) {
 	case "":
 		contentType = "text/plain"
-	case "json", generic.JSONTemplate:
+	case "json":
 	default:
-		return r, errUnknownTemplate
+		return r, urlFault("names a template other than json, the only one there is")
 	}
 	h.header = http.Header{"Content-Type": {contentType}, "Accept": {contentType}}
 	for key, values := range h.config.GetURL().Query() { // The only view of them, with the names of headers normalised.
 		switch {
 		case len(key) < 2:
 		case key[0] == generic.HeaderPrefixChar:
-			h.header.Set(key[1:], values[0])
+			h.header.Set(key[1:], strings.TrimSpace(values[0])) // An encoded token often ends in a newline.
 		case key[0] == generic.ExtraPrefixChar:
 			h.extra[key[1:]] = values[0]
 		}
 	}
-	return receiver{send: h.send}, nil
+	return receiver{send: h.send}, h.check()
+}
+
+// check refuses at the start what net/http would refuse at every send.
+func (h genericHook) check() error {
+	if method := h.config.RequestMethod; method != "" && !httpguts.ValidHeaderFieldName(method) {
+		return urlFault("names no HTTP method")
+	}
+	for name, values := range h.header {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(values[0]) {
+			return urlFault("has a header with a sign that HTTP does not allow")
+		}
+	}
+	return nil
 }
 
 func (h genericHook) send(ctx context.Context, n Notice, from origin, _ string) error {
@@ -66,6 +78,7 @@ func (h genericHook) send(ctx context.Context, n Notice, from origin, _ string) 
 		return withoutURL(err)
 	}
 	request.Header = h.header.Clone()
+	request.Header.Set("Idempotency-Key", n.ID)
 	// Like shoutrrr, this follows any redirect and takes a 3xx for success: some hooks answer so.
 	_, err = exchange(http.DefaultClient, request, http.StatusBadRequest)
 	return err

@@ -7,10 +7,13 @@ import (
 	"crypto/tls"
 	"mime"
 	"net"
+	"net/mail"
 	"net/smtp"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	smtpurl "github.com/nicholas-fedor/shoutrrr/pkg/services/email/smtp"
@@ -27,14 +30,27 @@ func smtpReceiver(u *url.URL) (receiver, error) {
 		return receiver{}, err
 	}
 	config := service.Config
-	if len(config.ToAddresses) == 0 {
-		return receiver{}, smtpurl.ErrToAddressMissing
+	if err := tidyAddresses(config); err != nil {
+		return receiver{}, err
 	}
-	config.FixEmailTags()
 	server := smtpServerOf(config)
 	return receiver{channels: config.ToAddresses, send: func(ctx context.Context, n Notice, from origin, recipient string) error {
 		return server.send(ctx, config.FromAddress, recipient, smtpLetter(config, n, from, recipient))
 	}}, nil
+}
+
+// tidyAddresses refuses what no server would take. Tried again for a day, it would hold up the other notices.
+func tidyAddresses(c *smtpurl.Config) error {
+	for i, to := range c.ToAddresses {
+		c.ToAddresses[i] = strings.TrimSpace(to)
+	}
+	c.ToAddresses = slices.DeleteFunc(c.ToAddresses, func(to string) bool { return to == "" })
+	c.FixEmailTags()
+	invalid := func(text string) bool { _, err := mail.ParseAddress(text); return err != nil }
+	if len(c.ToAddresses) == 0 || slices.ContainsFunc(c.ToAddresses, invalid) || invalid(c.FromAddress) {
+		return urlFault("needs a mail address in from, and one or more in to")
+	}
+	return nil
 }
 
 func smtpServerOf(c *smtpurl.Config) smtpServer {
@@ -53,7 +69,7 @@ func smtpServerOf(c *smtpurl.Config) smtpServer {
 	case smtpurl.AuthCRAMMD5:
 		s.auth = smtp.CRAMMD5Auth(c.Username, c.Password)
 	case smtpurl.AuthOAuth2:
-		s.auth = smtpurl.OAuth2Auth(c.Username, c.Password)
+		s.auth, s.requireStartTLS = smtpurl.OAuth2Auth(c.Username, c.Password), true // It would send the token in the clear.
 	}
 	return s
 }
@@ -63,6 +79,8 @@ func smtpLetter(c *smtpurl.Config, n Notice, from origin, recipient string) []by
 		"To: " + recipient + "\r\n" +
 		"Subject: " + subject(compose(n, from).title) + "\r\n" +
 		"Date: " + time.Now().Format(time.RFC1123Z) + "\r\n" +
+		"Message-ID: " + messageID(n.ID, c.FromAddress) + "\r\n" +
+		"Auto-Submitted: auto-generated\r\n" +
 		"MIME-Version: 1.0\r\n")
 	text := shoutrrrText(n, from, shoutrrrTextLimit)
 	if !c.UseHTML {

@@ -169,3 +169,20 @@ func TestMailIsThatOfShoutrrr(t *testing.T) {
 		}
 	}
 }
+
+func TestAnSMTPURLTakesAddressesAsTheyAreTyped(t *testing.T) {
+	all := make(chan handover, 10)
+	n := success()
+
+	check(t, viaSkeg(t, "smtp://"+newWitness(t, "none", all)+"/?from=skeg@example.com&to=a@example.com,%20b@example.com,", n))
+
+	letters := drain(all)
+	equal(t, []string{letters[0].To, letters[len(letters)-1].To}, []string{"a@example.com", "b@example.com"})
+	contains(t, letters[0].Letter, "Message-ID: "+messageID(n.ID, "skeg@example.com"))
+}
+
+func TestAnOAuthTokenIsNotSentInTheClear(t *testing.T) {
+	address := "smtp://me:token@" + newWitness(t, "none", make(chan handover, 1)) + "/?from=skeg@example.com&to=a@example.com&auth=OAuth2"
+
+	contains(t, fmt.Sprint(viaSkeg(t, address, success())), "start TLS")
+}

@@ -84,6 +84,7 @@ func TestURLsAreAcceptedAsByShoutrrr(t *testing.T) {
 func newHook(t *testing.T, serve func(http.Handler) *httptest.Server) (*httptest.Server, chan string) {
 	requests := make(chan string, 10)
 	server := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Del("Idempotency-Key") // Only Skeg sends it.
 		dump, _ := httputil.DumpRequest(r, true)
 		requests <- string(dump)
 		if status, err := strconv.Atoi(strings.TrimPrefix(r.URL.Path, "/status/")); err == nil {
@@ -154,4 +155,18 @@ func TestAnUnknownTemplateIsRefusedAtTheStart(t *testing.T) {
 
 func TestLoggerTakesEveryNotice(t *testing.T) {
 	check(t, viaSkeg(t, "logger://", success()))
+}
+
+func TestAURLThatCouldNeverSendIsRefusedAtTheStart(t *testing.T) {
+	for address, want := range map[string]string{
+		"smtp://127.0.0.1:1/?from=a@example.com&to=":                       "mail address",
+		"smtp://127.0.0.1:1/?from=a@example.com&to=ops":                    "mail address",
+		"smtp://127.0.0.1:1/?from=a@example.com%0d%0aBcc:x&to=b@b.example": "mail address",
+		"generic://127.0.0.1:1/?method=a%20b":                              "no HTTP method",
+		"generic://127.0.0.1:1/?@token=a%0ab":                              "header",
+		"generic://127.0.0.1:1/?@token=ab%0a&template=Json":                "<nil>",
+	} {
+		_, _, err := shoutrrrReceiver(address)
+		contains(t, fmt.Sprint(err), want)
+	}
 }

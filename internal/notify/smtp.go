@@ -101,7 +101,7 @@ func submit(client *smtp.Client, from, to string, letter []byte) error {
 		return fmt.Errorf("name the sender: %w", err)
 	}
 	if err := client.Rcpt(to); err != nil {
-		return refusedWith(fmt.Errorf("name the recipient %q: %w", to, err), 550, 551, 553)
+		return refusedWith(fmt.Errorf("name the recipient %q: %w", to, err), 501, 550, 551, 553)
 	}
 	data, err := client.Data()
 	if err == nil {

@@ -14,8 +14,8 @@ const kept = 10
 // History is one workload's records, oldest first. They are shared: copy one before changing it.
 type History []*v1alpha1.ImageUpdate
 
-// NewHistory puts records in order.
-func NewHistory(records []*v1alpha1.ImageUpdate) History {
+// newHistory puts records in order.
+func newHistory(records []*v1alpha1.ImageUpdate) History {
 	return slices.SortedFunc(slices.Values(records), func(a, b *v1alpha1.ImageUpdate) int {
 		return cmp.Or(cmp.Compare(a.Spec.Sequence, b.Spec.Sequence), cmp.Compare(a.Name, b.Name))
 	})
@@ -24,7 +24,7 @@ func NewHistory(records []*v1alpha1.ImageUpdate) History {
 // With returns the history with this record added, or in place of its earlier version.
 func (h History) With(u *v1alpha1.ImageUpdate) History {
 	others := slices.DeleteFunc(slices.Clone(h), func(old *v1alpha1.ImageUpdate) bool { return old.Name == u.Name })
-	return NewHistory(append(others, u))
+	return newHistory(append(others, u))
 }
 
 // Where returns the records that pass a test.

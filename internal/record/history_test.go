@@ -56,7 +56,7 @@ func historyOf(records ...*v1alpha1.ImageUpdate) History {
 		}
 	}
 	slices.Reverse(records)
-	return NewHistory(records)
+	return newHistory(records)
 }
 
 func expectNames(t *testing.T, what, want string, records ...*v1alpha1.ImageUpdate) {

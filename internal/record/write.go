@@ -20,9 +20,7 @@ import (
 // workloadLabel lets kubectl select one workload's records.
 const workloadLabel = "skeg.dev/workload"
 
-// Message makes one bounded line of text that may come from a pod or a registry.
-func Message(text string) string { return plain.Cut(plain.Line(text), longestMessage) }
-
+// longestMessage bounds text that comes from pods and registries.
 const longestMessage = 1000
 
 // New returns the workload's next record, not yet stored. Its name follows from
@@ -64,6 +62,9 @@ func Restarted(w *kubernetes.Workload, u *v1alpha1.ImageUpdate) bool {
 	name, _, _ := strings.Cut(w.RestartedFor, "/")
 	return name == u.Name
 }
+
+// Message makes one line of bounded length.
+func Message(text string) string { return plain.Cut(plain.Line(text), longestMessage) }
 
 // SetPhase moves the record to a phase, and brings all that follows from it up to date.
 func SetPhase(u *v1alpha1.ImageUpdate, phase v1alpha1.Phase, reason, message string, now time.Time) {
