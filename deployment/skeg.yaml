@@ -234,7 +234,7 @@ spec:
             - --leader-elect
           env:
             - name: GOMEMLIMIT
-              value: "241591910"
+              value: "483183820"
             - name: PLACEHOLDER_TOKEN
               valueFrom:
                 secretKeyRef:
@@ -269,10 +269,10 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 256Mi
+              memory: 512Mi
             requests:
               cpu: 10m
-              memory: 64Mi
+              memory: 96Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

@@ -162,13 +162,15 @@ grafanaDashboard:
   labels:
     grafana_dashboard: "1"
 
-# GOMEMLIMIT is 90% of the memory limit. A CPU limit would only delay webhooks' answers.
+# The request suits about 1,000 workloads with their pods and records, and the limit 10,000;
+# docs/performance.md has the sum. GOMEMLIMIT is 90% of the memory limit.
+# A CPU limit would only delay webhooks' answers.
 resources:
   requests:
     cpu: 10m
-    memory: 64Mi
+    memory: 96Mi
   limits:
-    memory: 256Mi
+    memory: 512Mi
 
 podDisruptionBudget:
   enabled: true
