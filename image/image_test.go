@@ -3,6 +3,8 @@ package image
 import (
 	"strings"
 	"testing"
+
+	"github.com/distribution/reference"
 )
 
 const (
@@ -90,6 +92,19 @@ func TestEachRuntimesImageIDGivesItsDigest(t *testing.T) {
 	} {
 		if got := DigestOfImageID(id); got != want {
 			t.Errorf("DigestOfImageID(%q) = %q, want %q", id, got, want)
+		}
+	}
+}
+
+func TestValidTagAgreesWithTheKubeletsGrammar(t *testing.T) {
+	tags := []string{"", "1.2.3-rc.1_x", "é", strings.Repeat("a", 128), strings.Repeat("a", 129)}
+	for c := range 256 {
+		one := string([]byte{byte(c)})
+		tags = append(tags, one, "a"+one, one+"a")
+	}
+	for _, tag := range tags {
+		if want := tag != "" && reference.TagRegexp.FindString(tag) == tag; ValidTag(tag) != want {
+			t.Errorf("ValidTag(%q) is not %t", tag, want)
 		}
 	}
 }

@@ -1,6 +1,10 @@
 package policy
 
-import "strings"
+import (
+	"strings"
+
+	"skeg.dev/skeg/image"
+)
 
 // refusal is why a tag is no candidate. Each is a constant, so that refusing
 // allocates nothing.
@@ -103,7 +107,7 @@ func (f *filter) judge(tag string) (ranked, refusal) {
 
 // screen refuses what nothing can make a candidate.
 func (r Rule) screen(tag string) refusal {
-	if !isTag(tag) {
+	if !image.ValidTag(tag) { // Nothing else that a registry lists may reach a pod spec.
 		return refuseInvalid
 	}
 	if isArtifact(tag) {

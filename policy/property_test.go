@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"skeg.dev/skeg/image"
 )
 
 func seeded() *rand.Rand {
@@ -68,7 +70,7 @@ func checkChoice(t *testing.T, rule Rule, current string, tags []string) {
 		t.Fatalf("%s on %q: %v, but shuffled %v", rule, current, choice, again)
 	}
 	for i, tag := range choice.Candidates {
-		if tag == current || !isTag(tag) || rule.Lower(tag, current) || i > 0 && rule.Lower(choice.Candidates[i-1], tag) {
+		if tag == current || !image.ValidTag(tag) || rule.Lower(tag, current) || i > 0 && rule.Lower(choice.Candidates[i-1], tag) {
 			t.Fatalf("%s on %q: %q is misplaced in %v", rule, current, tag, choice.Candidates)
 		}
 	}

@@ -129,10 +129,3 @@ func isArtifact(tag string) bool {
 	}
 	return strings.HasSuffix(tag, ".sig") || strings.HasSuffix(tag, ".att") || strings.HasSuffix(tag, ".sbom")
 }
-
-// isTag applies the distribution specification's grammar, so that nothing else
-// that a registry lists can reach a pod spec.
-func isTag(tag string) bool {
-	const longest = 128
-	return tag != "" && len(tag) <= longest && tag[0] != '.' && tag[0] != '-' && span(tag, isTagByte) == len(tag)
-}
