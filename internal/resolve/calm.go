@@ -2,8 +2,10 @@ package resolve
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/registry"
@@ -26,6 +28,8 @@ func CalmOf(q Query, f Finding) (Calm, bool) {
 	asksMore := len(q.Hints) > 0 || len(q.Vouched) > 0 || q.Restore != Version{} || q.Queued != Version{}
 	// An image that was passed over may be fit at the next look, though no tag has changed.
 	examined := f.HasCandidate() || len(f.Passed) > 0 || len(f.Other) > 0
+	// Kubernetes lets a pod template name a secret that none could be called.
+	splits := slices.ContainsFunc(q.Access.Secrets, func(name string) bool { return strings.ContainsFunc(name, unicode.IsSpace) })
 	calm := Calm{
 		repository: q.Current.Repository, listed: f.listed, served: f.Served,
 		namespace: q.Access.Namespace, serviceAccount: q.Access.ServiceAccount, secrets: strings.Join(q.Access.Secrets, " "),
@@ -33,7 +37,7 @@ func CalmOf(q Query, f Finding) (Calm, bool) {
 	if q.Follow {
 		calm.followed = q.Current.EffectiveTag()
 	}
-	return calm, !asksMore && !examined && q.List == (f.listed != 0) && q.Follow == (f.Served != "")
+	return calm, !asksMore && !examined && !splits && q.List == (f.listed != 0) && q.Follow == (f.Served != "")
 }
 
 // holds is false on an error too. The registry client keeps the reply for the full search that follows.

@@ -59,6 +59,16 @@ func TestWorkloadsWithOtherCredentialsShareNoCalm(t *testing.T) {
 	}
 }
 
+func TestASecretNameThatACalmCouldNotHoldIsNoCalm(t *testing.T) {
+	f := newFixture(t, "1.0.0")
+	q := f.query("minor", "1.0.0")
+	q.Access.Secrets = []string{"team pull"}
+
+	if _, calm := CalmOf(q, f.resolve(q)); calm {
+		t.Error(`a poll would read the secrets "team" and "pull"`)
+	}
+}
+
 func TestATagTakenToBeAbsentIsFoundOnceItIsListed(t *testing.T) {
 	f := newFixture(t, "1.0.0")
 	request := Request{Query: f.query("minor", "1.0.0"), Since: time.Now(), Absent: []string{"1.1.0"}}
