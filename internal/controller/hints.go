@@ -88,6 +88,9 @@ func (p *pass) takeHints(tracked []plan.Tracked) {
 
 // giveHints reports whether any of the hints is new to the look.
 func (p *pass) giveHints(c plan.Tracked, l *look, hints []image.Hint) (news bool) {
+	if slices.EqualFunc(l.hints, hints, func(state hintState, hint image.Hint) bool { return idOf(state.Hint.Hint) == idOf(hint) }) {
+		return false
+	}
 	known := map[hintID]hintState{}
 	for _, state := range l.hints {
 		known[idOf(state.Hint.Hint)] = state
@@ -110,7 +113,10 @@ func (p *pass) giveHints(c plan.Tracked, l *look, hints []image.Hint) (news bool
 func (p *pass) stillAbsent(l *look) []string {
 	var tags []string
 	for _, state := range l.hints {
-		if last, _ := lastTick(p.started, state.arrived, p.Now); slices.Contains(l.finding.Absent, state.Tag) && !last.After(l.answered.Since) {
+		if !slices.Contains(l.finding.Absent, state.Tag) {
+			continue
+		}
+		if last, _ := lastTick(p.started, state.arrived, p.Now); !last.After(l.answered.Since) {
 			tags = append(tags, state.Tag)
 		}
 	}

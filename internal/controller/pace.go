@@ -3,7 +3,8 @@ package controller
 import "time"
 
 // Anyone who can reach the port may announce tags that do not exist. What is
-// here keeps them from spending the registry's quota or delaying a real push.
+// here keeps them from spending the registry's quota or starving a real push.
+// A push to a flooded repository still waits behind the requests for those tags.
 
 // lastTick returns the last and the next of the instants at which something that began at start is asked
 // about again. They grow apart, and lie on one grid from origin, so that all who wait share their requests.
