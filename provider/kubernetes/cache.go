@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -59,13 +60,21 @@ func NewCache(client *Client, scope Scope, onChange func(Key)) *Cache {
 	return c
 }
 
+// cachedWorkload lets an informer hold a Workload in place of the whole object.
+type cachedWorkload struct{ *Workload }
+
+func (w cachedWorkload) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Namespace: w.Key.Namespace, Name: w.Key.Name, ResourceVersion: w.ResourceVersion}
+}
+
 func (c *Cache) follow(namespace, selector string) {
 	for _, k := range kinds() {
 		if k.updatable() {
-			mirror.Follow(&c.informers, c.client.source(k.resource.Group, k.resource.Resource, namespace, selector), k.empty(), func(o runtime.Object) *Workload {
+			source := c.client.source(k.resource.Group, k.resource.Resource, namespace, selector)
+			mirror.Follow(&c.informers, source, k.empty(), func(o runtime.Object) cachedWorkload {
 				w, _ := k.convert(o, c.client.defaults)
-				return w.trim()
-			}, c.workloadChanged)
+				return cachedWorkload{w.trim()}
+			}, func(before, after cachedWorkload) { c.workloadChanged(before.Workload, after.Workload) })
 		}
 	}
 	sets := c.client.source(appsv1.GroupName, replicaSets, namespace, "")

@@ -85,11 +85,6 @@ func (w *Workload) Container(name string) (Container, bool) {
 // APIVersion returns the workload's API group and version.
 func (w *Workload) APIVersion() string { return kindOf(w.Key.Kind).resource.GroupVersion().String() }
 
-// GetObjectMeta lets an informer hold a Workload in place of the whole object.
-func (w *Workload) GetObjectMeta() metav1.Object {
-	return &metav1.ObjectMeta{Namespace: w.Key.Namespace, Name: w.Key.Name, ResourceVersion: w.ResourceVersion}
-}
-
 // Snapshot is a workload with what surrounds it.
 type Snapshot struct {
 	*Workload
