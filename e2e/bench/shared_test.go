@@ -40,7 +40,9 @@ func BenchmarkShared(b *testing.B) {
 	report("start", 1)
 
 	for _, g := range groups {
+		began := time.Now()
 		s.update(skeg, g)
+		figure(fmt.Sprintf("time to patch all, policy %s, in %d", g.policy, g.size), time.Since(began).Seconds(), "s")
 	}
 	s.settle(groups)
 	s.awaitQuietRegistry()
