@@ -157,6 +157,9 @@ func pairs(flag, form string, items []string) (map[string]string, error) {
 		switch {
 		case !ok && key == "":
 		case key == "" || value == "":
+			if at := strings.LastIndex(item, "@"); at >= 0 {
+				item = "…" + item[at:] // A mirror's URL may hold a login.
+			}
 			return nil, fmt.Errorf("--%s %q is not of the form %s", flag, item, form)
 		default:
 			all[key] = value

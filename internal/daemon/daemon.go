@@ -19,8 +19,8 @@ import (
 	"skeg.dev/skeg/internal/version"
 )
 
-// Run serves until the context ends. It logs nothing before it is sure that it
-// can start, so a refusal is one line: the error.
+// Run serves until the context ends. What keeps it from starting is returned,
+// not logged, and no workload has been touched by then.
 func Run(ctx context.Context, config Config, logOut io.Writer) error {
 	log, err := config.newLog(logOut)
 	if err != nil {

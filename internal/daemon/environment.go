@@ -28,12 +28,11 @@ func newEnvironment(environ []string) environment {
 	return env
 }
 
-// Variable returns the name of a flag's own variable.
-func Variable(flag string) string { return "SKEG_" + upperSnake(flag) }
+func ownVariable(flag string) string { return "SKEG_" + upperSnake(flag) }
 
 // variablesOf returns a flag's own variable and then Keel's, the strongest first.
 func variablesOf(flag string) []string {
-	return append([]string{Variable(flag)}, keelVariables(flag)...)
+	return append([]string{ownVariable(flag)}, keelVariables(flag)...)
 }
 
 func upperSnake(flag string) string { return strings.ToUpper(strings.ReplaceAll(flag, "-", "_")) }
@@ -56,7 +55,7 @@ func (c *Config) ReadEnvironment(fs *pflag.FlagSet, environ []string) error {
 	c.keelSchedule = slices.Contains(used, "POLL_DEFAULTSCHEDULE")
 	c.notes = slices.Concat(c.notes, c.keelNotes(fs, env), overruledNotes(fs, env, used))
 	known := map[string]bool{}
-	fs.VisitAll(func(flag *pflag.Flag) { known[Variable(flag.Name)] = true })
+	fs.VisitAll(func(flag *pflag.Flag) { known[ownVariable(flag.Name)] = true })
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if strings.HasPrefix(name, "SKEG_") && !known[name] && !serviceLink.MatchString(name) {
 			c.notes = append(c.notes, fmt.Sprintf("%s is no setting of Skeg and has no effect; see skeg run --help", name))
@@ -104,6 +103,8 @@ func wanted(flag *pflag.Flag) string {
 		return "a whole number from 0 to 65535"
 	case "duration":
 		return "a duration such as 10s"
+	case "stringSlice":
+		return "a list separated by commas"
 	}
-	return "a list separated by commas"
+	return "a valid " + flag.Value.Type()
 }

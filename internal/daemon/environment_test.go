@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -92,6 +94,34 @@ func TestAnUnknownVariableIsNamedButAServiceLinkIsNot(t *testing.T) {
 	s := startWith(t, "SKEG_DRYRUN=true", "SKEG_SERVICE_HOST=10.0.0.1", "SKEG_PORT=tcp://10.0.0.1:9300", "SKEG_UI_PORT_80_TCP_ADDR=10.0.0.2", "HOME=/")
 	if len(s.notes) != 1 || !strings.Contains(s.notes[0], "SKEG_DRYRUN") {
 		t.Errorf("got notes %q, want one about SKEG_DRYRUN", s.notes)
+	}
+}
+
+func TestAVariableOfAnyTypeIsToldWhatIsWanted(t *testing.T) {
+	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
+	flags.Int("priority", 0, "")
+	if err := ReadEnvironment(flags, []string{"SKEG_PRIORITY=high"}); err == nil || !strings.Contains(err.Error(), "a valid int") {
+		t.Errorf("got %v, want an error that asks for an int", err)
+	}
+}
+
+func TestANotifiersErrorNamesTheVariableThatEveryFlagHas(t *testing.T) {
+	named := regexp.MustCompile(`^--([a-z-]+) \((\w+)\)`)
+	for _, option := range []string{"--notification-level=loud", "--ui-url=page", "--discord-webhook-url=hook"} {
+		err := Run(t.Context(), *startWith(t, option, "--kubeconfig="+t.TempDir()+"/none").Config, io.Discard)
+		if err == nil {
+			t.Fatalf("%s is accepted", option)
+		}
+		if match := named.FindStringSubmatch(err.Error()); match == nil || match[2] != ownVariable(match[1]) {
+			t.Errorf("%s: got %v, want the flag and its own variable", option, err)
+		}
+	}
+}
+
+func TestAMirrorThatLacksItsHostIsNamedWithoutItsLogin(t *testing.T) {
+	_, err := startWith(t, "--registry-mirror=https://me:hunter2@mirror.example.com").Registry.Options()
+	if err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "mirror.example.com") {
+		t.Errorf("got %v, want the mirror and no password", err)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// keelVariables returns Keel's names for a flag's variable.
+// keelVariables returns Keel's names for a flag's variable. A flag that Keel lacks has none.
 func keelVariables(flag string) []string {
 	switch flag {
 	case "kubeconfig":
@@ -28,13 +28,11 @@ func keelVariables(flag string) []string {
 	case "slack-bot-token":
 		return []string{"SLACK_BOT_TOKEN", "SLACK_TOKEN"}
 	case "poll", "debug", "insecure-registry", "docker-registry-cfg", "authenticated-webhooks",
-		"notification-level", "cluster-name", "webhook-endpoint":
+		"basic-auth-user", "basic-auth-password", "notification-level", "cluster-name", "webhook-endpoint",
+		"slack-channels", "slack-bot-name", "mattermost-endpoint", "mattermost-username",
+		"teams-webhook-url", "discord-webhook-url", "shoutrrr-urls", "shoutrrr-timeout",
+		"mail-to", "mail-from", "mail-smtp-server", "mail-smtp-port", "mail-smtp-user", "mail-smtp-pass":
 		return []string{upperSnake(flag)}
-	}
-	for _, family := range []string{"basic-auth-", "slack-", "mattermost-", "teams-", "discord-", "shoutrrr-", "mail-"} {
-		if strings.HasPrefix(flag, family) {
-			return []string{upperSnake(flag)}
-		}
 	}
 	return nil
 }

@@ -79,10 +79,7 @@ func (d *daemon) prepare(ctx context.Context) error {
 	if d.registries, err = registry.New(options); err != nil {
 		return err
 	}
-	d.setup = permission.Setup{
-		Namespaces: d.watched(), Home: d.conn.home, Instance: d.instanceName(d.conn.home),
-		DryRun: d.dryRun, LeaderElect: d.leaderElect, Logs: d.failureLogLines > 0,
-	}
+	d.setup = d.setupIn(d.conn.home)
 	d.can, err = preflight(ctx, d.conn, d.setup)
 	return err
 }

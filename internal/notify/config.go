@@ -2,7 +2,6 @@ package notify
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/url"
 	"strings"
@@ -97,7 +96,7 @@ type origin struct{ cluster, pageURL string }
 func (c *Config) origin() (origin, error) {
 	page := strings.TrimRight(tidy(c.PageURL), "/")
 	if page != "" && link(page) == "" {
-		return origin{}, errors.New("--ui-url (SKEG_UI_URL) is not an http or https URL without a user name")
+		return origin{}, settingError("ui-url", "is not an http or https URL without a user name")
 	}
 	return origin{cluster: cleanLine(c.Cluster, maxName), pageURL: page}, nil
 }
@@ -122,7 +121,8 @@ func parseWebURL(text string) (*url.URL, bool) {
 
 func settingError(flag, problem string) error { return fmt.Errorf("%s %s", settingName(flag), problem) }
 
-// settingName spells a flag together with Keel's variable for it.
+// settingName spells a flag together with its variable. Keel's name for that,
+// if it has one, is the same without the prefix.
 func settingName(flag string) string {
-	return fmt.Sprintf("--%s (%s)", flag, strings.ToUpper(strings.ReplaceAll(flag, "-", "_")))
+	return fmt.Sprintf("--%s (SKEG_%s)", flag, strings.ToUpper(strings.ReplaceAll(flag, "-", "_")))
 }

@@ -48,11 +48,11 @@ func TestASettingOfANotifierThatIsOffGetsAWarning(t *testing.T) {
 		"": nil,
 		"--slack-channels=general --mail-smtp-port=25 --mattermost-username=": nil,
 		"--slack-channels=ops --slack-bot-token=x":                            nil,
-		"--slack-channels=ops":                                                {"--slack-channels (SLACK_CHANNELS) has no effect without --slack-bot-token (SLACK_BOT_TOKEN)"},
+		"--slack-channels=ops":                                                {"--slack-channels (SKEG_SLACK_CHANNELS) has no effect without --slack-bot-token (SKEG_SLACK_BOT_TOKEN)"},
 		"--mattermost-username=bot --shoutrrr-timeout=3s --mail-smtp-pass=" + secret: {
-			"--mattermost-username (MATTERMOST_USERNAME) has no effect without --mattermost-endpoint (MATTERMOST_ENDPOINT)",
-			"--mail-smtp-pass (MAIL_SMTP_PASS) has no effect without --mail-to (MAIL_TO)",
-			"--shoutrrr-timeout (SHOUTRRR_TIMEOUT) has no effect without --shoutrrr-urls (SHOUTRRR_URLS)",
+			"--mattermost-username (SKEG_MATTERMOST_USERNAME) has no effect without --mattermost-endpoint (SKEG_MATTERMOST_ENDPOINT)",
+			"--mail-smtp-pass (SKEG_MAIL_SMTP_PASS) has no effect without --mail-to (SKEG_MAIL_TO)",
+			"--shoutrrr-timeout (SKEG_SHOUTRRR_TIMEOUT) has no effect without --shoutrrr-urls (SKEG_SHOUTRRR_URLS)",
 		},
 	} {
 		log, logs := logtest.NewNullLogger()

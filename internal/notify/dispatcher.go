@@ -32,7 +32,7 @@ type Dispatcher struct {
 func New(config Config, log logrus.FieldLogger, registerer prometheus.Registerer) (*Dispatcher, error) {
 	level, err := parseLevel(config.level)
 	if err != nil {
-		return nil, fmt.Errorf("--notification-level (NOTIFICATION_LEVEL): %w", err)
+		return nil, fmt.Errorf("%s: %w", settingName("notification-level"), err)
 	}
 	from, err := config.origin()
 	if err != nil {

@@ -103,20 +103,20 @@ func (m *mailer) letter(n Notice, from origin) []byte {
 	for i, to := range m.to {
 		recipients[i] = to.String()
 	}
-	var letter bytes.Buffer
-	for _, header := range []string{
-		"From: " + m.from.String(),
-		"To: " + strings.Join(recipients, ",\r\n "),
-		"Subject: " + subject(content.title),
-		"Date: " + n.Time.Format(time.RFC1123Z),
-		"Message-ID: " + messageID(n.ID, m.from.Address),
-		"Auto-Submitted: auto-generated",
-		"MIME-Version: 1.0",
-	} {
-		letter.WriteString(header + "\r\n")
-	}
-	writeText(&letter, "text/plain", content.title+"\n\n"+content.text()+"\n")
+	letter := newLetter(n, content.title, m.from.String(), m.from.Address, strings.Join(recipients, ",\r\n "))
+	writeText(letter, "text/plain", content.title+"\n\n"+content.text()+"\n")
 	return letter.Bytes()
+}
+
+// newLetter writes every header but those of the body. From and to are spelled as headers have them.
+func newLetter(n Notice, title, from, fromAddress, to string) *bytes.Buffer {
+	return bytes.NewBufferString("From: " + from + "\r\n" +
+		"To: " + to + "\r\n" +
+		"Subject: " + subject(title) + "\r\n" +
+		"Date: " + n.Time.Format(time.RFC1123Z) + "\r\n" +
+		"Message-ID: " + messageID(n.ID, fromAddress) + "\r\n" +
+		"Auto-Submitted: auto-generated\r\n" +
+		"MIME-Version: 1.0\r\n")
 }
 
 // writeText ends the headers of a letter or of one of its parts, and adds the body.

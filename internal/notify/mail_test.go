@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"io"
-	stdlog "log"
 	"mime"
 	"mime/quotedprintable"
 	"net"
@@ -74,16 +73,13 @@ func (s *loginServer) Next(answer []byte) ([]byte, bool, error) {
 	return nil, true, s.login("", s.answers[1], s.answers[2])
 }
 
-// newMailServer starts a server whose security is "starttls", "tls" or "none",
-// and returns a mailer that trusts it.
-func newMailServer(t *testing.T, mechanism, security string) (*mailer, chan string) {
+// startSMTP starts a server whose security is "starttls", "tls" or "none".
+// It takes a login in the clear too, so that a client that sends one is found out.
+func startSMTP(t *testing.T, security string, backend smtp.BackendFunc) (address string, certificate *x509.Certificate) {
 	certified := httptest.NewTLSServer(nil) // For its loopback certificate.
 	certified.Close()
-	letters := make(chan string, 10)
-	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) {
-		return &mailbox{mechanism: mechanism, letters: letters}, nil
-	}))
-	server.ErrorLog, server.AllowInsecureAuth = stdlog.New(io.Discard, "", 0), security == "none"
+	server := smtp.NewServer(backend)
+	server.ErrorLog, server.AllowInsecureAuth = silence(), true
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
 	if security != "none" {
@@ -94,14 +90,23 @@ func newMailServer(t *testing.T, mechanism, security string) (*mailer, chan stri
 	}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _ = server.Close() })
-	host, port, _ := net.SplitHostPort(listener.Addr().String())
+	return listener.Addr().String(), certified.Certificate()
+}
+
+// newMailServer starts a server of mailboxes, and returns a mailer that trusts it.
+func newMailServer(t *testing.T, mechanism, security string) (*mailer, chan string) {
+	letters := make(chan string, 10)
+	address, certificate := startSMTP(t, security, func(*smtp.Conn) (smtp.Session, error) {
+		return &mailbox{mechanism: mechanism, letters: letters}, nil
+	})
+	host, port, _ := net.SplitHostPort(address)
 	m, err := newMailer(&mailNotifier{
 		server: host, port: port, user: "skeg", password: secret + "\n",
 		from: "Skeg <skeg@example.com>", to: "gone@example.com, ops@example.com",
 	})
 	check(t, err)
 	m.server.implicitTLS, m.server.tls.RootCAs = security == "tls", x509.NewCertPool()
-	m.server.tls.RootCAs.AddCert(certified.Certificate())
+	m.server.tls.RootCAs.AddCert(certificate)
 	return m, letters
 }
 

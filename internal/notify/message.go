@@ -169,7 +169,7 @@ func (l Level) look() (sign string, colour int) {
 		return "✅ ", 0x2da44e
 	case LevelWarn:
 		return "⚠️ ", 0xd4a72c
-	case LevelError, LevelFatal:
+	case LevelError:
 		return "❌ ", 0xcf222e
 	default:
 		return "", 0x0969da

@@ -17,14 +17,18 @@ import (
 // Level is how much a notice matters.
 type Level string
 
-// The levels, lowest first.
+// The levels of notices, lowest first.
 const (
-	LevelDebug   Level = "debug"
 	LevelInfo    Level = "info"
 	LevelSuccess Level = "success"
 	LevelWarn    Level = "warn"
 	LevelError   Level = "error"
-	LevelFatal   Level = "fatal"
+)
+
+// No notice has these levels, but Keel's NOTIFICATION_LEVEL may name them.
+const (
+	levelDebug Level = "debug"
+	levelFatal Level = "fatal"
 )
 
 // parseLevel reads a level as Keel's NOTIFICATION_LEVEL spells it. An empty
@@ -42,7 +46,7 @@ func parseLevel(text string) (Level, error) {
 }
 
 func (l Level) rank() int {
-	return slices.Index([]Level{LevelDebug, LevelInfo, LevelSuccess, LevelWarn, LevelError, LevelFatal}, l)
+	return slices.Index([]Level{levelDebug, LevelInfo, LevelSuccess, LevelWarn, LevelError, levelFatal}, l)
 }
 
 // Notice is one thing that happened to one workload. Any text may be untrusted.

@@ -1,7 +1,6 @@
 package notify
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -14,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	smtpurl "github.com/nicholas-fedor/shoutrrr/pkg/services/email/smtp"
 )
@@ -75,13 +73,8 @@ func smtpServerOf(c *smtpurl.Config) smtpServer {
 }
 
 func smtpLetter(c *smtpurl.Config, n Notice, from origin, recipient string) []byte {
-	letter := bytes.NewBufferString("From: " + mime.QEncoding.Encode("utf-8", c.FromName) + " <" + c.FromAddress + ">\r\n" +
-		"To: " + recipient + "\r\n" +
-		"Subject: " + subject(compose(n, from).title) + "\r\n" +
-		"Date: " + time.Now().Format(time.RFC1123Z) + "\r\n" +
-		"Message-ID: " + messageID(n.ID, c.FromAddress) + "\r\n" +
-		"Auto-Submitted: auto-generated\r\n" +
-		"MIME-Version: 1.0\r\n")
+	sender := mime.QEncoding.Encode("utf-8", c.FromName) + " <" + c.FromAddress + ">"
+	letter := newLetter(n, compose(n, from).title, sender, c.FromAddress, recipient)
 	text := shoutrrrText(n, from, shoutrrrTextLimit)
 	if !c.UseHTML {
 		writeText(letter, "text/plain", text)

@@ -1,14 +1,11 @@
 package notify
 
 import (
-	"crypto/tls"
 	"fmt"
 	"io"
 	"mime"
 	"mime/multipart"
 	"mime/quotedprintable"
-	"net"
-	"net/http/httptest"
 	"net/mail"
 	"strings"
 	"testing"
@@ -69,25 +66,11 @@ func (w *witness) Data(r io.Reader) error {
 	return err
 }
 
-// newWitness starts a server whose security is "starttls", "tls" or "none".
 func newWitness(t *testing.T, security string, all chan handover) (address string) {
-	certified := httptest.NewTLSServer(nil) // For its loopback certificate.
-	certified.Close()
-	server := smtp.NewServer(smtp.BackendFunc(func(conn *smtp.Conn) (smtp.Session, error) {
+	address, _ = startSMTP(t, security, func(conn *smtp.Conn) (smtp.Session, error) {
 		return &witness{conn: conn, all: all}, nil
-	}))
-	server.ErrorLog, server.AllowInsecureAuth = silence(), true
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	if security != "none" {
-		server.TLSConfig = &tls.Config{Certificates: certified.TLS.Certificates, MinVersion: tls.VersionTLS12}
-	}
-	if security == "tls" {
-		listener = tls.NewListener(listener, server.TLSConfig)
-	}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Close() })
-	return listener.Addr().String()
+	})
+	return address
 }
 
 // asRead replaces each letter with what a mail reader would show of it.
