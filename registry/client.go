@@ -43,14 +43,15 @@ type Options struct {
 	// Mirrors maps a host to the HOST[:PORT][/PREFIX] that is asked in its place.
 	// Credentials and the options above are matched against the host really asked.
 	Mirrors map[string]string
-	// DockerConfig is the JSON of DOCKER_REGISTRY_CFG.
+	// DockerConfig is the JSON of a Docker config. Its logins serve every Access, after that one's own.
 	DockerConfig string
 	// UserDockerConfig adds the user's Docker config and its credential helpers.
 	UserDockerConfig bool
 	// CloudIdentity adds the process's AWS, Google or Azure identity, for that cloud's hosts.
 	CloudIdentity bool
 	// Secrets reads pull secrets. It may be nil.
-	Secrets   SecretReader
+	Secrets SecretReader
+	// UserAgent is "skeg" if empty.
 	UserAgent string
 	// Registerer takes the skeg_registry_* metrics. It may be nil.
 	Registerer prometheus.Registerer

@@ -32,7 +32,7 @@ func (c *Client) Digest(ctx context.Context, a Access, repo image.Repository, ta
 
 // checkReference keeps anything but a tag or a digest out of a request's path.
 func checkReference(reference string) error {
-	if validTag(reference) {
+	if image.ValidTag(reference) {
 		return nil
 	}
 	if digest, err := image.ParseDigest(reference); err != nil || string(digest) != reference {

@@ -124,8 +124,9 @@ func normalize(p image.Platform) image.Platform {
 	return p
 }
 
+// isReal borrows the grammar of tags, which lets in plain words alone.
 func isReal(p image.Platform) bool {
-	return validTag(p.OS) && validTag(p.Architecture) && p.OS != "unknown" && p.Architecture != "unknown"
+	return image.ValidTag(p.OS) && image.ValidTag(p.Architecture) && p.OS != "unknown" && p.Architecture != "unknown"
 }
 
 // digestOf hashes with the algorithm of like, or else with SHA-256.

@@ -163,7 +163,7 @@ func parsePage(got answer) (page, error) {
 	if p.count > 0 {
 		p.last = body.Tags[p.count-1]
 	}
-	p.tags = slices.DeleteFunc(body.Tags, func(tag string) bool { return !validTag(tag) })
+	p.tags = onlyTags(body.Tags)
 	// Only the query is taken: Artifactory and Nexus get the path wrong, and proxies the host.
 	if link := nextLink.FindStringSubmatch(strings.Join(got.header.Values("Link"), ",")); link != nil {
 		p.linked = true

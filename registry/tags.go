@@ -12,8 +12,6 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-const maxTagLength = 128
-
 // Tags is a repository's set of tags. It is small, immutable and comparable.
 type Tags struct {
 	joined  string // one allocation, where a slice would cost more than the tags
@@ -28,8 +26,13 @@ type listed struct {
 	onlyPage [sha256.Size]byte
 }
 
-// NewTags returns the set of the given tags.
-func NewTags(list ...string) Tags { return newTags(slices.Clone(list), "") }
+// NewTags is for code that stands in for a Client, such as a test's model of a
+// registry. Like a listing, it leaves out whatever is no tag.
+func NewTags(list ...string) Tags { return newTags(onlyTags(slices.Clone(list)), "") }
+
+func onlyTags(list []string) []string {
+	return slices.DeleteFunc(list, func(tag string) bool { return !image.ValidTag(tag) })
+}
 
 func newTags(list []string, warning string) Tags {
 	slices.Sort(list)
@@ -63,15 +66,4 @@ func (c *Client) Tags(ctx context.Context, a Access, repo image.Repository, sinc
 		return Tags{}, fmt.Errorf("list tags of %q: %w", repo, err)
 	}
 	return list.Tags, nil
-}
-
-// validTag follows the distribution specification's grammar, without the cost of a regexp on every poll.
-func validTag(tag string) bool {
-	for i, c := range []byte(tag) {
-		word := c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c == '_'
-		if !word && (i == 0 || c != '.' && c != '-') {
-			return false
-		}
-	}
-	return tag != "" && len(tag) <= maxTagLength
 }

@@ -10,14 +10,10 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-const (
-	// maxNameBytes has room for the longest host name and the longest path.
-	maxNameBytes = 520
-	maxTagBytes  = 128
-)
+// maxNameBytes has room for the longest host name and the longest path.
+const maxNameBytes = 520
 
 var (
-	validTag = regexp.MustCompile(`^\w[\w.-]*$`)
 	// artifactTag matches the tags under which cosign and the OCI referrers
 	// fallback keep signatures, attestations and SBOMs.
 	artifactTag = regexp.MustCompile(`^(?i)sha(256|512)-[0-9a-f]{64}`)
@@ -89,8 +85,8 @@ func (e event) checked(within string) (event, error) {
 		return event{ignored: "the push has no tag"}, nil
 	case artifactTag.MatchString(e.tag):
 		return event{ignored: "the tag holds a signature or an attestation"}, nil
-	case len(e.tag) > maxTagBytes || !validTag.MatchString(e.tag):
-		return event{}, fmt.Errorf("%.200q is not a tag: use up to %d letters, digits, '_', '.' and '-'", e.tag, maxTagBytes)
+	case !image.ValidTag(e.tag):
+		return event{}, fmt.Errorf("%.200q is not a tag: use up to 128 letters, digits, '_', '.' and '-'", e.tag)
 	case e.digest == "":
 		return e, nil
 	}

@@ -39,9 +39,11 @@ type Options struct {
 	// ArtifactoryHost is the host[/prefix] that Artifactory's images are pulled from.
 	ArtifactoryHost string
 
+	// Tracked and Inbox are required.
 	Tracked Tracked
 	Inbox   Inbox
-	Log     logrus.FieldLogger
+	// Log is a new logger on standard error if nil.
+	Log logrus.FieldLogger
 	// Registerer receives the skeg_webhook_* metrics. It may be nil.
 	Registerer prometheus.Registerer
 }
@@ -82,7 +84,7 @@ func New(options Options) (*Handler, error) {
 	}
 	artifactoryHost, err := parsePrefix(options.ArtifactoryHost)
 	if err != nil {
-		return nil, fmt.Errorf("read the Artifactory host (PRIVATE_REGISTRY): %w", err)
+		return nil, fmt.Errorf("read --artifactory-host (PRIVATE_REGISTRY): %w", err)
 	}
 	h := &Handler{senders: senders(artifactoryHost), inbox: options.Inbox}
 	if h.guard, err = newGuard(options); err != nil {

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+
+	"skeg.dev/skeg/image"
 )
 
 // DockerHub is the one name that all of Docker Hub's host names fold to.
@@ -89,11 +91,16 @@ func Split(text string) (host, rest string) {
 		text = bare
 	}
 	host, rest, _ = strings.Cut(text, "/")
-	switch host = strings.ToLower(host); host {
-	case "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com":
+	if host = strings.ToLower(host); isDockerHub(host) {
 		host = DockerHub
 	}
 	return host, rest
+}
+
+// isDockerHub asks package image, which knows its names. There a name with no dot is an account, but here a host.
+func isDockerHub(host string) bool {
+	ref, err := image.Parse(host + "/library/app")
+	return err == nil && strings.Contains(host, ".") && ref.Repository.Host() == DockerHub
 }
 
 // Matches reports whether the entry is for a repository: ports are equal, hosts
