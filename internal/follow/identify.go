@@ -29,22 +29,24 @@ func (p *place) knownDigests() []image.Digest {
 }
 
 // findIndex covers a caller who names one platform's manifest, where tags and records name the index.
-func (w *waiter) findIndex(ctx context.Context, p *place) {
+func (w *waiter) findIndex(ctx context.Context, p *place) error {
 	for _, digest := range p.knownDigests() {
 		holds, known := w.holdsWanted[digest]
 		if !known && digest != w.wanted.Digest {
 			manifest, err := w.observer.Registry.Manifest(ctx, p.Access(), w.wanted.Repository, digest, p.Platforms)
-			if err != nil && !errors.Is(err, registry.ErrNotFound) {
-				return
+			// An old index may be gone for good. One that the tag serves has only not been replicated yet.
+			if err != nil && (!errors.Is(err, registry.ErrNotFound) || digest == p.served) {
+				return err
 			}
 			holds = slices.ContainsFunc(manifest.Builds, func(b image.Build) bool { return b.Manifest == w.wanted.Digest })
 			w.holdsWanted[digest] = holds
 		}
 		if holds || digest == w.wanted.Digest {
 			p.index = digest
-			return
+			break
 		}
 	}
+	return nil
 }
 
 // presumed returns the digest that the cluster knows for a version, once the registry has twice failed to say.

@@ -101,9 +101,19 @@ func (w *waiter) consult(ctx context.Context, p *place) {
 		p.askedAt, p.askedAbout, p.served = time.Now(), p.c.Image, ""
 		p.answered(w.askForTags(ctx, p))
 	}
+	var indexErr error
 	if w.holdsWanted != nil && p.err == nil {
-		w.findIndex(ctx, p)
+		indexErr = w.findIndex(ctx, p)
 	}
+	w.comparePods(ctx, p)
+	if p.wanted.Tag == "" && !p.involved {
+		// An index that could not be read may hold the digest, so the place cannot be left out.
+		p.err = cmp.Or(p.err, indexErr)
+	}
+}
+
+// comparePods asks, of each image that is new among the pods, whether it is the wanted one.
+func (w *waiter) comparePods(ctx context.Context, p *place) {
 	query := resolve.Query{Current: p.c.Image, Access: p.Access(), Platforms: p.Platforms}
 	for i := range p.Pods {
 		sighting, started := p.Pods[i].Sighting(p.c.Name)
