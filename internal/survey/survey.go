@@ -43,7 +43,7 @@ func Rows(s plan.Situation, answers plan.Answers) []Row {
 	return rows
 }
 
-// RunningDigest returns what most ready pods report for a container, else its pin, else nothing.
+// RunningDigest returns a container's pin, else what most ready pods report for it, else nothing.
 func RunningDigest(s plan.Situation, c plan.Tracked) image.Digest {
 	if c.Image.Digest != "" {
 		return c.Image.Digest
@@ -64,7 +64,11 @@ func RunningDigest(s plan.Situation, c plan.Tracked) image.Digest {
 // Standing returns a container's last update, if its image is still in place.
 func Standing(s plan.Situation, name string) *v1alpha1.ImageUpdate {
 	u, change := s.History.LatestFor(name)
-	if c, ok := s.Container(name); !ok || u == nil || u.Status.Override != nil || change.To.Image != c.Image.String() {
+	if u == nil || u.Status.Override != nil {
+		return nil
+	}
+	// The update's other containers may have moved on since.
+	if !s.Shows(&v1alpha1.ImageUpdate{Spec: v1alpha1.ImageUpdateSpec{Containers: []v1alpha1.ContainerUpdate{*change}}}) {
 		return nil
 	}
 	return u

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/policy"
@@ -63,5 +64,14 @@ func TestAnImageThatWasTakenBackDoesNotGiveItsReadyPodsAsTheReason(t *testing.T)
 	s.History[0].Spec.Requests = []v1alpha1.Request{{Action: v1alpha1.ActionRollback, By: "me"}}
 	if row := Rows(s, nil)[0]; row.Reason != "RolledBack" {
 		t.Errorf("got %+v, want the reason RolledBack", row)
+	}
+}
+
+func TestAFailureShowsThoughAnAdmissionWebhookAddedTheDigest(t *testing.T) {
+	s, digest := web("minor", v1alpha1.PhaseFailed, rollout.ReasonContainerCrashing), "sha256:"+strings.Repeat("a", 64)
+	s.History[0].Spec.Containers[0].To.Digest = digest
+	s.Containers[0].Image = s.Containers[0].Image.With("1.1.0", image.Digest(digest))
+	if row := Rows(s, nil)[0]; row.State != Failed || row.Running != "1.0.0" {
+		t.Errorf("got %+v, want a failure that leaves 1.0.0 running", row)
 	}
 }
