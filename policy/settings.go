@@ -62,6 +62,9 @@ type Defaults struct {
 	NoPolling bool
 }
 
+// DefaultMaxRestarts is MaxRestarts for a workload that does not set it.
+const DefaultMaxRestarts = defaultMaxRestarts
+
 // Settings are what a workload's annotations and labels ask for.
 type Settings struct {
 	// Rules has one rule for each tracked image, in the order of Metadata.Containers.

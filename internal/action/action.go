@@ -139,12 +139,7 @@ func (a Actor) Retry(ctx context.Context, history record.History) (record.Histor
 func Retriable(history record.History) record.History {
 	blocking := history.Where(record.Blocks)
 	recent := blocking.Where(func(u *v1alpha1.ImageUpdate) bool {
-		return slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool {
-			return !slices.ContainsFunc(history, func(later *v1alpha1.ImageUpdate) bool {
-				return later.Spec.Sequence > u.Spec.Sequence && record.Change(later, c.Name) != nil &&
-					record.Good(later) && !record.IsRollback(later) && !record.Blocks(later)
-			})
-		})
+		return slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool { return !history.MovedOn(u, c.Name) })
 	})
 	if len(recent) > 0 {
 		return recent

@@ -96,7 +96,7 @@ func judgeRegistries(probes []*probe) []Finding {
 	return slices.Concat(bounded(troubles), fine)
 }
 
-// bounded keeps problems before the rest.
+// bounded cuts a long list short. It keeps problems first, as their word sorts before "warning".
 func bounded(findings []Finding) []Finding {
 	if len(findings) <= mostNamed {
 		return findings

@@ -57,7 +57,7 @@ func dueOf(i observe.Inquiry, until time.Time) due {
 		d.note, d.until = d.note+", and the daemon has not begun the update", until
 	} else if failed := slices.Sorted(maps.Keys(i.Errors)); len(failed) > 0 {
 		d.note = fmt.Sprintf("a new push would go unnoticed: %v", i.Errors[failed[0]])
-		if checked, err := time.Parse(time.RFC3339, i.Metadata.Annotations["skeg.dev/check"]); err == nil && i.Now.Sub(checked).Abs() < beginPatience {
+		if checked, err := time.Parse(time.RFC3339, i.Settings.Check); err == nil && i.Now.Sub(checked).Abs() < beginPatience {
 			d.until = until
 		}
 	}

@@ -12,12 +12,8 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-const (
-	// daemonPatience is how long the daemon gets to act on a person's request.
-	daemonPatience = 30 * time.Second
-	// defaultMaxRestarts is for workloads that have no settings.
-	defaultMaxRestarts = 5
-)
+// daemonPatience is how long the daemon gets to act on a person's request.
+const daemonPatience = 30 * time.Second
 
 // begin returns an observer's progress. With no NewestPodAtStart, the restarts of every pod
 // count. Started must be set, or each of a DaemonSet's nodes would pass for one that joined later.
@@ -27,7 +23,7 @@ func maxRestarts(s plan.Situation) int32 {
 	if s.Settings.Managed() {
 		return s.Settings.MaxRestarts
 	}
-	return defaultMaxRestarts
+	return policy.DefaultMaxRestarts
 }
 
 // open gives the standing of a record that has no verdict yet.

@@ -104,13 +104,13 @@ func (h History) Surplus() History {
 		undelivered := slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return len(n.Undelivered) > 0 })
 		return !Open(u) && !undelivered && !slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool {
 			latest, _ := h.LatestFor(c.Name)
-			return latest == u || Blocks(u) && !h.movedOn(u, c.Name)
+			return latest == u || Blocks(u) && !h.MovedOn(u, c.Name)
 		})
 	})
 }
 
-// movedOn reports whether a later update of the container went well, which leaves u's block behind.
-func (h History) movedOn(u *v1alpha1.ImageUpdate, container string) bool {
+// MovedOn reports whether a later update of the container went well, which leaves u's block behind.
+func (h History) MovedOn(u *v1alpha1.ImageUpdate, container string) bool {
 	return slices.ContainsFunc(h, func(later *v1alpha1.ImageUpdate) bool {
 		return later.Spec.Sequence > u.Spec.Sequence && Change(later, container) != nil &&
 			Good(later) && !IsRollback(later) && !Blocks(later)
