@@ -41,6 +41,9 @@ func (d *deed) command(cmd *cobra.Command) *cobra.Command {
 }
 
 func (d *deed) checkArguments(cmd *cobra.Command, args []string) (err error) {
+	if err := refuseEmpty(cmd, "image", "selector"); err != nil {
+		return err
+	}
 	switch many := d.imageText != "" || d.all || d.selector != "" || d.everywhere && d.sweeping; {
 	case len(args) > 0 && many:
 		return fail(exitUsage, "give a workload's name or a flag that selects many, not both")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,6 +34,9 @@ func TestAUsageErrorIsOneLineWithACodeOfItsOwn(t *testing.T) {
 		"retry deploy/web --image nginx":     "not both",
 		"check --image nginx:1":              "no tag",
 		"approve deploy/web --digest abc":    "64 hex digits",
+		"approve deploy/web --digest=":       "--digest is empty",
+		"retry -A --image=":                  "--image is empty",
+		"resume -A --selector=":              "--selector is empty",
 		"plan --image nginx:1":               "go together",
 		"plan --image nginx:1 --policy mayb": "want patch",
 		"plan -f /no/such/file":              "no such file",
@@ -62,7 +66,12 @@ func TestWorkloadsAreNamedAsForKubectl(t *testing.T) {
 			t.Errorf("%q gave %v, %v", text, key, err)
 		}
 	}
-	for _, text := range []string{"pod/db", "sts/", "sts/a sts/b", "sts/../db"} {
+	for text, want := range map[string]string{"po/a": "pod/a", "jobs/a": "job/a", "cronjob/a": "cj/a", "imageupdates.skeg.dev/a": "iu/a"} {
+		if key, err := parseTarget([]string{text}, append(observe.JudgedKinds(), kindRecord)); err != nil || spell(key.Kind, key.Name) != want {
+			t.Errorf("%q gave %v, %v, want %s", text, key, err, want)
+		}
+	}
+	for _, text := range []string{"pod/db", "/db", "sts/", "sts/a sts/b", "sts/../db"} {
 		if key, err := parseTarget(strings.Fields(text), observe.UpdatableKinds()); err == nil {
 			t.Errorf("%q gave %v, want an error", text, key)
 		}
@@ -82,6 +91,10 @@ func TestPlanChecksTheSettingsInManifests(t *testing.T) {
 		"good, among others":   {"# note\n---\nkind: Service\n---\n" + good, "minor", 0},
 		"from Windows":         {"\uFEFF" + strings.ReplaceAll("kind: Service\n---\n"+good, "\n", "\r\n"), "minor", 0},
 		"in a list":            {"kind: List\nitems:\n- " + strings.ReplaceAll(good, "\n", "\n  "), "minor", 0},
+		"in flow style":        {"{kind: Deployment, metadata: {annotations: {skeg.dev/policy: minor}}, spec: {template: {spec: {containers: [{name: a, image: b}]}}}}", "minor", 0},
+		"two JSON objects":     {`{"kind": "Service"} {"kind": "Deployment"}`, "document 1", exitFailed},
+		"a spec of text":       {"kind: Deployment\nspec: none", "spec is not an object", exitFailed},
+		"a number further in":  {manifest("skeg.dev/policy: minor", "port: 80"), "spec.template.metadata.annotations", exitFailed},
 		"misspelt":             {manifest("skeg.dev/polcy: minor", ""), "did you mean policy", exitFailed},
 		"a bare number":        {manifest("skeg.dev/policy: minor, skeg.dev/approvals: 2", ""), "in quotes", exitFailed},
 		"on the template":      {manifest("", "keel.sh/policy: minor"), "pod template", exitFailed},
@@ -93,6 +106,25 @@ func TestPlanChecksTheSettingsInManifests(t *testing.T) {
 	} {
 		if code, stdout, _ := run(t, c.text, "plan", "-f", "-", "-o", "wide"); code != c.code || !strings.Contains(stdout, c.words) {
 			t.Errorf("%s: exit code %d, want %d and %q in:\n%s", name, code, c.code, c.words, stdout)
+		}
+	}
+}
+
+func TestPlanFindsThePodTemplateOfEveryKind(t *testing.T) {
+	for _, kind := range observe.UpdatableKinds() {
+		known, _ := observe.Kind(kind)
+		body := "spec: {containers: [{name: app, image: 'web:1.0'}]}"
+		for _, field := range slices.Backward(known.TemplatePath) {
+			body = field + ": {" + body + "}"
+		}
+		rest := "\nmetadata: {name: web, annotations: {skeg.dev/policy: minor}}\n" + body
+		code, stdout, _ := run(t, "kind: "+string(kind)+rest, "plan", "-f", "-")
+		if code != 0 || !strings.Contains(stdout, spell(kind, "web")+", container app") {
+			t.Errorf("a %s gave exit code %d and:\n%s", kind, code, stdout)
+		}
+		code, stdout, _ = run(t, "kind: Misspelt"+rest, "plan", "-f", "-")
+		if code != exitFailed || !strings.Contains(stdout, string(kind)) {
+			t.Errorf("a misspelt %s gave exit code %d and:\n%s", kind, code, stdout)
 		}
 	}
 }

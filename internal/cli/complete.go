@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 
-	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -25,7 +26,7 @@ func (r *reach) completeContext(*cobra.Command, []string, string) ([]string, cob
 }
 
 func (r *reach) completeNamespace(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-	return r.names(cmd.Context(), "Namespace"), cobra.ShellCompDirectiveNoFileComp
+	return r.names(cmd.Context(), corev1.SchemeGroupVersion.WithResource("namespaces"), false), cobra.ShellCompDirectiveNoFileComp
 }
 
 // completeWorkload offers the kinds, and after a slash the names of that kind.
@@ -39,8 +40,8 @@ func (r *reach) completeWorkload(kinds []rollout.Kind) cobra.CompletionFunc {
 			}
 			return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 		}
-		if key, err := parseTarget([]string{word, "x"}, kinds); err == nil && len(args) == 0 {
-			for _, name := range r.names(cmd.Context(), key.Kind) {
+		if kind, known := observe.Kind(kindOf(word, kinds)); known && len(args) == 0 {
+			for _, name := range r.names(cmd.Context(), kind.Resource, true) {
 				offers = append(offers, word+"/"+name)
 			}
 		}
@@ -48,20 +49,15 @@ func (r *reach) completeWorkload(kinds []rollout.Kind) cobra.CompletionFunc {
 	}
 }
 
-// names lists the objects of a kind, or none if that fails.
-func (r *reach) names(ctx context.Context, kind rollout.Kind) []string {
+// names lists the objects of a resource, or none if that fails.
+func (r *reach) names(ctx context.Context, resource schema.GroupVersionResource, namespaced bool) []string {
 	s, err := r.connect()
 	if err != nil {
 		return nil
 	}
-	resource, namespace := schema.GroupVersionResource{Version: "v1", Resource: strings.ToLower(string(kind)) + "s"}, s.scope.Namespace
-	if kind == "Namespace" {
-		namespace = ""
-	}
-	for _, known := range kubernetes.Kinds() {
-		if known.Name == kind {
-			resource = known.Resource
-		}
+	namespace := metav1.NamespaceNone
+	if namespaced {
+		namespace = s.scope.Namespace
 	}
 	client, err := metadata.NewForConfig(s.config)
 	if err != nil {

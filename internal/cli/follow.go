@@ -38,7 +38,8 @@ func statusCommand() *cobra.Command {
 	o := followOptions{Options: follow.Options{LogLines: 10}}
 	cmd := &cobra.Command{
 		Use: "status WORKLOAD", Short: "Follow a rollout to its verdict, and say why",
-		Long:    "Follow a Deployment, StatefulSet, DaemonSet, Job or Pod to its verdict, and say\nwhy. Skeg need not manage it.\n\n" + exitCodes,
+		Long: "Follow a workload to its verdict, and say why. Skeg need not manage it.\n" +
+			"It takes a " + observe.OneOf(observe.JudgedKinds()) + ".\n\n" + exitCodes,
 		Example: "  skeg status deploy/web\n\n  # Give up at the first crash, or after five minutes\n  skeg status job/migrate --fail-fast --timeout 5m",
 		Args:    oneTarget, ValidArgsFunction: o.completeWorkload(observe.JudgedKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -50,8 +51,7 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return o.follow(cmd, true, func() (follow.Report, error) {
-				_ = s.Cluster.LoadNodes(cmd.Context()) // Without them, a DaemonSet waits for failed nodes too.
+			return o.follow(cmd, s, true, func() (follow.Report, error) {
 				return follow.Status(cmd.Context(), s.Observer, key, o.Options)
 			})
 		},
@@ -94,8 +94,7 @@ func (o *followOptions) waitFor(cmd *cobra.Command, text string) error {
 	if err != nil {
 		return err
 	}
-	return o.follow(cmd, false, func() (follow.Report, error) {
-		_ = s.Cluster.LoadNodes(cmd.Context()) // Without them, a DaemonSet waits for failed nodes too.
+	return o.follow(cmd, s, false, func() (follow.Report, error) {
 		report, err := follow.Wait(cmd.Context(), s.Observer, s.scope, wanted, o.Options)
 		if err == nil && len(report.Workloads) == 0 {
 			report.Message += " " + s.where()
@@ -104,7 +103,8 @@ func (o *followOptions) waitFor(cmd *cobra.Command, text string) error {
 	})
 }
 
-func (o *followOptions) follow(cmd *cobra.Command, pods bool, wait func() (follow.Report, error)) error {
+// follow narrates a wait, pod by pod if pods is true, and prints its verdict.
+func (o *followOptions) follow(cmd *cobra.Command, s *session, pods bool, wait func() (follow.Report, error)) error {
 	if o.LogLines < 0 {
 		return fail(exitUsage, "--tail %d is negative", o.LogLines)
 	}
@@ -117,6 +117,7 @@ func (o *followOptions) follow(cmd *cobra.Command, pods bool, wait func() (follo
 	}
 	n := &narrator{out: newScreen(out), start: time.Now(), pods: pods, namespaces: o.everywhere, said: map[string]string{}}
 	o.Progress, o.Trouble = n.progress, n.trouble
+	_ = s.Cluster.LoadNodes(cmd.Context()) // Without them, a DaemonSet waits for failed nodes too.
 	report, err := wait()
 	if err != nil {
 		return err

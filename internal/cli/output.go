@@ -12,23 +12,21 @@ import (
 )
 
 // format is the value of --output.
-type format struct {
-	name    string
-	allowed []string
-}
+type format struct{ name string }
+
+func formats() []string { return []string{"wide", "json", "yaml"} }
 
 func (f *format) bind(cmd *cobra.Command) {
-	f.allowed = []string{"wide", "json", "yaml"}
-	cmd.Flags().VarP(f, "output", "o", strings.Join(f.allowed, ", "))
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.allowed, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	cmd.Flags().VarP(f, "output", "o", strings.Join(formats(), ", "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats(), cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 }
 
 func (f *format) String() string { return f.name }
 func (*format) Type() string     { return "format" }
 
 func (f *format) Set(text string) error {
-	if f.name = strings.ToLower(strings.TrimSpace(text)); !slices.Contains(f.allowed, f.name) {
-		return errors.New("want " + strings.Join(f.allowed, ", "))
+	if f.name = strings.ToLower(strings.TrimSpace(text)); !slices.Contains(formats(), f.name) {
+		return errors.New("want " + strings.Join(formats(), ", "))
 	}
 	return nil
 }

@@ -120,7 +120,7 @@ func (s *screen) table(indent string, rows [][]cell) {
 			widths[i] = max(widths[i], widthOf(plain.Line(row[i].text)))
 		}
 	}
-	for _, row := range rows {
+	for n, row := range rows {
 		prefix := indent
 		for i, width := range widths {
 			text := s.tint(row[i].colour, cmp.Or(row[i].text, "-"))
@@ -132,7 +132,8 @@ func (s *screen) table(indent string, rows [][]cell) {
 			continue
 		}
 		s.line(prefix)
-		if text := row[last].text; text != strings.ToUpper(text) {
+		text := row[last].text
+		if heading := n == 0 && text == strings.ToUpper(text); !heading {
 			s.say(indent+"  ", text)
 		}
 	}

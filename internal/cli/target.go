@@ -19,21 +19,17 @@ import (
 // kindRecord names an ImageUpdate where a workload could stand.
 const kindRecord rollout.Kind = "ImageUpdate"
 
-// shortKind is the name that kubectl's users type.
-func shortKind(kind rollout.Kind) string {
+// spellings returns the words that kubectl takes for a kind. The first is the one to print.
+func spellings(kind rollout.Kind) []string {
 	if kind == kindRecord {
-		return "iu"
+		return []string{"iu", "imageupdate", "imageupdates"}
 	}
-	for _, known := range kubernetes.Kinds() {
-		if known.Name == kind {
-			return known.Short
-		}
-	}
-	return strings.ToLower(string(kind))
+	known, _ := observe.Kind(kind)
+	return append(known.ShortNames, strings.ToLower(string(kind)), known.Resource.Resource)
 }
 
 // spell names a workload so that it can be pasted into the next command.
-func spell(kind rollout.Kind, name string) string { return shortKind(kind) + "/" + name }
+func spell(kind rollout.Kind, name string) string { return spellings(kind)[0] + "/" + name }
 
 // parseTarget reads TYPE/NAME, TYPE NAME or NAME. For the last, the key has no kind.
 func parseTarget(args []string, kinds []rollout.Kind) (kubernetes.Key, error) {
@@ -61,8 +57,7 @@ func parseTarget(args []string, kinds []rollout.Kind) (kubernetes.Key, error) {
 func kindOf(word string, kinds []rollout.Kind) rollout.Kind {
 	word, _, _ = strings.Cut(strings.ToLower(word), ".")
 	for _, kind := range kinds {
-		long := strings.ToLower(string(kind))
-		if word == long || word == long+"s" || word == shortKind(kind) || word == "po" && kind == rollout.KindPod {
+		if slices.Contains(spellings(kind), word) {
 			return kind
 		}
 	}
@@ -73,6 +68,16 @@ func kindOf(word string, kinds []rollout.Kind) rollout.Kind {
 func oneTarget(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 || len(args) > 2 {
 		return fmt.Errorf("name one workload, as in: %s deploy/web", cmd.CommandPath())
+	}
+	return nil
+}
+
+// refuseEmpty is for flags that narrow what a command changes. A script's unset variable must not widen that.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+			return fail(exitUsage, "--%s is empty; give it a value, or leave it out", name)
+		}
 	}
 	return nil
 }

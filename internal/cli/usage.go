@@ -20,9 +20,6 @@ func printUsage(cmd *cobra.Command) error {
 		}
 	}
 	section("Usage:", useLines(cmd))
-	if len(cmd.Aliases) > 0 {
-		section("Aliases:", "  "+cmd.NameAndAliases())
-	}
 	section("Examples:", cmd.Example)
 	ungrouped := "Available Commands:"
 	for _, group := range cmd.Groups() {
@@ -32,7 +29,6 @@ func printUsage(cmd *cobra.Command) error {
 	section(ungrouped, commandLines(cmd, ""))
 	section("Flags:", cmd.LocalFlags().FlagUsagesWrapped(helpWidth))
 	section("Global Flags:", cmd.InheritedFlags().FlagUsagesWrapped(helpWidth))
-	section("Additional help topics:", topicLines(cmd))
 	if cmd.HasAvailableSubCommands() {
 		fmt.Fprintf(&text, "Use \"%s [command] --help\" for more information about a command.\n\n", cmd.CommandPath())
 	}
@@ -58,16 +54,6 @@ func commandLines(parent *cobra.Command, group string) string {
 	for _, cmd := range parent.Commands() {
 		if cmd.GroupID == group && (cmd.IsAvailableCommand() || cmd.Name() == "help") {
 			fmt.Fprintf(&lines, "  %-*s %s\n", cmd.NamePadding(), cmd.Name(), cmd.Short)
-		}
-	}
-	return lines.String()
-}
-
-func topicLines(parent *cobra.Command) string {
-	var lines strings.Builder
-	for _, cmd := range parent.Commands() {
-		if cmd.IsAdditionalHelpTopicCommand() {
-			fmt.Fprintf(&lines, "  %-*s %s\n", cmd.CommandPathPadding(), cmd.CommandPath(), cmd.Short)
 		}
 	}
 	return lines.String()

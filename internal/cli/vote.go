@@ -51,7 +51,9 @@ func voteCommand(decision v1alpha1.Decision, cmd *cobra.Command) *cobra.Command 
 }
 
 func (b *ballot) run(cmd *cobra.Command, args []string) error {
-	if b.digest != "" {
+	if err := refuseEmpty(cmd, "digest"); err != nil {
+		return err
+	} else if b.digest != "" {
 		digest, err := image.ParseDigest(b.digest)
 		if b.digest = string(digest); err != nil {
 			return &exitError{exitUsage, err}

@@ -19,7 +19,6 @@ import (
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/resolve"
 	"skeg.dev/skeg/provider/kubernetes"
-	"skeg.dev/skeg/provider/rollout"
 	"skeg.dev/skeg/registry"
 )
 
@@ -45,7 +44,7 @@ type Scope struct{ Namespace, Selector string }
 func (o *Observer) Situation(ctx context.Context, key kubernetes.Key) (plan.Situation, error) {
 	var histories map[types.UID]record.History
 	var recordsErr error
-	if key.Kind != rollout.KindJob && key.Kind != rollout.KindPod {
+	if kind, _ := Kind(key.Kind); kind.Updatable {
 		histories, recordsErr = o.Records.Named(ctx, key)
 	}
 	snapshot, err := o.Cluster.Read(ctx, key)

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	sigsyaml "sigs.k8s.io/yaml"
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/observe"
@@ -35,19 +36,6 @@ type head struct {
 	Kind     rollout.Kind           `json:"kind"`
 	Items    []runtime.RawExtension `json:"items"`
 	Metadata struct{ Name string }  `json:"metadata"`
-}
-
-// manifest is what is read of a workload.
-type manifest struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     struct {
-		Template    corev1.PodTemplateSpec `json:"template"`
-		JobTemplate struct {
-			Spec struct {
-				Template corev1.PodTemplateSpec `json:"template"`
-			} `json:"spec"`
-		} `json:"jobTemplate"`
-	} `json:"spec"`
 }
 
 // Manifests checks the settings of the workloads in a YAML or JSON file. It asks no cluster and no registry.
@@ -81,7 +69,7 @@ func Manifests(file string, in io.Reader) ([]Entry, error) {
 }
 
 func checkDocument(document []byte) ([]Entry, error) {
-	document, err := yaml.ToJSON(document)
+	document, err := toJSON(document)
 	if err != nil {
 		return nil, err
 	}
@@ -91,8 +79,8 @@ func checkDocument(document []byte) ([]Entry, error) {
 	} else if err := json.Unmarshal(document, &h); err != nil {
 		return nil, err
 	}
-	if slices.Contains(observe.JudgedKinds(), h.Kind) {
-		return checkWorkload(h, document), nil
+	if kind, known := observe.Kind(h.Kind); known {
+		return checkWorkload(kind, h.Metadata.Name, document), nil
 	}
 	entries := checkOtherKind(h, document)
 	for _, item := range h.Items {
@@ -105,44 +93,68 @@ func checkDocument(document []byte) ([]Entry, error) {
 	return entries, nil
 }
 
+// toJSON does not go by the opening brace alone, since YAML in flow style has one too.
+func toJSON(document []byte) ([]byte, error) {
+	if yaml.IsJSONBuffer(document) && json.NewDecoder(bytes.NewReader(document)).Decode(new(json.RawMessage)) == nil {
+		return document, nil
+	}
+	return sigsyaml.YAMLToJSON(document)
+}
+
 // checkOtherKind finds a policy on a misspelt kind, or on one that has pods and that Skeg does not know.
 func checkOtherKind(h head, document []byte) []Entry {
-	var m manifest
-	_ = json.Unmarshal(document, &m) // What does not fit is left out, and the rest is read.
-	if !hasPolicy(m.Metadata) || len(m.Spec.Template.Spec.Containers)+len(m.Spec.JobTemplate.Spec.Template.Spec.Containers) == 0 {
+	// What does not fit is left out, and the rest is read.
+	meta, _ := readField[metav1.ObjectMeta](document, "metadata")
+	hasPods := func(like kubernetes.KindInfo) bool {
+		template, _ := readField[corev1.PodTemplateSpec](document, like.TemplatePath...)
+		return like.Updatable && len(template.Spec.Containers) > 0
+	}
+	if !hasPolicy(meta) || !slices.ContainsFunc(kubernetes.Kinds(), hasPods) {
 		return nil
 	}
 	return []Entry{{Invalid: plain.Line(fmt.Sprintf(
-		"the policy of %q has no effect on kind %q; want Deployment, StatefulSet, DaemonSet or CronJob", h.Metadata.Name, h.Kind))}}
+		"the policy of %q has no effect on kind %q; want %s", h.Metadata.Name, h.Kind, observe.OneOf(observe.UpdatableKinds())))}}
 }
 
-func checkWorkload(h head, document []byte) []Entry {
-	var m manifest
-	named := Entry{Kind: h.Kind, Name: plain.Line(h.Metadata.Name)}
-	if err := json.Unmarshal(document, &m); err != nil {
-		named.Invalid = plain.Line(err.Error())
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Type.Kind() == reflect.String {
-			named.Invalid = plain.Line(fmt.Sprintf("%s has a %s where Kubernetes wants a string; put it in quotes", wrong.Field, wrong.Value))
-		}
-		return []Entry{named}
+func checkWorkload(kind kubernetes.KindInfo, name string, document []byte) []Entry {
+	var template corev1.PodTemplateSpec
+	meta, err := readField[metav1.ObjectMeta](document, "metadata")
+	if err == nil && kind.Updatable {
+		template, err = readField[corev1.PodTemplateSpec](document, kind.TemplatePath...)
 	}
-	named.Namespace = plain.Line(m.Metadata.Namespace)
-	template := &m.Spec.Template
-	if h.Kind == rollout.KindCronJob {
-		template = &m.Spec.JobTemplate.Spec.Template
-	}
-	w := kubernetes.Draft(h.Kind, &m.Metadata, template, policy.Defaults{})
-	switch updatable := slices.Contains(observe.UpdatableKinds(), h.Kind); {
-	case !updatable && hasPolicy(m.Metadata):
-		named.Invalid = fmt.Sprintf("a %s cannot be updated, so its policy has no effect", h.Kind)
-	case !updatable:
+	var invalid string
+	switch {
+	case err != nil:
+		invalid = err.Error()
+	case !kind.Updatable && hasPolicy(meta):
+		invalid = fmt.Sprintf("a %s cannot be updated, so its policy has no effect", kind.Name)
+	case !kind.Updatable:
 		return nil
-	case hasPolicy(template.ObjectMeta) && !hasPolicy(m.Metadata):
-		named.Invalid = fmt.Sprintf("the policy is on the pod template, where it has no effect; move it to the %s's own metadata", h.Kind)
+	case hasPolicy(template.ObjectMeta) && !hasPolicy(meta):
+		invalid = fmt.Sprintf("the policy is on the pod template, where it has no effect; move it to the %s's own metadata", kind.Name)
 	default:
-		return describe(w)
+		return describe(kubernetes.Draft(kind.Name, &meta, &template, policy.Defaults{}))
 	}
-	return []Entry{named}
+	return []Entry{{Namespace: plain.Line(meta.Namespace), Kind: kind.Name, Name: plain.Line(name), Invalid: plain.Line(invalid)}}
+}
+
+// readField decodes what a path of fields leads to. That is zero if it is missing.
+func readField[T any](document []byte, path ...string) (value T, err error) {
+	for i, name := range path {
+		var fields map[string]json.RawMessage
+		if json.Unmarshal(document, &fields) != nil {
+			return value, fmt.Errorf("%s is not an object", strings.Join(path[:i], "."))
+		} else if document = fields[name]; document == nil {
+			return value, nil
+		}
+	}
+	err = json.Unmarshal(document, &value)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Type.Kind() == reflect.String {
+		return value, fmt.Errorf("%s.%s has a %s where Kubernetes wants a string; put it in quotes", strings.Join(path, "."), wrong.Field, wrong.Value)
+	} else if err != nil {
+		return value, fmt.Errorf("read %s: %w", strings.Join(path, "."), err)
+	}
+	return value, nil
 }
 
 func hasPolicy(meta metav1.ObjectMeta) bool {

@@ -1,6 +1,8 @@
 package kubernetes
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,7 +16,7 @@ import (
 // kind is all that differs between workload kinds.
 type kind struct {
 	name rollout.Kind
-	// short is the name that kubectl's users type.
+	// short has the ShortNames, with spaces between.
 	short    string
 	resource schema.GroupVersionResource
 	empty    func() runtime.Object
@@ -41,18 +43,22 @@ func kinds() []kind {
 // KindInfo describes a kind of workload to a command line or an RBAC rule.
 type KindInfo struct {
 	Name rollout.Kind
-	// Short is what kubectl's users type, such as "deploy".
-	Short    string
-	Resource schema.GroupVersionResource
+	// ShortNames are what kubectl's users type, such as "deploy". The first is the one to print.
+	ShortNames []string
+	Resource   schema.GroupVersionResource
 	// Updatable is false for a kind that is only judged.
 	Updatable bool
+	// TemplatePath has the fields that lead to an updatable kind's pod template, such as "spec" and "template".
+	TemplatePath []string
 }
 
 // Kinds returns every kind that a Client can read.
 func Kinds() []KindInfo {
 	var all []KindInfo
 	for _, k := range kinds() {
-		all = append(all, KindInfo{Name: k.name, Short: k.short, Resource: k.resource, Updatable: k.updatable()})
+		all = append(all, KindInfo{
+			Name: k.name, ShortNames: strings.Fields(k.short), Resource: k.resource, Updatable: k.updatable(), TemplatePath: k.templatePath,
+		})
 	}
 	return all
 }

@@ -19,7 +19,7 @@ import (
 func podKind() kind {
 	return kind{
 		name:     rollout.KindPod,
-		short:    "pod",
+		short:    "pod po",
 		resource: corev1.SchemeGroupVersion.WithResource("pods"),
 		empty:    func() runtime.Object { return &corev1.Pod{} },
 		read: func(object runtime.Object, w *Workload) parts {

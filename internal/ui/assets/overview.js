@@ -81,7 +81,7 @@ function cards(list, total) {
 
 function welcome() {
   return section("welcome", "Track a workload", 0, h("div.panel",
-    h("p", "Give a Deployment, StatefulSet, DaemonSet or CronJob a policy, and it appears here."),
+    h("p", "Give a Deployment or another workload a policy, and it appears here."),
     h("pre", "kubectl annotate deployment/NAME skeg.dev/policy=minor")));
 }
 
