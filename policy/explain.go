@@ -54,7 +54,7 @@ func (d dialect) describe(defaults Defaults) map[key]string {
 		keyPollSchedule:     defaults.Schedule.String(),
 		keyStrategy:         string(StrategyAuto),
 		keyTimeout:          "the Deployment's progress deadline, else 10m",
-		keyMaxRestarts:      strconv.Itoa(defaultMaxRestarts),
+		keyMaxRestarts:      strconv.Itoa(DefaultMaxRestarts),
 		keyFailFast:         "false",
 		keyOnFailure:        "rollback for a moved tag, hold for a new one",
 		keyOnRevert:         string(d.onRevert),

@@ -6,7 +6,6 @@ import (
 )
 
 const (
-	defaultMaxRestarts = 5
 	triggerPoll        = "poll"
 	triggerWebhook     = "webhook"
 	triggerKeelDefault = "default"
@@ -123,7 +122,7 @@ func (r *reader) readTriggers(s *Settings, defaults Defaults) {
 func (r *reader) readRollout(s *Settings) {
 	s.Strategy = read(r, keyStrategy, StrategyAuto, oneOf(StrategyAuto, StrategyTerminate, StrategyRestart, StrategyPin))
 	s.Timeout = read(r, keyTimeout, 0, parseTimeout)
-	s.MaxRestarts = read(r, keyMaxRestarts, defaultMaxRestarts, parseMaxRestarts)
+	s.MaxRestarts = read(r, keyMaxRestarts, DefaultMaxRestarts, parseMaxRestarts)
 	s.FailFast = read(r, keyFailFast, false, parseBool)
 	s.OnFailure = read(r, keyOnFailure, "", oneOf(OnFailureHold, OnFailureRollback))
 	s.OnRevert = read(r, keyOnRevert, r.dialect("").onRevert, oneOf(OnRevertHold, OnRevertReapply))

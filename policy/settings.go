@@ -63,7 +63,7 @@ type Defaults struct {
 }
 
 // DefaultMaxRestarts is MaxRestarts for a workload that does not set it.
-const DefaultMaxRestarts = defaultMaxRestarts
+const DefaultMaxRestarts = 5
 
 // Settings are what a workload's annotations and labels ask for.
 type Settings struct {

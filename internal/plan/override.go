@@ -27,7 +27,7 @@ func (s Situation) Overridden(answers Answers) *Overridden {
 	var other *Overridden
 	for _, c := range s.Tracked() {
 		u, change := s.History.LatestFor(c.Name)
-		if u == nil || s.shows(*change) || s.noted(u) {
+		if u == nil || s.ShowsChange(*change) || s.noted(u) {
 			continue
 		}
 		answer, answered := answers[c.Name]

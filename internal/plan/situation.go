@@ -50,14 +50,15 @@ func (s Situation) Tracked() []Tracked {
 // Shows reports whether the workload's template has all the record's images.
 func (s Situation) Shows(u *v1alpha1.ImageUpdate) bool {
 	for _, change := range u.Spec.Containers {
-		if !s.shows(change) {
+		if !s.ShowsChange(change) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s Situation) shows(change v1alpha1.ContainerUpdate) bool {
+// ShowsChange reports whether the workload's template has one container's image.
+func (s Situation) ShowsChange(change v1alpha1.ContainerUpdate) bool {
 	container, ok := s.Container(change.Name)
 	// An admission webhook may have added the digest.
 	return ok && slices.Contains([]string{change.To.Image, change.To.Image + "@" + change.To.Digest}, container.Image.String())
@@ -66,7 +67,7 @@ func (s Situation) shows(change v1alpha1.ContainerUpdate) bool {
 // standing returns the last update of a container, if its image is still in place.
 func (s Situation) standing(container string) (*v1alpha1.ImageUpdate, *v1alpha1.ContainerUpdate) {
 	u, change := s.History.LatestFor(container)
-	if u == nil || !s.shows(*change) {
+	if u == nil || !s.ShowsChange(*change) {
 		return nil, nil
 	}
 	return u, change

@@ -67,7 +67,7 @@ func (s Situation) Patch(u *v1alpha1.ImageUpdate) (kubernetes.Patch, bool) {
 	patch := kubernetes.Patch{Images: map[string]image.Reference{}}
 	unpins := false
 	for _, change := range u.Spec.Containers {
-		if to, err := image.Parse(change.To.Image); err == nil && !s.shows(change) {
+		if to, err := image.Parse(change.To.Image); err == nil && !s.ShowsChange(change) {
 			patch.Images[change.Name] = to
 			unpins = unpins || to.Digest == "" && change.To.Tag == change.From.Tag
 		}
@@ -87,6 +87,6 @@ func (s Situation) Unfinished(next *v1alpha1.ImageUpdate) []v1alpha1.ContainerUp
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(rolling.Spec.Containers), func(change v1alpha1.ContainerUpdate) bool {
-		return record.Change(next, change.Name) != nil || !s.shows(change)
+		return record.Change(next, change.Name) != nil || !s.ShowsChange(change)
 	})
 }

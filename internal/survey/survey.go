@@ -64,11 +64,7 @@ func RunningDigest(s plan.Situation, c plan.Tracked) image.Digest {
 // Standing returns a container's last update, if its image is still in place.
 func Standing(s plan.Situation, name string) *v1alpha1.ImageUpdate {
 	u, change := s.History.LatestFor(name)
-	if u == nil || u.Status.Override != nil {
-		return nil
-	}
-	// The update's other containers may have moved on since.
-	if !s.Shows(&v1alpha1.ImageUpdate{Spec: v1alpha1.ImageUpdateSpec{Containers: []v1alpha1.ContainerUpdate{*change}}}) {
+	if u == nil || u.Status.Override != nil || !s.ShowsChange(*change) {
 		return nil
 	}
 	return u
