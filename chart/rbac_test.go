@@ -10,6 +10,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"skeg.dev/skeg/internal/permission"
+	"skeg.dev/skeg/provider/kubernetes"
 )
 
 type access = authorizationv1.ResourceAttributes
@@ -138,5 +139,21 @@ func TestAnApproverWritesRecordsAloneAndAViewerNothing(t *testing.T) {
 	}
 	if want := []string{"update imageupdates", "patch imageupdates"}; !slices.Equal(got, want) {
 		t.Errorf("beyond a viewer, an approver may %q, want %q", got, want)
+	}
+}
+
+func TestAViewerReadsEveryKindOfWorkload(t *testing.T) {
+	rules := map[string][]rbacv1.PolicyRule{}
+	for _, role := range ofKind[rbacv1.Role](t, render(t, ""), "ClusterRole") {
+		if role.Name == "updater-viewer.tools" {
+			rules[""] = role.Rules
+		}
+	}
+	for _, kind := range kubernetes.Kinds() {
+		for _, verb := range []string{"get", "list", "watch"} {
+			if !allows(rules, access{Verb: verb, Group: kind.Resource.Group, Resource: kind.Resource.Resource}) {
+				t.Errorf("a viewer may not %s %s", verb, kind.Resource.Resource)
+			}
+		}
 	}
 }
