@@ -210,6 +210,33 @@ func TestKustomizeInstallsSkegWithWebhooksShutUntilThereIsAToken(t *testing.T) {
 	release.Kubectl("create", "secret", "generic", "skeg-webhook", "--from-literal=token=mine\n")
 	release.Kubectl("rollout", "restart", "deployment/skeg")
 	w.Eventually("the token is accepted", func() bool { return callService(t.Context(), url, "mine", app, "1.1.0") == http.StatusOK })
+
+	removeAsDocumented(t, w, release, folder)
+	expectEqual(t, "the app serves on", app.Serves("new"), true)
+}
+
+// spareCRD ends an overlay's patches. Other tests use the CRD.
+const spareCRD = `
+  - patch: "{$patch: delete, apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: imageupdates.skeg.dev}}"
+`
+
+// removeAsDocumented runs the manual's own command on the overlay in folder.
+func removeAsDocumented(t *testing.T, w *harness.World, release *harness.Release, folder string) {
+	t.Helper()
+	manual, err := os.ReadFile(filepath.Join(w.Root, "docs", "install.md"))
+	w.Must(err)
+	_, rest, found := strings.Cut(string(manual), "\nkubectl delete -k deployment")
+	expectEqual(t, "install.md has the command", found, true)
+	flags, _, _ := strings.Cut(rest, "\n")
+	file := filepath.Join(folder, "kustomization.yaml")
+	text, err := os.ReadFile(file)
+	w.Must(err)
+	w.Must(os.WriteFile(file, append(text, spareCRD...), 0o600))
+
+	release.Kubectl(append([]string{"delete", "-k", folder, "--wait=false"}, strings.Fields(flags)...)...)
+
+	left := release.Kubectl("get", "-k", folder, "--ignore-not-found", "-o", "name")
+	expectEqual(t, "left beside the namespace", strings.TrimSpace(strings.TrimPrefix(left, "namespace/"+release.Home)), "")
 }
 
 func TestGoInstallGivesABinaryThatWorksFromAnyFolder(t *testing.T) {
