@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -120,6 +121,18 @@ func TestHTTPSIsNeverGivenUpUnasked(t *testing.T) {
 	if schemes := w.hosts.newHost("10.1.2.3:5000").schemes; len(schemes) != 1 || schemes[0] != "https" {
 		t.Errorf("a private address is tried by %v", schemes)
 	}
+}
+
+func TestARegistryWithoutTLSIsNamedWithTheCure(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	// A name other than loopback's, which would fall back to HTTP by itself.
+	client := newClient(t, Options{})
+	client.hosts.standard = &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+	}}
+	_, err := client.Tags(t.Context(), Access{}, app, time.Now())
+	wantError(t, err, "reach https://"+app.Host(), "--registry-plain-http")
 }
 
 func TestAMirrorIsAskedWithItsOwnCredentials(t *testing.T) {

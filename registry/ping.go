@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -21,6 +22,9 @@ type endpoint struct {
 func (h *host) endpoint(ctx context.Context) (endpoint, error) {
 	return h.all.pings.Get(ctx, h.name, time.Time{}, func(ctx context.Context) (endpoint, error) {
 		found, err := h.ping(ctx, h.schemes[0])
+		if len(h.schemes) == 1 && errors.Is(err, http.ErrSchemeMismatch) {
+			return found, fmt.Errorf("%w; for a registry without TLS, give --registry-plain-http HOST", err)
+		}
 		if _, waiting := RetryAt(err); err == nil || waiting || len(h.schemes) == 1 {
 			return found, err
 		}

@@ -209,7 +209,7 @@ func TestAnUnchangedFirstPageHidesNoChangeBehindIt(t *testing.T) {
 	}
 }
 
-func TestTagsThatAreMadeByHandAreASetOfValidOnes(t *testing.T) {
+func TestNewTagsKeepsEachValidTagOnce(t *testing.T) {
 	given := []string{"b", "two words", "a", "", "b"}
 	if tags := NewTags(given...); !slices.Equal(tags.List(), []string{"a", "b"}) || tags != NewTags("a", "b") || given[0] != "b" {
 		t.Errorf("got %q, and the caller's list is %q", tags.List(), given)
