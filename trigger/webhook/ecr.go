@@ -35,9 +35,17 @@ func decodeECR(doc []byte) ([]event, error) {
 	case body.Region == "":
 		return []event{missing("region")}, nil
 	}
-	host := body.Account + ".dkr.ecr." + body.Region + ".amazonaws.com"
-	if strings.HasPrefix(strings.ToLower(string(body.Region)), "cn-") {
-		host += ".cn"
-	}
+	host := body.Account + ".dkr.ecr." + body.Region + "." + awsDomain(body.Region)
 	return []event{pushAt(host, detail.Repository, detail.Tag, detail.Digest)}, nil
+}
+
+// awsDomain tells China and the European Sovereign Cloud from the other regions.
+func awsDomain(region text) text {
+	switch area, _, _ := strings.Cut(strings.ToLower(string(region)), "-"); area {
+	case "cn":
+		return "amazonaws.com.cn"
+	case "eusc":
+		return "amazonaws.eu"
+	}
+	return "amazonaws.com"
 }

@@ -97,6 +97,7 @@ func TestShortAndOlderBodiesNameTheirImage(t *testing.T) {
 		{"github", `{"registry_package":{` + github + `,"package_version":{"version":"2"}},"repository":{"full_name":"Acme/Web"}}`, "ghcr.io/acme/web:2"},
 		{"pubsub", `{"action":"INSERT","tag":"` + garWeb + `:2"}`, garWeb + ":2"},
 		{"ecr", strings.ReplaceAll(exampleBody(t, "ecr-push"), "eu-west-1", "cn-north-1"), "111122223333.dkr.ecr.cn-north-1.amazonaws.com.cn/acme/web:1.2.3@" + digest},
+		{"ecr", strings.ReplaceAll(exampleBody(t, "ecr-push"), "eu-west-1", "eusc-de-east-1"), "111122223333.dkr.ecr.eusc-de-east-1.amazonaws.eu/acme/web:1.2.3@" + digest},
 	} {
 		ref, err := image.Parse(c.want)
 		if err != nil {
