@@ -23,6 +23,7 @@ func TestAReferenceKeepsItsSpellingAndKnowsItsRepository(t *testing.T) {
 		"localhost/app":                   {"localhost/app", "localhost/app", "", ""},
 		"localhost:5000/app":              {"localhost:5000/app", "localhost:5000/app", "", ""},
 		"example.com:5000/app:5000":       {"example.com:5000/app", "example.com:5000/app", "5000", ""},
+		"my_host.local/a/b:1":             {"my_host.local/a/b", "my_host.local/a/b", "1", ""},
 		"[::1]:5000/app:v1":               {"[::1]:5000/app", "[::1]:5000/app", "v1", ""},
 		"Example.COM/a/b/c:RC_1":          {"Example.COM/a/b/c", "example.com/a/b/c", "RC_1", ""},
 		"example.com/app@" + digest:       {"example.com/app", "example.com/app", "", digest},

@@ -44,7 +44,9 @@ func Parse(text string) (Reference, error) {
 	if err != nil {
 		return Reference{}, fmt.Errorf("parse image %q: %w", text, err)
 	}
-	ref := Reference{Name: rest, Repository: canonical(reference.Domain(named), reference.Path(named))}
+	// The library's Domain is empty for a host with an underscore, from which a node pulls all the same.
+	host, path, _ := strings.Cut(named.Name(), "/")
+	ref := Reference{Name: rest, Repository: canonical(host, path)}
 	if tagged, ok := named.(reference.Tagged); ok {
 		ref.Tag = tagged.Tag()
 		ref.Name = strings.TrimSuffix(rest, ":"+ref.Tag)
