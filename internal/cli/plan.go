@@ -110,11 +110,13 @@ func (o *planOptions) forImage(cmd *cobra.Command) ([]preview.Entry, error) {
 
 func (o *planOptions) forFiles(cmd *cobra.Command) ([]preview.Entry, error) {
 	var entries []preview.Entry
-	for _, root := range o.files {
+	names := slices.Clone(o.files)
+	for i, root := range o.files {
 		var found []preview.Entry
 		var err error
 		if root == "-" {
-			found, err = preview.Manifests("stdin", cmd.InOrStdin())
+			names[i] = "stdin"
+			found, err = preview.Manifests(names[i], cmd.InOrStdin())
 		} else {
 			found, err = checkTree(root)
 		}
@@ -124,7 +126,7 @@ func (o *planOptions) forFiles(cmd *cobra.Command) ([]preview.Entry, error) {
 		entries = append(entries, found...)
 	}
 	if len(entries) == 0 {
-		note(cmd, "No workload in %s has a policy.", strings.Join(o.files, ", "))
+		note(cmd, "No workload in %s has a policy.", strings.Join(names, ", "))
 	}
 	return entries, nil
 }

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/registry"
 )
@@ -84,7 +83,7 @@ func judgeRegistries(probes []*probe) []Finding {
 		case errors.Is(p.err, registry.ErrNotFound):
 			troubles = append(troubles, found("registries", Warning, "%s: %s is not in the registry", p.s.Key, p.c.Image)...)
 		case p.err != nil:
-			troubles = append(troubles, found("registries", Problem, "%s, asked from here as %s: %v", p.s.Key, p.credential, observe.Advise(p.err))...)
+			troubles = append(troubles, found("registries", Problem, "%s, asked from here as %s: %v", p.s.Key, p.credential, p.err)...)
 		case !slices.Contains(credentials[host], p.credential):
 			credentials[host] = append(credentials[host], p.credential)
 		}

@@ -8,7 +8,6 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/survey"
@@ -145,7 +144,7 @@ func (p *place) judge() Standing {
 }
 
 func (p *place) uninformed(st Standing) Standing {
-	message := observe.Advise(p.err).Error()
+	message := p.err.Error()
 	if p.wanted.Digest == "" {
 		message += "; with REPO:TAG@DIGEST the registry need not answer"
 	}

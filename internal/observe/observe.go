@@ -5,8 +5,6 @@ package observe
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -127,7 +125,7 @@ func (o *Observer) ask(ctx context.Context, s plan.Situation, since time.Time) I
 		finding, err := o.Resolver.Resolve(ctx, resolve.Request{Query: query, Since: since})
 		cancel()
 		if err != nil {
-			inquiry.Errors[c.Name] = Advise(err)
+			inquiry.Errors[c.Name] = err
 			continue
 		}
 		if query.Follow && len(query.Running) == 0 && finding.Served != "" && finding.Best == nil {
@@ -136,13 +134,4 @@ func (o *Observer) ask(ctx context.Context, s plan.Situation, since time.Time) I
 		inquiry.Answers[c.Name] = plan.Answer{Query: query, Finding: finding}
 	}
 	return inquiry
-}
-
-// Advise adds the flag that would help to a registry's error. A command does not know the daemon's flags.
-func Advise(err error) error {
-	const advice = "; for a registry without TLS, give --registry-plain-http HOST"
-	if text := err.Error(); strings.Contains(text, http.ErrSchemeMismatch.Error()) && !strings.Contains(text, advice) {
-		return fmt.Errorf("%w%s", err, advice)
-	}
-	return err
 }
