@@ -66,11 +66,11 @@ type Cluster interface {
 	Evict(ctx context.Context, namespace string, pod rollout.Pod) error
 }
 
-// Inspector finds details for messages. None of them decides anything.
+// Inspector finds details for causes and warnings. None of them decides a verdict or a write.
 type Inspector interface {
 	Warnings(ctx context.Context, namespace, uid string) ([]kubernetes.Warning, error)
 	LogTail(ctx context.Context, namespace, pod, container string, lines int64) (string, error)
-	Exclusive(ctx context.Context, namespace, claim string) (bool, error)
+	ClaimIsExclusive(ctx context.Context, namespace, claim string) (bool, error)
 }
 
 // Events writes Events on workloads.

@@ -74,7 +74,7 @@ func (p *pass) warnOfRegistry(ctx context.Context) {
 // warnOfWrite says what may go wrong with a change to the template, before it is made.
 func (p *pass) warnOfWrite(ctx context.Context, u *v1alpha1.ImageUpdate) {
 	for _, claim := range p.SurgeClaims {
-		if exclusive, err := p.Inspector.Exclusive(ctx, p.Key.Namespace, claim); err == nil && exclusive {
+		if exclusive, err := p.Inspector.ClaimIsExclusive(ctx, p.Key.Namespace, claim); err == nil && exclusive {
 			p.announce(u, eventWarning, reasonExclusiveVolume, fmt.Sprintf(
 				"volume claim %s is ReadWriteOnce, and the new pod starts while the old one holds it, which deadlocks on another node; "+
 					"set the Deployment's strategy to Recreate", claim))

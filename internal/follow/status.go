@@ -154,7 +154,7 @@ func recovering(s plan.Situation, u *v1alpha1.ImageUpdate) bool {
 	fresh := false
 	for i := range s.Pods {
 		if pod := &s.Pods[i]; pod.Live() && pod.Current && u.Status.FinishedAt != nil && pod.Created.After(u.Status.FinishedAt.Time) {
-			if fresh = true; pod.Trouble().Reason != "" {
+			if fresh = true; pod.Cause().Reason != "" {
 				return false
 			}
 		}

@@ -188,7 +188,7 @@ func (*process) LogTail(context.Context, string, string, string, int64) (string,
 	return "", nil
 }
 
-func (*process) Exclusive(context.Context, string, string) (bool, error) { return false, nil }
+func (*process) ClaimIsExclusive(context.Context, string, string) (bool, error) { return false, nil }
 
 func (*process) Add(*kubernetes.Workload, kubernetes.Event) {}
 

@@ -43,7 +43,8 @@ type Cache struct {
 	ownerOf map[types.UID]types.UID
 }
 
-// NewCache returns a cache that calls onChange when a workload with settings, or one of its pods, changes.
+// NewCache returns a cache that calls onChange when a workload with settings, or one of its pods, changes,
+// and when any workload is deleted.
 func NewCache(client *Client, scope Scope, onChange func(Key)) *Cache {
 	c := &Cache{
 		client: client, onChange: onChange,

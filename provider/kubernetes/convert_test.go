@@ -228,3 +228,25 @@ func TestPodsAreFoundByOwnerAndMarkedByRevision(t *testing.T) {
 		`{metadata: {uid: w}, spec: {ordinals: {start: 5}}, status: {currentRevision: h1, updateRevision: h2}}`), "web-5 false 0, web-6 true 1")
 	expectSame(t, "CronJob", describePods(t, rollout.KindCronJob, `metadata: {uid: w}`), "")
 }
+
+func TestAPodIsProbedOnlyIfItsSidecarsAreToo(t *testing.T) {
+	for initContainer, want := range map[string]bool{
+		`{name: setup}`:                                            true,
+		`{name: proxy, restartPolicy: Always}`:                     false,
+		`{name: proxy, restartPolicy: Always, readinessProbe: {}}`: true,
+	} {
+		text := `spec: {containers: [{name: app, readinessProbe: {}}], initContainers: [` + initContainer + `]}`
+		expectSame(t, initContainer, convertPod(decode(t, &corev1.Pod{}, text)).Probed, want)
+	}
+}
+
+func TestTheCacheTellsOfADeletionThoughTheWorkloadHasNoSettings(t *testing.T) {
+	var told []Key
+	c := NewCache(NewClient(nil, policy.Defaults{}), Scope{}, func(key Key) { told = append(told, key) })
+	w := workloadOf(t, rollout.KindDeployment, `metadata: {name: web}`)
+
+	c.workloadChanged(nil, w)
+	c.workloadChanged(w, nil)
+
+	expectSame(t, "changes", told, []Key{w.Key})
+}

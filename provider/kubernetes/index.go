@@ -30,7 +30,8 @@ func (c *Cache) workloadChanged(before, after *Workload) {
 		}
 	}
 	c.mu.Unlock()
-	if before.HasSettings() || after.HasSettings() {
+	// One that has lost its settings is still remembered until it is deleted.
+	if after == nil || before.HasSettings() || after.HasSettings() {
 		c.onChange(key)
 	}
 }

@@ -64,8 +64,8 @@ func (c *Client) LogTail(ctx context.Context, namespace, pod, container string, 
 	return "", nil
 }
 
-// Exclusive reports whether a volume claim can be mounted on one node or by one pod only.
-func (c *Client) Exclusive(ctx context.Context, namespace, claim string) (bool, error) {
+// ClaimIsExclusive reports whether a volume claim can be mounted on one node or by one pod only.
+func (c *Client) ClaimIsExclusive(ctx context.Context, namespace, claim string) (bool, error) {
 	found, err := c.api.CoreV1().PersistentVolumeClaims(namespace).Get(ctx, claim, metav1.GetOptions{})
 	if err != nil {
 		return false, fmt.Errorf("read volume claim %s/%s: %w", namespace, claim, err)

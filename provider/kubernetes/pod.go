@@ -53,7 +53,7 @@ func convertPod(from *corev1.Pod) *pod {
 			Succeeded:   from.Status.Phase == corev1.PodSucceeded,
 			Failed:      from.Status.Phase == corev1.PodFailed,
 			RunsOnce:    from.Spec.RestartPolicy != corev1.RestartPolicyAlways,
-			Probed:      !slices.ContainsFunc(from.Spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe == nil }),
+			Probed:      probed(&from.Spec),
 		},
 	}
 	if p.Failed && from.Status.Reason != "" {
@@ -63,6 +63,12 @@ func convertPod(from *corev1.Pod) *pod {
 		p.readCondition(&from.Status.Conditions[i])
 	}
 	return p
+}
+
+// probed counts sidecars too, since the pod's readiness does.
+func probed(spec *corev1.PodSpec) bool {
+	return !slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe == nil }) &&
+		!slices.ContainsFunc(spec.InitContainers, func(c corev1.Container) bool { return isSidecar(&c) && c.ReadinessProbe == nil })
 }
 
 // compact prepares a pod for the cache.

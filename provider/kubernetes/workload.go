@@ -42,7 +42,7 @@ type Workload struct {
 	// Settings are zero if Invalid says why they cannot be used.
 	Settings policy.Settings
 	Invalid  error
-	// Containers has the tracked containers and image volumes; after Client.Read, all of them.
+	// Containers has the tracked containers and image volumes in a Cache. Elsewhere, or while Invalid, it has all of them.
 	Containers     []Container
 	ServiceAccount string
 	PullSecrets    []string
@@ -52,7 +52,7 @@ type Workload struct {
 	RestartedFor string
 	// DeployedBy is "Helm", "Argo CD" or "Flux" if one of them has left its mark.
 	DeployedBy string
-	// Metadata is the source of Settings. Only Client.Read fills it in.
+	// Metadata is the source of Settings. A Cache leaves it out.
 	Metadata *policy.Metadata
 
 	// revision marks the pods of the present template. Its form depends on the kind.
@@ -68,7 +68,7 @@ type Container struct {
 	// Image is zero if the template's text is no valid reference.
 	Image      image.Reference
 	PullAlways bool
-	// Writer last wrote the image. Only Client.Read fills it in.
+	// Writer last wrote the image. Only Client.Read and Client.List fill it in.
 	Writer Writer
 }
 

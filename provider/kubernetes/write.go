@@ -35,7 +35,7 @@ type Patch struct {
 	Manager string
 }
 
-// Patch writes the images and nothing else, and returns the workload's new
+// Patch writes what the patch names and nothing else, and returns the workload's new
 // generation. It fails with a conflict if the workload has changed since it was read.
 func (c *Client) Patch(ctx context.Context, w *Workload, patch Patch) (int64, error) {
 	k := kindOf(w.Key.Kind)

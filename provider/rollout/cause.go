@@ -35,8 +35,8 @@ func containerCause(pod *Pod, container Container) Cause {
 	return cause
 }
 
-// Trouble returns what keeps the pod from running, or the zero Cause.
-func (p *Pod) Trouble() Cause {
+// Cause returns what keeps the pod from running, or the zero Cause.
+func (p *Pod) Cause() Cause {
 	for _, container := range p.Containers {
 		if container.Trouble != nil {
 			return containerCause(p, container)
@@ -51,7 +51,7 @@ func (p *Pod) Trouble() Cause {
 // podTrouble returns the trouble of the oldest new pod that has any.
 func (j *judgement) podTrouble() Cause {
 	for _, m := range j.members {
-		if cause := m.Trouble(); !m.old() && cause.Reason != "" {
+		if cause := m.Cause(); !m.old() && cause.Reason != "" {
 			return cause
 		}
 	}

@@ -80,7 +80,7 @@ func (j *judgement) stuck(m member) bool {
 		return false
 	}
 	// The controller may recreate a pod on the old template, and that one needs time to start.
-	if m.replacement && m.Trouble().Reason == "" {
+	if m.replacement && m.Cause().Reason == "" {
 		return false
 	}
 	// While a new pod is not available, the new template may be the worse one.

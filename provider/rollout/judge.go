@@ -28,6 +28,8 @@ func Judge(w Workload, pods []Pod, goal Goal, progress Progress, now time.Time) 
 	case w.Replicas == 0 && w.Kind != KindDaemonSet:
 		j.out.Progress = progress.counted(0, 0, now)
 		j.end(Applied, ReasonNoPods, "applied, no pods to verify")
+	case w.ObservedGeneration < w.Generation && goal.Paused.Reason != "":
+		j.hold(goal.Paused)
 	case w.ObservedGeneration < w.Generation:
 		j.wait(Cause{Reason: ReasonProgressing, Message: fmt.Sprintf("waiting for the %s controller to see the change", w.Kind)})
 	default:

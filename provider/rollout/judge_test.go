@@ -37,6 +37,14 @@ func TestSuccessNeedsEveryWantedPodAvailableOnTheTarget(t *testing.T) {
 	})
 }
 
+// Each edit of a Deployment's annotations raises its generation, and a bad one takes the timeout setting with it.
+func TestAPauseHoldsTheClockBeforeTheEditIsObserved(t *testing.T) {
+	paused := func(s *scene) { s.Generation, s.goal.Paused = s.Generation+1, Cause{Reason: ReasonPaused} }
+	checkVerdicts(t, map[string]verdictCase{
+		"past the deadline": {deployment(1, newPod("a", unready)).with(after(9999), paused), Rolling, ReasonPaused, ""},
+	})
+}
+
 func TestWhatCannotBeVerifiedIsApplied(t *testing.T) {
 	three := func(last Pod) scene { return statefulSet(3, oldPod("0", outdated), oldPod("1", outdated), last) }
 	untouched := three(oldPod("2", outdated))

@@ -23,7 +23,7 @@ func (j *judgement) judgePod(pods []Pod) {
 		j.end(Succeeded, ReasonCompleted, "%s completed", pod.Name)
 	case pod.Failed:
 		j.out.Verdict = Failed
-		j.out.Cause = cmp.Or(pod.Trouble(), Cause{Pod: pod.Name, Message: pod.Name + " failed"})
+		j.out.Cause = cmp.Or(pod.Cause(), Cause{Pod: pod.Name, Message: pod.Name + " failed"})
 		j.out.Reason = ReasonPodFailed
 	case pod.RunsOnce && !pod.Probed && pod.Ready():
 		// A task that runs has proved nothing until it ends.
@@ -51,7 +51,7 @@ func (j *judgement) judgeJob(pods []Pod) {
 		if pods[i].Succeeded {
 			succeeded++
 		} else if pods[i].Failed && pods[i].Disruption == "" {
-			lastFailure = cmp.Or(pods[i].Trouble(), lastFailure)
+			lastFailure = cmp.Or(pods[i].Cause(), lastFailure)
 		}
 	}
 	j.out.Progress = j.out.Progress.counted(succeeded, j.w.Replicas, j.now)
