@@ -64,13 +64,13 @@ type Rollout struct {
 	Wanted    int32 `json:"wanted"`
 	// MostAvailable is the highest Available so far.
 	MostAvailable int32 `json:"mostAvailable,omitempty"`
-	// LastProgressAt is when MostAvailable last rose. The timeout counts from it.
+	// LastProgressAt is when MostAvailable last rose, or a hold ended. The timeout counts from it.
 	LastProgressAt metav1.MicroTime `json:"lastProgressAt"`
 	// ClockStopped is true while the timeout does not count, as under a pause.
 	ClockStopped bool `json:"clockStopped,omitempty"`
 	// NewestPodAtStart tells replacements from the pods that were there before, by the API server's clock.
 	NewestPodAtStart *metav1.Time `json:"newestPodAtStart,omitempty"`
-	// StaleRetries counts the replacements in a row that came back on the old image.
+	// StaleRetries counts the retries since the last progress, as for a replacement that came back on the old image.
 	StaleRetries int32 `json:"staleRetries,omitempty"`
 }
 

@@ -11,29 +11,6 @@ import (
 	"skeg.dev/skeg/internal/resolve"
 )
 
-// fresh reports whether the registry has just confirmed these containers. If not, it asks.
-func (p *pass) fresh(changes []v1alpha1.ContainerUpdate) bool {
-	p.memory.mu.Lock()
-	defer p.memory.mu.Unlock()
-	all := true
-	for _, c := range p.Tracked() {
-		l := p.memory.look(c.Name)
-		if !slices.ContainsFunc(changes, func(change v1alpha1.ContainerUpdate) bool { return change.Name == c.Name }) {
-			continue
-		}
-		if _, answered := p.answers[c.Name]; answered && l.err == nil && l.used == l.answered && p.Now.Before(l.freshUntil) {
-			continue
-		}
-		all = false
-		if !l.busy() && !p.Now.Before(l.freshUntil) {
-			// A second's slack lets workloads that roll together share the request.
-			l.raise(p.Now.Add(-time.Second))
-			p.consult(c, l)
-		}
-	}
-	return all
-}
-
 // awaitSiblings reports whether to wait for the other containers, so that those
 // that change together go in one patch. A slow registry gets a few seconds.
 func (p *pass) awaitSiblings() bool {
@@ -93,16 +70,17 @@ func (p *pass) lastAnswers() plan.Answers {
 	return answers
 }
 
-// cause returns what led to the look that found a change, and who.
-func (p *pass) cause(change v1alpha1.ContainerUpdate) (v1alpha1.Trigger, string) {
-	hints := p.answers[change.Name].Query.Hints
-	if len(hints) > 0 {
-		i := slices.IndexFunc(hints, func(h resolve.Hint) bool { return h.Tag == change.To.Tag || h.Digest == image.Digest(change.To.Digest) })
-		return v1alpha1.TriggerWebhook, hints[max(i, 0)].Sender
+// cause returns what led to the look that found the changes, and who.
+func (p *pass) cause(changes []v1alpha1.ContainerUpdate) (v1alpha1.Trigger, string) {
+	for _, change := range changes {
+		if hints := p.answers[change.Name].Query.Hints; len(hints) > 0 {
+			i := slices.IndexFunc(hints, func(h resolve.Hint) bool { return h.Tag == change.To.Tag || h.Digest == image.Digest(change.To.Digest) })
+			return v1alpha1.TriggerWebhook, hints[max(i, 0)].Sender
+		}
 	}
 	p.memory.mu.Lock()
 	defer p.memory.mu.Unlock()
-	switch l := p.memory.look(change.Name); {
+	switch l := p.memory.look(changes[0].Name); {
 	case l.check:
 		return v1alpha1.TriggerCheck, ""
 	case p.Settings.Poll:

@@ -10,9 +10,6 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// freshFor is how long after the registry has answered Skeg may still start a rollout or evict on its word.
-const freshFor = 5 * time.Second
-
 // look is the conversation with the registry about one container.
 type look struct {
 	container string

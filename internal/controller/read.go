@@ -69,7 +69,7 @@ func (p *pass) closeStrays(ctx context.Context) error {
 			reason, message = reasonRolledBack, "rolled back by "+latest.Name
 		case record.Written(u) && u != latest:
 			reason, message = reasonNewerImage, "replaced by "+latest.Name
-		case p.Invalid == nil && slices.ContainsFunc(u.Spec.Containers, p.isUntracked):
+		case p.Invalid == nil && p.isAbandoned(u):
 			reason, message = reasonUnmanaged, fmt.Sprintf("the %s no longer has a policy for this image", p.Key.Kind)
 		default:
 			continue
@@ -79,6 +79,12 @@ func (p *pass) closeStrays(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// isAbandoned spares a waiting record while any container is left: it may be all that remembers a webhook.
+func (p *pass) isAbandoned(u *v1alpha1.ImageUpdate) bool {
+	left := slices.DeleteFunc(slices.Clone(u.Spec.Containers), p.isUntracked)
+	return len(left) == 0 || record.Written(u) && len(left) < len(u.Spec.Containers)
 }
 
 func (p *pass) isUntracked(change v1alpha1.ContainerUpdate) bool {

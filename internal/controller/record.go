@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,7 +21,9 @@ const mostQueued = 50
 func (p *pass) record(ctx context.Context, proposal *plan.Proposal) (*v1alpha1.ImageUpdate, error) {
 	if proposal != nil && proposal.RollbackOf != "" {
 		p.rollsBack = true
-		return p.begin(ctx, p.recordFor(proposal), proposal)
+		u := p.recordFor(proposal)
+		p.warnOfPartialRollback(u)
+		return p.begin(ctx, u, proposal)
 	}
 	if !p.knowsEnough() || proposal != nil && p.awaitSiblings() {
 		return nil, nil
@@ -71,7 +72,7 @@ func (p *pass) recordFor(proposal *plan.Proposal) *v1alpha1.ImageUpdate {
 		u = record.New(p.Workload, p.History, p.Now)
 		u.Spec.Trigger, u.Spec.By, u.Spec.RollbackOf = proposal.Trigger, proposal.By, proposal.RollbackOf
 		if proposal.Trigger == "" {
-			u.Spec.Trigger, u.Spec.By = p.cause(proposal.Containers[0])
+			u.Spec.Trigger, u.Spec.By = p.cause(proposal.Containers)
 		}
 	}
 	u.Spec.Containers, u.Spec.Strategy = slices.Clone(proposal.Containers), proposal.Strategy
@@ -148,7 +149,7 @@ func (p *pass) beginRipe(ctx context.Context, newest *v1alpha1.ImageUpdate) (*v1
 	}
 	proposal := p.ProposeQueued(ripe, p.answers)
 	if proposal == nil {
-		return nil, p.finish(ctx, ripe, v1alpha1.PhaseSuperseded, reasonNoLongerWanted, "the image was withdrawn while it waited")
+		return nil, p.finish(ctx, ripe, v1alpha1.PhaseSuperseded, reasonNoLongerWanted, "while it waited, the image was withdrawn or went ahead in another update")
 	}
 	u := p.recordFor(proposal)
 	if hold, held := p.holdOrQueue(u, proposal); held {
@@ -203,18 +204,4 @@ func (p *pass) startClock(u *v1alpha1.ImageUpdate) {
 func (p *pass) restsOnPods(u *v1alpha1.ImageUpdate) bool {
 	moved := slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool { return c.From.Tag == c.To.Tag })
 	return p.State.Replicas > 0 || moved && len(p.Pods) > 0
-}
-
-// explainMissingRollback says once why a rollback that is due does not happen.
-func (p *pass) explainMissingRollback(ctx context.Context) error {
-	bad := p.RollbackDue()
-	if bad == nil {
-		return nil
-	}
-	bad = bad.DeepCopy()
-	good := bad.Spec.Containers[0].LastGood
-	message := fmt.Sprintf("cannot roll back: the registry has no earlier image to return to (last good: %s, digest %s)", good.Image, cmp.Or(good.Digest, "unknown"))
-	p.announce(bad, eventWarning, plan.ReasonRollbackImpossible, message)
-	_, err := p.save(ctx, bad)
-	return err
 }

@@ -51,6 +51,7 @@ func (p *pass) keepLooks(tracked []plan.Tracked) {
 		l := m.look(c.Name)
 		if l == nil {
 			l = &look{container: c.Name, since: p.SeenAt}
+			l.raise(p.started) // The registry client may still hold answers from an earlier term as leader.
 			m.looks = append(m.looks, l)
 		}
 		if checkNow {

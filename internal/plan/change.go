@@ -23,6 +23,8 @@ func (s Situation) change(c Tracked, answer Answer, to resolve.Version) v1alpha1
 	}
 	switch u, last := s.standing(c.Name); {
 	case u == nil:
+	case u.Status.Phase == v1alpha1.PhaseSuperseded && !record.Bad(u) && s.runsWell():
+		// It got no verdict, as when its policy was removed, but the pods have finished it.
 	case !record.Good(u) && !record.Good(s.History.Latest()):
 		// Unless a later success, if only of another container, has shown that the pods run well as they are.
 		change.LastGood = last.LastGood
@@ -34,6 +36,17 @@ func (s Situation) change(c Tracked, answer Answer, to resolve.Version) v1alpha1
 		change.AnnouncedAt = s.announcedAt(c.Name, to.Tag, answer.Query.Hints)
 	}
 	return change
+}
+
+// runsWell reports whether all wanted pods are ready on the present template.
+func (s Situation) runsWell() bool {
+	var ready int32
+	for i := range s.Pods {
+		if s.Pods[i].Current && s.Pods[i].Ready() {
+			ready++
+		}
+	}
+	return ready >= max(1, s.State.Replicas)
 }
 
 func (s Situation) announcedAt(container, tag string, hints []resolve.Hint) *metav1.MicroTime {

@@ -40,7 +40,7 @@ func (s Situation) Hold(u *v1alpha1.ImageUpdate, p *Proposal) (policy.Hold, bool
 		return vote.At.After(askedAt.Add(s.Settings.Gates.ApprovalDeadline())) && !vote.At.After(s.Now)
 	})
 	candidate := policy.Candidate{
-		FirstSeen:   u.CreationTimestamp.Add(time.Second),
+		FirstSeen:   s.firstSeen(u).Add(time.Second),
 		AskedAt:     askedAt,
 		Approvers:   record.Voters(&inTime, v1alpha1.DecisionApprove),
 		SteadyUntil: s.steadyUntil(u),
@@ -58,6 +58,24 @@ func (s Situation) Hold(u *v1alpha1.ImageUpdate, p *Proposal) (policy.Hold, bool
 		return policy.Hold{Reason: ReasonStrategyCannotWork, Message: p.unworkable}, true
 	}
 	return policy.Hold{}, false
+}
+
+// firstSeen is when the youngest of the record's images was seen. One that waited beside others keeps its age.
+func (s Situation) firstSeen(u *v1alpha1.ImageUpdate) time.Time {
+	var youngest time.Time
+	for _, change := range u.Spec.Containers {
+		seen := u.CreationTimestamp.Time
+		for _, earlier := range s.History {
+			same := record.Change(earlier, change.Name)
+			if same != nil && len(earlier.Spec.Containers) > 1 && versionOf(same.To) == versionOf(change.To) && earlier.CreationTimestamp.Time.Before(seen) {
+				seen = earlier.CreationTimestamp.Time
+			}
+		}
+		if seen.After(youngest) {
+			youngest = seen
+		}
+	}
+	return youngest
 }
 
 // askedAt is when people were first asked. Another gate may have held the record long before.

@@ -26,9 +26,11 @@ func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
 	switch {
 	case s.Invalid != nil:
 		goal.Paused = rollout.Cause{Reason: ReasonInvalidSettings, Message: s.Invalid.Error()}
+		goal.Terminate = true // The strategy is unknown, so an OnDelete workload is not Applied yet.
 	case s.Settings.Gates.Paused() && !record.IsRollback(u):
 		goal.Paused = rollout.Cause{Reason: rollout.ReasonPaused, Message: "updates are paused"}
 	}
+	tagMissing := false
 	for _, change := range u.Spec.Containers {
 		container, _ := s.Container(change.Name)
 		target := rollout.Target{
@@ -38,7 +40,7 @@ func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
 		switch answer, answered := answers[change.Name]; {
 		case target.Pinned || !answered:
 		case answer.Finding.Served == "":
-			// A replacement could not be pulled, so no pod may go. The deadline holds.
+			tagMissing = true
 		case tagLeft(change, answer.Finding):
 			message := fmt.Sprintf("tag %s has moved on to %s", change.To.Tag, answer.Finding.Served.Short())
 			goal.Withheld = rollout.Cause{Reason: ReasonTagMoved, Message: message}
@@ -46,6 +48,12 @@ func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
 			target.Same, target.Other = answer.Finding.Same, answer.Finding.Other
 		}
 		goal.Targets = append(goal.Targets, target)
+	}
+	if tagMissing {
+		// A replacement could not be pulled, so no pod may go. The deadline holds.
+		for i := range goal.Targets {
+			goal.Targets[i].Other = nil
+		}
 	}
 	return goal
 }

@@ -14,7 +14,7 @@ import (
 // RollbackDue returns the record that should be undone now, or nil.
 func (s Situation) RollbackDue() *v1alpha1.ImageUpdate {
 	u := s.History.Latest()
-	if u == nil || !record.Bad(u) || u.Status.Override != nil || !s.Shows(u) || s.State.Paused || s.gaveUpOn(u) {
+	if u == nil || !record.Bad(u) || u.Status.Override != nil || !s.showsTracked(u) || s.State.Paused || s.gaveUpOn(u) {
 		return nil
 	}
 	moved := slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool { return c.LastGood.Tag == c.To.Tag })
@@ -24,6 +24,15 @@ func (s Situation) RollbackDue() *v1alpha1.ImageUpdate {
 		return u
 	}
 	return nil
+}
+
+// showsTracked is Shows for the containers that still have a policy. The cache has no others.
+func (s Situation) showsTracked(u *v1alpha1.ImageUpdate) bool {
+	tracked := slices.DeleteFunc(slices.Clone(u.Spec.Containers), func(change v1alpha1.ContainerUpdate) bool {
+		_, ok := s.Settings.Rule(change.Name)
+		return !ok && s.Invalid == nil
+	})
+	return len(tracked) > 0 && !slices.ContainsFunc(tracked, func(change v1alpha1.ContainerUpdate) bool { return !s.ShowsChange(change) })
 }
 
 // gaveUpOn reports a rollback that failed. To try it for ever would keep a fix from going ahead.

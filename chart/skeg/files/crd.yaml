@@ -409,8 +409,8 @@ spec:
                     format: int64
                     type: integer
                   lastProgressAt:
-                    description: LastProgressAt is when MostAvailable last rose. The
-                      timeout counts from it.
+                    description: LastProgressAt is when MostAvailable last rose, or
+                      a hold ended. The timeout counts from it.
                     format: date-time
                     type: string
                   mostAvailable:
@@ -428,8 +428,8 @@ spec:
                     format: int64
                     type: integer
                   staleRetries:
-                    description: StaleRetries counts the replacements in a row that
-                      came back on the old image.
+                    description: StaleRetries counts the retries since the last progress,
+                      as for a replacement that came back on the old image.
                     format: int32
                     type: integer
                   startedAt:

@@ -1,0 +1,197 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/notify"
+	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/provider/rollout"
+	"skeg.dev/skeg/registry"
+)
+
+// What is here shows a world to the controller.
+
+func (*world) key() kubernetes.Key {
+	return kubernetes.Key{Kind: rollout.KindDeployment, Namespace: "shop", Name: "web"}
+}
+
+// view leaves the untracked containers out of a cached workload, as the real cache does.
+func (w *world) view(cached bool) kubernetes.Snapshot {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	workload := &kubernetes.Workload{
+		Key: w.key(), UID: "web", ResourceVersion: strconv.Itoa(w.version), SeenAt: w.seenAt, State: w.state, RestartedFor: w.restart,
+	}
+	metadata := policy.Metadata{Annotations: w.settings}
+	for _, name := range containers() {
+		metadata.Containers = append(metadata.Containers, policy.Container{Name: name, Role: policy.RoleMain})
+	}
+	workload.Settings, workload.Invalid = policy.Parse(metadata, policy.Defaults{})
+	for _, name := range containers() {
+		if _, tracked := workload.Settings.Rule(name); tracked || !cached || workload.Invalid != nil {
+			workload.Containers = append(workload.Containers, kubernetes.Container{Name: name, Role: policy.RoleMain, Image: w.images[name], PullAlways: true})
+		}
+	}
+	return kubernetes.Snapshot{Workload: workload, Pods: slices.Clone(w.pods)}
+}
+
+func (w *world) Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool) { return w.view(true), true }
+
+func (w *world) Tracking(image.Repository) []kubernetes.Key { return []kubernetes.Key{w.key()} }
+
+func (w *world) Workloads() []*kubernetes.Workload {
+	return []*kubernetes.Workload{w.view(true).Workload}
+}
+
+func (w *world) Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, error) {
+	w.locked(func() { w.reads++ })
+	return w.view(false), nil
+}
+
+func (w *world) Patch(_ context.Context, _ *kubernetes.Workload, patch kubernetes.Patch) (int64, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	maps.Copy(w.images, patch.Images)
+	w.restart = cmp.Or(patch.RestartFor, w.restart)
+	w.edited()
+	return w.state.Generation, nil
+}
+
+func (w *world) Evict(_ context.Context, _ string, pod rollout.Pod) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.evictions++
+	w.pods = slices.DeleteFunc(w.pods, func(p rollout.Pod) bool { return p.UID == pod.UID })
+	return nil
+}
+
+func (w *world) History(*kubernetes.Workload) record.History {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.records
+}
+
+// Save goes through JSON, which rounds times as the API server does.
+func (w *world) Save(_ context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error) {
+	var stored v1alpha1.ImageUpdate
+	text, err := json.Marshal(u)
+	if err == nil {
+		err = json.Unmarshal(text, &stored)
+	}
+	stored.ResourceVersion, stored.UID = "1", types.UID(stored.Name)
+	w.locked(func() { w.records = w.records.With(&stored) })
+	return &stored, err
+}
+
+func (w *world) Delete(_ context.Context, u *v1alpha1.ImageUpdate) error {
+	w.locked(func() {
+		w.records = w.records.Where(func(held *v1alpha1.ImageUpdate) bool { return held.UID != u.UID })
+	})
+	return nil
+}
+
+func (w *world) Hints(repository image.Repository) []image.Hint {
+	return slices.DeleteFunc(w.All(), func(hint image.Hint) bool { return hint.Repository != repository })
+}
+
+func (w *world) All() []image.Hint {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.hints)
+}
+
+func (w *world) Done(hint image.Hint) {
+	w.locked(func() { w.hints = slices.DeleteFunc(w.hints, func(held image.Hint) bool { return held == hint }) })
+}
+
+// registryClient is one replica's. Like the real one, it reuses a listing that is recent enough.
+type registryClient struct {
+	w        *world
+	listings map[image.Repository]listing
+}
+
+type listing struct {
+	started time.Time
+	tags    registry.Tags
+}
+
+const roundTrip = 10 * time.Millisecond
+
+func newRegistryClient(w *world) registryClient {
+	return registryClient{w, map[image.Repository]listing{}}
+}
+
+func (c registryClient) Tags(_ context.Context, _ registry.Access, repo image.Repository, since time.Time) (tags registry.Tags, _ error) {
+	var takes time.Duration
+	c.w.locked(func() {
+		if kept, ok := c.listings[repo]; !ok || kept.started.Before(since) {
+			var all []string
+			for nameAndTag := range c.w.served {
+				if tag, ok := strings.CutPrefix(nameAndTag, repo.Path()+":"); ok {
+					all = append(all, tag)
+				}
+			}
+			c.listings[repo], takes = listing{time.Now(), registry.NewTags(all...)}, c.w.listingTakes[repo.Path()]
+		}
+		tags = c.listings[repo].tags
+	})
+	time.Sleep(roundTrip + takes)
+	return tags, nil
+}
+
+func (c registryClient) Digest(_ context.Context, _ registry.Access, repo image.Repository, name string, _ time.Time) (image.Digest, error) {
+	time.Sleep(roundTrip)
+	c.w.mu.Lock()
+	defer c.w.mu.Unlock()
+	digest, err := image.ParseDigest(name)
+	if err != nil {
+		digest = c.w.served[repo.Path()+":"+name]
+	}
+	if digest == "" || slices.Contains(c.w.deleted, digest) {
+		return "", registry.ErrNotFound
+	}
+	return digest, nil
+}
+
+func (registryClient) Manifest(_ context.Context, _ registry.Access, _ image.Repository, digest image.Digest, _ []image.Platform) (image.Manifest, error) {
+	return image.Manifest{Digest: digest, Builds: []image.Build{{Manifest: digest, Config: "config-" + digest}}}, nil
+}
+
+// Fetch only warms the real client's cache.
+func (registryClient) Fetch(context.Context, registry.Access, image.Repository, string, time.Time, []image.Platform) (image.Manifest, error) {
+	return image.Manifest{}, nil
+}
+
+// silence has no receivers, Events or logs.
+type silence struct{}
+
+func (silence) Receivers(notify.Notice) []string           { return nil }
+func (silence) Send(string, notify.Notice, func())         {}
+func (silence) Add(*kubernetes.Workload, kubernetes.Event) {}
+
+func (silence) AddOnce(context.Context, *kubernetes.Workload, kubernetes.Event) (bool, error) {
+	return true, nil
+}
+
+func (silence) Warnings(context.Context, string, string) ([]kubernetes.Warning, error) {
+	return nil, nil
+}
+
+func (silence) LogTail(context.Context, string, string, string, int64) (string, error) {
+	return "", nil
+}
+
+func (silence) ClaimIsExclusive(context.Context, string, string) (bool, error) { return false, nil }
