@@ -85,6 +85,10 @@ func TestCredentialsAreTriedInOrderAndTheGoodOneIsRemembered(t *testing.T) {
 	if source := w.CredentialSource(t.Context(), access, app); source != userConfigSource {
 		t.Errorf("source is %q", source)
 	}
+	w.Forget(app)
+	if _, kept := w.sources.userConfig.cache.Peek(string(app)); kept {
+		t.Error("the login of a forgotten repository is kept")
+	}
 }
 
 func TestSecretsAreReadAgainOnlyAfterARefusal(t *testing.T) {

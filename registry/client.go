@@ -137,6 +137,9 @@ func (c *Client) Forget(repo image.Repository) {
 	} {
 		forget(its)
 	}
+	if c.sources.userConfig != nil {
+		c.sources.userConfig.cache.Forget(string(asked))
+	}
 }
 
 // CredentialSource names the credential that opens a repository, such as
