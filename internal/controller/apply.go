@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -81,7 +82,7 @@ func (p *pass) act(ctx context.Context, u *v1alpha1.ImageUpdate, outcome rollout
 		p.wakeBy(w.nextEvict)
 		return false, nil
 	}
-	if !p.fresh(p.unpinnedChanges(u)) {
+	if unpinned := p.unpinnedChanges(u); !p.fresh(unpinned) || slices.ContainsFunc(unpinned, p.lacksTag) {
 		return false, nil
 	}
 	if !p.proven {
@@ -123,6 +124,12 @@ func (p *pass) evict(ctx context.Context, w *watch, pods []rollout.Pod) (evicted
 		p.logger().WithField("pod", pod.Name).Info("evicted an old pod")
 	}
 	return evicted, nil
+}
+
+// lacksTag is true if a replacement could not pull the container's image. The goal
+// does not cover pods of an older template, which Skeg evicts from an OnDelete workload.
+func (p *pass) lacksTag(change v1alpha1.ContainerUpdate) bool {
+	return p.answers[change.Name].Finding.Served == ""
 }
 
 // unpinnedChanges returns the changes whose replacement pods get whatever the tag serves.

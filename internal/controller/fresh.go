@@ -23,8 +23,10 @@ func (p *pass) fresh(changes []v1alpha1.ContainerUpdate) bool {
 		looks[i] = p.memory.look(c.Name)
 	}
 	stale := func(l *look) bool { return !l.freshAmong(looks, p.Now) }
+	// One that waits out a failure cannot join in, and each of the others' answers would only start the next round.
+	engaged := func(l *look) bool { return l.busy() || p.Now.Before(l.retryAt) }
 	// Slow answers that were renewed in turns would never be fresh at one time.
-	renewAll := slices.ContainsFunc(looks, stale) && !slices.ContainsFunc(looks, (*look).busy)
+	renewAll := slices.ContainsFunc(looks, stale) && !slices.ContainsFunc(looks, engaged)
 	all := true
 	for i, l := range looks {
 		_, answered := p.answers[l.container]

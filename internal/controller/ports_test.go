@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -48,7 +49,10 @@ func (w *world) view(cached bool) kubernetes.Snapshot {
 	return kubernetes.Snapshot{Workload: workload, Pods: slices.Clone(w.pods)}
 }
 
-func (w *world) Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool) { return w.view(true), true }
+func (w *world) Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool) {
+	w.locked(func() { w.passes++ })
+	return w.view(true), true
+}
 
 func (w *world) Tracking(image.Repository) []kubernetes.Key { return []kubernetes.Key{w.key()} }
 
@@ -64,6 +68,10 @@ func (w *world) Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, erro
 func (w *world) Patch(_ context.Context, _ *kubernetes.Workload, patch kubernetes.Patch) (int64, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.conflicts > 0 {
+		w.conflicts--
+		return 0, errors.New("the object has been modified")
+	}
 	maps.Copy(w.images, patch.Images)
 	w.restart = cmp.Or(patch.RestartFor, w.restart)
 	w.edited()
@@ -134,9 +142,13 @@ func newRegistryClient(w *world) registryClient {
 	return registryClient{w, map[image.Repository]listing{}}
 }
 
-func (c registryClient) Tags(_ context.Context, _ registry.Access, repo image.Repository, since time.Time) (tags registry.Tags, _ error) {
+func (c registryClient) Tags(_ context.Context, _ registry.Access, repo image.Repository, since time.Time) (tags registry.Tags, err error) {
 	var takes time.Duration
 	c.w.locked(func() {
+		if repo.Path() == c.w.unlistable {
+			err = errors.New("503 Service Unavailable")
+			return
+		}
 		if kept, ok := c.listings[repo]; !ok || kept.started.Before(since) {
 			var all []string
 			for nameAndTag := range c.w.served {
@@ -149,7 +161,7 @@ func (c registryClient) Tags(_ context.Context, _ registry.Access, repo image.Re
 		tags = c.listings[repo].tags
 	})
 	time.Sleep(roundTrip + takes)
-	return tags, nil
+	return tags, err
 }
 
 func (c registryClient) Digest(_ context.Context, _ registry.Access, repo image.Repository, name string, _ time.Time) (image.Digest, error) {

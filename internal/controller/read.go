@@ -51,12 +51,25 @@ func (p *pass) reviewWaiting(ctx context.Context, u *v1alpha1.ImageUpdate) error
 		return errNeedsProof
 	}
 	if _, needed := p.Patch(u); needed || !p.Shows(u) || u.Status.Rollout == nil {
+		p.History = p.History.With(p.ownPart(u))
 		return nil
 	}
 	u = u.DeepCopy()
 	u.Status.Rollout.Generation = p.State.Generation
 	_, err := p.save(ctx, u)
 	return err
+}
+
+// ownPart returns a record whose patch did not land, without the changes that it took on from the
+// rollout in progress, which its votes and its place in the queue are not for. To begin adds them again.
+func (p *pass) ownPart(u *v1alpha1.ImageUpdate) *v1alpha1.ImageUpdate {
+	u = u.DeepCopy()
+	first := u.Spec.Containers[0].Name
+	u.Spec.Containers = slices.DeleteFunc(u.Spec.Containers, func(change v1alpha1.ContainerUpdate) bool {
+		taken := record.Change(p.History.Rolling(), change.Name)
+		return change.Name != first && taken != nil && taken.From == change.From && taken.To == change.To
+	})
+	return u
 }
 
 // closeStrays ends the open records that a later rollout, or the removal of a policy, has overtaken.

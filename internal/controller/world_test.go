@@ -43,8 +43,11 @@ type world struct {
 	served          map[string]image.Digest
 	deleted, broken []image.Digest
 	listingTakes    map[string]time.Duration
+	// unlistable names a repository that fails to list its tags, and conflicts counts the patches yet to fail.
+	unlistable string
+	conflicts  int
 
-	podsMade, reads, evictions int
+	podsMade, passes, reads, evictions int
 }
 
 func containers() []string { return []string{"a", "b", "c"} }

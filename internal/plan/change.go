@@ -23,10 +23,9 @@ func (s Situation) change(c Tracked, answer Answer, to resolve.Version) v1alpha1
 	}
 	switch u, last := s.standing(c.Name); {
 	case u == nil:
-	case u.Status.Phase == v1alpha1.PhaseSuperseded && !record.Bad(u) && s.runsWell():
+	case u.Status.Phase == v1alpha1.PhaseSuperseded && !record.Bad(u) && s.runsWell() && !s.isBad(c.Name, from):
 		// It got no verdict, as when its policy was removed, but the pods have finished it.
-	case !record.Good(u) && !record.Good(s.History.Latest()):
-		// Unless a later success, if only of another container, has shown that the pods run well as they are.
+	case !record.Good(u) && !s.ranWellAfter(u):
 		change.LastGood = last.LastGood
 	case u.Status.Phase == v1alpha1.PhaseSucceeded && record.Good(u) && versionOf(last.To) == to:
 		// One pod from a stale mirror must not take all the others back with it.
@@ -36,6 +35,22 @@ func (s Situation) change(c Tracked, answer Answer, to resolve.Version) v1alpha1
 		change.AnnouncedAt = s.announcedAt(c.Name, to.Tag, answer.Query.Hints)
 	}
 	return change
+}
+
+// ranWellAfter reports whether a later success, if only of another container, has shown
+// that pods run well on u's images. An update that was merely applied shows nothing.
+func (s Situation) ranWellAfter(u *v1alpha1.ImageUpdate) bool {
+	return slices.ContainsFunc(s.History.Where(record.Written), func(later *v1alpha1.ImageUpdate) bool {
+		return later.Status.Rollout.Order > u.Status.Rollout.Order && record.Good(later) && later.Status.Phase != v1alpha1.PhaseApplied
+	})
+}
+
+// isBad reports whether an image failed or was rolled back. Under a moved tag, ready pods may still have it.
+func (s Situation) isBad(container string, digest image.Digest) bool {
+	return slices.ContainsFunc(s.History.Where(record.Bad), func(u *v1alpha1.ImageUpdate) bool {
+		change := record.Change(u, container)
+		return change != nil && change.To.Digest == string(digest)
+	})
 }
 
 // runsWell reports whether all wanted pods are ready on the present template.

@@ -112,8 +112,9 @@ func (s Situation) covers(u *v1alpha1.ImageUpdate, c Tracked, found resolve.Find
 		return true
 	}
 	return u.Status.Phase == v1alpha1.PhaseApplied && !slices.ContainsFunc(s.oldPods(c, found), func(pod *rollout.Pod) bool {
-		// Pods of an older template are for the workload's own controller to replace.
-		return rollout.Replaceable(s.State, pod, s.terminates()) && (pod.Current || s.State.OnDelete)
+		// Pods of an older template are for the workload's own controller to replace, and those of
+		// a workload that was scaled to zero for it to remove.
+		return s.State.Replicas > 0 && rollout.Replaceable(s.State, pod, s.terminates()) && (pod.Current || s.State.OnDelete)
 	})
 }
 

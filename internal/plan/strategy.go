@@ -81,9 +81,10 @@ func (s Situation) Patch(u *v1alpha1.ImageUpdate) (kubernetes.Patch, bool) {
 }
 
 // Unfinished returns the changes of the rollout in progress that a new record must see through.
+// A rollback's are in the template, and in another record its good images would pass for new ones.
 func (s Situation) Unfinished(next *v1alpha1.ImageUpdate) []v1alpha1.ContainerUpdate {
 	rolling := s.History.Rolling()
-	if rolling == nil {
+	if rolling == nil || record.IsRollback(rolling) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(rolling.Spec.Containers), func(change v1alpha1.ContainerUpdate) bool {

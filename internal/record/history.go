@@ -104,7 +104,7 @@ func (h History) Surplus() History {
 		undelivered := slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return len(n.Undelivered) > 0 })
 		return !Open(u) && !undelivered && !slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool {
 			latest, _ := h.LatestFor(c.Name)
-			return latest == u || Blocks(u) && !h.MovedOn(u, c.Name)
+			return latest == u || h.Reopened(c.Name) == u || Blocks(u) && !h.MovedOn(u, c.Name)
 		})
 	})
 }
