@@ -17,6 +17,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/kubeapi"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/policy"
 )
 
@@ -106,6 +107,19 @@ func MayRollBack(u *v1alpha1.ImageUpdate) error {
 		return Refuse("%s has already asked to roll back update %s", record.LastRequest(u).By, u.Name)
 	case !returns:
 		return Refuse("nothing to return to: update %s knows no earlier good image", u.Name)
+	}
+	return nil
+}
+
+// WouldHeed returns why the daemon would leave a request about this update lying, or nil.
+// Such a request would be carried out whenever the policy came back.
+func WouldHeed(w *kubernetes.Workload, u *v1alpha1.ImageUpdate) error {
+	tracked := slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool {
+		_, ok := w.Settings.Rule(c.Name)
+		return ok
+	})
+	if !tracked && w.Invalid == nil {
+		return Refuse("the image of update %s has no policy now, so the daemon leaves it alone; give it one, or set the image yourself", u.Name)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/kubernetes"
 )
 
 func update(sequence int64, from, to string, phase v1alpha1.Phase) *v1alpha1.ImageUpdate {
@@ -32,6 +33,16 @@ func TestOnlyAnUpdateThatStandsAndHasAWayBackCanBeRolledBack(t *testing.T) {
 		edit(u)
 		if err := MayRollBack(u); !errors.Is(err, ErrRefused) {
 			t.Errorf("%s: got %v, want a refusal", name, err)
+		}
+	}
+}
+
+func TestARequestAboutAnImageWithNoPolicyIsRefused(t *testing.T) {
+	u := update(1, "1.0", "1.1", v1alpha1.PhaseSucceeded)
+	for container, refused := range map[string]bool{"app": false, "proxy": true} {
+		w := &kubernetes.Workload{Settings: policy.Settings{Rules: []policy.Rule{{Container: container}}}}
+		if err := WouldHeed(w, u); errors.Is(err, ErrRefused) != refused {
+			t.Errorf("with a policy for %s alone: got %v", container, err)
 		}
 	}
 }

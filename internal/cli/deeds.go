@@ -30,11 +30,16 @@ func rollbackCommand() *cobra.Command {
 	d := &deed{}
 	d.applies = func(s plan.Situation) bool {
 		u := s.History.Latest()
-		return u != nil && d.concerns(u) && !record.IsRollback(u)
+		return u != nil && d.concerns(u) && !record.IsRollback(u) && action.WouldHeed(s.Workload, u) == nil
 	}
 	d.do = func(ctx context.Context, s *session, situation plan.Situation) (string, error) {
-		if u := situation.History.Latest(); u != nil && !record.IsRollback(u) && !situation.Shows(u) {
-			return "", action.Refuse("nothing to roll back: someone else has changed the image since update %s", u.Name)
+		if u := situation.History.Latest(); u != nil && !record.IsRollback(u) {
+			if !situation.Shows(u) {
+				return "", action.Refuse("nothing to roll back: someone else has changed the image since update %s", u.Name)
+			}
+			if err := action.WouldHeed(situation.Workload, u); err != nil {
+				return "", err
+			}
 		}
 		actor, err := s.actor(ctx)
 		if err != nil {

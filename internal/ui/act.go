@@ -2,6 +2,7 @@ package ui
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -130,7 +131,7 @@ func objection(s plan.Situation, u *v1alpha1.ImageUpdate, voter string, wish ver
 		if u != s.History.Latest() || !s.Shows(u) {
 			return action.Refuse("update %s is not the one that the workload has now; look at it again", u.Name)
 		}
-		return action.MayRollBack(u)
+		return cmp.Or(action.WouldHeed(s.Workload, u), action.MayRollBack(u))
 	case retry:
 		// A newer block covers the lower tags, so lifting an older one would do nothing.
 		if blocking := action.Retriable(s.History); len(blocking) == 0 || blocking[len(blocking)-1] != u {
