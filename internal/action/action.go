@@ -17,8 +17,8 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/kubeapi"
 	"skeg.dev/skeg/internal/record"
-	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/kubernetes"
 )
 
 // ErrRefused is in the chain of every error for a wish that makes no sense as things stand.
