@@ -76,25 +76,32 @@ func TestAContainerThatCannotGoBackIsNamedAndHoldsUpNoOther(t *testing.T) {
 	}
 }
 
+// expectNoEvictionWithout takes a tag away from a rollout that evicts, and then serves its build again.
+func (w *world) expectNoEvictionWithout(nameAndTag, build string) {
+	w.t.Helper()
+	w.runUntil("a pod is evicted", func() bool { return w.evictions > 0 })
+	w.set("paused=true")
+	w.run(3 * time.Second)
+	w.locked(func() { delete(w.served, nameAndTag) })
+	w.run(10 * time.Second)
+	before := w.evictions
+
+	w.set("paused=false")
+	w.run(time.Minute)
+
+	if w.evictions > before {
+		w.t.Fatalf("%d ready pods were evicted though %s cannot be pulled", w.evictions-before, nameAndTag)
+	}
+	w.push(nameAndTag, build)
+	w.runUntil("the rollout succeeds", func() bool { return w.records[0].Status.Phase == v1alpha1.PhaseSucceeded })
+}
+
 func TestNoPodIsEvictedWhileAnyContainersTagIsMissing(t *testing.T) {
 	play(t, "main", "policy=digest", func(w *world) {
 		w.push("a:main", "a1")
 		w.push("b:main", "b1")
-		w.runUntil("a pod is evicted", func() bool { return w.evictions > 0 })
-		w.set("paused=true")
-		w.run(3 * time.Second)
-		w.locked(func() { delete(w.served, "a:main") })
-		w.run(10 * time.Second)
-		before := w.evictions
 
-		w.set("paused=false")
-		w.run(time.Minute)
-
-		if w.evictions > before {
-			w.t.Errorf("%d ready pods were evicted though a:main cannot be pulled", w.evictions-before)
-		}
-		w.push("a:main", "a1")
-		w.runUntil("the rollout succeeds", func() bool { return w.records[0].Status.Phase == v1alpha1.PhaseSucceeded })
+		w.expectNoEvictionWithout("a:main", "a1")
 	})
 }
 

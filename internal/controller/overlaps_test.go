@@ -117,21 +117,8 @@ func TestNoPodOfAnOnDeleteWorkloadIsEvictedWhileItsNewTagIsMissing(t *testing.T)
 	play(t, "1.0.0", "policy=minor strategy=terminate", func(w *world) {
 		w.locked(func() { w.state.OnDelete, w.state.MaxUnavailable = true, 0 })
 		w.release("a:1.1.0", "a1")
-		w.runUntil("a pod is evicted", func() bool { return w.evictions > 0 })
-		w.set("paused=true")
-		w.run(3 * time.Second)
-		w.locked(func() { delete(w.served, "a:1.1.0") })
-		w.run(10 * time.Second)
-		before := w.evictions
 
-		w.set("paused=false")
-		w.run(time.Minute)
-
-		if w.evictions > before {
-			w.t.Fatalf("%d ready pods were evicted though a:1.1.0 cannot be pulled", w.evictions-before)
-		}
-		w.push("a:1.1.0", "a1")
-		w.runUntil("the rollout succeeds", func() bool { return w.records[0].Status.Phase == v1alpha1.PhaseSucceeded })
+		w.expectNoEvictionWithout("a:1.1.0", "a1")
 	})
 }
 
