@@ -42,3 +42,13 @@ func TestTheHarnessDeploysEveryKind(t *testing.T) {
 		expectEqual(t, "image", app.SpecImage(), app.Image+":latest")
 	}
 }
+
+func TestTheHarnessAppCanDieAfterItWasReady(t *testing.T) {
+	w := cluster.World(t)
+	app := w.Create(harness.Workload{}, harness.Dies(5))
+	app.AwaitServing("old")
+
+	w.Eventually("the container has exited with code 1", func() bool {
+		return w.Kubectl("get", "pods", "-o", "jsonpath={..lastState.terminated.exitCode}") == "1"
+	})
+}

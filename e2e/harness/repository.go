@@ -38,6 +38,11 @@ const (
 // Slow serves after some seconds.
 func Slow(seconds int) Behaviour { return Behaviour(fmt.Sprintf("sleep %d & wait", seconds)) }
 
+// Dies serves at once, and exits with code 1 that many seconds after each start.
+func Dies(seconds int) Behaviour {
+	return Behaviour(fmt.Sprintf("trap 'exit 1' USR1; { sleep %d; kill -USR1 $$; } & :", seconds))
+}
+
 // Flaky crashes some times in each pod and then serves.
 func Flaky(crashes int) Behaviour {
 	return Behaviour(fmt.Sprintf("echo >>/state/runs; [ $(wc -l </state/runs) -gt %d ] || exit 1", crashes))
