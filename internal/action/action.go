@@ -50,15 +50,14 @@ func WhoAmI(ctx context.Context, api kubeapi.Clients) (string, error) {
 
 // Vote adds a vote for the digests of u, which must be the record as the person saw it.
 func (a Actor) Vote(ctx context.Context, u *v1alpha1.ImageUpdate, d v1alpha1.Decision) error {
-	_, err := a.amend(ctx, u, func(now *v1alpha1.ImageUpdate) error {
+	_, err := a.amend(ctx, u, func(now *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error) {
 		if err := MayVote(now, a.By, time.Now()); err != nil {
-			return err
+			return nil, err
 		}
 		if !slices.Equal(record.Digests(now), record.Digests(u)) {
-			return Refuse("update %s is now for another digest than you saw; look at it again", now.Name)
+			return nil, Refuse("update %s is now for another digest than you saw; look at it again", now.Name)
 		}
-		now.Spec.Votes = append(now.Spec.Votes, v1alpha1.Vote{By: a.By, Decision: d, Digests: record.Digests(u), At: metav1.Now()})
-		return nil
+		return a.Records.AppendVote(ctx, now, v1alpha1.Vote{By: a.By, Decision: d, Digests: record.Digests(u), At: metav1.Now()})
 	})
 	return err
 }
@@ -83,13 +82,7 @@ func (a Actor) Rollback(ctx context.Context, history record.History) (*v1alpha1.
 	if latest == nil {
 		return nil, Refuse("nothing to roll back: no update by Skeg is on record")
 	}
-	return a.amend(ctx, latest, func(u *v1alpha1.ImageUpdate) error {
-		if err := MayRollBack(u); err != nil {
-			return err
-		}
-		a.request(u, v1alpha1.ActionRollback)
-		return nil
-	})
+	return a.request(ctx, latest, v1alpha1.ActionRollback, MayRollBack)
 }
 
 // MayRollBack returns why a workload's last update cannot be rolled back, or nil if it can.
@@ -133,11 +126,10 @@ func (a Actor) Retry(ctx context.Context, history record.History) (record.Histor
 	var lifted record.History
 	// Newest first: were a lower tag freed before a higher one, the daemon might deploy it.
 	for _, u := range slices.Backward(blocking) {
-		saved, err := a.amend(ctx, u, func(u *v1alpha1.ImageUpdate) error {
+		saved, err := a.request(ctx, u, v1alpha1.ActionRetry, func(u *v1alpha1.ImageUpdate) error {
 			if !record.Blocks(u) {
 				return Refuse("update %s no longer blocks its image", u.Name)
 			}
-			a.request(u, v1alpha1.ActionRetry)
 			return nil
 		})
 		if err != nil {
@@ -161,12 +153,23 @@ func Retriable(history record.History) record.History {
 	return blocking
 }
 
-func (a Actor) request(u *v1alpha1.ImageUpdate, action v1alpha1.Action) {
-	u.Spec.Requests = append(u.Spec.Requests, v1alpha1.Request{Action: action, By: a.By, At: metav1.Now()})
+// request appends a request to the record, if the record as it is now passes the check.
+func (a Actor) request(
+	ctx context.Context, seen *v1alpha1.ImageUpdate, action v1alpha1.Action, check func(*v1alpha1.ImageUpdate) error,
+) (*v1alpha1.ImageUpdate, error) {
+	return a.amend(ctx, seen, func(u *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error) {
+		if err := check(u); err != nil {
+			return nil, err
+		}
+		return a.Records.AppendRequest(ctx, u, v1alpha1.Request{Action: action, By: a.By, At: metav1.Now()})
+	})
 }
 
-// amend changes the record as it is now, and starts over if the daemon wrote to it meanwhile.
-func (a Actor) amend(ctx context.Context, seen *v1alpha1.ImageUpdate, change func(*v1alpha1.ImageUpdate) error) (*v1alpha1.ImageUpdate, error) {
+// recordWrite makes one conditional write to a record, and returns the record as it was stored.
+type recordWrite func(*v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error)
+
+// amend writes to the record as it is now, and starts over if the daemon wrote to it meanwhile.
+func (a Actor) amend(ctx context.Context, seen *v1alpha1.ImageUpdate, write recordWrite) (*v1alpha1.ImageUpdate, error) {
 	if a.By == "" {
 		return nil, Refuse("votes and requests need an authenticated name")
 	}
@@ -179,10 +182,7 @@ func (a Actor) amend(ctx context.Context, seen *v1alpha1.ImageUpdate, change fun
 		if seen.UID != "" && u.UID != seen.UID {
 			return Refuse("update %s has been replaced since you saw it; look at it again", seen.Name)
 		}
-		if err := change(u); err != nil {
-			return err
-		}
-		saved, err = a.Records.Save(ctx, u)
+		saved, err = write(u)
 		return err
 	})
 	return saved, err

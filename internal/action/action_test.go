@@ -26,7 +26,7 @@ func TestOnlyAnUpdateThatStandsAndHasAWayBackCanBeRolledBack(t *testing.T) {
 	for name, edit := range map[string]func(*v1alpha1.ImageUpdate){
 		"a rollback":    func(u *v1alpha1.ImageUpdate) { u.Spec.RollbackOf, u.Spec.Trigger = "earlier", v1alpha1.TriggerRollback },
 		"overridden":    func(u *v1alpha1.ImageUpdate) { u.Status.Override = &v1alpha1.Override{} },
-		"asked already": func(u *v1alpha1.ImageUpdate) { Actor{By: "me"}.request(u, v1alpha1.ActionRollback) },
+		"asked already": func(u *v1alpha1.ImageUpdate) { u.Spec.Requests = []v1alpha1.Request{{Action: v1alpha1.ActionRollback}} },
 		"no way back":   func(u *v1alpha1.ImageUpdate) { u.Spec.Containers[0].LastGood.Tag = "1.1" },
 	} {
 		u := update(1, "1.0", "1.1", v1alpha1.PhaseSucceeded)
