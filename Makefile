@@ -28,9 +28,10 @@ test-e2e: build ## Run e2e/ on a real cluster; TESTFLAGS='-run Webhook -v' picks
 bench: build ## Print cost and speed at scale; BENCH='fleet soak' picks parts (see hack/bench)
 	@hack/bench $(BENCH)
 
-lint: ## Lint the code, the chart and the release files
+lint: ## Lint the code, the exported API, the chart and the release files
 	hack/tools golangci-lint -- golangci-lint run
 	go vet ./...
+	hack/lint-api
 	hack/lint-release
 
 generate: ## Regenerate the deep-copy methods, the CRD and deployment/
