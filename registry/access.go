@@ -52,7 +52,7 @@ func tryEach[V any](c *Client, t target, found candidates, read func(session) (V
 			c.choices.Put(cacheKey{repository: t.repository, credential: found.id()}, choice{credential.id, time.Now()})
 		}
 		// Some registries hide a private repository behind 404, but not from a credential that has opened it.
-		if !errors.Is(err, errDenied) && (known || !errors.Is(err, ErrNotFound)) {
+		if !errors.Is(err, ErrDenied) && (known || !errors.Is(err, ErrNotFound)) {
 			break
 		}
 	}
@@ -102,15 +102,15 @@ type attempts []attempt
 
 // refused reports whether a credential was refused, other than anonymous access as the last resort.
 func (as attempts) refused() bool {
-	if errors.Is(as[0].err, errDenied) {
+	if errors.Is(as[0].err, ErrDenied) {
 		return true
 	}
-	return slices.ContainsFunc(as[:len(as)-1], func(a attempt) bool { return errors.Is(a.err, errDenied) })
+	return slices.ContainsFunc(as[:len(as)-1], func(a attempt) bool { return errors.Is(a.err, ErrDenied) })
 }
 
 func (as attempts) verdict() error {
 	last := as[len(as)-1].err
-	if !errors.Is(last, errDenied) && !errors.Is(last, ErrNotFound) {
+	if !errors.Is(last, ErrDenied) && !errors.Is(last, ErrNotFound) {
 		return last
 	}
 	// A 404 for a credential that was accepted says more than the refusal of the others.
@@ -118,8 +118,8 @@ func (as attempts) verdict() error {
 	var refusals []string
 	for _, a := range as {
 		switch {
-		case errors.Is(a.err, errDenied):
-			refusals = append(refusals, a.credential.source+": "+strings.TrimPrefix(a.err.Error(), errDenied.Error()+": "))
+		case errors.Is(a.err, ErrDenied):
+			refusals = append(refusals, a.credential.source+": "+strings.TrimPrefix(a.err.Error(), ErrDenied.Error()+": "))
 		case a.credential.source != anonymousSource || len(refusals) == 0:
 			return a.err
 		default:
@@ -129,5 +129,5 @@ func (as attempts) verdict() error {
 	if missing != nil {
 		return fmt.Errorf("%w (without credentials, after %s)", missing, strings.Join(refusals, "; "))
 	}
-	return fmt.Errorf("%w, or no such repository: %s", errDenied, strings.Join(refusals, "; "))
+	return fmt.Errorf("%w, or no such repository: %s", ErrDenied, strings.Join(refusals, "; "))
 }

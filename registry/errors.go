@@ -17,8 +17,8 @@ const maxQuotedRunes = 400
 // ErrNotFound matches the error for a missing tag, manifest or repository.
 var ErrNotFound = errors.New("not found")
 
-// errDenied matches the error for a credential that was refused or could not be had.
-var errDenied = errors.New("access denied")
+// ErrDenied matches the error for a credential that was refused or could not be had.
+var ErrDenied = errors.New("access denied")
 
 // RetryAt returns the end of the wait, if err comes from a host that told us to wait.
 func RetryAt(err error) (time.Time, bool) {
@@ -58,7 +58,7 @@ func (e *statusError) Is(target error) bool {
 	case http.StatusNotFound, http.StatusPreconditionFailed:
 		return target == ErrNotFound
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return target == errDenied
+		return target == ErrDenied
 	}
 	return false
 }

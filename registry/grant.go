@@ -49,7 +49,7 @@ func (s session) renewGrant(ctx context.Context, challenge *transport.Challenge,
 		if s.credential.renewable != nil {
 			var err error
 			if login, loginExpires, err = s.credential.renewable(ctx, refused); err != nil {
-				return grant{}, fmt.Errorf("%w: %s", errDenied, printable(err.Error()))
+				return grant{}, fmt.Errorf("%w: %s", ErrDenied, printable(err.Error()))
 			}
 		}
 		if isBearer(challenge) && login.RegistryToken == "" {
@@ -146,8 +146,8 @@ func exchangeError(err error, answered bool, login authn.AuthConfig) error {
 	err = newStatusError(refusal, secretsOf(login))
 	switch {
 	case refusal.StatusCode == http.StatusBadRequest: // OAuth's invalid_grant (RFC 6749, 5.2)
-		return fmt.Errorf("%w: %w", errDenied, err)
-	case errors.Is(err, errDenied):
+		return fmt.Errorf("%w: %w", ErrDenied, err)
+	case errors.Is(err, ErrDenied):
 		return err
 	}
 	return unclassified(err)

@@ -88,7 +88,7 @@ func refusesQuery(err error) bool {
 	if status != 0 && strings.Contains(err.Error(), "TOO_MANY_TAGS_REQUESTED") {
 		return true
 	}
-	return !errors.Is(err, errDenied) && slices.Contains([]int{
+	return !errors.Is(err, ErrDenied) && slices.Contains([]int{
 		http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity,
 	}, status)
 }

@@ -80,7 +80,7 @@ func (s session) RoundTrip(request *http.Request) (*http.Response, error) {
 func mayBeWrongScheme(scheme string, response *http.Response, err error) bool {
 	if err != nil {
 		_, waiting := RetryAt(err)
-		return !waiting && !errors.Is(err, errDenied) && !errors.Is(err, context.Canceled)
+		return !waiting && !errors.Is(err, ErrDenied) && !errors.Is(err, context.Canceled)
 	}
 	return scheme == "http" && response.StatusCode == http.StatusBadRequest
 }
@@ -89,11 +89,11 @@ func mayBeWrongScheme(scheme string, response *http.Response, err error) bool {
 func (s session) sendAuthorized(request *http.Request, challenge *transport.Challenge) (*http.Response, error) {
 	ctx, began := request.Context(), time.Now()
 	used, err := s.currentGrant(ctx, challenge)
-	if statusOf(err) != 0 && errors.Is(err, errDenied) && s.credential.renewable != nil {
+	if statusOf(err) != 0 && errors.Is(err, ErrDenied) && s.credential.renewable != nil {
 		used, err = s.renewGrant(ctx, challenge, time.Now(), began)
 	}
 	if err != nil {
-		if _, waiting := RetryAt(err); !waiting && !errors.Is(err, errDenied) && isBearer(challenge) {
+		if _, waiting := RetryAt(err); !waiting && !errors.Is(err, ErrDenied) && isBearer(challenge) {
 			s.host.all.pings.Forget(s.host.name) // The token service may have moved.
 		}
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -44,6 +45,19 @@ type fixture struct {
 	// pulls counts the GETs of manifests and blobs.
 	pulls atomic.Int32
 	down  atomic.Bool
+	// refusal gives the status with which a request is refused, or zero to let it through.
+	refusal atomic.Pointer[func(*http.Request) int]
+}
+
+// refuse answers with the status to each request whose method and path, as in "GET /v2/", contain one of the parts.
+func (f *fixture) refuse(status int, parts ...string) {
+	f.refusal.Store(new(func(request *http.Request) int {
+		line := request.Method + " " + request.URL.Path
+		if slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(line, part) }) {
+			return status
+		}
+		return 0
+	}))
 }
 
 func newFixture(t *testing.T, tags ...string) *fixture {
@@ -56,6 +70,10 @@ func newFixture(t *testing.T, tags ...string) *fixture {
 		}
 		if f.down.Load() {
 			reply.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		if refusal := f.refusal.Load(); refusal != nil && (*refusal)(request) != 0 {
+			reply.WriteHeader((*refusal)(request))
 			return
 		}
 		store.ServeHTTP(reply, request)
