@@ -92,7 +92,7 @@ func (s *search) prefetch(ctx context.Context) *sync.WaitGroup {
 	}
 	// Only at the first look: each Fetch spends a pull, and a kept hint is asked about for minutes.
 	if hint, ok := s.hint(likely[0]); ok && s.Since.Sub(hint.Received) < time.Second && !slices.Contains(s.Absent, hint.Tag) {
-		fetches.Go(func() { _, _ = s.Registry.Fetch(ctx, s.Access, s.repo, likely[0], s.Since, s.Platforms) })
+		fetches.Go(func() { _, _ = s.Registry.Fetch(ctx, s.Access, s.repo, likely[0], s.Since, s.nodePlatforms()) })
 		fetches.Go(func() { s.prefetchRunning(ctx) })
 	}
 	return &fetches
@@ -104,7 +104,7 @@ func (s *search) prefetchRunning(ctx context.Context) {
 		_, _ = s.running(ctx)
 		return
 	}
-	_, _ = s.Registry.Fetch(ctx, s.Access, s.repo, s.Current.EffectiveTag(), time.Time{}, s.Platforms)
+	_, _ = s.Registry.Fetch(ctx, s.Access, s.repo, s.Current.EffectiveTag(), time.Time{}, s.nodePlatforms())
 }
 
 func (s *search) tryTag(ctx context.Context, tag string) (*Candidate, error) {
