@@ -60,6 +60,9 @@ func (a *App) client() dynamic.ResourceInterface {
 	return a.w.dynamic.Resource(a.spec.resource()).Namespace(a.w.Namespace)
 }
 
+// Ref returns the workload's name as kubectl and skeg take it, such as "deployment/web".
+func (a *App) Ref() string { return strings.ToLower(a.spec.Kind) + "/" + a.spec.Name }
+
 // Object returns the workload as it is now.
 func (a *App) Object() *unstructured.Unstructured {
 	a.w.t.Helper()

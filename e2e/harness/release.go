@@ -30,7 +30,7 @@ var ownImage struct { //nolint:gochecknoglobals // Linking takes seconds, so all
 // SkegImage returns the repository and tag of Skeg's own image.
 func (w *World) SkegImage() (repository, tag string) {
 	w.t.Helper()
-	repository = w.Registry + "/skeg"
+	repository = w.skegRepository()
 	ownImage.once.Do(func() {
 		ownImage.tag = "e2e-" + rand.Text()[:8]
 		build := exec.CommandContext(w.t.Context(), "make", "-C", w.Root, "image", "IMAGE="+repository+":"+ownImage.tag, "PLATFORMS=")
@@ -41,6 +41,8 @@ func (w *World) SkegImage() (repository, tag string) {
 	w.Must(ownImage.err)
 	return repository, ownImage.tag
 }
+
+func (w *World) skegRepository() string { return w.Registry + "/skeg" }
 
 // Release is Skeg in pods, named skeg, in a namespace of its own that enforces the restricted level.
 type Release struct {

@@ -1,0 +1,23 @@
+package harness
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"skeg.dev/skeg/internal/crd"
+)
+
+// ReplaceCRD applies another definition of ImageUpdate, as the manual tells an administrator to.
+// The end of the test restores the present one. The world must come from Alone.
+func (w *World) ReplaceCRD(manifest string) {
+	w.t.Helper()
+	w.t.Cleanup(func() {
+		if err := crd.Ensure(context.Background(), w.Kube.CoreV1().RESTClient()); err != nil {
+			w.t.Errorf("restore the CRD: %v", err)
+		}
+	})
+	file := filepath.Join(w.t.TempDir(), "crd.yaml")
+	w.Must(os.WriteFile(file, []byte(manifest), 0o600))
+	w.Kubectl("apply", "--server-side", "--force-conflicts", "-f", file)
+}
