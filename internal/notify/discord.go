@@ -2,6 +2,10 @@ package notify
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"regexp"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -12,7 +16,14 @@ import (
 const (
 	discordTitleLimit       = 256
 	discordDescriptionLimit = 4096
+
+	// These are codes in the JSON of Discord's errors.
+	discordUnknownChannel = 10003
+	discordUnknownWebhook = 10015
+	discordInvalidToken   = 50027
 )
+
+var discordWebhookPath = regexp.MustCompile(`/api(/v\d+)?/webhooks/`)
 
 type discordBody struct {
 	Embeds          []discordEmbed `json:"embeds"`
@@ -42,6 +53,7 @@ func (d *discordNotifier) receivers() ([]receiver, error) {
 	secrets, query := secretsOf(address), address.Query()
 	query.Set("wait", "true") // Otherwise Discord answers 204 for a message that it then fails to save.
 	address.RawQuery = query.Encode()
+	setDiscordVersion(address)
 	to := newEndpoint(address.String())
 	send := func(ctx context.Context, n Notice, from origin, _ string) error {
 		m := compose(n, from)
@@ -54,7 +66,42 @@ func (d *discordNotifier) receivers() ([]receiver, error) {
 		}}}
 		body.AllowedMentions.Parse = []string{} // An empty list, unlike null, allows none.
 		_, err := post(ctx, to, n.ID, body)
-		return err
+		return classifyDiscord(err)
 	}
 	return []receiver{{name: "discord", send: send, secrets: secrets}}, nil
+}
+
+// setDiscordVersion points a webhook's URL at version 10 of the API. Discord
+// hands out URLs without a version, which get version 6, and that gives
+// Retry-After in milliseconds.
+func setDiscordVersion(address *url.URL) {
+	const versioned = "/api/v10/webhooks/"
+	address.Path = discordWebhookPath.ReplaceAllString(address.Path, versioned)
+	address.RawPath = discordWebhookPath.ReplaceAllString(address.RawPath, versioned)
+}
+
+// classifyDiscord refines err by Discord's JSON, which the error page of a
+// proxy lacks. Discord bans a client that keeps posting to a deleted webhook or
+// with a wrong token, so those are not tried again.
+func classifyDiscord(err error) error {
+	var answer struct {
+		Code       int     `json:"code"`
+		RetryAfter float64 `json:"retry_after"` // In seconds. The header has it rounded up.
+	}
+	status, answered := errors.AsType[statusError](err)
+	if !answered || json.Unmarshal([]byte(status.body), &answer) != nil {
+		return err
+	}
+	switch answer.Code {
+	case discordUnknownChannel, discordUnknownWebhook, discordInvalidToken:
+		return refusal{status}
+	}
+	if answer.RetryAfter <= 0 {
+		return err
+	}
+	pause := throttledFor(status, answer.RetryAfter)
+	if byHeader, ok := errors.AsType[throttled](err); ok {
+		pause.wait = min(pause.wait, byHeader.wait)
+	}
+	return pause
 }

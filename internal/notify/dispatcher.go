@@ -14,8 +14,13 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// maxAge is when a notice stops being news.
-const maxAge = 24 * time.Hour
+const (
+	// maxAge is when a notice stops being news.
+	maxAge = 24 * time.Hour
+	// notFoundTimeout is how long a notice is sent to an address that is not
+	// found. It outlasts the restart of an ingress or of the server behind it.
+	notFoundTimeout = time.Hour
+)
 
 // Dispatcher queues notices and delivers them, to each receiver on its own.
 // It is safe for concurrent use.
@@ -163,7 +168,8 @@ func (d *Dispatcher) attempt(ctx context.Context, to receiver, job *delivery, ch
 	var pause throttled
 	errors.As(err, &pause)
 	news := q.failed(pause.wait)
-	if errors.As(err, &refusal{}) {
+	addressIsGone := job.recordFailure(err, time.Now()) >= notFoundTimeout
+	if addressIsGone || errors.As(err, &refusal{}) {
 		log.Error("gave up on a notice that the receiver refused")
 		d.metrics.settled.WithLabelValues(to.name, resultRefused).Inc()
 		return true

@@ -165,3 +165,40 @@ func TestAnOutageIsBoundedInMemoryRequestsAndLogLines(t *testing.T) {
 		equal(t, done.Load(), maxQueued)
 	})
 }
+
+func TestANoticeIsGivenUpAfterAnHourOfNotFound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &script{answer: func(context.Context, Notice) error { return notFound{errDown} }}
+		d, _ := start(t, s.as("r"))
+		refused := d.metrics.settled.WithLabelValues("r", resultRefused)
+		for i, id := range []string{"first", "second"} { // Each notice gets its own hour.
+			d.Send("r", about("a", id), nil)
+			s.after(59 * time.Minute)
+			equal(t, testutil.ToFloat64(refused), float64(i))
+			s.after(2 * time.Minute)
+			equal(t, testutil.ToFloat64(refused), float64(i+1))
+			equal(t, s.after(time.Hour), nil)
+		}
+	})
+}
+
+func TestANoticeOutlastsAnOutageThatBeginsAndEndsWithNotFound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		s := &script{answer: func(context.Context, Notice) error {
+			switch since := time.Since(began); {
+			case since < time.Minute:
+				return notFound{errDown}
+			case since < 2*time.Hour:
+				return errDown
+			case since < 2*time.Hour+time.Minute:
+				return notFound{errDown}
+			}
+			return nil
+		}}
+		d, _ := start(t, s.as("r"))
+		d.Send("r", about("a", "1"), nil)
+		s.after(3 * time.Hour)
+		equal(t, testutil.ToFloat64(d.metrics.settled.WithLabelValues("r", resultDelivered)), 1)
+	})
+}

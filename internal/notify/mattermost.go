@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -37,12 +38,24 @@ func (m *mattermostNotifier) receivers() ([]receiver, error) {
 			return "**" + sign + escapeMarkdown(m.title) + "**\n" + m.markdown()
 		})
 		_, err := post(ctx, to, n.ID, mattermostBody{Channel: channel, Username: username, Text: text})
-		var status statusError
-		if channel != "" && errors.As(err, &status) && (status.code == http.StatusForbidden || status.code == http.StatusNotFound) {
-			// The workload's channel does not exist, or the webhook is locked to another.
+		if channel != "" && mattermostRefusesChannel(err) {
 			return refusal{fmt.Errorf("post to %q: %w", channel, err)}
 		}
 		return err
 	}
 	return []receiver{{name: "mattermost", send: send, routable: true, secrets: secretsOf(address)}}, nil
+}
+
+// mattermostRefusesChannel reports whether the channel does not exist, or the
+// webhook is locked to another. It reads the status from Mattermost's JSON,
+// because a proxy may answer 403 or 404 while the server restarts.
+func mattermostRefusesChannel(err error) bool {
+	var answer struct {
+		Status int `json:"status_code"`
+	}
+	status, answered := errors.AsType[statusError](err)
+	if !answered || json.Unmarshal([]byte(status.body), &answer) != nil {
+		return false
+	}
+	return answer.Status == http.StatusForbidden || answer.Status == http.StatusNotFound
 }

@@ -93,19 +93,25 @@ func withoutURL(err error) error {
 	return err
 }
 
-// classify gives up only on what is wrong with the notice itself. A 401, 403
-// or 404 can heal: a secret is mended, an ingress finds its service again.
+// classify gives up at once only on a fault of the notice itself, or on an
+// address that is gone for good. A 401 or 403 heals when the secret is mended.
 func classify(err error, status int, retryAfter string) error {
 	switch status {
 	case http.StatusBadRequest, http.StatusGone, http.StatusRequestEntityTooLarge,
 		http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
 		return refusal{err}
+	case http.StatusNotFound, http.StatusMethodNotAllowed: // A server of static pages answers any POST with a 405.
+		err = notFound{err}
 	}
 	if seconds, parseErr := strconv.ParseFloat(retryAfter, 64); parseErr == nil && seconds > 0 {
-		return throttled{err, time.Duration(min(seconds, maxThrottle.Seconds()) * float64(time.Second))}
+		return throttledFor(err, seconds)
 	}
 	if date, parseErr := http.ParseTime(retryAfter); parseErr == nil {
 		return throttled{err, time.Until(date)}
 	}
 	return err
+}
+
+func throttledFor(err error, seconds float64) throttled {
+	return throttled{err, time.Duration(min(seconds, maxThrottle.Seconds()) * float64(time.Second))}
 }

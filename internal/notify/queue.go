@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 )
@@ -36,6 +37,20 @@ type delivery struct {
 	busy    bool
 	backoff time.Duration // Zero until the first failure.
 	due     time.Time
+
+	notFoundSince time.Time // Zero unless the latest failure was a notFound.
+}
+
+// recordFailure notes a failed attempt, and returns for how long every failure has been a notFound.
+func (d *delivery) recordFailure(err error, now time.Time) time.Duration {
+	if !errors.As(err, &notFound{}) {
+		d.notFoundSince = time.Time{}
+		return 0
+	}
+	if d.notFoundSince.IsZero() {
+		d.notFoundSince = now
+	}
+	return now.Sub(d.notFoundSince)
 }
 
 // before puts first attempts ahead of retries, so that notices which keep

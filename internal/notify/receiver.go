@@ -27,6 +27,12 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
+// notFound is an answer that nothing takes notices at the address. That may be
+// a deleted webhook or an ingress that restarts, and only time tells them apart.
+type notFound struct{ error }
+
+func (n notFound) Unwrap() error { return n.error }
+
 // throttled is an error with which the receiver asked for a pause.
 type throttled struct {
 	error

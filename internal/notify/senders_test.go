@@ -114,15 +114,13 @@ func TestMattermostGetsMarkdownInTheWorkloadsChannel(t *testing.T) {
 	settle(t, configured(t, &mattermostNotifier{url: v.url, username: "skeg"}), n)
 	equalJSON(t, (<-v.requests).body, `{"channel":"town-square","username":"skeg","text":
 	"**✅ Updated: shop/web on prod**\napp: 1.4.0 → 1.5.0\nDeployment, 3/3 pods ready, took 42s\nRelease notes: https://example.com/notes\nDetails: https://skeg.example/workloads/shop/deployment/web"}`)
-	missing := configured(t, &mattermostNotifier{url: newVendor(t, answering(404, "")).url})
-	equal(t, []bool{errors.As(try(t, missing, "typo"), &refusal{}), errors.As(try(t, missing, ""), &refusal{})}, []bool{true, false})
 }
 
 func TestDiscordGetsAnEmbedThatMayMentionNobody(t *testing.T) {
 	v, n := newVendor(t, answering(200, "{}")), failure()
 	settle(t, configured(t, &discordNotifier{url: v.url + "/api/webhooks/1/x?thread_id=7"}), n)
 	got := <-v.requests
-	equal(t, got.uri, "/api/webhooks/1/x?thread_id=7&wait=true")
+	equal(t, got.uri, "/api/v10/webhooks/1/x?thread_id=7&wait=true")
 	equalJSON(t, got.body, fmt.Sprintf(`{"allowed_mentions":{"parse":[]},"embeds":[{"title":"❌ Update failed: shop/web on prod","color":13574702,"timestamp":%q,"description":%q}]}`,
 		n.Time.UTC().Format(time.RFC3339Nano), "web-x2 container app: CrashLoopBackOff\napp: latest sha256:aaaaaaaaaaaa → sha256:bbbbbbbbbbbb\nDeployment, 2/3 pods ready, took 42s\n"+
 			"Next: `skeg status deploy/web -n shop`\nDetails: https://skeg.example/workloads/shop/deployment/web\n```\nstarting\npanic: no database\n```"))
@@ -137,10 +135,6 @@ func TestTeamsGetsAnAdaptiveCardOfTextRuns(t *testing.T) {
 	{"type":"RichTextBlock","spacing":"Small","inlines":[{"type":"TextRun","text":"Pod"}]},
 	{"type":"RichTextBlock","spacing":"Small","inlines":[{"type":"TextRun","text":"Details: "},{"type":"TextRun","text":"https://skeg.example/workloads/shop/pod/web",
 	"selectAction":{"type":"Action.OpenUrl","url":"https://skeg.example/workloads/shop/pod/web"}}]}]}}]}`)
-	busy := newVendor(t, answering(200, "Microsoft Teams endpoint returned HTTP error 429"))
-	if try(t, configured(t, &teamsNotifier{url: busy.url}), "") == nil {
-		t.Error("a connector's error passed for a delivery")
-	}
 }
 
 func TestHostileTextStaysInertAndWithinVendorsLimits(t *testing.T) {

@@ -1,9 +1,11 @@
 package notify
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -14,6 +16,8 @@ const (
 	teamsTextLimit = 6000
 	teamsLogLines  = 40
 )
+
+var teamsConnectorStatus = regexp.MustCompile(`returned HTTP error ?(\d*)`)
 
 // teamsBody carries an Adaptive Card, which Workflows take and the retired
 // connectors took too.
@@ -74,12 +78,19 @@ func (t *teamsNotifier) receivers() ([]receiver, error) {
 				Type:   "AdaptiveCard", Version: "1.2", Body: teamsLines(n, from),
 			},
 		}}})
-		if bytes.Contains(answer, []byte("returned HTTP error")) { // A connector says so with a 200.
-			return fmt.Errorf("the connector answered: %s", answer)
-		}
-		return err
+		return cmp.Or(err, teamsConnectorError(answer))
 	}
 	return []receiver{{name: "teams", send: send, secrets: secretsOf(address)}}, nil
+}
+
+// teamsConnectorError reads the body of a 200, in which a connector reports errors.
+func teamsConnectorError(answer []byte) error {
+	match := teamsConnectorStatus.FindSubmatch(answer)
+	if match == nil {
+		return nil
+	}
+	status, _ := strconv.Atoi(string(match[1])) // Without a status the notice is tried again.
+	return classify(fmt.Errorf("the connector answered: %s", answer), status, "")
 }
 
 func teamsLines(n Notice, from origin) []teamsLine {
