@@ -9,7 +9,6 @@ import (
 	"net/mail"
 	"net/smtp"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,9 +31,21 @@ func smtpReceiver(u *url.URL) (receiver, error) {
 		return receiver{}, err
 	}
 	server := smtpServerOf(config)
+	server.clientHost = clientHostOf(u)
 	return receiver{channels: config.ToAddresses, send: func(ctx context.Context, n Notice, from origin, recipient string) error {
 		return server.send(ctx, config.FromAddress, recipient, smtpLetter(config, n, from, recipient))
 	}}, nil
+}
+
+// clientHostOf returns the name that u sets for the greeting, if any. The
+// library's Config cannot tell, because it fills in localhost.
+func clientHostOf(u *url.URL) string {
+	for key, values := range u.Query() {
+		if strings.EqualFold(key, "clienthost") && values[0] != "auto" {
+			return values[0]
+		}
+	}
+	return ""
 }
 
 // tidyAddresses refuses what no server would take. Tried again for a day, it would hold up the other notices.
@@ -53,13 +64,10 @@ func tidyAddresses(c *smtpurl.Config) error {
 
 func smtpServerOf(c *smtpurl.Config) smtpServer {
 	s := smtpServer{
-		address: net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))), clientHost: c.ClientHost, dialTimeout: c.Timeout,
+		address: net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))), dialTimeout: c.Timeout,
 		tls:         &tls.Config{ServerName: c.Host, MinVersion: tls.VersionTLS12, InsecureSkipVerify: c.SkipTLSVerify}, //nolint:gosec // Only if the URL says skiptlsverify.
 		implicitTLS: c.Encryption == smtpurl.EncImplicitTLS || c.Encryption == smtpurl.EncAuto && c.Port == smtpurl.ImplicitTLSPort,
 		noStartTLS:  !c.UseStartTLS, requireStartTLS: c.RequireStartTLS,
-	}
-	if c.ClientHost == "auto" {
-		s.clientHost, _ = os.Hostname() // Without one it is localhost.
 	}
 	switch c.Auth {
 	case smtpurl.AuthPlain:

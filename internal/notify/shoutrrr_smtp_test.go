@@ -6,7 +6,9 @@ import (
 	"mime"
 	"mime/multipart"
 	"mime/quotedprintable"
+	"net"
 	"net/mail"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -142,6 +144,9 @@ func TestMailIsThatOfShoutrrr(t *testing.T) {
 		{"tls", "me:pass@", "&encryption=ImplicitTLS&requirestarttls=yes" + trusting, 1},
 	} {
 		address := "smtp://" + c.user + servers[c.security] + "/?from=skeg@example.com&to=ops@example.com" + c.query
+		if !strings.Contains(address, "clienthost") {
+			address += "&clienthost=auto" // Skeg's default, but not shoutrrr's.
+		}
 		for _, n := range []Notice{failure().cleaned(time.Now()), hostile(3).cleaned(time.Now())} {
 			wantErr, want := viaRouter(address, n, types.Params{"title": subject(compose(n, origin{}).title)}), drain(all)
 			gotErr, got := viaSkeg(t, address, n), drain(all)
@@ -168,4 +173,23 @@ func TestAnOAuthTokenIsNotSentInTheClear(t *testing.T) {
 	address := "smtp://me:token@" + newWitness(t, "none", make(chan handover, 1)) + "/?from=skeg@example.com&to=a@example.com&auth=OAuth2"
 
 	contains(t, fmt.Sprint(viaSkeg(t, address, success())), "start TLS")
+}
+
+func TestMailGreetsWithTheHostsName(t *testing.T) {
+	hostname, err := os.Hostname()
+	check(t, err)
+	all := make(chan handover, 1)
+	address := newWitness(t, "none", all)
+	for query, want := range map[string]string{
+		"": hostname, "&clienthost=": hostname, "&clienthost=auto": hostname,
+		"&clientHost=skeg.example": "skeg.example", "&clienthost=localhost": "localhost",
+	} {
+		check(t, viaSkeg(t, "smtp://"+address+"/?from=skeg@example.com&to=a@example.com"+query, success()))
+		equal(t, (<-all).Hello, want)
+	}
+
+	host, port, _ := net.SplitHostPort(address)
+	to := configured(t, &mailNotifier{server: host, port: port, from: "skeg@example.com", to: "a@example.com"})
+	check(t, try(t, to, "a@example.com"))
+	equal(t, (<-all).Hello, hostname)
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/smtp"
 	"net/textproto"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ type smtpServer struct {
 
 	// Only smtp:// URLs set these.
 	noStartTLS, requireStartTLS bool
-	clientHost                  string
+	clientHost                  string // In place of the host's name.
 	dialTimeout                 time.Duration
 	auth                        smtp.Auth // In place of user and password.
 }
@@ -56,7 +57,7 @@ func (s smtpServer) open(conn net.Conn) (*smtp.Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the greeting: %w", err)
 	}
-	if err := client.Hello(cmp.Or(s.clientHost, "localhost")); err != nil {
+	if err := client.Hello(s.helloName()); err != nil {
 		return nil, fmt.Errorf("greet the server: %w", err)
 	}
 	if err := s.startTLS(client); err != nil {
@@ -66,6 +67,12 @@ func (s smtpServer) open(conn net.Conn) (*smtp.Client, error) {
 		return nil, fmt.Errorf("log in: %w", err)
 	}
 	return client, nil
+}
+
+// helloName is the name to greet with. Some relays, Google's among them, refuse localhost.
+func (s smtpServer) helloName() string {
+	hostname, _ := os.Hostname() // It is empty after an error.
+	return cmp.Or(s.clientHost, hostname, "localhost")
 }
 
 func (s smtpServer) startTLS(client *smtp.Client) error {
