@@ -47,6 +47,7 @@ func registered(t *testing.T) facts {
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	notices.Flags(flags)
 	must(t, flags.Set("webhook-endpoint", "http://127.0.0.1:1"))
+	must(t, flags.Set("shoutrrr-urls", "unknown://"))
 	_, err = notify.New(notices, log, metrics)
 	must(t, err)
 

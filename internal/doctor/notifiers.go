@@ -15,10 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var noticeSeries = regexp.MustCompile(`(?m)^skeg_notification(s_total|_errors_total|s_queued)\{receiver="([^"]*)"(?:,result="(\w+)")?\} (\S+)$`)
+var noticeSeries = regexp.MustCompile(`(?m)^skeg_notification(s_total|_errors_total|s_queued|_receiver_skipped)\{receiver="([^"]*)"(?:,result="(\w+)")?\} (\S+)$`)
 
 // tally is what the daemon has counted for one receiver since it started.
-type tally struct{ delivered, lost, errors, queued float64 }
+type tally struct {
+	delivered, lost, errors, queued float64
+	skipped                         bool
+}
 
 func (d Doctor) notifiers(ctx context.Context, deployment appsv1.Deployment, port string) []Finding {
 	metrics, err := d.metrics(ctx, deployment, port)
@@ -59,6 +62,8 @@ func judgeNotifiers(metrics string) []Finding {
 	for _, match := range noticeSeries.FindAllStringSubmatch(metrics, -1) {
 		t := tallies[match[2]]
 		switch value, _ := strconv.ParseFloat(match[4], 64); {
+		case match[1] == "_receiver_skipped":
+			t.skipped = true
 		case match[1] == "s_queued":
 			t.queued += value
 		case match[1] == "_errors_total":
@@ -83,6 +88,8 @@ func judgeNotifiers(metrics string) []Finding {
 func (t tally) judge(name string) []Finding {
 	const counts = "%s: %.0f delivered, %.0f waiting, %.0f given up, %.0f failed attempts; the daemon's log has the cause"
 	switch {
+	case t.skipped:
+		return found("notifiers", Warning, "%s is skipped, because its URL cannot be used; the start of the daemon's log has the cause", name)
 	case t.delivered == 0 && t.errors+t.lost > 0:
 		return found("notifiers", Problem, counts, name, t.delivered, t.queued, t.lost, t.errors)
 	case t.lost > 0 || t.queued > 0 && t.errors > 0:

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -21,5 +22,18 @@ func TestAReceiverIsJudgedByTheCountersOfAllReplicas(t *testing.T) {
 		if got := judgeNotifiers(metrics); len(got) != 1 || got[0].Result != want {
 			t.Errorf("got %v, want %s, for:\n%s", got, want, metrics)
 		}
+	}
+}
+
+func TestASkippedReceiverGetsOneWarning(t *testing.T) {
+	const replica = `skeg_notification_receiver_skipped{receiver="shoutrrr-teams-1"} 1
+skeg_notifications_total{receiver="slack",result="delivered"} 3
+`
+	got := judgeNotifiers(replica + replica)
+	if len(got) != 2 || got[0].Result != Warning || got[1].Result != OK {
+		t.Fatalf("got %v, want a warning and then Slack's success", got)
+	}
+	if text := fmt.Sprint(got[0]); !strings.Contains(text, "shoutrrr-teams-1 is skipped") {
+		t.Errorf("the warning does not name the receiver: %s", text)
 	}
 }

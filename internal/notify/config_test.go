@@ -21,21 +21,20 @@ func fromFlags(t *testing.T, log logrus.FieldLogger, line string) (*Dispatcher, 
 func TestABadSettingIsNamedButNotShown(t *testing.T) {
 	const mail = "--mail-smtp-server=mail.test --mail-from=a@a.test --mail-to=b@b.test "
 	for line, want := range map[string]string{
-		"--notification-level=loud":                   "NOTIFICATION_LEVEL",
-		"--ui-url=https://u:" + secret + "@a.test":    "SKEG_UI_URL",
-		"--webhook-endpoint=a.test/" + secret:         "WEBHOOK_ENDPOINT",
-		"--teams-webhook-url=https://%zz/" + secret:   "TEAMS_WEBHOOK_URL",
-		"--discord-webhook-url=ftp://a/" + secret:     "DISCORD_WEBHOOK_URL",
-		"--mattermost-endpoint=" + secret:             "MATTERMOST_ENDPOINT",
-		"--slack-bot-token=https://a.test/" + secret:  "SLACK_BOT_TOKEN",
-		"--slack-bot-token=x --slack-channels=a,<b>":  "SLACK_CHANNELS",
-		"--shoutrrr-urls=" + secret + "://a":          "names none of these services",
-		"--shoutrrr-urls=telegram://" + secret + "@t": "form for telegram",
-		"--mail-to=b@b.test":                          "MAIL_SMTP_SERVER",
-		mail + "--mail-smtp-server=mail.test:25":      "MAIL_SMTP_SERVER",
-		mail + "--mail-smtp-port=70000":               "MAIL_SMTP_PORT",
-		mail + "--mail-to=nobody":                     "MAIL_TO",
-		mail + "--mail-smtp-pass=" + secret:           "MAIL_SMTP_USER",
+		"--notification-level=loud":                  "NOTIFICATION_LEVEL",
+		"--ui-url=https://u:" + secret + "@a.test":   "SKEG_UI_URL",
+		"--webhook-endpoint=a.test/" + secret:        "WEBHOOK_ENDPOINT",
+		"--teams-webhook-url=https://%zz/" + secret:  "TEAMS_WEBHOOK_URL",
+		"--discord-webhook-url=ftp://a/" + secret:    "DISCORD_WEBHOOK_URL",
+		"--mattermost-endpoint=" + secret:            "MATTERMOST_ENDPOINT",
+		"--slack-bot-token=https://a.test/" + secret: "SLACK_BOT_TOKEN",
+		"--slack-bot-token=x --slack-channels=a,<b>": "SLACK_CHANNELS",
+		"--shoutrrr-timeout=-1s":                     "SHOUTRRR_TIMEOUT",
+		"--mail-to=b@b.test":                         "MAIL_SMTP_SERVER",
+		mail + "--mail-smtp-server=mail.test:25":     "MAIL_SMTP_SERVER",
+		mail + "--mail-smtp-port=70000":              "MAIL_SMTP_PORT",
+		mail + "--mail-to=nobody":                    "MAIL_TO",
+		mail + "--mail-smtp-pass=" + secret:          "MAIL_SMTP_USER",
 	} {
 		if _, err := fromFlags(t, logrus.New(), line); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(strings.ToLower(err.Error()), strings.ToLower(secret)) {
 			t.Errorf("%s: %v, want %q and no secret", line, err, want)
@@ -48,6 +47,7 @@ func TestASettingOfANotifierThatIsOffGetsAWarning(t *testing.T) {
 		"": nil,
 		"--slack-channels=general --mail-smtp-port=25 --mattermost-username=": nil,
 		"--slack-channels=ops --slack-bot-token=x":                            nil,
+		"--shoutrrr-urls=xmpp://a --shoutrrr-timeout=3s":                      {"skipped a receiver, which will get no notices"},
 		"--slack-channels=ops":                                                {"--slack-channels (SKEG_SLACK_CHANNELS) has no effect without --slack-bot-token (SKEG_SLACK_BOT_TOKEN)"},
 		"--mattermost-username=bot --shoutrrr-timeout=3s --mail-smtp-pass=" + secret: {
 			"--mattermost-username (SKEG_MATTERMOST_USERNAME) has no effect without --mattermost-endpoint (SKEG_MATTERMOST_ENDPOINT)",

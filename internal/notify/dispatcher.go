@@ -52,14 +52,22 @@ func New(config Config, log logrus.FieldLogger, registerer prometheus.Registerer
 
 func newDispatcher(level Level, from origin, receivers []receiver, log logrus.FieldLogger, registerer prometheus.Registerer) (*Dispatcher, error) {
 	queues := map[string]*queue{}
+	var usable []receiver
+	var skipped []string
 	for _, to := range receivers {
+		if to.unusable != nil {
+			log.WithField("receiver", to.name).WithError(to.unusable).Warn("skipped a receiver, which will get no notices")
+			skipped = append(skipped, to.name)
+			continue
+		}
+		usable = append(usable, to)
 		queues[to.name] = newQueue()
 	}
-	m, err := newMetrics(registerer, queues)
+	m, err := newMetrics(registerer, queues, skipped)
 	if err != nil {
 		return nil, err
 	}
-	return &Dispatcher{level: level, origin: from, receivers: receivers, queues: queues, log: log, metrics: m}, nil
+	return &Dispatcher{level: level, origin: from, receivers: usable, queues: queues, log: log, metrics: m}, nil
 }
 
 // Run delivers until ctx ends. What is still queued then is not reported done.

@@ -129,6 +129,9 @@ func configured(t *testing.T, notifiers ...notifier) []receiver {
 	for _, n := range notifiers {
 		receivers, err := n.receivers()
 		check(t, err)
+		for _, to := range receivers {
+			check(t, to.unusable)
+		}
 		all = append(all, receivers...)
 	}
 	return all

@@ -14,7 +14,7 @@ const (
 
 type metrics struct{ settled, failures, deferred *prometheus.CounterVec }
 
-func newMetrics(registerer prometheus.Registerer, queues map[string]*queue) (*metrics, error) {
+func newMetrics(registerer prometheus.Registerer, queues map[string]*queue, skipped []string) (*metrics, error) {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
@@ -37,6 +37,12 @@ func newMetrics(registerer prometheus.Registerer, queues map[string]*queue) (*me
 		collectors = append(collectors, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "skeg_notifications_queued", Help: "Notices that wait for delivery.", ConstLabels: prometheus.Labels{"receiver": name},
 		}, func() float64 { return float64(q.length()) }))
+	}
+	for _, name := range skipped {
+		collectors = append(collectors, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "skeg_notification_receiver_skipped", Help: "1 for a receiver whose URL cannot be used.",
+			ConstLabels: prometheus.Labels{"receiver": name},
+		}, func() float64 { return 1 }))
 	}
 	for _, collector := range collectors {
 		if err := registerer.Register(collector); err != nil {

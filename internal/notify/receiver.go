@@ -15,6 +15,9 @@ type receiver struct {
 	// is tried again unless it is a refusal.
 	send func(ctx context.Context, n Notice, from origin, channel string) error
 
+	// unusable says why the receiver is skipped, without any secret. If it is set, send is nil.
+	unusable error
+
 	channels []string      // Where a notice goes by default; none means one send to "".
 	routable bool          // Whether a workload may name other channels.
 	secrets  []string      // What must not show in an error.

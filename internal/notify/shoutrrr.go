@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/matrix"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
 	"github.com/spf13/pflag"
 )
@@ -60,9 +62,10 @@ func (c *shoutrrrNotifier) receivers() ([]receiver, error) {
 	for i, address := range strings.Fields(tidy(c.urls)) {
 		scheme, r, err := shoutrrrReceiver(address)
 		if err != nil {
-			return nil, settingError("shoutrrr-urls", fmt.Sprintf("has a URL, number %d, that %v", i+1, err))
+			r = receiver{unusable: settingError("shoutrrr-urls", fmt.Sprintf("has a URL, number %d, that %v", i+1, err))}
 		}
-		count[scheme]++
+		scheme = cmp.Or(scheme, "unknown")
+		count[scheme]++ // An unusable URL counts too, so that mending it renames no other.
 		_, secret, _ := strings.Cut(address, ":")
 		r.name, r.secrets, r.timeout = fmt.Sprintf("shoutrrr-%s-%d", scheme, count[scheme]), []string{secret}, c.timeout
 		all = append(all, r)
@@ -75,7 +78,8 @@ type urlFault string
 
 func (f urlFault) Error() string { return string(f) }
 
-// shoutrrrReceiver drops the library's errors, which quote the URL.
+// shoutrrrReceiver drops the library's errors, which quote the URL. The scheme
+// is empty unless it names a service, since anything else may be a secret.
 func shoutrrrReceiver(address string) (scheme string, r receiver, err error) {
 	u, err := url.Parse(address)
 	if err != nil {
@@ -107,8 +111,8 @@ func libraryReceiver[S any, P interface {
 		calls: make(chan struct{}, maxHungCalls), idle: make(chan types.Service, 1),
 	}
 	s.scheme, _, _ = strings.Cut(u.Scheme, "+")
-	if s.scheme == "matrix" { // Setting it up logs in, and a server that is down must not stop the daemon.
-		return receiver{send: s.send}, nil
+	if s.scheme == matrix.Scheme { // Setting it up would log in, and the server may be down for a while.
+		return receiver{send: s.send}, new(matrix.Config).SetURL(u)
 	}
 	return receiver{send: s.send}, s.use(func(types.Service) error { return nil })
 }
@@ -148,6 +152,11 @@ func (s *shoutrrrService) use(call func(types.Service) error) error {
 				return err
 			}
 		}
+		// MQTT's connection ends for good ten seconds after its first use, so that service cannot be kept.
+		if connection, ok := service.(io.Closer); ok {
+			defer func() { _ = connection.Close() }()
+			return call(service)
+		}
 		if err := call(service); err != nil {
 			return err
 		}
@@ -168,7 +177,7 @@ func (s *shoutrrrService) setUp() (types.Service, error) {
 			return nil, errCustomURL
 		}
 		var err error
-		if u, err = custom.GetConfigURLFromCustom(u); err != nil {
+		if u, err = custom.GetServiceURLFromCustom(u); err != nil {
 			return nil, errCustomURL
 		}
 	}
@@ -176,6 +185,31 @@ func (s *shoutrrrService) setUp() (types.Service, error) {
 		return nil, fmt.Errorf("set up the %s service: its URL or its login failed", s.scheme)
 	}
 	return service, nil
+}
+
+// initialize returns the library's service of type S, set up for u. Its error quotes nothing of u.
+func initialize[S any, P interface {
+	*S
+	types.Service
+}](u *url.URL) (P, error) {
+	if strings.Contains(u.Scheme, "+") {
+		return nil, errCustomURL
+	}
+	service := P(new(S))
+	if service.Initialize(new(*u), silence()) != nil {
+		return nil, fmt.Errorf("set up the %s service", u.Scheme)
+	}
+	return service, nil
+}
+
+// queryValue reads an option as the library does, which ignores the case of its key.
+func queryValue(u *url.URL, key string) string {
+	for given, values := range u.Query() {
+		if strings.EqualFold(given, key) {
+			return values[0]
+		}
+	}
+	return ""
 }
 
 // silence is the log for the library, which would write URLs to it.

@@ -26,7 +26,7 @@ type genericHook struct {
 func genericReceiver(u *url.URL) (r receiver, err error) {
 	var service generic.Service // It only reads the URL. In an interface it would bring its Send along.
 	if u.Scheme != generic.Scheme {
-		if u, err = service.GetConfigURLFromCustom(u); err != nil {
+		if u, err = service.GetServiceURLFromCustom(u); err != nil {
 			return r, err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/url"
 
-	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/discord"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/googlechat"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/lark"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/matrix"
@@ -12,7 +11,6 @@ import (
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/rocketchat"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/signal"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/slack"
-	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/teams"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/telegram"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/wecom"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/zulip"
@@ -22,9 +20,11 @@ import (
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/gotify"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/ifttt"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/join"
+	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/mqtt"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/ntfy"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/pushbullet"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/pushover"
+	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/signalgrid"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/specialized/notifiarr"
 )
 
@@ -34,7 +34,7 @@ import (
 func shoutrrrServices() map[string]func(*url.URL) (receiver, error) {
 	return map[string]func(*url.URL) (receiver, error){
 		"bark":       libraryReceiver[bark.Service],
-		"discord":    libraryReceiver[discord.Service],
+		"discord":    discordReceiver,
 		"generic":    genericReceiver,
 		"googlechat": libraryReceiver[googlechat.Service],
 		"gotify":     libraryReceiver[gotify.Service],
@@ -45,6 +45,8 @@ func shoutrrrServices() map[string]func(*url.URL) (receiver, error) {
 		"logger":     loggerReceiver,
 		"matrix":     libraryReceiver[matrix.Service],
 		"mattermost": libraryReceiver[mattermost.Service],
+		"mqtt":       libraryReceiver[mqtt.Service],
+		"mqtts":      libraryReceiver[mqtt.Service],
 		"notifiarr":  libraryReceiver[notifiarr.Service],
 		"ntfy":       libraryReceiver[ntfy.Service],
 		"opsgenie":   libraryReceiver[opsgenie.Service],
@@ -53,10 +55,12 @@ func shoutrrrServices() map[string]func(*url.URL) (receiver, error) {
 		"pushover":   libraryReceiver[pushover.Service],
 		"rocketchat": libraryReceiver[rocketchat.Service],
 		"signal":     libraryReceiver[signal.Service],
+		"signalgrid": libraryReceiver[signalgrid.Service],
 		"slack":      libraryReceiver[slack.Service],
 		"smtp":       smtpReceiver,
-		"teams":      libraryReceiver[teams.Service],
+		"teams":      teamsReceiver,
 		"telegram":   libraryReceiver[telegram.Service],
+		"twilio":     twilioReceiver,
 		"wecom":      libraryReceiver[wecom.Service],
 		"zulip":      libraryReceiver[zulip.Service],
 	}

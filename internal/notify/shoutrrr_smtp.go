@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"mime"
 	"net"
 	"net/mail"
 	"net/smtp"
@@ -31,21 +30,12 @@ func smtpReceiver(u *url.URL) (receiver, error) {
 		return receiver{}, err
 	}
 	server := smtpServerOf(config)
-	server.clientHost = clientHostOf(u)
+	if name := queryValue(u, "clienthost"); name != "auto" { // The library's Config has localhost if the URL has none.
+		server.clientHost = name
+	}
 	return receiver{channels: config.ToAddresses, send: func(ctx context.Context, n Notice, from origin, recipient string) error {
 		return server.send(ctx, config.FromAddress, recipient, smtpLetter(config, n, from, recipient))
 	}}, nil
-}
-
-// clientHostOf returns the name that u sets for the greeting, if any. The
-// library's Config cannot tell, because it fills in localhost.
-func clientHostOf(u *url.URL) string {
-	for key, values := range u.Query() {
-		if strings.EqualFold(key, "clienthost") && values[0] != "auto" {
-			return values[0]
-		}
-	}
-	return ""
 }
 
 // tidyAddresses refuses what no server would take. Tried again for a day, it would hold up the other notices.
@@ -72,6 +62,8 @@ func smtpServerOf(c *smtpurl.Config) smtpServer {
 	switch c.Auth {
 	case smtpurl.AuthPlain:
 		s.auth = smtp.PlainAuth("", c.Username, c.Password, c.Host)
+	case smtpurl.AuthLogin:
+		s.auth = smtpurl.LoginAuth(c.Username, c.Password, c.Host)
 	case smtpurl.AuthCRAMMD5:
 		s.auth = smtp.CRAMMD5Auth(c.Username, c.Password)
 	case smtpurl.AuthOAuth2:
@@ -81,7 +73,7 @@ func smtpServerOf(c *smtpurl.Config) smtpServer {
 }
 
 func smtpLetter(c *smtpurl.Config, n Notice, from origin, recipient string) []byte {
-	sender := mime.QEncoding.Encode("utf-8", c.FromName) + " <" + c.FromAddress + ">"
+	sender := (&mail.Address{Name: c.FromName, Address: c.FromAddress}).String()
 	letter := newLetter(n, compose(n, from).title, sender, c.FromAddress, recipient)
 	text := shoutrrrText(n, from, shoutrrrTextLimit)
 	if !c.UseHTML {

@@ -16,6 +16,8 @@ import (
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
+
+	"skeg.dev/skeg/internal/plain"
 )
 
 // handover is what a server knows of one letter.
@@ -31,7 +33,7 @@ type witness struct {
 	all  chan handover
 }
 
-func (*witness) AuthMechanisms() []string { return []string{"PLAIN", "CRAM-MD5", "XOAUTH2"} }
+func (*witness) AuthMechanisms() []string { return []string{"PLAIN", "LOGIN", "CRAM-MD5", "XOAUTH2"} }
 func (*witness) Reset()                   {}
 func (*witness) Logout() error            { return nil }
 
@@ -128,7 +130,7 @@ func TestMailIsThatOfShoutrrr(t *testing.T) {
 		{"none", "me:p%40ss@", "", 1},
 		{"none", "me:pass@", "&auth=None", 1},
 		{"none", "", ",gone@example.com,dev+tag@example.com", 2},
-		{"none", "", "&fromname=Skeg+Bot&subject=ignored&clienthost=skeg.example&timeout=5s", 1},
+		{"none", "", "&fromname=Skeg,+prod&subject=ignored&clienthost=skeg.example&timeout=5s", 1},
 		{"none", "", "&fromname=Zo%C3%AB&clienthost=auto&usehtml=yes", 1},
 		{"none", "me:pass@", "&requirestarttls=yes", 0},
 		{"none", "", "&requirestarttls=yes&starttls=no", 1},
@@ -138,6 +140,7 @@ func TestMailIsThatOfShoutrrr(t *testing.T) {
 		{"starttls", "me:pass@", "", 0},
 		{"starttls", "me:pass@", "&auth=Plain&requirestarttls=yes" + trusting, 1},
 		{"starttls", "me:pass@", "&auth=CRAMMD5&encryption=ExplicitTLS" + trusting, 1},
+		{"starttls", "me:pass@", "&auth=Login" + trusting, 1},
 		{"starttls", "me:token@", "&auth=OAuth2&encryption=None" + trusting, 1},
 		{"starttls", "me:pass@", "&usestarttls=no", 1},
 		{"tls", "me:pass@", "&encryption=ImplicitTLS", 0},
@@ -148,7 +151,7 @@ func TestMailIsThatOfShoutrrr(t *testing.T) {
 			address += "&clienthost=auto" // Skeg's default, but not shoutrrr's.
 		}
 		for _, n := range []Notice{failure().cleaned(time.Now()), hostile(3).cleaned(time.Now())} {
-			wantErr, want := viaRouter(address, n, types.Params{"title": subject(compose(n, origin{}).title)}), drain(all)
+			wantErr, want := viaRouter(address, n, types.Params{"title": plain.Cut(compose(n, origin{}).title, subjectLimit)}), drain(all)
 			gotErr, got := viaSkeg(t, address, n), drain(all)
 			if len(want) != c.letters || (gotErr == nil) != (wantErr == nil) {
 				t.Errorf("%s: %v, and shoutrrr says %v after %d letters", address, gotErr, wantErr, len(want))

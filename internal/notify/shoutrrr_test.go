@@ -17,13 +17,16 @@ import (
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/router"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"skeg.dev/skeg/internal/plain"
 )
 
 // viaRouter sends n with the library alone, as the measure for viaSkeg.
 func viaRouter(address string, n Notice, params types.Params) error {
-	routes, err := router.New(silence())
+	routes, err := router.NewWithOptions(silence(), types.SenderOptions{})
 	if err != nil {
 		return err
 	}
@@ -54,10 +57,10 @@ func TestEveryServiceOfShoutrrrIsKnown(t *testing.T) {
 }
 
 // Nothing is sent here, and no Matrix URL is set up, since that logs in.
+// Shoutrrr takes any Teams URL at first, and fails when it sends.
 func TestURLsAreAcceptedAsByShoutrrr(t *testing.T) {
-	const id = "11111111-4444-4444-8444-cccccccccccc"
 	addresses := []string{
-		"teams+https://shop.webhook.office.com/webhookb2/" + id + "@" + id + "/IncomingWebhook/33333333012222222222333333333344/" + id + "/V2abc",
+		"teams://?host=" + url.QueryEscape(workflowURL), twilioURL, "mqtts://127.0.0.1/a?qos=1", "mqtt://127.0.0.1/a?qos=9",
 		"notifiarr+https://notifiarr.com/api/v1/notification/passthrough/key", "telegram://1:abc@telegram?chats=1", "TELEGRAM://1:abc@telegram?chats=1",
 		"pushover://shoutrrr:token@user", "discord://token@1", "slack://xoxb:123456789012-1234567890123-4mt0t4l1YL3g1T5L4cK70k3N@C001",
 		"generic://127.0.0.1?disabletls=perhaps", "smtp://127.0.0.1?from=a@b&to=c@d", "smtp://127.0.0.1?from=a@b&to=c@d&timeout=5",
@@ -65,12 +68,12 @@ func TestURLsAreAcceptedAsByShoutrrr(t *testing.T) {
 	}
 	for scheme := range shoutrrrServices() {
 		for _, rest := range []string{"://", "://127.0.0.1", "://user:token@127.0.0.1/a/b", "://127.0.0.1/v1/spaces/a/messages?key=a&token=b", "+https://127.0.0.1/a"} {
-			if scheme != "matrix" {
+			if scheme != "matrix" && scheme != "teams" {
 				addresses = append(addresses, scheme+rest)
 			}
 		}
 	}
-	routes, err := router.New(silence())
+	routes, err := router.NewWithOptions(silence(), types.SenderOptions{})
 	check(t, err)
 	for _, address := range addresses {
 		want := recovering(func() error { _, err := routes.Locate(address); return err })
@@ -141,27 +144,26 @@ func TestGenericSpeaksVerifiedTLSByDefault(t *testing.T) {
 	})
 	host := server.Listener.Addr().String()
 	contains(t, fmt.Sprint(viaSkeg(t, "generic://"+host, success())), "certificate")
-	t.Cleanup(func() { http.DefaultClient.Transport = nil })
-	http.DefaultClient.Transport = server.Client().Transport // Shoutrrr has no other way to trust a server.
+	setDefaultTransport(t, server.Client().Transport)
 	for _, address := range []string{"generic://" + host, "generic+https://" + host + "/a?template=json&disabletls=yes"} {
 		assertSameRequests(t, address, requests)
 	}
-}
-
-func TestAnUnknownTemplateIsRefusedAtTheStart(t *testing.T) {
-	_, err := (&shoutrrrNotifier{urls: "generic://127.0.0.1?template=" + url.QueryEscape("{{.message}}")}).receivers()
-	contains(t, fmt.Sprint(err), "number 1, that names a template other than json")
 }
 
 func TestLoggerTakesEveryNotice(t *testing.T) {
 	check(t, viaSkeg(t, "logger://", success()))
 }
 
-func TestAURLThatCouldNeverSendIsRefusedAtTheStart(t *testing.T) {
+func TestAURLThatCouldNeverSendIsFoundAtTheStart(t *testing.T) {
 	for address, want := range map[string]string{
 		"smtp://127.0.0.1:1/?from=a@example.com&to=":                       "mail address",
 		"smtp://127.0.0.1:1/?from=a@example.com&to=ops":                    "mail address",
 		"smtp://127.0.0.1:1/?from=a@example.com%0d%0aBcc:x&to=b@b.example": "mail address",
+		"generic://127.0.0.1:1/?template=%7B%7B.message%7D%7D":             "template other than json",
+		"teams://?host=example.com":                                        "Power Automate",
+		"teams://?host=" + workflowURL:                                     "percent-encode",
+		"matrix://127.0.0.1:1/?colour=red":                                 "form for matrix",
+		"matrix://me:pass@127.0.0.1:1/?rooms=ops":                          "<nil>",
 		"generic://127.0.0.1:1/?method=a%20b":                              "no HTTP method",
 		"generic://127.0.0.1:1/?@token=a%0ab":                              "header",
 		"generic://127.0.0.1:1/?@token=ab%0a&template=Json":                "<nil>",
@@ -169,4 +171,35 @@ func TestAURLThatCouldNeverSendIsRefusedAtTheStart(t *testing.T) {
 		_, _, err := shoutrrrReceiver(address)
 		contains(t, fmt.Sprint(err), want)
 	}
+}
+
+func TestAnUnusableURLIsSkippedWithAWarningThatShowsNoSecret(t *testing.T) {
+	urls := &shoutrrrNotifier{urls: strings.Join([]string{
+		secret + "://a", "ntfy://me:%zz" + secret + "@127.0.0.1/a", "telegram://" + secret + "@t", "telegram://1:abc@telegram?chats=1",
+	}, " ")}
+	receivers, err := urls.receivers()
+	check(t, err)
+	log, logs := logtest.NewNullLogger()
+	registry := prometheus.NewPedanticRegistry()
+
+	d, err := newDispatcher(LevelInfo, origin{}, receivers, log, registry)
+
+	check(t, err)
+	equal(t, d.Receivers(success()), []string{"shoutrrr-telegram-2"})
+	var text string
+	for _, entry := range logs.AllEntries() {
+		line, err := entry.String()
+		check(t, err)
+		text += line
+	}
+	equal(t, strings.Count(text, "level=warning"), 3)
+	contains(t, text, "number 1, that names none of these services", "number 2, that cannot be parsed", "number 3, that is not in shoutrrr's form for telegram")
+	equal(t, strings.Contains(strings.ToLower(text), strings.ToLower(secret)), false)
+	check(t, testutil.GatherAndCompare(registry, strings.NewReader(`
+# HELP skeg_notification_receiver_skipped 1 for a receiver whose URL cannot be used.
+# TYPE skeg_notification_receiver_skipped gauge
+skeg_notification_receiver_skipped{receiver="shoutrrr-telegram-1"} 1
+skeg_notification_receiver_skipped{receiver="shoutrrr-unknown-1"} 1
+skeg_notification_receiver_skipped{receiver="shoutrrr-unknown-2"} 1
+`), "skeg_notification_receiver_skipped"))
 }
