@@ -38,22 +38,23 @@ func command(t *testing.T, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func template(t *testing.T, namespace, values string) (string, error) {
+func template(t *testing.T, namespace, values string, flags ...string) (string, error) {
 	t.Helper()
 	cmd := command(t, "helm", "template", release, "skeg", "--namespace", namespace, "--kube-version", "1.34.0", "--values", "-")
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Stdin = strings.NewReader(values)
 	output, err := cmd.CombinedOutput()
 	return string(output), err
 }
 
-func render(t *testing.T, values string) manifests {
+func render(t *testing.T, values string, flags ...string) manifests {
 	t.Helper()
-	return renderIn(t, home, values)
+	return renderIn(t, home, values, flags...)
 }
 
-func renderIn(t *testing.T, namespace, values string) manifests {
+func renderIn(t *testing.T, namespace, values string, flags ...string) manifests {
 	t.Helper()
-	output, err := template(t, namespace, values)
+	output, err := template(t, namespace, values, flags...)
 	if err != nil {
 		t.Fatal(output)
 	}

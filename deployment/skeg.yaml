@@ -287,9 +287,7 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 5
       securityContext:
-        runAsGroup: 65532
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
       affinity:

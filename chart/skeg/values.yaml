@@ -188,11 +188,9 @@ priorityClassName: ""
 podAnnotations: {}
 podLabels: {}
 
-# Together these meet the restricted Pod Security level.
+# Together these meet the restricted Pod Security level. The user is the image's, 65532, unless OpenShift assigns one.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
 securityContext:
@@ -220,6 +218,7 @@ preStopSeconds: 5
 extraArgs: []
 extraEnv: []
 extraEnvFrom: []
+# Outside OpenShift, one of these runs as user 65532 unless it or podSecurityContext sets runAsUser.
 extraContainers: []
 extraVolumes: []
 extraVolumeMounts: []

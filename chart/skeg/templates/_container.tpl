@@ -88,3 +88,25 @@ env:
 {{- end }}
 {{- toYaml $env }}
 {{- end }}
+
+{{/*
+Under runAsNonRoot the kubelet refuses an image whose user is root or a name, so a sidecar with no runAsUser gets Skeg's.
+OpenShift assigns a user itself, and refuses a pod that asks for another.
+*/}}
+{{- define "skeg.extraContainers" -}}
+{{- $pod := .Values.podSecurityContext | default dict }}
+{{- $openShift := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- $containers := deepCopy .Values.extraContainers }}
+{{- range $containers }}
+  {{- $context := .securityContext | default dict }}
+  {{- $hasUser := or (hasKey $pod "runAsUser") (hasKey $context "runAsUser") }}
+  {{- if and $pod.runAsNonRoot (not $hasUser) (not $openShift) }}
+    {{- $_ := set $context "runAsUser" 65532 }}
+    {{- if not (or (hasKey $pod "runAsGroup") (hasKey $context "runAsGroup")) }}
+      {{- $_ := set $context "runAsGroup" 65532 }}
+    {{- end }}
+    {{- $_ := set . "securityContext" $context }}
+  {{- end }}
+{{- end }}
+{{- toYaml $containers }}
+{{- end }}

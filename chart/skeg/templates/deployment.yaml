@@ -55,8 +55,8 @@ spec:
           {{ $field }}: {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- end }}
-        {{- with .Values.extraContainers }}
-        {{- toYaml . | nindent 8 }}
+        {{- if .Values.extraContainers }}
+        {{- include "skeg.extraContainers" . | nindent 8 }}
         {{- end }}
       {{- range $field, $value := dict
         "securityContext" .Values.podSecurityContext
