@@ -74,7 +74,7 @@ func post[T any](ctx context.Context, to *endpoint, id string, payload T) ([]byt
 
 // exchange returns the body of an answer whose status is from 200 to below firstFailure.
 func exchange(client *http.Client, request *http.Request, firstFailure int) ([]byte, error) {
-	response, err := client.Do(request)
+	response, err := client.Do(request) //nolint:gosec // The address comes from the flags of the daemon, never from a workload.
 	if err != nil {
 		return nil, withoutURL(err)
 	}
