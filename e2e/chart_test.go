@@ -119,7 +119,7 @@ func TestTheChartLosesNothingWhenItsLeaderIsKilledMidRollout(t *testing.T) {
 
 	// Nothing in a pod can send SIGKILL to its first process. SIGQUIT ends it as abruptly, with the Lease still held.
 	h.release.Kubectl("debug", leader, "--profile=restricted", "--target=skeg", "--image="+h.app.Image+":latest", "--", "sh", "-c", "kill -QUIT 1")
-	h.release.Kubectl("wait", "pod/"+leader, "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=2", "--timeout=60s")
+	h.release.Kubectl("wait", "pod/"+leader, "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=2", "--timeout="+harness.Patience.String())
 
 	h.finish(t, w)
 }

@@ -64,7 +64,10 @@ func (tap *apiTap) awaitLooks(n int32) {
 func TestStatusFailsAtOnceForAnEvictedBarePodButNotForAnAPIError(t *testing.T) {
 	w := cluster.World(t)
 	sh, tap := shell{t, w}, newAPITap(t, w)
-	w.Create(harness.Workload{Kind: "Pod"}, harness.Unready)
+	// The command can tell an eviction from a deletion only while the pod exists.
+	barrier := w.Barrier()
+	app := w.Create(harness.Workload{Kind: "Pod", Pod: barrier.TerminateOnceOpen}, harness.Unready)
+	w.Eventually("the pod runs", func() bool { return anyPodRuns(app, app.Old) })
 	sh.expect("status pod/web --timeout 1s", 2, "Timed out")
 	status := sh.start("status pod/web" + tap.flag)
 	tap.awaitLooks(1)
@@ -76,6 +79,7 @@ func TestStatusFailsAtOnceForAnEvictedBarePodButNotForAnAPIError(t *testing.T) {
 	w.Must(w.Kube.CoreV1().Pods(w.Namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: "web"}}))
 
 	status(1, "still waiting", "Failed", "evicted")
+	barrier.Open()
 	sh.expect("status pod/none", 5, "no Pod")
 }
 

@@ -131,7 +131,7 @@ func TestStatusIsNoSuccessForAMovedTagThatTheDaemonHasNotSeen(t *testing.T) {
 	sh.expect("status deploy/web --timeout 1s", 3, "has moved")
 
 	w.Start()
-	sh.expect("status deploy/web --through-gates --timeout 30s", 0)
+	sh.expect("status deploy/web --through-gates", 0)
 	expectEqual(t, "serves the new build", app.Serves("new"), true)
 }
 
@@ -142,12 +142,12 @@ func TestWaitKnowsAnImageByOnePlatformsManifestAndWithoutARegistry(t *testing.T)
 	w.Start()
 	build := app.Push("build", "new", harness.Good)
 	app.PushPlatforms("1.1.0", map[string]string{runtime.GOARCH: build})
-	sh.expect("wait --timeout 15s --image "+app.Image+":1.1.0@"+build, 3, "AwaitingApproval")
+	sh.expect("wait --image "+app.Image+":1.1.0@"+build, 3, "AwaitingApproval")
 	sh.expect("approve deploy/web", 0)
-	sh.expect("wait --timeout 15s --image "+app.Image+"@"+build, 0, "Applied")
+	sh.expect("wait --image "+app.Image+"@"+build, 0, "Applied")
 
 	sh.expect("get statefulsets", 0, "No StatefulSet")
 	unflagged := func(args ...string) harness.Result { return w.Run(w.Skeg(), append(args, "-n", w.Namespace)...) }
 	sh.check("get", unflagged("get", "deploy"), 0, "Unknown", "--registry-plain-http")
-	sh.check("wait", unflagged("wait", "--timeout=15s", "--image", app.Image+":1.1.0"), 0, "Applied", "second push")
+	sh.check("wait", unflagged("wait", "--image", app.Image+":1.1.0"), 0, "Applied", "second push")
 }

@@ -17,6 +17,7 @@ func TestADryRunDecidesAndWritesNothing(t *testing.T) {
 	app := w.Deploy(harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften}})
 	// Another daemon installs the CRD, so that a stray record would show.
 	w.Start().Kill()
+	app.AwaitRolledOut()
 	everything := func() string {
 		return w.Kubectl("get", "deployments,imageupdates,configmaps,leases,events", "-o", "yaml")
 	}
@@ -41,8 +42,8 @@ func TestSIGTERMStopsCleanlyAndTheNextDaemonFinishesTheRollout(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Settings: []string{followDigest, pollOften}})
 	pods := app.Watch()
-	skeg := w.Start()
-	app.Push("latest", "new", harness.Slow(3))
+	skeg, barrier := w.Start(), w.Barrier()
+	app.Push("latest", "new", barrier.UnreadyUntilOpen())
 	w.Eventually("the rollout has begun", func() bool { return pods.PodsCreated() > 0 })
 
 	skeg.Signal(syscall.SIGTERM)
@@ -52,6 +53,7 @@ func TestSIGTERMStopsCleanlyAndTheNextDaemonFinishesTheRollout(t *testing.T) {
 		t.Error("a clean stop logged an error")
 	}
 	skeg.Restart()
+	barrier.Open()
 	app.ExpectSuccess("new")
 	expectEqual(t, "pods created", pods.PodsCreated(), 1)
 }

@@ -1,13 +1,16 @@
 package e2e
 
 import (
+	"math"
 	"net/http"
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/e2e/harness"
@@ -103,35 +106,60 @@ func TestTheSameImageUnderAnotherIndexIsNoUpdateAndNoFailure(t *testing.T) {
 	expectEqual(t, "pods created", pods.PodsCreated(), 1)
 }
 
-// lagBehind makes the node, but not Skeg, see the old build under the tag.
-func lagBehind(app *harness.App) {
+// lagBehind makes the node, but not Skeg, see the old build under the tag for this many pulls.
+func lagBehind(app *harness.App, pulls int32) {
+	var pulled atomic.Int32
 	app.Break(func(_ http.ResponseWriter, call harness.Call) bool {
-		if call.FromNode && call.Reference == "latest" {
+		if call.FromNode && call.Reference == "latest" && pulled.Add(1) <= pulls {
 			call.URL.Path = strings.TrimSuffix(call.URL.Path, "latest") + app.Old
 		}
 		return false
 	})
 }
 
+// timeOutBetweenRestarts sets a short timeout at an instant when a restart of the Deployment is complete.
+// The write is conditional, so it fails if Skeg has begun another restart, which would change the cause.
+func timeOutBetweenRestarts(t *testing.T, w *harness.World, name string) {
+	t.Helper()
+	deployments := w.Kube.AppsV1().Deployments(w.Namespace)
+	w.Eventually("the timeout is set between two restarts", func() bool {
+		deployment, err := deployments.Get(t.Context(), name, metav1.GetOptions{})
+		w.Must(err)
+		status := deployment.Status
+		restarted := deployment.Spec.Template.Annotations["skeg.dev/restarted-for"] != ""
+		observed := status.ObservedGeneration == deployment.Generation
+		complete := status.Replicas == 1 && status.UpdatedReplicas == 1 && status.AvailableReplicas == 1
+		if !restarted || !observed || !complete {
+			return false
+		}
+		deployment.Labels["skeg.dev/timeout"] = "1s"
+		_, err = deployments.Update(t.Context(), deployment, metav1.UpdateOptions{})
+		return err == nil
+	})
+}
+
 func TestAStaleMirrorCostsOnePodAndIsNeverASuccess(t *testing.T) {
 	w := cluster.World(t)
 	heals := w.Deploy(harness.Workload{Name: "heals", Replicas: 2, Spec: oneAtATime, Settings: polledDigest()})
-	stays := w.Deploy(harness.Workload{Name: "stays", Settings: polledDigest("skeg.dev/timeout=15s", "skeg.dev/on-failure=hold")})
+	stays := w.Deploy(harness.Workload{Name: "stays", Settings: polledDigest("skeg.dev/on-failure=hold")})
 	pods := heals.Watch()
-	lagBehind(heals)
-	lagBehind(stays)
+	lagBehind(heals, 1)
+	lagBehind(stays, math.MaxInt32)
 	w.Start()
 
 	heals.Push("latest", "new", harness.Good)
 	digest := stays.Push("latest", "new", harness.Good)
 
-	heals.AwaitUpdate(1, v1alpha1.PhaseRolling, "StaleImage")
-	heals.Break(nil)
-	heals.ExpectSuccess("new")
-	expectEqual(t, "pods created", pods.PodsCreated(), 3)
-	expectEqual(t, "fewest ready pods", pods.FewestReady(), 1)
+	stays.AwaitUpdate(1, v1alpha1.PhaseRolling, "StaleImage")
+	timeOutBetweenRestarts(t, w, "stays")
 	stays.ExpectFailure(stays.Old[:19], digest[:19])
 	stays.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "StaleImage")
+	heals.ExpectSuccess("new")
+	// The reason shows only until the stale pod is replaced, but its notice stays in the record.
+	namesStaleImage := func(n v1alpha1.Notice) bool { return n.Reason == "StaleImage" }
+	expectEqual(t, "the stale image was named", slices.ContainsFunc(heals.Updates()[0].Status.Notices, namesStaleImage), true)
+	expectEqual(t, "pods created", pods.PodsCreated(), 3)
+	expectEqual(t, "fewest ready pods", pods.FewestReady(), 1)
 }
 
 func TestATagThatMovesBackEndsOnTheFirstBuildAtAnySpacing(t *testing.T) {

@@ -52,15 +52,24 @@ func openWindow() string {
 	return "skeg.dev/window=" + now.Add(-time.Hour).Format("15:04-") + now.Add(time.Hour).Format("15:04")
 }
 
-func changeSetting(w *harness.World, setting string) {
-	w.Kubectl("annotate", "--overwrite", "deployment", "web", setting)
+func changeSetting(w *harness.World, settings ...string) {
+	w.Kubectl(append([]string{"annotate", "--overwrite", "deployment", "web"}, settings...)...)
 }
 
-// expectOnTime allows for a busy machine after the instant, and for nothing before it.
-func expectOnTime(t *testing.T, what string, got, due *metav1.Time) {
+// endingSoon returns a length, in whole seconds, for a period that began at start and is to end in a few seconds.
+// Tests begin with a long period and shorten it by this, so that it cannot end before they are ready.
+func endingSoon(start time.Time) time.Duration {
+	return (time.Since(start) + 5*time.Second).Truncate(time.Second)
+}
+
+// maxLateness is how long a daemon on a busy machine may take for something that it is able to do.
+const maxLateness = 15 * time.Second
+
+// expectOnTime allows for nothing before the due time. Lateness counts only from when the daemon was able to act.
+func expectOnTime(t *testing.T, what string, got, due, able time.Time) {
 	t.Helper()
-	if late := got.Sub(due.Time); late < 0 || late > 15*time.Second {
-		t.Errorf("%s at %s, but was due at %s", what, got, due)
+	if got.Before(due) || min(got.Sub(due), got.Sub(able)) > maxLateness {
+		t.Errorf("%s at %s, but was due at %s and possible from %s", what, got, due, able)
 	}
 }
 
@@ -75,6 +84,7 @@ func TestGateTwoApprovalsOfTheVeryDigestSurviveARestart(t *testing.T) {
 	castVote(w, "mallory", u, v1alpha1.DecisionApprove, app.Old)
 	castVote(w, "alice", u, v1alpha1.DecisionApprove, digest)
 	w.Eventually("one vote counts", func() bool { return strings.HasPrefix(app.Updates()[0].Status.Message, "1 of 2") })
+	app.AwaitDelivered()
 	skeg.Restart()
 	expectUntouched(w, app, ":1.0.0", 1)
 
@@ -121,15 +131,19 @@ func TestGateARejectedDigestIsNotAskedAboutAgainButTheNextOneIs(t *testing.T) {
 
 func TestGateARequestExpiresOnTimeWithNoPollToWakeIt(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Create(gated(webhooksOnly, "skeg.dev/approvals=1", "skeg.dev/approval-deadline=8s"), harness.Good)
+	app := w.Create(gated(webhooksOnly, "skeg.dev/approvals=1", "skeg.dev/approval-deadline=1h"), harness.Good)
 	skeg := w.Start()
 	digest := app.Push("1.1.0", "new", harness.Good)
 	skeg.Announce(app.Repository, "1.1.0", digest)
-	deadline := app.AwaitUpdate(1, v1alpha1.PhasePending, "AwaitingApproval").Status.HeldUntil
+	asked := app.AwaitUpdate(1, v1alpha1.PhasePending, "AwaitingApproval").Status.HeldUntil.Add(-time.Hour)
+	skeg.Kill()
+	deadline := endingSoon(asked)
+	changeSetting(w, "skeg.dev/approval-deadline="+deadline.String())
 	skeg.Restart()
+	restarted := time.Now()
 
 	expired := app.AwaitUpdate(1, v1alpha1.PhaseExpired, "ApprovalExpired")
-	expectOnTime(t, "the request expired", expired.Status.FinishedAt, deadline)
+	expectOnTime(t, "the request expired", expired.Status.FinishedAt.Time, asked.Add(deadline), restarted)
 	expectMention(t, app.AwaitTold("Expired").Message, "0 of 1", "skeg retry")
 	skeg.Announce(app.Repository, "1.1.0", digest)
 	expectUntouched(w, app, ":1.0.0", 1)
@@ -159,7 +173,7 @@ func TestGateAClosedWindowHoldsAWebhookAcrossARestartButNoRollback(t *testing.T)
 
 func TestGateAgeCountsFromFirstSightAcrossARestartAndNotFromTheBuildsDate(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Create(gated("skeg.dev/min-age=10s"), harness.Good)
+	app := w.Create(gated("skeg.dev/min-age=1h"), harness.Good)
 	skeg := w.Start()
 	older := app.Push("1.1.0", "older", harness.Good)
 	first := app.AwaitUpdate(1, v1alpha1.PhasePending, "TooYoung")
@@ -168,10 +182,21 @@ func TestGateAgeCountsFromFirstSightAcrossARestartAndNotFromTheBuildsDate(t *tes
 	second := app.AwaitUpdate(2, v1alpha1.PhasePending, "TooYoung")
 	skeg.Restart()
 
+	expectUntouched(w, app, ":1.0.0", 2)
 	for i, held := range []v1alpha1.ImageUpdate{first, second} {
+		expectEqual(t, "heldUntil after the restart", app.Updates()[i].Status.HeldUntil.UTC(), held.Status.HeldUntil.UTC())
+	}
+
+	// Of two images that are old enough, Skeg takes the newer. An approval lets each go in its turn, however late that comes.
+	for i, held := range []v1alpha1.ImageUpdate{first, second} {
+		digest, seen := []string{older, backdated}[i], held.CreationTimestamp.Time
+		age := endingSoon(seen)
+		changeSetting(w, "skeg.dev/approvals=1", "skeg.dev/min-age="+age.String())
+		castVote(w, "alice", held, v1alpha1.DecisionApprove, digest)
+		approved := time.Now()
 		u := app.AwaitUpdate(held.Spec.Sequence, v1alpha1.PhaseApplied, "")
-		expectOnTime(t, u.Name+" began", &u.Status.Rollout.StartedAt, &metav1.Time{Time: held.CreationTimestamp.Add(10 * time.Second)})
-		expectEqual(t, "digest", u.Spec.Containers[0].To.Digest, []string{older, backdated}[i])
+		expectOnTime(t, u.Name+" began", u.Status.Rollout.StartedAt.Time, seen.Add(age), approved)
+		expectEqual(t, "digest", u.Spec.Containers[0].To.Digest, digest)
 	}
 	expectEqual(t, "image", app.SpecImage(), app.Image+":1.1.1@"+backdated)
 }
@@ -203,13 +228,14 @@ func TestGateNotifyOnlyAnnouncesEachUpdateOnce(t *testing.T) {
 	skeg := w.Start()
 	app.Push("1.1.0", "new", harness.Good)
 	expectMention(t, app.AwaitTold("Waiting").Message, "1.1.0")
-	w.Eventually("the delivery is on record", func() bool { return len(app.Updates()[0].Status.Notices[0].Undelivered) == 0 })
+	app.AwaitDelivered()
 	skeg.Restart()
 	expectUntouched(w, app, ":1.0.0", 1)
 	expectEqual(t, "notices", len(w.Sink.Notices()), 1)
 
 	app.Push("1.2.0", "newer", harness.Good)
 	app.AwaitUpdate(2, v1alpha1.PhasePending, "NotifyOnly")
+	app.AwaitDelivered()
 	expectUntouched(w, app, ":1.0.0", 2)
 	expectEqual(t, "notices", len(w.Sink.Notices()), 2)
 }

@@ -43,12 +43,25 @@ func TestTheHarnessDeploysEveryKind(t *testing.T) {
 	}
 }
 
-func TestTheHarnessAppCanDieAfterItWasReady(t *testing.T) {
+func TestTheHarnessAppCanDieSomeTimeAfterItsStart(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Create(harness.Workload{}, harness.Dies(5))
-	app.AwaitServing("old")
+	app := w.Create(harness.Workload{Kind: "Pod"}, harness.Dies(3))
 
-	w.Eventually("the container has exited with code 1", func() bool {
-		return w.Kubectl("get", "pods", "-o", "jsonpath={..lastState.terminated.exitCode}") == "1"
-	})
+	w.Await(app.Ref(), "jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=1")
+
+	// These times are in whole seconds, and the runtime may note the start late.
+	run := app.Pods()[0].Status.ContainerStatuses[0].LastTerminationState.Terminated
+	expectEqual(t, "it ran for a while", run.FinishedAt.After(run.StartedAt.Time), true)
+}
+
+func TestTheHarnessBarrierKeepsARunningPodUnready(t *testing.T) {
+	w := cluster.World(t)
+	barrier := w.Barrier()
+	app := w.Create(harness.Workload{}, barrier.UnreadyUntilOpen())
+	w.Eventually("the pod runs", func() bool { return anyPodRuns(app, app.Old) })
+
+	w.Consistently("it is not ready", harness.Moment, func() bool { return app.Serves(harness.NotReady) })
+	barrier.Open()
+
+	app.AwaitServing("old")
 }

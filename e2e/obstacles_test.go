@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -20,13 +22,13 @@ import (
 func forbidEvictions(w *harness.World, app string, replicas int) {
 	count := strconv.Itoa(replicas)
 	w.Kubectl("create", "poddisruptionbudget", app+"-budget", "--selector=app="+app, "--min-available="+count)
-	w.Kubectl("wait", "poddisruptionbudget/"+app+"-budget", "--for=jsonpath={.status.currentHealthy}="+count)
+	w.Await("poddisruptionbudget/"+app+"-budget", "jsonpath={.status.currentHealthy}="+count)
 }
 
 func TestADisruptionBudgetIsNamedAndNeverBypassed(t *testing.T) {
 	w := cluster.World(t)
 	pair := w.Deploy(harness.Workload{Name: "pair", Replicas: 2, Spec: oneAtATime, Settings: polledDigest()})
-	lone := w.Deploy(harness.Workload{Name: "lone", Settings: polledDigest("skeg.dev/strategy=terminate", "skeg.dev/timeout=6s", "skeg.dev/on-failure=hold")})
+	lone := w.Deploy(harness.Workload{Name: "lone", Settings: polledDigest("skeg.dev/strategy=terminate", "skeg.dev/on-failure=hold")})
 	forbidEvictions(w, "pair", 2)
 	forbidEvictions(w, "lone", 1)
 	pairPods, lonePods := pair.Watch(), lone.Watch()
@@ -40,6 +42,8 @@ func TestADisruptionBudgetIsNamedAndNeverBypassed(t *testing.T) {
 	w.Kubectl("patch", "poddisruptionbudget/pair-budget", "-p", `{"spec": {"minAvailable": 1}}`)
 	pair.ExpectSuccess("new")
 	expectEqual(t, "fewest ready pods", pairPods.FewestReady(), 1)
+	lone.AwaitUpdate(1, v1alpha1.PhaseRolling, "EvictionBlocked")
+	lone.SetTimeout(time.Second)
 	lone.ExpectFailure("lone-budget")
 	lone.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "EvictionBlocked")
 	expectEqual(t, "fewest ready lone pods", lonePods.FewestReady(), 1)
@@ -49,7 +53,7 @@ func TestAnExhaustedQuotaIsNamedAndMayHeal(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Tag: "1.0.0", Settings: polledTags()})
 	w.Kubectl("create", "quota", "one-pod", "--hard=pods=1")
-	w.Kubectl("wait", "quota/one-pod", "--for=jsonpath={.status.used.pods}=1")
+	w.Await("quota/one-pod", "jsonpath={.status.used.pods}=1")
 	w.Start()
 
 	app.Push("1.1.0", "new", harness.Good)
@@ -86,7 +90,8 @@ func TestScalingAndAnEvictionDuringARolloutAreNoFailure(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Replicas: 2, Spec: oneAtATime, Settings: polledDigest("skeg.dev/fail-fast=true")})
 	w.Start()
-	digest := app.Push("latest", "new", harness.Slow(3))
+	barrier := w.Barrier()
+	digest := app.Push("latest", "new", barrier.UnreadyUntilOpen())
 	w.Eventually("a pod runs the new build", func() bool { return anyPodRuns(app, digest) })
 
 	culprit := app.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady").Status.Message
@@ -95,6 +100,8 @@ func TestScalingAndAnEvictionDuringARolloutAreNoFailure(t *testing.T) {
 	w.Kubectl("scale", "deployment/web", "--replicas=4")
 	w.Eventually("there are four pods", func() bool { return len(app.Pods()) == 4 })
 	w.Kubectl("scale", "deployment/web", "--replicas=3")
+	w.Eventually("there are three pods", func() bool { return len(app.Pods()) == 3 })
+	barrier.Open()
 
 	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new new new")
 	expectEqual(t, "ready", app.Updates()[0].Status.Summary.Ready, "3/3")
@@ -115,12 +122,14 @@ func TestPullErrorsAndEarlyCrashesShowTheirCauseAndEndInSuccessIfTheyHeal(t *tes
 	refusePulls(missing, http.StatusNotFound, "MANIFEST_UNKNOWN")
 	refusePulls(denied, http.StatusUnauthorized, "UNAUTHORIZED")
 	w.Start()
+	barrier := w.Barrier()
 
 	missing.Push("latest", "new", harness.Good)
 	denied.Push("1.1.0", "new", harness.Good)
-	flaky.Push("1.1.0", "new", harness.Flaky(2))
+	flaky.Push("1.1.0", "new", harness.Flaky(2)+"; "+barrier.CrashUntilOpen())
 
 	expectMention(t, flaky.AwaitUpdate(1, v1alpha1.PhaseRolling, "ContainerCrashing").Status.Message, "container app", "exit code 1")
+	barrier.Open()
 	for app, words := range map[*harness.App]string{missing: "not found", denied: "401"} {
 		expectMention(t, app.AwaitUpdate(1, v1alpha1.PhaseRolling, "ImagePullFailed").Status.Message, "container app", words)
 		app.Break(nil)
@@ -134,17 +143,18 @@ func TestPullErrorsAndEarlyCrashesShowTheirCauseAndEndInSuccessIfTheyHeal(t *tes
 func TestFailFastTakesTheFirstPullErrorOrCrashAsTheVerdict(t *testing.T) {
 	w := cluster.World(t)
 	missing := w.Deploy(harness.Workload{Name: "missing", Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true")})
-	flaky := w.Deploy(harness.Workload{Name: "flaky", Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true")})
+	// With so many restarts allowed, only fail-fast can give a verdict while the test waits.
+	crashing := w.Deploy(harness.Workload{Name: "crashing", Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true", "skeg.dev/max-restarts=100")})
 	refusePulls(missing, http.StatusNotFound, "MANIFEST_UNKNOWN")
 	w.Start()
 
 	missing.Push("1.1.0", "new", harness.Good)
-	flaky.Push("1.1.0", "new", harness.Flaky(2))
+	crashing.Push("1.1.0", "new", harness.Crash)
 
 	missing.AwaitUpdate(1, v1alpha1.PhaseFailed, "ImagePullFailed")
-	flaky.AwaitUpdate(1, v1alpha1.PhaseFailed, "ContainerCrashing")
+	crashing.AwaitUpdate(1, v1alpha1.PhaseFailed, "ContainerCrashing")
 	missing.ExpectFailure("not found")
-	flaky.ExpectFailure("exit code 1")
+	crashing.ExpectFailure("exit code 1")
 }
 
 func TestNoPodIsEvictedWhileTheRegistryFails(t *testing.T) {
@@ -152,12 +162,17 @@ func TestNoPodIsEvictedWhileTheRegistryFails(t *testing.T) {
 	app := w.Deploy(harness.Workload{Replicas: 2, Spec: oneAtATime, Settings: polledDigest()})
 	pods := app.Watch()
 	w.Start()
-	digest := app.Push("latest", "new", harness.Slow(6))
+	barrier := w.Barrier()
+	digest := app.Push("latest", "new", barrier.UnreadyUntilOpen())
 	w.Eventually("a pod runs the new build", func() bool { return anyPodRuns(app, digest) })
 
 	app.Break(func(reply http.ResponseWriter, _ harness.Call) bool {
 		return harness.Refuse(reply, http.StatusInternalServerError, "UNKNOWN")
 	})
+	w.Eventually("Skeg has seen the registry fail", func() bool {
+		return slices.ContainsFunc(app.Events(corev1.EventTypeWarning), func(e corev1.Event) bool { return e.Reason == "RegistryError" })
+	})
+	barrier.Open()
 
 	app.AwaitUpdate(1, v1alpha1.PhaseRolling, "RegistryUnavailable")
 	w.Consistently("the old pod stays", harness.Moment, func() bool { return pods.PodsCreated() == 1 })
@@ -167,12 +182,16 @@ func TestNoPodIsEvictedWhileTheRegistryFails(t *testing.T) {
 
 func TestARolloutThatCompletesAfterItsTimeoutKeepsItsVerdictAndSaysSo(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Deploy(harness.Workload{Tag: "1.0.0", Settings: polledTags("skeg.dev/timeout=3s")})
+	app := w.Deploy(harness.Workload{Tag: "1.0.0", Settings: polledTags()})
 	w.Start()
+	barrier := w.Barrier()
+	digest := app.Push("1.1.0", "new", barrier.UnreadyUntilOpen())
+	w.Eventually("a pod runs the new build", func() bool { return anyPodRuns(app, digest) })
 
-	app.Push("1.1.0", "new", harness.Slow(6))
+	app.SetTimeout(3 * time.Second)
 
 	app.ExpectFailure("no progress for 3s")
+	barrier.Open()
 	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("CompletedLate").Serving, " "), "new")
 	expectEqual(t, "completion is on record", app.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "").Status.CompletedLateAt != nil, true)
 	expectEqual(t, "success notices", len(w.Sink.Notices("success")), 0)
@@ -200,18 +219,19 @@ func TestAPauseDuringARolloutStopsEvictionsAndTheTimeoutAcrossARestart(t *testin
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Replicas: 2, Spec: oneAtATime, Settings: polledDigest()})
 	pods := app.Watch()
-	skeg := w.Start()
-	app.Push("latest", "new", harness.Slow(3))
+	skeg, barrier := w.Start(), w.Barrier()
+	app.Push("latest", "new", barrier.UnreadyUntilOpen())
 	app.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady")
 
 	w.Kubectl("rollout", "pause", "deployment/web")
 	app.AwaitUpdate(1, v1alpha1.PhaseRolling, "Paused")
-	w.Kubectl("annotate", "deployment/web", "skeg.dev/timeout=1s")
+	app.SetTimeout(time.Second)
 	skeg.Restart()
+	barrier.Open()
 
 	w.Eventually("the first replacement serves", func() bool { return strings.Join(app.Serving(), " ") == "new old" })
 	w.Consistently("the other pod stays", harness.Moment, func() bool { return pods.PodsCreated() == 1 })
-	w.Kubectl("annotate", "deployment/web", "skeg.dev/timeout-")
+	app.SetTimeout(time.Hour)
 	w.Kubectl("rollout", "resume", "deployment/web")
 	app.ExpectSuccess("new")
 }

@@ -29,13 +29,15 @@ func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 	page.await("main", "Nothing needs you", "1 image in 1 workload", "Answering")
 
 	app.Push("2.0.0", "major", harness.Good)
-	digest := app.Push("1.1.0", "new", harness.Slow(3))
+	barrier := w.Barrier()
+	digest := app.Push("1.1.0", "new", barrier.UnreadyUntilOpen())
 	page.await("#needs-you", "1.0.0 → 1.1.0", "0 of 1 approval", "expires in 24 h")
 	page.look("approval")
 	page.ask("approve")
 	page.await("dialog", digest)
 	page.click("#confirm")
 	page.await("#rolling", "Rolling", "of 2 new pods ready", "approved by skeg-page:shared-password")
+	barrier.Open()
 	app.ExpectSuccess("new")
 	page.await("main", "Nothing needs you", "1.1.0 minor 2/2 Current")
 

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
@@ -55,10 +57,14 @@ func TestAnAcceptedWebhookAndAnUndeliveredNoticeSurviveAKill(t *testing.T) {
 func TestANewLeaderWithNothingToDoWritesNothingAndRepeatsNothing(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Tag: "1.0.1897", Settings: []string{`skeg.dev/policy=regexp:^\d+\.\d+\.\d+$`, pollOften}})
-	w.Deploy(harness.Workload{Name: "follower", Idle: true, Settings: polledDigest()})
+	follower := w.Deploy(harness.Workload{Name: "follower", Idle: true, Settings: polledDigest()})
 	leader, _ := startLeaderAndStandby(t, w)
 	app.Push("1.0.1898", "new", harness.Good)
 	app.ExpectSuccess("new")
+	app.AwaitDelivered()
+	app.AwaitRolledOut()
+	follower.AwaitRolledOut()
+	w.Eventually("the baseline is stored", func() bool { return strings.Contains(w.Kubectl("get", "configmaps", "-o", "yaml"), follower.Old) })
 	versions := func() string {
 		return w.Kubectl("get", "deployments,imageupdates,configmaps", "-o", "jsonpath={.items[*].metadata.resourceVersion}")
 	}
@@ -101,14 +107,20 @@ func TestTheStandbyTakesWebhooksAndFinishesAKilledLeadersRollout(t *testing.T) {
 	app := w.Deploy(harness.Workload{Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}})
 	pods := app.Watch()
 	leader, standby := startLeaderAndStandby(t, w)
+	barrier := w.Barrier()
 
-	standby.Announce(app.Repository, "1.1.0", app.Push("1.1.0", "new", harness.Slow(3)))
+	standby.Announce(app.Repository, "1.1.0", app.Push("1.1.0", "new", barrier.UnreadyUntilOpen()))
 	w.Eventually("the rollout has begun", func() bool { return pods.PodsCreated() > 0 })
 	leader.Kill()
 	killed := time.Now()
+	barrier.Open()
+	app.AwaitServing("new")
+	served := time.Now()
 
-	if took := app.ExpectSuccess("new").CreatedAt.Sub(killed); took > 30*time.Second {
-		t.Errorf("the standby took %s", took)
+	// The standby has 30 seconds to take over, but is not to blame for a pod that takes longer to start.
+	verdict := app.ExpectSuccess("new").CreatedAt
+	if verdict.Sub(killed) > 30*time.Second && verdict.Sub(served) > maxLateness {
+		t.Errorf("the verdict came %s after the leader's death, and %s after the new pod served", verdict.Sub(killed), verdict.Sub(served))
 	}
 	expectEqual(t, "pods created", pods.PodsCreated(), 1)
 	expectEqual(t, "records", len(w.Records()), 1)
@@ -138,27 +150,63 @@ func TestALeaderThatLostItsLeaseWhileFrozenEvictsNothing(t *testing.T) {
 	expectEqual(t, "the old leader runs on", leader.Running(), true)
 }
 
+// outageShare is a daemon with two rollouts in progress: one that will finish, and one that never does.
+type outageShare struct {
+	skeg        *harness.Daemon
+	slow, stuck *harness.App
+}
+
+func beginTwoRollouts(w *harness.World, name, flag string, barrier *harness.Barrier) outageShare {
+	create := func(name string) *harness.App {
+		return w.Create(harness.Workload{Name: name, Settings: polledDigest("skeg.dev/strategy=terminate", "skeg.dev/on-failure=hold")}, harness.Good)
+	}
+	share := outageShare{slow: create(name + "-slow"), stuck: create(name + "-stuck")}
+	share.slow.AwaitServing("old")
+	share.stuck.AwaitServing("old")
+	share.skeg = w.Start(flag, fmt.Sprintf("--selector=app in (%[1]s-slow,%[1]s-stuck)", name))
+	share.slow.Push("latest", "new", barrier.UnreadyUntilOpen())
+	share.stuck.Push("latest", "new", harness.Unready)
+	return share
+}
+
 func TestAnAPIServerOutageLongerThanTheTimeoutCostsOnlyTime(t *testing.T) {
 	const timeout = 20 * time.Second
 	w := cluster.Alone(t)
-	var apps []*harness.App
-	var daemons []*harness.Daemon
-	for name, flag := range map[string]string{"single": "--leader-elect=false", "elected": "--leader-elect"} {
-		apps = append(apps, w.Deploy(harness.Workload{Name: name, Settings: polledDigest("skeg.dev/strategy=terminate", "skeg.dev/timeout="+timeout.String())}))
-		daemons = append(daemons, w.Start(flag, "--selector=app="+name))
+	barrier := w.Barrier()
+	shares := []outageShare{
+		beginTwoRollouts(w, "single", "--leader-elect=false", barrier), beginTwoRollouts(w, "elected", "--leader-elect", barrier),
 	}
-	digests := []string{apps[0].Push("latest", "new", harness.Slow(6)), apps[1].Push("latest", "new", harness.Slow(6))}
-	w.Eventually("both rollouts have a new pod", func() bool { return anyPodRuns(apps[0], digests[0]) && anyPodRuns(apps[1], digests[1]) })
-
+	for _, share := range shares {
+		share.slow.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady")
+		share.stuck.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady")
+	}
+	// The daemons are frozen meanwhile, so that the timeout cannot end before the outage begins.
+	for _, share := range shares {
+		share.skeg.Signal(syscall.SIGSTOP)
+		share.stuck.SetTimeout(timeout)
+	}
 	start := w.StopAPIServer()
+	for _, share := range shares {
+		share.skeg.Signal(syscall.SIGCONT)
+	}
+	barrier.Open()
+
 	w.Consistently("both daemons are alive and give no verdict", timeout, func() bool {
-		return daemons[0].Running() && daemons[1].Running() && len(w.Sink.Notices("success", "error")) == 0
+		return shares[0].skeg.Running() && shares[1].skeg.Running() && len(w.Sink.Notices("success", "error")) == 0
 	})
+	// A daemon knows of the outage only by a request that fails, and a webhook causes one.
+	stillDown := time.Now().Truncate(time.Second)
+	for _, share := range shares {
+		expectEqual(t, "status of a webhook", callService(t.Context(), share.skeg.URL, "", share.stuck, "latest"), http.StatusServiceUnavailable)
+	}
 	start()
 
-	for _, app := range apps {
-		app.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "")
-		expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new")
+	for _, share := range shares {
+		share.slow.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "")
+		expectEqual(t, "builds at the notice", strings.Join(share.slow.AwaitTold("Succeeded").Serving, " "), "new")
+		if waited := share.stuck.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "").Status.FinishedAt.Sub(stillDown); waited < timeout {
+			t.Errorf("%s timed out %s after the outage, want the whole %s", share.stuck.Ref(), waited, timeout)
+		}
 	}
-	expectEqual(t, "records", len(w.Records()), 2)
+	expectEqual(t, "records", len(w.Records()), 4)
 }

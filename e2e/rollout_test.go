@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,7 +12,7 @@ import (
 
 func TestFiveReplicasFollowLatestWithoutDowntimeOrDrift(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Deploy(harness.Workload{Replicas: 5, Settings: []string{
+	app := w.Deploy(harness.Workload{Replicas: 5, Pod: w.TerminateOnceUnrouted(), Settings: []string{
 		"keel.sh/policy=force", "keel.sh/matchTag=true", "keel.sh/trigger=poll", "keel.sh/pollSchedule=@every 1s",
 	}})
 	pods, failed, generation := app.Watch(), app.Visit(), app.Object().GetGeneration()
@@ -72,11 +73,13 @@ func TestACrashingBuildFailsWithItsCauseAndCostsOnePod(t *testing.T) {
 
 func TestABuildThatIsNeverReadyTimesOutAndTheOldPodServesOn(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Deploy(harness.Workload{Tag: "1.0.0", Settings: []string{followMinor, pollOften, "skeg.dev/timeout=8s"}})
+	app := w.Deploy(harness.Workload{Tag: "1.0.0", Settings: []string{followMinor, pollOften}})
 	pods := app.Watch()
 	w.Start()
 
-	app.Push("1.1.0", "stuck", harness.Unready)
+	digest := app.Push("1.1.0", "stuck", harness.Unready)
+	w.Eventually("a pod runs the new build", func() bool { return anyPodRuns(app, digest) })
+	app.SetTimeout(8 * time.Second)
 
 	app.ExpectFailure("1.1.0")
 	expectEqual(t, "phase", w.Records()[0].Status.Phase, v1alpha1.PhaseTimedOut)

@@ -57,11 +57,14 @@ func TestAWorkloadMovesToTheOtherShareInMidRollout(t *testing.T) {
 	assign(w, "web", "a")
 	pods := app.Watch()
 	a, b := startShare(w, "a"), startShare(w, "b")
-	a.Announce(app.Repository, "1.1.0", app.Push("1.1.0", "new", harness.Slow(5)))
+	barrier := w.Barrier()
+	a.Announce(app.Repository, "1.1.0", app.Push("1.1.0", "new", barrier.UnreadyUntilOpen()))
 	expectMention(t, app.AwaitTold("Started").Body, "share-a")
 	w.Eventually("the rollout has begun", func() bool { return pods.PodsCreated() > 0 })
 
 	assign(w, "web", "b")
+	w.Eventually("the first instance has let go", func() bool { return strings.Contains(a.Get("/metrics").Body, "skeg_tracked_images 0") })
+	barrier.Open()
 
 	expectMention(t, app.ExpectSuccess("new").Body, "share-b")
 	app.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "")

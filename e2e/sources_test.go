@@ -174,6 +174,7 @@ func TestSourceABadSettingGivesOneEventAndOneNoticeAcrossARestart(t *testing.T) 
 	app := w.Create(harness.Workload{Idle: true, Settings: []string{"keel.sh/policy=regexp:["}}, harness.Good)
 	skeg := w.Start()
 	expectMention(t, app.AwaitTold("Warning").Message, "keel.sh/policy", "regexp:[")
+	awaitWarningEvent(w, app, "keel.sh/policy")
 
 	skeg.Restart()
 

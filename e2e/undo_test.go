@@ -81,18 +81,22 @@ func TestARevertByHandStandsEvenUnderReapply(t *testing.T) {
 	w := cluster.World(t)
 	undone := w.Deploy(harness.Workload{Name: "undone", Idle: true, Tag: "1.0.0", Settings: polledTags("skeg.dev/on-revert=reapply")})
 	set := w.Deploy(harness.Workload{Name: "set", Idle: true, Tag: "1.0.0", Settings: polledTags("skeg.dev/on-revert=reapply")})
+	// kubectl rollout undo needs a ReplicaSet of the first image.
+	undone.AwaitRolledOut()
 	skeg := w.Start()
 	for _, app := range []*harness.App{undone, set} {
 		app.Push("1.1.0", "new", harness.Good)
 		app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
 	}
 
-	w.Kubectl("rollout", "status", "deployment/undone")
+	undone.AwaitRolledOut()
 	w.Kubectl("rollout", "undo", "deployment/undone")
 	w.Kubectl("set", "image", "deployment/set", "app="+set.Image+":1.0.0")
 
 	expectMention(t, undone.AwaitTold("Reverted").Message, `field manager "kubectl`, "that stands")
 	expectMention(t, set.AwaitTold("Reverted").Message, `field manager "kubectl-set"`, "that stands")
+	w.Eventually("the workload has a Warning Event", func() bool { return len(undone.Events(corev1.EventTypeWarning)) > 0 })
+	undone.AwaitDelivered()
 	skeg.Restart()
 	w.Consistently("both reverts stand", harness.Moment, func() bool {
 		return undone.SpecImage() == undone.Image+":1.0.0" && set.SpecImage() == set.Image+":1.0.0"

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -134,6 +135,21 @@ func (a *App) all(build string) []string { return slices.Repeat([]string{build},
 func (a *App) AwaitServing(build string) {
 	a.w.t.Helper()
 	a.w.Eventually("every pod serves build "+build, func() bool { return a.Serves(build) })
+}
+
+// AwaitRolledOut waits until a Deployment's controller has seen the present spec and has nothing left to write.
+func (a *App) AwaitRolledOut() {
+	a.w.t.Helper()
+	a.w.Kubectl("rollout", "status", a.Ref())
+	a.w.Await(a.Ref(), `jsonpath={.status.conditions[?(@.type=="Progressing")].reason}=NewReplicaSetAvailable`)
+}
+
+// SetTimeout changes the rollout timeout. A test starts without one, waits for the cause that
+// it is about, and only then sets one, or a busy kubelet would decide the verdict.
+func (a *App) SetTimeout(timeout time.Duration) {
+	a.w.t.Helper()
+	// An annotation would raise a Deployment's generation, and the timeout would then race its controller.
+	a.w.Kubectl("label", "--overwrite", a.Ref(), "skeg.dev/timeout="+timeout.String())
 }
 
 // Events returns the Events of that type (Normal or Warning) that Skeg has put on the workload.

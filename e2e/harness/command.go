@@ -35,6 +35,12 @@ func (w *World) Kubectl(args ...string) string {
 	return r.Stdout
 }
 
+// Await runs `kubectl wait` for an object, without the 30 seconds' limit that it has by default.
+func (w *World) Await(object, condition string) {
+	w.t.Helper()
+	w.Kubectl("wait", object, "--for="+condition, "--timeout="+Patience.String())
+}
+
 // Apply creates or updates the objects of a YAML manifest in the world's namespace.
 func (w *World) Apply(manifest string) {
 	w.t.Helper()

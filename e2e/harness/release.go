@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -65,24 +64,13 @@ type Release struct {
 func (w *World) Release() *Release {
 	w.t.Helper()
 	w.Must(crd.Ensure(w.t.Context(), w.Kube.CoreV1().RESTClient()))
-	r := &Release{Home: w.Namespace + "-skeg", Chart: filepath.Join(w.Root, "chart", "skeg"), Sink: w.sinkForPods(), w: w}
+	r := &Release{Home: w.Namespace + "-skeg", Chart: filepath.Join(w.Root, "chart", "skeg"), Sink: w.serveForPods(w.Sink.receive), w: w}
 	r.Suffix = r.Home
 	home := metav1.ObjectMeta{Name: r.Home, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}
 	_, err := w.Kube.CoreV1().Namespaces().Create(w.t.Context(), &corev1.Namespace{ObjectMeta: home}, metav1.CreateOptions{})
 	w.Must(err)
 	w.t.Cleanup(r.remove)
 	return r
-}
-
-func (w *World) sinkForPods() string {
-	listener, err := new(net.ListenConfig).Listen(w.t.Context(), "tcp", net.JoinHostPort(w.HostIP, "0"))
-	w.Must(err)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(w.Sink.receive))
-	w.Must(server.Listener.Close())
-	server.Listener = listener
-	server.Start()
-	w.t.Cleanup(server.Close)
-	return server.URL
 }
 
 // remove goes by name, so that it also clears up after kubectl, or an install that failed halfway.
@@ -146,7 +134,7 @@ func (r *Release) Install(values string) {
 // AwaitReady waits until the Deployment has rolled out.
 func (r *Release) AwaitReady() {
 	r.w.t.Helper()
-	r.Kubectl("rollout", "status", "deployment/skeg", "--timeout=100s")
+	r.Kubectl("rollout", "status", "deployment/skeg", "--timeout="+Patience.String())
 }
 
 // Kubectl runs kubectl in the release's namespace. It must succeed.

@@ -35,7 +35,7 @@ const (
 	LastWords = "fatal: cannot open database"
 )
 
-// Slow serves after some seconds.
+// Slow serves after some seconds. A test that must act before it serves needs a Barrier.
 func Slow(seconds int) Behaviour { return Behaviour(fmt.Sprintf("sleep %d & wait", seconds)) }
 
 // Dies serves at once, and exits with code 1 that many seconds after each start.

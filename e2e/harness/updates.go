@@ -44,6 +44,17 @@ func (a *App) AwaitUpdate(n int64, phase v1alpha1.Phase, reason string) v1alpha1
 	return found
 }
 
+// AwaitDelivered waits until the app's records say that every notice is delivered.
+// A daemon that is killed before then rightly sends those notices again.
+func (a *App) AwaitDelivered() {
+	a.w.t.Helper()
+	a.w.Eventually("every delivery for "+a.spec.Name+" is on record", func() bool {
+		return !slices.ContainsFunc(a.Updates(), func(u v1alpha1.ImageUpdate) bool {
+			return slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return len(n.Undelivered) > 0 })
+		})
+	})
+}
+
 // Told returns the app's notices of one event, such as "Reverted".
 func (a *App) Told(event string) []Notice {
 	a.w.t.Helper()
