@@ -118,7 +118,10 @@ func TestTheChartLosesNothingWhenItsLeaderIsKilledMidRollout(t *testing.T) {
 	leader := h.release.Leader()
 
 	// Nothing in a pod can send SIGKILL to its first process. SIGQUIT ends it as abruptly, with the Lease still held.
-	h.release.Kubectl("debug", leader, "--profile=restricted", "--target=skeg", "--image="+h.app.Image+":latest", "--", "sh", "-c", "kill -QUIT 1")
+	// Only the user of Skeg's image may send it a signal.
+	sameUser := "--custom=" + tempManifest(t, `{"securityContext": {"runAsUser": 65532}}`)
+	h.release.Kubectl("debug", leader, "--profile=restricted", sameUser, "--target=skeg", "--image="+h.app.Image+":latest",
+		"--", "sh", "-c", "kill -QUIT 1")
 	h.release.Kubectl("wait", "pod/"+leader, "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=2", "--timeout="+harness.Patience.String())
 
 	h.finish(t, w)
