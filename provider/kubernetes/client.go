@@ -80,7 +80,11 @@ func (c *Client) Read(ctx context.Context, key Key) (Snapshot, error) {
 			return Snapshot{}, fmt.Errorf("read %s: %w", key, err)
 		}
 	}
-	return f.snapshot(w), nil
+	snapshot := f.snapshot(w)
+	if k.revisions == replicaSets {
+		snapshot.UndoneGates = undoneGates(w, p.meta.ManagedFields, f.revisionsOf(w.UID))
+	}
+	return snapshot, nil
 }
 
 // List returns the workloads that Skeg could update, managed or not. An empty namespace means all.
@@ -119,6 +123,7 @@ func (c *Client) readFamily(ctx context.Context, namespace, selector string, rev
 		}
 		err := c.each(ctx, "apps", resource, namespace, selector, func(object runtime.Object) {
 			r := convertRevision(object)
+			r.annotations = object.(metav1.Object).GetAnnotations()
 			revisions[r.owner] = append(revisions[r.owner], r)
 		})
 		if err != nil {

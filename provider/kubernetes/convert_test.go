@@ -51,6 +51,8 @@ func TestEachKindsStateIsRead(t *testing.T) {
 		`spec: {replicas: 3, updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 2}}}`: {
 			Kind: rollout.KindStatefulSet, Replicas: 3, Partition: 2, MaxUnavailable: 1,
 		},
+		`spec: {replicas: 3, updateStrategy: {type: Recreate}}`: {Kind: rollout.KindStatefulSet, Replicas: 3, Recreate: true},
+		`spec: {replicas: 3, strategy: {type: Recreate}}`:       {Kind: rollout.KindDeployment, Replicas: 3, Recreate: true},
 		`spec: {replicas: 3, updateStrategy: {type: OnDelete}}`: {Kind: rollout.KindStatefulSet, Replicas: 3, OnDelete: true},
 		`{spec: {updateStrategy: {rollingUpdate: {maxUnavailable: 10%}}}, status: {desiredNumberScheduled: 11, numberMisscheduled: 1}}`: {
 			Kind: rollout.KindDaemonSet, Replicas: 11, Misscheduled: 1, MaxUnavailable: 2,

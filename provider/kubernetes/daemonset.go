@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -28,7 +29,7 @@ func readDaemonSet(object runtime.Object, w *Workload) parts {
 	d := object.(*appsv1.DaemonSet)
 	state := &w.State
 	state.Replicas, state.Misscheduled = d.Status.DesiredNumberScheduled, d.Status.NumberMisscheduled
-	state.ObservedGeneration = d.Status.ObservedGeneration
+	state.ObservedGeneration, w.readyOnWantedNodes = d.Status.ObservedGeneration, d.Status.NumberReady
 	state.MinReady = time.Duration(d.Spec.MinReadySeconds) * time.Second
 	state.OnDelete = d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType
 	if rolling := d.Spec.UpdateStrategy.RollingUpdate; rolling != nil && !state.OnDelete {
@@ -52,8 +53,47 @@ func daemonSetPods(w *Workload, f family) []rollout.Pod {
 		}
 	}
 	var pods []rollout.Pod
-	for _, p := range f.podsOf(w.UID) {
+	owned := f.podsOf(w.UID)
+	for _, p := range owned {
 		pods = append(pods, f.place(p, p.revision == newest.hash))
 	}
+	if w.State.Misscheduled > 0 && !slices.ContainsFunc(pods, func(p rollout.Pod) bool { return p.Node != nil }) {
+		for _, i := range onFailedNodes(w, pods) {
+			pods[i].Node = &rollout.Node{Name: cmp.Or(owned[i].node, "the node of "+pods[i].Name)}
+		}
+	}
 	return pods
+}
+
+// onFailedNodes returns the indexes of the pods whose nodes have failed, for a caller that may not read nodes. A
+// failed node gets a taint, so the DaemonSet counts its pod as misscheduled, and leaves it out of its other counts.
+func onFailedNodes(w *Workload, pods []rollout.Pod) []int {
+	var unready []int
+	var ready int32
+	for i := range pods {
+		if pods[i].Ready() {
+			ready++
+		} else if pods[i].Live() {
+			unready = append(unready, i)
+		}
+	}
+	// A healthy node can have a taint too. Its pod is ready, though the status does not count it.
+	unreadyMisscheduled := w.State.Misscheduled - max(0, ready-w.readyOnWantedNodes)
+	unreadyWanted := w.State.Replicas - w.readyOnWantedNodes
+	failed := max(0, min(int(unreadyMisscheduled), len(unready)-int(max(0, unreadyWanted))))
+	// The status does not say which pods these are. The node controller marks such a pod unready and leaves its
+	// containers as they were. Failing that, take the oldest, since a rollout creates no pod on a failed node.
+	slices.SortStableFunc(unready, func(a, b int) int {
+		return cmp.Or(cmp.Compare(min(1, unreadyContainers(&pods[a])), min(1, unreadyContainers(&pods[b]))), pods[a].Created.Compare(pods[b].Created))
+	})
+	return unready[:failed]
+}
+
+func unreadyContainers(pod *rollout.Pod) (n int) {
+	for _, container := range pod.Containers {
+		if !container.Ready {
+			n++
+		}
+	}
+	return n
 }

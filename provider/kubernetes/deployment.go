@@ -37,6 +37,7 @@ func readDeployment(object runtime.Object, w *Workload) parts {
 	if seconds := ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0); seconds != math.MaxInt32 {
 		state.ProgressDeadline = time.Duration(seconds) * time.Second
 	}
+	state.Recreate = d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 	if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
 		state.MaxUnavailable = scaled(rolling.MaxUnavailable, state.Replicas, false)
 		if scaled(rolling.MaxSurge, state.Replicas, true) == 0 {
@@ -54,8 +55,8 @@ func readDeployment(object runtime.Object, w *Workload) parts {
 	}
 	// While it is paused, or Recreate is removing the old pods, the annotation
 	// still names the old ReplicaSet. No pod is counted as updated then.
-	if d.Status.UpdatedReplicas > 0 {
-		w.revision = d.Annotations[deploymentRevision]
+	if w.Revision = d.Annotations[deploymentRevision]; d.Status.UpdatedReplicas > 0 {
+		w.revision = w.Revision
 	}
 	return parts{&d.ObjectMeta, &d.Spec.Template, d.Spec.Selector}
 }

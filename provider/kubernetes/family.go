@@ -45,6 +45,8 @@ type revision struct {
 	uid, owner                       types.UID
 	number                           int64
 	hash                             string
+	// annotations are kept only by a read from the API server.
+	annotations map[string]string
 }
 
 func (r *revision) GetObjectMeta() metav1.Object {

@@ -86,6 +86,8 @@ func (p *pod) readCondition(c *corev1.PodCondition) {
 	switch holds := c.Status == corev1.ConditionTrue; {
 	case c.Type == corev1.PodReady && holds:
 		p.ReadySince = cmp.Or(c.LastTransitionTime.Time, p.Created)
+	case c.Type == corev1.PodReady:
+		p.UnreadySince = c.LastTransitionTime.Time
 	case c.Type == corev1.PodScheduled && !holds:
 		p.Unschedulable = cmp.Or(c.Message, c.Reason)
 	case c.Type == corev1.DisruptionTarget && holds:
@@ -114,6 +116,12 @@ func statesOf(from *corev1.Pod) []rollout.Container {
 			if status := &statuses[i]; status.Name == spec.Name {
 				state.ImageID, state.Restarts, state.Ready = status.ImageID, status.RestartCount, status.Ready
 				state.Trouble = troubleOf(status, mayFinish)
+				if running := status.State.Running; running != nil {
+					state.RunningSince = running.StartedAt.Time
+				}
+				if !mayFinish {
+					state.LastRun = lastRunOf(status)
+				}
 			}
 		}
 		states = append(states, state)
@@ -125,6 +133,18 @@ func statesOf(from *corev1.Pod) []rollout.Container {
 		add(&from.Spec.Containers[i], from.Status.ContainerStatuses, from.Spec.RestartPolicy != corev1.RestartPolicyAlways)
 	}
 	return states
+}
+
+func lastRunOf(status *corev1.ContainerStatus) *rollout.Run {
+	ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+	if ended == nil || ended.FinishedAt.IsZero() {
+		return nil
+	}
+	run := &rollout.Run{Started: ended.StartedAt.Time, Ended: ended.FinishedAt.Time, ExitCode: ended.ExitCode}
+	if run.Started.Unix() <= 0 {
+		run.Started = run.Ended // The runtime gives a container that could not be started no start time, or the epoch.
+	}
+	return run
 }
 
 func troubleOf(status *corev1.ContainerStatus, mayFinish bool) *rollout.Trouble {

@@ -30,10 +30,12 @@ func readStatefulSet(object runtime.Object, w *Workload) parts {
 	state.Replicas, state.ObservedGeneration = ptr.Deref(s.Spec.Replicas, 1), s.Status.ObservedGeneration
 	state.MinReady = time.Duration(s.Spec.MinReadySeconds) * time.Second
 	state.OnDelete = s.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
-	if !state.OnDelete {
+	state.Recreate = s.Spec.UpdateStrategy.Type == appsv1.RecreateStatefulSetStrategyType
+	rolls := !state.OnDelete && !state.Recreate
+	if rolls {
 		state.MaxUnavailable = 1
 	}
-	if rolling := s.Spec.UpdateStrategy.RollingUpdate; rolling != nil && !state.OnDelete {
+	if rolling := s.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolls {
 		state.Partition = ptr.Deref(rolling.Partition, 0)
 		state.MaxUnavailable = max(1, scaled(rolling.MaxUnavailable, state.Replicas, false))
 	}

@@ -52,13 +52,19 @@ type Workload struct {
 	RestartedFor string
 	// DeployedBy is "Helm", "Argo CD" or "Flux" if one of them has left its mark.
 	DeployedBy string
+	// Revision is a Deployment's revision number, which rises with each change to its pod template.
+	Revision string
+	// Owner is the object that controls the workload, such as "Prometheus main", if one does.
+	Owner string
 	// Metadata is the source of Settings. A Cache leaves it out.
 	Metadata *policy.Metadata
 
 	// revision marks the pods of the present template. Its form depends on the kind.
 	revision     string
 	firstOrdinal int32
-	placement    *placement
+	// readyOnWantedNodes is a DaemonSet's own count of its ready pods, which leaves out the misscheduled ones.
+	readyOnWantedNodes int32
+	placement          *placement
 }
 
 // Container is a container or an image volume of a pod template.
@@ -92,6 +98,9 @@ type Snapshot struct {
 	Pods []rollout.Pod
 	// Platforms are those of the nodes that could run its pods, or none if nodes cannot be read.
 	Platforms []image.Platform
+	// UndoneGates are the gates that a return to an earlier revision has removed or changed, as their settings
+	// were written before. Only Client.Read fills them in.
+	UndoneGates []string
 }
 
 // readTemplate fills in what every kind takes from its metadata and pod template.
@@ -112,6 +121,23 @@ func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTem
 	}
 	if w.Settings, w.Invalid = policy.Parse(*w.Metadata, defaults); w.Invalid != nil {
 		w.Settings = policy.Settings{}
+	}
+	w.readOwner(metav1.GetControllerOfNoCopy(meta))
+}
+
+// readOwner notes the workload's controller. Flagger copies a Deployment, settings included, to make the
+// primary that it promotes images to. An update of that copy would go straight past the canary analysis.
+func (w *Workload) readOwner(owner *metav1.OwnerReference) {
+	if owner == nil {
+		return
+	}
+	w.Owner = owner.Kind + " " + owner.Name
+	isCanary := owner.Kind == "Canary" && strings.HasPrefix(owner.APIVersion, "flagger.app/")
+	if isCanary && w.HasSettings() {
+		w.Settings, w.Invalid = policy.Settings{Warnings: []string{
+			"its settings are ignored, since Flagger's " + w.Owner + " owns it and an update would skip the canary analysis; " +
+				"set the policy on the workload that the Canary's targetRef names",
+		}}, nil
 	}
 }
 

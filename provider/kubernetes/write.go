@@ -98,6 +98,8 @@ func (p Patch) encode(w *Workload, templatePath []string) ([]byte, error) {
 type RefusedError struct {
 	// Why is the server's word. It names the disruption budget, if that is the cause.
 	Why string
+	// ByBudget is true if a disruption budget is the cause.
+	ByBudget bool
 }
 
 func (e *RefusedError) Error() string { return e.Why }
@@ -116,7 +118,7 @@ func (c *Client) Evict(ctx context.Context, namespace string, pod rollout.Pod) e
 	case err == nil, apierrors.IsNotFound(err):
 		return nil
 	case byBudget:
-		return &RefusedError{Why: cause.Message}
+		return &RefusedError{Why: cause.Message, ByBudget: true}
 	case apierrors.IsForbidden(err), apierrors.IsInternalError(err), apierrors.IsTooManyRequests(err), apierrors.IsBadRequest(err), apierrors.IsInvalid(err):
 		return &RefusedError{Why: err.Error()}
 	}

@@ -55,7 +55,7 @@ func (j *judgement) podTrouble() Cause {
 			return cause
 		}
 	}
-	return Cause{}
+	return j.recentCrashCause()
 }
 
 // cause names what the rollout waits for, the most telling thing first.
@@ -109,11 +109,15 @@ func (j *judgement) staleCause(pod *Pod) Cause {
 	i := slices.IndexFunc(j.goal.Targets, func(t Target) bool { return t.standingOf(pod) == oldImage })
 	target := j.goal.Targets[i]
 	sighting, _ := pod.Sighting(target.Container)
-	return Cause{
+	cause := Cause{
 		Reason: ReasonStaleImage, Pod: pod.Name, Container: target.Container,
 		Message: fmt.Sprintf("%s container %s: the node pulled %s, not %s; a mirror or cache may be stale",
 			pod.Name, target.Container, image.DigestOfImageID(sighting.ImageID).Short(), target.Digest.Short()),
 	}
+	if RetryCausesOutage(j.w, j.goal.Terminate) {
+		cause.Message += "; trying the same tag again would take the workload down, so only a pinned digest can finish the update"
+	}
+	return cause
 }
 
 func plural(n int32, noun string) string {

@@ -11,6 +11,9 @@ type member struct {
 	standing    standing
 	available   bool
 	replacement bool
+	crash       recentCrash
+	// availableAt is when a ready pod starts to count as available.
+	availableAt time.Time
 }
 
 func (m member) old() bool { return m.standing >= oldImage }
@@ -27,6 +30,8 @@ type census struct {
 	leftOut []string
 	// nextAvailable is when the next ready pod becomes available, or zero.
 	nextAvailable time.Time
+	// crashedAfter is the next value of Progress.CrashedAfter.
+	crashedAfter time.Duration
 }
 
 // Judged reports whether a rollout takes the pod's image into account. One on a
@@ -40,18 +45,17 @@ func takeCensus(w Workload, pods []Pod, goal Goal, progress Progress, now time.T
 	var live []member
 	for i := range pods {
 		if pod := &pods[i]; Judged(w, pod) {
-			live = append(live, member{
-				Pod:         pod,
-				standing:    goal.standingOf(pod),
-				available:   pod.Ready() && !now.Before(pod.availableAt(w.MinReady)),
-				replacement: pod.Created.After(progress.NewestPodAtStart),
-			})
+			live = append(live, member{Pod: pod, standing: goal.standingOf(pod), replacement: pod.Created.After(progress.NewestPodAtStart)})
 		}
 	}
+	crashedAfter := noteCrashes(live, goal, progress, now)
 	var next time.Time
-	for _, m := range live {
+	for i := range live {
+		m := &live[i]
+		m.availableAt = later(m.minReadyAt(w.MinReady), m.crash.outlivedAt)
+		m.available = m.Ready() && !now.Before(m.availableAt)
 		if m.Ready() && !m.available {
-			next = sooner(next, m.availableAt(w.MinReady))
+			next = sooner(next, m.availableAt)
 		}
 	}
 	var c census
@@ -64,6 +68,7 @@ func takeCensus(w Workload, pods []Pod, goal Goal, progress Progress, now time.T
 		c = census{members: live, wanted: w.Replicas, unavailable: w.Replicas - count(live, isAvailable)}
 	}
 	c.done, c.nextAvailable = min(c.wanted, count(c.members, isDone)), next
+	c.crashedAfter = crashedAfter
 	return c
 }
 

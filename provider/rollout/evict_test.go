@@ -39,13 +39,35 @@ func TestEvictionsKeepWithinTheBudget(t *testing.T) {
 		"no image yet is not old": {with(oldPod("c", creating)), ""},
 		"unready old goes first":  {with(oldPod("c", unready)).with(sparing(2)), "c a"},
 		"and uses up the budget":  {with(oldPod("c", unready)), "c"},
-		"a fix for an outage":     {deployment(2, oldPod("a", crashing(9)), oldPod("b", crashing(9))).with(sparing(0)), "a b"},
+		"a fix for an outage":     {deployment(2, oldPod("a", crashing(9)), oldPod("b", crashing(9))).with(sparing(0)), "a"},
 		"spared for a bad image":  {deployment(3, oldPod("a"), oldPod("b", unready), newPod("c", crashing(1))), ""},
 		"controller at work":      {with(oldPod("c", outdated)), ""},
 		"digest not compared":     {with(newPod("c", runs(unknownDigest))), ""},
 		"paused":                  {with(oldPod("c", unready)).with(paused), ""},
 		"withheld":                {with(oldPod("c", unready)).with(withheld), ""},
 		"generation unobserved":   {allOld.with(func(s *scene) { s.Generation++ }), ""},
+	})
+}
+
+func TestAnUnreadyOldPodIsEvictedNoFasterThanTheNewImageProvesItself(t *testing.T) {
+	blip := func(name string) Pod { return oldPod(name, unreadySince(3)) }
+	broken := func(name string) Pod { return oldPod(name, crashing(9)) }
+	checkEvictions(t, evictionCases{
+		"a new pod is unready":         {deployment(3, blip("a"), blip("b"), newPod("c", unready)), ""},
+		"a new pod cannot pull":        {deployment(3, blip("a"), blip("b"), newPod("c", waiting("ErrImagePull", ""))), ""},
+		"a new pod, and room to spare": {deployment(3, oldPod("a"), oldPod("b"), newPod("c", unready)).with(sparing(3)), ""},
+		"no new pod yet":               {deployment(3, blip("a"), blip("b"), blip("c")).with(sparing(3)), "a"},
+		"it is not created yet":        {deployment(3, blip("a"), blip("b"), oldPod("c", terminating)).with(sparing(3)), ""},
+		"the longest unready first":    {deployment(2, blip("a"), oldPod("b", unreadySince(-60))), "b"},
+		"a crashing one before that":   {deployment(2, oldPod("a", unreadySince(-60)), oldPod("b", crashing(1), unreadySince(3))), "b"},
+		"then within the budget":       {deployment(4, blip("a"), blip("b"), blip("c"), newPod("d")).with(sparing(2)), "a b"},
+		"or all that crash":            {deployment(4, broken("a"), broken("b"), broken("c"), newPod("d")), "a b c"},
+		"none without a budget":        {deployment(2, blip("a"), blip("b")).with(sparing(0)), ""},
+		"the lowest ordinal first":     {statefulSet(3, broken("0"), broken("1"), broken("2")), "0"},
+		"it holds up the higher ones":  {statefulSet(3, broken("0")), "0"},
+		"so does a long unready one":   {statefulSet(3, oldPod("0", unreadySince(-60))), "0"},
+		"but a blip will pass":         {statefulSet(3, blip("0"), blip("1")), ""},
+		"as will one from just before": {statefulSet(2, oldPod("0", unreadySince(-2))), ""},
 	})
 }
 
@@ -96,6 +118,7 @@ func TestAWorkloadThatCanSpareNoPodIsRestartedInstead(t *testing.T) {
 	}{
 		"stale":                      {deployment(1, newPod("a", runs(oldDigest))), true},
 		"scaled down to one old pod": {deployment(1, oldPod("a")), true},
+		"its pods are all unready":   {deployment(2, oldPod("a", unready), oldPod("b", unready)), true},
 		"a restart is under way":     {deployment(1, oldPod("a", outdated), newPod("b", unready)), false},
 		"stale beside a good pod":    {deployment(2, newPod("a", runs(oldDigest)), newPod("b")), false},
 	} {

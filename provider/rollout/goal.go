@@ -19,7 +19,12 @@ type Goal struct {
 	Timeout time.Duration
 	// MaxRestarts of one new container end the wait. Zero means no limit.
 	MaxRestarts int32
-	FailFast    bool
+	// EarlierRestarts are the restarts from before the rollout, which MaxRestarts leaves out. The restarts of
+	// a pod that is older than the rollout count only if it is listed here.
+	EarlierRestarts map[ContainerKey]int32
+	FailFast        bool
+	// WaitForEviction stops the timeout while a refused eviction is all that holds the rollout.
+	WaitForEviction bool
 	// WatchedSince is when the observer last began to see the cluster. Time
 	// before it is no evidence, so the timeout does not count it.
 	WatchedSince time.Time

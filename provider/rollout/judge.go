@@ -16,6 +16,7 @@ func Judge(w Workload, pods []Pod, goal Goal, progress Progress, now time.Time) 
 	})
 	j := judgement{w: w, goal: goal, now: now, census: takeCensus(w, pods, goal, progress, now)}
 	j.out = Outcome{Verdict: Rolling, Progress: progress}
+	j.out.Progress.CrashedAfter = j.crashedAfter
 	switch {
 	case w.Kind == KindPod:
 		j.judgePod(pods)
@@ -26,7 +27,7 @@ func Judge(w Workload, pods []Pod, goal Goal, progress Progress, now time.Time) 
 	case w.Kind == KindCronJob:
 		j.end(Applied, ReasonNotYetRun, "applied, not yet run: no pods to verify until the next job")
 	case w.Replicas == 0 && w.Kind != KindDaemonSet:
-		j.out.Progress = progress.counted(0, 0, now)
+		j.out.Progress = j.out.Progress.counted(0, 0, now)
 		j.end(Applied, ReasonNoPods, "applied, no pods to verify")
 	case w.ObservedGeneration < w.Generation && goal.Paused.Reason != "":
 		j.hold(goal.Paused)
@@ -34,6 +35,7 @@ func Judge(w Workload, pods []Pod, goal Goal, progress Progress, now time.Time) 
 		j.wait(Cause{Reason: ReasonProgressing, Message: fmt.Sprintf("waiting for the %s controller to see the change", w.Kind)})
 	default:
 		j.judgeReplicas()
+		j.checkOutage(pods)
 	}
 	return j.out
 }
@@ -66,7 +68,12 @@ func (j *judgement) judgeReplicas() {
 			return
 		}
 	}
-	j.wait(j.cause(wantsToAct))
+	cause := j.cause(wantsToAct)
+	if j.goal.WaitForEviction && cause.Reason == ReasonEvictionBlocked {
+		j.hold(cause)
+		return
+	}
+	j.wait(cause)
 }
 
 // finished gives the verdict if there is nothing left to wait for.
@@ -105,15 +112,20 @@ func (j *judgement) hopeless(m member, container Container) bool {
 		return false
 	}
 	reason := container.Trouble.classify()
+	// Creation times are whole seconds, so the youngest pods count as new.
+	predatesRollout := !m.replacement && m.Created.Before(j.out.Progress.Started.Add(-timeRounding))
+	earlier, listed := j.goal.EarlierRestarts[ContainerKey{m.Name, container.Name}]
+	if m.replacement {
+		earlier, listed = 0, false // A StatefulSet's new pod has the name of the one that it replaces.
+	}
+	restarts := container.Restarts - earlier
 	switch {
 	case reason == ReasonInvalidImage:
 		return true
-	case !m.replacement && m.Created.Before(j.out.Progress.Started.Add(-2*time.Second)):
-		// Its restarts and errors may date from before this rollout. Creation
-		// times are whole seconds, so the youngest pods count as new.
-		return false
+	case predatesRollout && !listed, listed && restarts <= 0:
+		return false // Its trouble may date from before this rollout.
 	case reason == ReasonContainerCrashing:
-		return j.goal.FailFast || j.goal.MaxRestarts > 0 && container.Restarts >= j.goal.MaxRestarts
+		return j.goal.FailFast || j.goal.MaxRestarts > 0 && restarts >= j.goal.MaxRestarts
 	}
 	return j.goal.FailFast && reason == ReasonImagePullFailed
 }
@@ -126,9 +138,9 @@ func (j *judgement) wait(cause Cause) {
 	deadline := later(j.out.Progress.LastProgress, j.goal.WatchedSince).Add(timeout)
 	due := deadline
 	for _, m := range j.members {
-		// A pod that was ready in time may serve out its minReadySeconds.
-		if m.standing == onTarget && m.Ready() && !m.available && m.ReadySince.Before(deadline) {
-			due = later(due, m.availableAt(j.w.MinReady))
+		// A pod that was ready in time may serve out its minReadySeconds, and try to outlive a crash.
+		if m.standing == onTarget && m.Ready() && !m.available && later(m.ReadySince, m.upSince()).Before(deadline) {
+			due = later(due, m.availableAt)
 		}
 	}
 	if j.now.Before(due) {

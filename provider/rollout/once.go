@@ -55,6 +55,8 @@ func (j *judgement) judgeJob(pods []Pod) {
 		}
 	}
 	j.out.Progress = j.out.Progress.counted(succeeded, j.w.Replicas, j.now)
+	j.goal.MaxRestarts = 0 // The Job's backoffLimit counts restarts too.
+	trouble := cmp.Or(j.podTrouble(), lastFailure)
 	switch {
 	case j.w.Completed:
 		j.end(Succeeded, ReasonCompleted, "the Job completed")
@@ -71,7 +73,9 @@ func (j *judgement) judgeJob(pods []Pod) {
 		j.hold(Cause{Reason: ReasonPaused, Message: "the Job is suspended"})
 	case slices.ContainsFunc(j.members, func(m member) bool { return m.Ready() }):
 		j.hold(cmp.Or(j.podTrouble(), Cause{Reason: ReasonProgressing, Message: "the Job is running"}))
+	case trouble.Reason == ReasonContainerCrashing && j.goal.Timeout == 0:
+		j.hold(trouble) // The waits between its tries can add up to more than the default timeout.
 	default:
-		j.wait(cmp.Or(j.podTrouble(), lastFailure, Cause{Reason: ReasonProgressing, Message: "waiting for the Job's pods to start"}))
+		j.wait(cmp.Or(trouble, Cause{Reason: ReasonProgressing, Message: "waiting for the Job's pods to start"}))
 	}
 }

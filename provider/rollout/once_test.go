@@ -1,6 +1,9 @@
 package rollout
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 func completed(p *Pod) { p.Succeeded = true }
 func exited(p *Pod)    { crashing(0)(p); p.Failed, p.Containers[0].Trouble.Reason = true, "Error" }
@@ -43,16 +46,18 @@ func TestAJobsVerdictIsItsControllers(t *testing.T) {
 	complete := func(s *scene) { s.Completed = true }
 	gaveUp := func(s *scene) { s.Failure = "BackoffLimitExceeded" }
 	checkVerdicts(t, map[string]verdictCase{
-		"complete":            {job(newPod("a", exited), newPod("b", completed)).with(complete), Succeeded, ReasonCompleted, ""},
-		"not yet complete":    {job(newPod("a", completed)), Rolling, ReasonProgressing, ""},
-		"gave up":             {job(newPod("a", exited)).with(gaveUp), Failed, ReasonJobFailed, "BackoffLimitExceeded: a container app: Error, exit code 1"},
-		"will try again":      {job(newPod("a", exited)), Rolling, ReasonContainerCrashing, "exit code 1"},
-		"fail-fast":           {job(newPod("a", exited)).with(failFast), Failed, ReasonContainerCrashing, ""},
-		"evicted, fail-fast":  {job(newPod("a", exited, evicted)).with(failFast), Rolling, ReasonProgressing, ""},
-		"runs for long":       {job(newPod("a", task)).with(after(9999)), Rolling, ReasonProgressing, "the Job is running"},
-		"suspended":           {job().with(paused, after(9999)), Rolling, ReasonPaused, "suspended"},
-		"never gets a node":   {job(newPod("a", unplaced)).with(after(600)), TimedOut, ReasonUnschedulable, ""},
-		"can never get image": {job(newPod("a", waiting("InvalidImageName", ""))), Failed, ReasonInvalidImage, ""},
-		"deleted":             {job().with(func(s *scene) { s.Gone = true }), Failed, ReasonWorkloadDeleted, ""},
+		"complete":               {job(newPod("a", exited), newPod("b", completed)).with(complete), Succeeded, ReasonCompleted, ""},
+		"not yet complete":       {job(newPod("a", completed)), Rolling, ReasonProgressing, ""},
+		"gave up":                {job(newPod("a", exited)).with(gaveUp), Failed, ReasonJobFailed, "BackoffLimitExceeded: a container app: Error, exit code 1"},
+		"will try again":         {job(newPod("a", exited)), Rolling, ReasonContainerCrashing, "exit code 1"},
+		"restarts in place":      {job(newPod("a", crashing(6))).with(after(9999)), Rolling, ReasonContainerCrashing, "6 restarts"},
+		"but not past a timeout": {job(newPod("a", crashing(6))).with(after(60), func(s *scene) { s.goal.Timeout = time.Minute }), TimedOut, ReasonContainerCrashing, ""},
+		"fail-fast":              {job(newPod("a", exited)).with(failFast), Failed, ReasonContainerCrashing, ""},
+		"evicted, fail-fast":     {job(newPod("a", exited, evicted)).with(failFast), Rolling, ReasonProgressing, ""},
+		"runs for long":          {job(newPod("a", task)).with(after(9999)), Rolling, ReasonProgressing, "the Job is running"},
+		"suspended":              {job().with(paused, after(9999)), Rolling, ReasonPaused, "suspended"},
+		"never gets a node":      {job(newPod("a", unplaced)).with(after(600)), TimedOut, ReasonUnschedulable, ""},
+		"can never get image":    {job(newPod("a", waiting("InvalidImageName", ""))), Failed, ReasonInvalidImage, ""},
+		"deleted":                {job().with(func(s *scene) { s.Gone = true }), Failed, ReasonWorkloadDeleted, ""},
 	})
 }

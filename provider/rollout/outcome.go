@@ -86,6 +86,8 @@ type Outcome struct {
 	// Retry is true if the step is a second try, as after a replacement came back
 	// on the old image. With no pod to evict, it asks for a restart.
 	Retry bool
+	// Outage says why the workload is down. It is zero if a pod is ready, or if the first ones are merely starting.
+	Outage Cause
 	// Recheck is when the judgement may change though no object does. It may be zero.
 	Recheck time.Time
 }

@@ -2,6 +2,9 @@ package rollout
 
 import "time"
 
+// timeRounding allows for the times that the API server rounds down to a second.
+const timeRounding = 2 * time.Second
+
 // Progress is what one judgement leaves for the next.
 type Progress struct {
 	Started time.Time
@@ -17,6 +20,9 @@ type Progress struct {
 	// StaleRetries counts the retries since the last progress. The caller adds
 	// one after it has acted on an Outcome with Retry.
 	StaleRetries int32
+	// CrashedAfter is the longest run of a new container that was seen to end in a crash, or zero.
+	// It is kept here because the pod that crashed may be replaced.
+	CrashedAfter time.Duration
 }
 
 // Begin returns the progress of a rollout that starts now, among these pods.

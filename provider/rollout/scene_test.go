@@ -54,6 +54,10 @@ func unprobed(p *Pod)    { p.Probed = false }
 func evicted(p *Pod)     { p.Failed, p.Disruption = true, "evicted (Evicted: low on memory)" }
 func unplaced(p *Pod)    { creating(p); p.Unschedulable = "0/3 nodes are available" }
 
+func unreadySince(second int) podEdit {
+	return func(p *Pod) { unready(p); p.UnreadySince = at(second) }
+}
+
 func ordinal(n int32) podEdit { return func(p *Pod) { p.Ordinal = n } }
 
 func waiting(reason, detail string) podEdit {

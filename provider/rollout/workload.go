@@ -40,6 +40,8 @@ type Workload struct {
 	ProgressDeadline time.Duration
 	// OnDelete is true if its controller replaces no pod by itself.
 	OnDelete bool
+	// Recreate is true if its controller removes every old pod before it starts a new one.
+	Recreate bool
 	Paused   bool
 	// Gone is true if it is deleted, or being deleted.
 	Gone bool
@@ -63,6 +65,8 @@ type Pod struct {
 	Created time.Time
 	// ReadySince is zero unless the pod is ready.
 	ReadySince time.Time
+	// UnreadySince is when the pod last stopped being ready, or began to start. It is zero if that is not known.
+	UnreadySince time.Time
 	// SeenAt is when this state of the pod was read.
 	SeenAt     time.Time
 	Containers []Container
@@ -104,6 +108,16 @@ type Container struct {
 	Trouble  *Trouble
 	Restarts int32
 	Ready    bool
+	// RunningSince is zero unless the container runs.
+	RunningSince time.Time
+	// LastRun is nil unless the container has exited although it is meant to keep running.
+	LastRun *Run
+}
+
+// Run is one run of a container, from its start to its exit.
+type Run struct {
+	Started, Ended time.Time
+	ExitCode       int32
 }
 
 // Trouble is why a container does not run.
@@ -153,8 +167,8 @@ func (p *Pod) Ready() bool { return p.Live() && !p.ReadySince.IsZero() }
 // unprobedWait gives a container without a readiness probe time to crash.
 const unprobedWait = 3 * time.Second
 
-// availableAt is when a ready pod starts to count as available.
-func (p *Pod) availableAt(minReady time.Duration) time.Time {
+// minReadyAt is when a ready pod has been ready for long enough.
+func (p *Pod) minReadyAt(minReady time.Duration) time.Time {
 	if !p.Probed {
 		minReady = max(minReady, unprobedWait)
 	}

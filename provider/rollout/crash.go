@@ -1,0 +1,140 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// A container that has crashed and runs again looks healthy until its next
+// crash. So it counts as available only once it has outlived its last run.
+
+const (
+	// minCrashMargin covers times that are rounded to seconds, and a kubelet that reports an exit late.
+	minCrashMargin = 10 * time.Second
+	// healthyRun is the length of a run after which the kubelet forgets a container's earlier crashes.
+	healthyRun = 10 * time.Minute
+	// maxCrashedRun bounds the wait. Without it, a node's reboot during a long pause would hold a rollout for days.
+	maxCrashedRun = time.Hour
+)
+
+// ContainerKey names one container of one pod.
+type ContainerKey struct {
+	Pod       string `json:"pod"`
+	Container string `json:"container"`
+}
+
+// CrashingContainers returns the restart counts of the containers that are crashing now, or did so on their last run.
+// Taken as a rollout begins, they are the Goal's EarlierRestarts.
+func CrashingContainers(pods []Pod) map[ContainerKey]int32 {
+	restarts := map[ContainerKey]int32{}
+	for i := range pods {
+		for _, container := range pods[i].Containers {
+			crashing := container.Trouble != nil && container.Trouble.Exited
+			crashedEarly := container.LastRun != nil && container.LastRun.length() < healthyRun
+			if pods[i].Live() && (crashing || crashedEarly) {
+				restarts[ContainerKey{pods[i].Name, container.Name}] = container.Restarts
+			}
+		}
+	}
+	return restarts
+}
+
+func (r *Run) length() time.Duration { return max(time.Second, r.Ended.Sub(r.Started)) }
+
+// requiredUptime is how long a container must stay up to have outlived a run of this length.
+func requiredUptime(run time.Duration) time.Duration { return run + max(minCrashMargin, run/2) }
+
+// crashedAfter returns the length of the container's last run if that ended in a crash that matters, else zero.
+func (g Goal) crashedAfter(container Container, rolloutStarted time.Time) time.Duration {
+	run := container.LastRun
+	if run == nil {
+		return 0
+	}
+	isTarget := slices.ContainsFunc(g.Targets, func(t Target) bool { return t.Container == container.Name })
+	duringRollout := !run.Started.Before(rolloutStarted.Add(-timeRounding))
+	switch {
+	case run.ExitCode == 0 && !isTarget:
+		return 0 // Some sidecars do their work, exit, and rely on being restarted.
+	case run.length() < healthyRun, duringRollout && run.length() <= maxCrashedRun:
+		return run.length()
+	}
+	return 0
+}
+
+// recentCrash is a crash that a ready pod has not outlived yet.
+type recentCrash struct {
+	// container is empty if the crash was another pod's.
+	container  string
+	after      time.Duration
+	outlivedAt time.Time
+}
+
+// noteCrashes gives each new pod the crash that it has yet to outlive, if any. It returns the longest run that has
+// ended in a crash: until one pod has outlived that, no new pod counts, since each may be about to crash too.
+func noteCrashes(members []member, goal Goal, progress Progress, now time.Time) time.Duration {
+	longest := progress.CrashedAfter
+	var firstUp time.Time
+	for i := range members {
+		m := &members[i]
+		if m.standing != onTarget {
+			continue
+		}
+		for _, container := range m.Containers {
+			after := goal.crashedAfter(container, progress.Started)
+			outlivedAt := container.RunningSince.Add(requiredUptime(after))
+			if after == 0 || !container.RunningSince.IsZero() && !now.Before(outlivedAt) {
+				continue
+			}
+			longest = max(longest, after)
+			if outlivedAt.After(m.crash.outlivedAt) {
+				m.crash = recentCrash{container.Name, after, outlivedAt}
+			}
+		}
+		if m.Ready() {
+			firstUp = sooner(firstUp, m.upSince())
+		}
+	}
+	outlivedAt := firstUp.Add(requiredUptime(longest))
+	if longest == 0 || !now.Before(outlivedAt) {
+		return longest
+	}
+	for i := range members {
+		if m := &members[i]; m.standing == onTarget && outlivedAt.After(m.crash.outlivedAt) {
+			m.crash.after, m.crash.outlivedAt = longest, outlivedAt
+		}
+	}
+	return longest
+}
+
+// upSince is when the last of a ready pod's containers started.
+func (p *Pod) upSince() time.Time {
+	var since time.Time
+	for _, container := range p.Containers {
+		since = later(since, container.RunningSince)
+	}
+	if since.IsZero() {
+		return p.ReadySince
+	}
+	return since
+}
+
+// recentCrashCause names a ready pod that has yet to outlive a crash, preferring the pod that crashed.
+func (j *judgement) recentCrashCause() Cause {
+	var cause Cause
+	for _, m := range j.members {
+		if !m.Ready() || !j.now.Before(m.crash.outlivedAt) {
+			continue
+		}
+		wait := fmt.Sprintf("crashed after running for %s, so it counts as available only after %s", m.crash.after, requiredUptime(m.crash.after))
+		if container, own := m.Container(m.crash.container); own {
+			return Cause{
+				Reason: ReasonContainerCrashing, Pod: m.Name, Container: container.Name,
+				Message: fmt.Sprintf("%s container %s: exit code %d, %s; it %s",
+					m.Name, container.Name, container.LastRun.ExitCode, plural(container.Restarts, "restart"), wait),
+			}
+		}
+		cause = Cause{Reason: ReasonContainerCrashing, Message: "the new image " + wait}
+	}
+	return cause
+}

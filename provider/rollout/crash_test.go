@@ -1,0 +1,73 @@
+package rollout
+
+import (
+	"maps"
+	"testing"
+	"time"
+)
+
+// restarted has run from one second to another, exited with code 1, and been ready again ever since.
+func restarted(from, to int) podEdit {
+	return func(p *Pod) {
+		c := &p.Containers[0]
+		c.Restarts, c.LastRun = c.Restarts+1, &Run{Started: at(from), Ended: at(to), ExitCode: 1}
+		c.RunningSince, p.ReadySince = at(to), at(to)
+	}
+}
+
+func upSince(second int) podEdit {
+	return func(p *Pod) { p.Containers[0].RunningSince, p.ReadySince = at(second), at(second) }
+}
+
+func TestAPodThatHasCrashedCountsOnlyOnceItHasOutlivedItsLastRun(t *testing.T) {
+	lone := func(edits ...podEdit) scene { return deployment(1, newPod("a", edits...)) }
+	sidecarExits := func(code int32) podEdit {
+		return func(p *Pod) {
+			run := &Run{Started: at(1), Ended: at(21), ExitCode: code}
+			p.Containers = append(p.Containers, Container{Name: "sync", Ready: true, Restarts: 1, RunningSince: at(21), LastRun: run})
+		}
+	}
+	wasSeen := func(s *scene) { s.progress.CrashedAfter = 20 * time.Second }
+	checkVerdicts(t, map[string]verdictCase{
+		"ready again":              {lone(restarted(1, 21)).with(after(50)), Rolling, ReasonContainerCrashing, "a container app: exit code 1, 1 restart; it crashed after running for 20s"},
+		"outlived":                 {lone(restarted(1, 21)).with(after(51)), Succeeded, ReasonPodsReady, ""},
+		"an early crash":           {lone(restarted(1, 1)).with(after(11)), Rolling, ReasonContainerCrashing, ""},
+		"an early crash, healed":   {lone(restarted(1, 1)).with(after(12)), Succeeded, ReasonPodsReady, ""},
+		"the margin grows":         {lone(restarted(1, 401)).with(after(1000)), Rolling, ReasonContainerCrashing, "only after 10m0s"},
+		"and outlasts the timeout": {lone(restarted(1, 401)).with(after(1001)), Succeeded, ReasonPodsReady, ""},
+		"but not again and again":  {lone(restarted(402, 802)).with(after(803)), TimedOut, ReasonContainerCrashing, ""},
+		"a long run from before":   {lone(restarted(-700, 2)), Succeeded, ReasonPodsReady, ""},
+		"a run of hours":           {lone(restarted(1, 7200)).with(after(7201)), Succeeded, ReasonPodsReady, ""},
+		"a sidecar crashed":        {lone(sidecarExits(1)).with(after(30)), Rolling, ReasonContainerCrashing, "container sync"},
+		"a sidecar finished":       {lone(sidecarExits(0)).with(after(30)), Succeeded, ReasonPodsReady, ""},
+		"the crashed pod is gone":  {lone(upSince(30)).with(wasSeen, after(59)), Rolling, ReasonContainerCrashing, "the new image crashed after running for 20s"},
+		"another has outlived it":  {deployment(2, newPod("a", upSince(30)), newPod("b", upSince(59))).with(wasSeen, after(60)), Succeeded, ReasonPodsReady, ""},
+	})
+}
+
+func TestNoPodIsEvictedWhileACrashHasNotBeenOutlived(t *testing.T) {
+	s := deployment(3, newPod("a", restarted(1, 21)), newPod("b", upSince(15)), oldPod("c")).with(sparing(3))
+
+	if got := s.with(after(50)).judge(); evictions(got) != "" || got.Progress.CrashedAfter != 20*time.Second || !got.Recheck.Equal(at(51)) {
+		t.Errorf("evicts %q, keeps a crash after %s and looks again at %v", evictions(got), got.Progress.CrashedAfter, got.Recheck)
+	}
+	checkEvictions(t, evictionCases{"outlived": {s.with(after(51)), "c"}})
+}
+
+func TestARetryCountsOnlyFurtherRestarts(t *testing.T) {
+	failed := oldPod("a", runs(newDigest), crashing(7))
+	earlier := CrashingContainers([]Pod{failed, oldPod("healthy"), oldPod("restarted long ago", restarted(2*longAgo, longAgo))})
+	if want := (map[ContainerKey]int32{{"a", "app"}: 7}); !maps.Equal(earlier, want) {
+		t.Fatalf("crashing at the start: %v, want %v", earlier, want)
+	}
+	retry := func(pod Pod) scene {
+		return deployment(1, pod).with(func(s *scene) { s.goal.MaxRestarts, s.goal.EarlierRestarts = 2, earlier })
+	}
+	checkVerdicts(t, map[string]verdictCase{
+		"one more":               {retry(oldPod("a", runs(newDigest), crashing(8))), Rolling, ReasonContainerCrashing, ""},
+		"two more":               {retry(oldPod("a", runs(newDigest), crashing(9))), Failed, ReasonContainerCrashing, ""},
+		"fail-fast, none more":   {retry(failed).with(failFast), Rolling, ReasonContainerCrashing, ""},
+		"fail-fast, one more":    {retry(oldPod("a", runs(newDigest), crashing(8))).with(failFast), Failed, ReasonContainerCrashing, ""},
+		"a new pod of that name": {retry(newPod("a", crashing(2))), Failed, ReasonContainerCrashing, ""},
+	})
+}

@@ -1,0 +1,42 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+)
+
+// outageGrace is how long a workload may have no ready pod, with no known trouble, before it counts as down.
+// Recreate and a lone StatefulSet pod have such a gap in every rollout.
+const outageGrace = 25 * time.Second
+
+// RetryCausesOutage reports whether a second try at replacing the pods would leave the workload with none ready.
+func RetryCausesOutage(w Workload, terminate bool) bool {
+	restartsAll := w.Recreate && !terminate
+	evictsTheOnlyPod := w.Replicas == 1 && (terminate || w.MaxUnavailable > 0)
+	return restartsAll || evictsTheOnlyPod
+}
+
+// checkOutage fills in the outcome's Outage if the workload wants pods and has none that is ready.
+func (j *judgement) checkOutage(pods []Pod) {
+	if j.wanted == 0 || slices.ContainsFunc(pods, func(p Pod) bool { return p.Ready() }) {
+		return
+	}
+	cause := j.cause(len(j.out.Evict) > 0)
+	// A pod on a stale image is about to serve as it did before.
+	if cause.IsTrouble() && cause.Reason != ReasonStaleImage {
+		j.out.Outage = cause
+		return
+	}
+	if len(j.members) == 0 && slices.ContainsFunc(pods, func(p Pod) bool { return p.Terminating }) {
+		return // The old pods are still shutting down, and no new one has had its chance.
+	}
+	downSince := j.out.Progress.Started
+	for _, m := range j.members {
+		downSince = later(downSince, later(m.Created, m.UnreadySince))
+	}
+	if due := downSince.Add(outageGrace); j.now.Before(due) {
+		j.out.recheckBy(due)
+		return
+	}
+	j.out.Outage = cause
+}
