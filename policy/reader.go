@@ -125,6 +125,9 @@ func (r *reader) find(k key, container string) (winner entry, found bool) {
 			if n, err := parseApprovals(e.value); errMost == nil && (err != nil || n > most) {
 				winner = e
 			}
+		case k == keyPaused && e.label && e.prefix == prefixSkeg && !winner.label && e.value == "true":
+			// skeg pause writes this label, because kubectl rollout undo can bring back an annotation that says otherwise.
+			winner = e
 		case e.rank() == winner.rank() && !strings.EqualFold(e.value, winner.value):
 			r.fail(e, fmt.Errorf("contradicts %s: %s; want only one of them", winner.source(), quote(winner.value)))
 		}

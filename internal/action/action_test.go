@@ -66,6 +66,13 @@ func TestPauseAndResumeLeaveNoOtherSpellingInForce(t *testing.T) {
 	if other, touched := pause["skeg.dev/Paused"]; len(pause) != 2 || !touched || other != nil || *pause["skeg.dev/paused"] != "true" {
 		t.Errorf("pause gave %v", pause)
 	}
+	undone := policy.Metadata{
+		Annotations: m.Annotations, Labels: map[string]string{PausedLabel: *Pause(m).Labels[PausedLabel]},
+		Containers: []policy.Container{{Name: "app", Role: policy.RoleMain}},
+	}
+	if settings, err := policy.Parse(undone, policy.Defaults{}); err != nil || !settings.Gates.Paused() {
+		t.Errorf("the pause did not survive the return of the earlier annotations (error: %v)", err)
+	}
 	resume := Resume(m)
 	if !maps.Equal(resume.Annotations, map[string]*string{"skeg.dev/Paused": nil}) || !maps.Equal(resume.Labels, map[string]*string{"keel.sh/paused": nil}) {
 		t.Errorf("resume gave %v", resume)

@@ -8,8 +8,16 @@ import (
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
+// PausedLabel keeps a pause through kubectl rollout undo, which replaces a Deployment's annotations and leaves its labels.
+const PausedLabel = "skeg.dev/paused"
+
 // Pause returns the marks that stop a workload's updates.
-func Pause(m policy.Metadata) kubernetes.Marks { return set(m, "paused", "true") }
+func Pause(m policy.Metadata) kubernetes.Marks {
+	marks := set(m, "paused", "true")
+	marks.Labels = spellings(m.Labels, "paused")
+	marks.Labels[PausedLabel] = new("true")
+	return marks
+}
 
 // Check returns the marks that ask for a poll now.
 func Check(m policy.Metadata, now time.Time) kubernetes.Marks {

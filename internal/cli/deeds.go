@@ -120,10 +120,14 @@ func checkCommand() *cobra.Command {
 func pauseCommand() *cobra.Command {
 	d := &deed{sweeping: true}
 	d.do = func(ctx context.Context, s *session, situation plan.Situation) (string, error) {
+		result := "paused"
 		if situation.Settings.Gates.Paused() {
-			return "already paused", nil
+			result = "already paused"
+			if situation.Metadata.Labels[action.PausedLabel] == "true" {
+				return result, nil
+			}
 		}
-		return "paused", s.Cluster.Mark(ctx, situation.Key, action.Pause(*situation.Metadata))
+		return result, s.Cluster.Mark(ctx, situation.Key, action.Pause(*situation.Metadata))
 	}
 	return d.command(&cobra.Command{
 		Use: "pause", Short: "Stop updates until skeg resume",

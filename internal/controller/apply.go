@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -32,7 +33,7 @@ func (p *pass) apply(ctx context.Context, u *v1alpha1.ImageUpdate) error {
 		}
 		u = u.DeepCopy()
 		u.Status.Rollout.Generation = generation
-		p.startClock(u) // The pods get their whole time, however long the patch took to land.
+		p.BeginProgress(u) // The pods get their whole time, however long the patch took to land.
 		// The patch was conditional, so the rest of the snapshot still holds. With no pods, that is the verdict.
 		state := p.State
 		state.Generation = generation
@@ -47,7 +48,7 @@ func (p *pass) apply(ctx context.Context, u *v1alpha1.ImageUpdate) error {
 	}
 	for _, earlier := range p.History.Waiting() {
 		if earlier.Spec.Sequence < u.Spec.Sequence && !record.IsRollback(u) {
-			if err := p.finish(ctx, earlier, v1alpha1.PhaseSuperseded, reasonNewerImage, "replaced by "+u.Name); err != nil {
+			if err := p.finish(ctx, earlier, v1alpha1.PhaseSuperseded, plan.ReasonNewerImage, "replaced by "+u.Name); err != nil {
 				return err
 			}
 		}
@@ -110,10 +111,8 @@ func (p *pass) evict(ctx context.Context, w *watch, pods []rollout.Pod) (evicted
 		}
 		err := p.Cluster.Evict(ctx, p.Key.Namespace, pod)
 		if refused, ok := errors.AsType[*kubernetes.RefusedError](err); ok {
-			// A budget's status trails the pods by a moment, so the first retries come quickly.
 			w.refusedSince = cmp.Or(w.refusedSince, p.Now)
-			w.nextEvict = p.Now.Add(min(max(p.Now.Sub(w.refusedSince)/2, 250*time.Millisecond), 5*time.Second))
-			w.refusal = rollout.Cause{Reason: rollout.ReasonEvictionBlocked, Message: pod.Name + " cannot be evicted: " + refused.Why}
+			w.nextEvict, w.refusal = p.Now.Add(evictionBackoff(p.Now.Sub(w.refusedSince))), p.refusalCause(pod, refused)
 			p.wakeBy(w.nextEvict)
 			return evicted, nil
 		} else if err != nil {
@@ -124,6 +123,24 @@ func (p *pass) evict(ctx context.Context, w *watch, pods []rollout.Pod) (evicted
 		p.logger().WithField("pod", pod.Name).Info("evicted an old pod")
 	}
 	return evicted, nil
+}
+
+// evictionBackoff is the wait before the next try. A budget's status trails the pods by a moment, so the first
+// tries come quickly. A refusal may last for days, and each try costs a read and a registry request.
+func evictionBackoff(refusedFor time.Duration) time.Duration {
+	if refusedFor > 10*time.Minute {
+		return 30 * time.Second
+	}
+	return min(max(refusedFor/2, 250*time.Millisecond), 5*time.Second)
+}
+
+func (p *pass) refusalCause(pod rollout.Pod, refused *kubernetes.RefusedError) rollout.Cause {
+	message := pod.Name + " cannot be evicted: " + refused.Why
+	if refused.ByBudget && !pod.Ready() {
+		message += fmt.Sprintf("; the budget protects this pod although it is not ready: run kubectl delete pod -n %s %s, "+
+			"and set unhealthyPodEvictionPolicy: AlwaysAllow in the budget so that Skeg may replace such pods", p.Key.Namespace, pod.Name)
+	}
+	return rollout.Cause{Reason: rollout.ReasonEvictionBlocked, Message: message}
 }
 
 // lacksTag is true if a replacement could not pull the container's image. The goal

@@ -47,6 +47,9 @@ func (p *pass) judge(ctx context.Context) error {
 	}
 	p.wakeBy(outcome.Recheck)
 	p.addDetail(ctx, u, &outcome)
+	if outcome.Outage.Reason != "" {
+		p.announce(u, eventWarning, reasonWorkloadDown, "no pod is ready: "+outcome.Outage.Message)
+	}
 	p.conclude(u, outcome)
 	p.keepLogTail(ctx, u, outcome)
 	_, saveErr := p.save(ctx, u)
@@ -90,6 +93,9 @@ func (p *pass) conclude(u *v1alpha1.ImageUpdate, outcome rollout.Outcome) {
 	plan.SetProgress(u, outcome.Progress)
 	phase := v1alpha1.Phase(outcome.Verdict)
 	record.SetPhase(u, phase, string(outcome.Reason), outcome.Message, p.Now)
+	if phase == v1alpha1.PhaseTimedOut && outcome.Reason == rollout.ReasonEvictionBlocked && p.ResumesAfterRefusal(u) {
+		record.SetResumable(u)
+	}
 	switch {
 	case phase == v1alpha1.PhaseRolling && outcome.IsTrouble():
 		p.announce(u, eventWaiting, u.Status.Reason, u.Status.Message)
@@ -113,7 +119,13 @@ func (p *pass) judgeLate(ctx context.Context, u *v1alpha1.ImageUpdate) error {
 		if slices.ContainsFunc(p.Pods, func(pod rollout.Pod) bool { return pod.Ready() }) {
 			p.wakeBy(outcome.Recheck)
 		}
-		return nil
+		if outcome.Progress.CrashedAfter <= record.CrashedAfter(u) {
+			return nil
+		}
+		u = u.DeepCopy()
+		record.SetCrashedAfter(u, outcome.Progress.CrashedAfter)
+		_, err := p.save(ctx, u)
+		return err
 	}
 	if !p.proven {
 		return errNeedsProof

@@ -25,6 +25,7 @@ type memory struct {
 	newestVersion string
 	// check is the last value of the check setting.
 	check string
+	undo  undoCheck
 	// said has the warnings that were given already.
 	said []string
 	// watch is nil unless a rollout is in progress.

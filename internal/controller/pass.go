@@ -71,6 +71,9 @@ func (p *pass) converge(ctx context.Context) error {
 			return err
 		}
 	}
+	if next == nil && p.decided {
+		err = p.warnOfMissingPins(ctx) // An update that goes ahead replaces the pin, so it needs no warning.
+	}
 	// A refused patch leaves the rollout before it to be judged.
 	return errors.Join(err, p.judge(ctx))
 }

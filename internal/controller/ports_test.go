@@ -73,6 +73,12 @@ func (w *world) Patch(_ context.Context, _ *kubernetes.Workload, patch kubernete
 		return 0, errors.New("the object has been modified")
 	}
 	maps.Copy(w.images, patch.Images)
+	for name, ref := range w.images {
+		if w.admittedHost != "" {
+			admitted, _ := image.Parse(w.admittedHost + "/" + name)
+			w.images[name] = admitted.With(ref.Tag, ref.Digest)
+		}
+	}
 	w.restart = cmp.Or(patch.RestartFor, w.restart)
 	w.edited()
 	return w.state.Generation, nil
@@ -81,6 +87,9 @@ func (w *world) Patch(_ context.Context, _ *kubernetes.Workload, patch kubernete
 func (w *world) Evict(_ context.Context, _ string, pod rollout.Pod) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.refusesEvictions {
+		return &kubernetes.RefusedError{Why: "the disruption budget web needs 4 healthy pods", ByBudget: true}
+	}
 	w.evictions++
 	w.pods = slices.DeleteFunc(w.pods, func(p rollout.Pod) bool { return p.UID == pod.UID })
 	return nil

@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 )
 
 // The reasons for verdicts that do not come from the pods.
 const (
-	reasonNewerImage     = "NewerImage"
 	reasonNoLongerWanted = "NoLongerWanted"
 	reasonRolledBack     = "RolledBack"
 	reasonUnmanaged      = "Unmanaged"
@@ -31,12 +31,33 @@ func (p *pass) read(ctx context.Context) (bool, error) {
 	if latest := p.History.Latest(); latest != nil && p.State.Generation < latest.Status.Rollout.Generation {
 		return false, nil
 	}
+	if err := p.warnOfUndoneGates(ctx); err != nil {
+		return false, err
+	}
+	if err := p.followAdmission(ctx); err != nil {
+		return false, err
+	}
 	for _, u := range p.History.Waiting() {
 		if err := p.reviewWaiting(ctx, u); err != nil {
 			return false, err
 		}
 	}
 	return true, p.closeStrays(ctx)
+}
+
+// followAdmission brings the records up to date with what mutating admission has made of Skeg's patch.
+func (p *pass) followAdmission(ctx context.Context) error {
+	for _, u := range p.History {
+		if u != p.History.Latest() && u.Status.Phase != v1alpha1.PhaseRolling {
+			continue
+		}
+		if admitted := p.AsAdmitted(u); admitted != nil {
+			if _, err := p.save(ctx, admitted); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (p *pass) reviewWaiting(ctx context.Context, u *v1alpha1.ImageUpdate) error {
@@ -81,7 +102,7 @@ func (p *pass) closeStrays(ctx context.Context) error {
 		case record.Written(u) && u != latest && record.IsRollback(latest):
 			reason, message = reasonRolledBack, "rolled back by "+latest.Name
 		case record.Written(u) && u != latest:
-			reason, message = reasonNewerImage, "replaced by "+latest.Name
+			reason, message = plan.ReasonNewerImage, "replaced by "+latest.Name
 		case p.Invalid == nil && p.isAbandoned(u):
 			reason, message = reasonUnmanaged, fmt.Sprintf("the %s no longer has a policy for this image", p.Key.Kind)
 		default:

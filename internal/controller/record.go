@@ -31,6 +31,12 @@ func (p *pass) record(ctx context.Context, proposal *plan.Proposal) (*v1alpha1.I
 	if err := p.explainMissingRollback(ctx); err != nil {
 		return nil, err
 	}
+	if flapping := p.StillFlapping(proposal, p.answers); flapping != nil {
+		hold, _ := p.Hold(flapping, nil)
+		err := p.keepPending(ctx, flapping, hold)
+		p.decided = err == nil
+		return nil, err
+	}
 	if proposal == nil {
 		err := p.dropWaiting(ctx, nil)
 		p.decided = err == nil
@@ -116,11 +122,11 @@ func (p *pass) dropWaiting(ctx context.Context, wanted *v1alpha1.ImageUpdate) er
 		switch {
 		case wanted != nil && u.Name == wanted.Name:
 		case wanted == nil && u.Status.Reason == policy.ReasonTagFlapping:
-			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, plan.ReasonFlappedBack, "the tag flipped back")
+			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, plan.ReasonFlappedBack, "the tag has come to rest on the image that runs")
 		case wanted == nil:
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, reasonNoLongerWanted, "the policy no longer calls for this update")
 		case p.Settings.Gates.MinAge() == 0 || u.Spec.Sequence > wanted.Spec.Sequence || i >= mostQueued || record.IsRollback(u):
-			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, reasonNewerImage, "replaced by "+wanted.Name)
+			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, plan.ReasonNewerImage, "replaced by "+wanted.Name)
 		default:
 			err = p.keepQueued(ctx, u)
 		}
@@ -173,7 +179,7 @@ func (p *pass) begin(ctx context.Context, u *v1alpha1.ImageUpdate, proposal *pla
 	u.Spec.Containers = append(u.Spec.Containers, p.Unfinished(u)...)
 	if u.Status.Rollout == nil {
 		u.Status.Rollout = &v1alpha1.Rollout{}
-		p.startClock(u)
+		p.BeginProgress(u)
 		record.SetPhase(u, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", p.Now)
 	}
 	// Another rollout may have begun while this one's patch was refused.
@@ -191,12 +197,6 @@ func (p *pass) begin(ctx context.Context, u *v1alpha1.ImageUpdate, proposal *pla
 	u, err := p.save(ctx, u)
 	p.decided = err == nil
 	return u, err
-}
-
-func (p *pass) startClock(u *v1alpha1.ImageUpdate) {
-	progress := rollout.Begin(p.Pods, p.Now)
-	progress.Wanted = p.State.Replicas
-	plan.SetProgress(u, progress)
 }
 
 // restsOnPods reports whether cached pods could have misled the decision.

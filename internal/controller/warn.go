@@ -20,20 +20,32 @@ const (
 	reasonExclusiveVolume = "ExclusiveVolume"
 	reasonSharedOwnership = "SharedOwnership"
 	reasonUnpinnedTag     = "UnpinnedTag"
+	reasonWorkloadDown    = "WorkloadDown"
+	reasonGateUndone      = "GateUndone"
 )
 
 func (p *pass) warnOfSettings(ctx context.Context) {
 	reason := string(plan.ReasonInvalidSettings)
 	if p.Invalid != nil && p.warnOnce(ctx, reason, "updates are stopped: "+p.Invalid.Error()) {
-		notice := p.noticeOf(eventWarning, reason, p.Invalid.Error())
-		notice.Headline = "Updates stopped by a bad setting"
-		notice.ID = fmt.Sprintf("%s.%s.%.8x", p.UID, reason, sha256.Sum256([]byte(notice.Detail)))
-		for _, receiver := range p.Notifier.Receivers(notice) {
-			p.Notifier.Send(receiver, notice, nil)
-		}
+		p.sendWarning(reason, p.Invalid.Error())
 	}
 	for _, warning := range p.Settings.Warnings {
 		p.warnOnce(ctx, reasonIgnoredSetting, warning)
+	}
+}
+
+// warnAndNotify gives a warning that no record holds, as an Event and as a notice.
+func (p *pass) warnAndNotify(ctx context.Context, reason, message string) {
+	if p.warnOnce(ctx, reason, message) {
+		p.sendWarning(reason, message)
+	}
+}
+
+func (p *pass) sendWarning(reason, detail string) {
+	notice := p.noticeOf(eventWarning, reason, detail)
+	notice.ID = fmt.Sprintf("%s.%s.%.8x", p.UID, reason, sha256.Sum256([]byte(detail)))
+	for _, receiver := range p.Notifier.Receivers(notice) {
+		p.Notifier.Send(receiver, notice, nil)
 	}
 }
 
@@ -79,6 +91,9 @@ func (p *pass) warnOfWrite(ctx context.Context, u *v1alpha1.ImageUpdate) {
 				"volume claim %s is ReadWriteOnce, and the new pod starts while the old one holds it, which deadlocks on another node; "+
 					"set the Deployment's strategy to Recreate", claim))
 		}
+	}
+	if p.Owner != "" {
+		p.warnOnce(ctx, reasonSharedOwnership, p.OwnerWarning())
 	}
 	if p.DeployedBy != "" && !p.Shows(u) {
 		p.warnOnce(ctx, reasonSharedOwnership, fmt.Sprintf("%s also manages this workload, and may undo or refuse Skeg's change. %s", p.DeployedBy, plan.Advice(p.DeployedBy)))

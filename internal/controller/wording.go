@@ -62,6 +62,21 @@ func (e event) wording() (notify.Level, string) {
 	return "", "Update superseded"
 }
 
+// warningHeadline is empty for a warning that has no headline of its own.
+func warningHeadline(reason string) string {
+	switch reason {
+	case string(plan.ReasonInvalidSettings):
+		return "Updates stopped by a bad setting"
+	case reasonWorkloadDown:
+		return "Workload is down"
+	case reasonGateUndone:
+		return "Gate removed by an undo"
+	case plan.ReasonPinMissing:
+		return "Pinned image is gone from the registry"
+	}
+	return ""
+}
+
 func (e event) level() notify.Level {
 	level, _ := e.wording()
 	return level
@@ -97,6 +112,9 @@ func isVerdict(u *v1alpha1.ImageUpdate, n v1alpha1.Notice) bool {
 
 func (p *pass) noticeOf(e event, reason, detail string) notify.Notice {
 	level, headline := e.wording()
+	if e == eventWarning {
+		headline = cmp.Or(warningHeadline(reason), headline)
+	}
 	return notify.Notice{
 		Level: level, Time: p.Now, Event: string(e), Reason: reason, Headline: headline, Detail: detail,
 		Kind: string(p.Key.Kind), Namespace: p.Key.Namespace, Name: p.Key.Name, Channels: p.Settings.Notify,
@@ -108,7 +126,9 @@ func (p *pass) nextCommand(u *v1alpha1.ImageUpdate, n v1alpha1.Notice) string {
 	switch e := event(n.Event); {
 	case n.Reason == policy.ReasonAwaitingApproval:
 		return fmt.Sprintf("skeg approve -n %s imageupdate/%s", u.Namespace, u.Name)
-	case n.Reason == plan.ReasonRollbackImpossible, e.level() == notify.LevelError:
+	case n.Reason == reasonWorkloadDown && !record.IsRollback(u):
+		verb = "rollback"
+	case n.Reason == plan.ReasonRollbackImpossible, n.Reason == reasonWorkloadDown, e.level() == notify.LevelError:
 		verb = "status"
 	case e == eventRolledBack, e == event(v1alpha1.PhaseExpired), e == eventReverted && record.Blocks(u):
 		verb = "retry"

@@ -46,6 +46,9 @@ type world struct {
 	// unlistable names a repository that fails to list its tags, and conflicts counts the patches yet to fail.
 	unlistable string
 	conflicts  int
+	// admittedHost, unless empty, replaces the host of every image at each patch, as mutating admission may.
+	admittedHost     string
+	refusesEvictions bool
 
 	podsMade, passes, reads, evictions int
 }

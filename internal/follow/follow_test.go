@@ -190,3 +190,33 @@ func TestInvalidSettingsHoldATagThatANodeMayHaveCached(t *testing.T) {
 		t.Errorf("got %s (%s), want Held", p.standing.Result, p.standing.Message)
 	}
 }
+
+func TestWaitFailsForATagBelowABlockedOne(t *testing.T) {
+	update := func(s plan.Situation, from, to string, phase v1alpha1.Phase) plan.Situation {
+		s = after(s, "c", phase, "")
+		change := &s.History[len(s.History)-1].Spec.Containers[0]
+		change.LastGood, change.To.Tag, change.To.Image = v1alpha1.Image{Tag: from}, to, "web:"+to
+		return s
+	}
+	rolledBack := update(running("minor", "1.0.0", "b"), "1.0.0", "1.3.0", v1alpha1.PhaseSucceeded)
+	rolledBack.History[0].Spec.Requests = []v1alpha1.Request{{Action: v1alpha1.ActionRollback, By: "ops"}}
+	failed := func(tag, from string) plan.Situation {
+		return update(running("minor", tag, "b"), from, "1.3.0", v1alpha1.PhaseFailed)
+	}
+	for name, c := range map[string]struct {
+		s    plan.Situation
+		want Result
+	}{
+		"it was rolled back":           {rolledBack, Failed},
+		"it failed and is still there": {failed("1.3.0", "1.0.0"), Failed},
+		"a higher tag serves":          {failed("1.3.0", "1.2.1"), Superseded},
+		"a fix is on its way":          {update(failed("1.4.0", "1.0.0"), "1.0.0", "1.4.0", v1alpha1.PhaseRolling), Superseded},
+		"a fix is live":                {update(failed("1.4.0", "1.0.0"), "1.0.0", "1.4.0", v1alpha1.PhaseSucceeded), Superseded},
+	} {
+		p := &place{Situation: c.s, c: c.s.Tracked()[0], wanted: image.Reference{Tag: "1.2.0", Digest: digest("a")}, started: c.s.Now}
+		p.update(true)
+		if got := p.standing; got.Result != c.want || (got.Result == Failed) != strings.Contains(got.Message, "blocked") {
+			t.Errorf("%s: got %s (%s), want %s", name, got.Result, got.Message, c.want)
+		}
+	}
+}

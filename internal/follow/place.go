@@ -59,6 +59,9 @@ func (p *place) update(present bool) {
 	p.wasServed = p.wasServed || p.tagServesIt()
 	p.involved = p.involved || p.concerned()
 	st := p.judge()
+	if st.Result == Superseded {
+		st = p.unlessBlocked(st)
+	}
 	if presumes && (st.Result == Live || st.Result == Applied) {
 		st.Message += fmt.Sprintf("; the registry gave no answer, so a second push of tag %s would go unnoticed", p.wanted.Tag)
 	}
@@ -197,12 +200,14 @@ func (p *place) byRecord(st Standing, u *v1alpha1.ImageUpdate) (Standing, bool) 
 // notThereYet is for an image that no record speaks of.
 func (p *place) notThereYet(st Standing) Standing {
 	current := p.c.Image.EffectiveTag()
-	higher := newest(p.History, p.outranks)
+	higher, flapping := newest(p.History, p.outranks), p.FlapHold()
 	switch sameTag := cmp.Or(p.wanted.Tag, current) == current; {
 	case p.Invalid != nil:
 		return st.is(Held, string(plan.ReasonInvalidSettings), p.Invalid.Error())
 	case p.movedBeyond():
 		return st.is(Superseded, reasonNewerImage, "it has moved on to "+current)
+	case sameTag && flapping != nil && record.Change(flapping, p.c.Name) != nil && p.tagServesIt():
+		return st.open(p.Situation, flapping)
 	case higher != nil:
 		return st.by(higher, Superseded).is(Superseded, reasonNewerImage, fmt.Sprintf("the higher tag %s stands in its way (%s)", higher.Status.Summary.To, higher.Status.Phase))
 	case p.err != nil:
@@ -238,6 +243,35 @@ func (p *place) mayBeBaseline() bool {
 	}
 	_, last := p.History.LatestFor(p.c.Name)
 	return last == nil || last.To.Image != p.c.Image.String() || last.To.Digest == string(p.wanted.Digest)
+}
+
+// unlessBlocked turns Superseded into Failed if the higher tag that took the wanted one's place is blocked. No newer
+// image is live or on its way then, and a pipeline must not take the result for a pass.
+func (p *place) unlessBlocked(st Standing) Standing {
+	var blocker *v1alpha1.ImageUpdate
+	currentIsBlocked := false
+	for _, u := range p.History.Where(p.outranks) {
+		if record.Open(u) && !record.IsRollback(u) {
+			return st
+		}
+		if record.Blocks(u) {
+			blocker = u
+			currentIsBlocked = currentIsBlocked || record.Change(u, p.c.Name).To.Tag == p.c.Image.EffectiveTag()
+		}
+	}
+	if blocker == nil {
+		return st
+	}
+	// What serves is the template's tag or, if that is blocked, the last good one before it.
+	serving := p.c.Image.EffectiveTag()
+	if _, change := p.History.LatestFor(p.c.Name); currentIsBlocked && change != nil {
+		serving = change.LastGood.Tag
+	}
+	if !p.c.Rule.Lower(serving, p.wanted.Tag) {
+		return st
+	}
+	return st.by(blocker, Failed).is(Failed, reasonBlocked, fmt.Sprintf("tag %s is blocked, since it is below %s, which is blocked: %s; push a higher tag, or run skeg retry",
+		p.wanted.Tag, record.Change(blocker, p.c.Name).To.Tag, survey.Fate(blocker)))
 }
 
 // outranks reports whether a record is for a higher tag, because of which the wanted one will be passed over.

@@ -36,6 +36,7 @@ const ReasonRolledBack = "RolledBack"
 // The other reasons that are this package's own. The rest come from records and from the tracker.
 const (
 	reasonRequested      = "Requested"
+	reasonBlocked        = "Blocked"
 	reasonNotPushed      = "NotPushed"
 	reasonNotSeen        = "NotSeen"
 	reasonNotTracked     = "NotTracked"

@@ -84,7 +84,7 @@ func (s Situation) fromDigest(c Tracked, answer Answer, to resolve.Version) imag
 		return c.Image.Digest
 	}
 	u, last := s.standing(c.Name)
-	if u != nil && record.Open(u) {
+	if u != nil && record.Open(u) && versionOf(last.To) != to {
 		return image.Digest(last.To.Digest)
 	}
 	pods := s.comparablePods(c)

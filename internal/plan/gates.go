@@ -11,15 +11,14 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// flapWindow is how far back flips count, and how long a flapping tag must then hold steady.
-const flapWindow = 15 * time.Minute
-
 const (
 	// ReasonStrategyCannotWork holds an update that the chosen strategy could not deliver.
 	ReasonStrategyCannotWork = "StrategyCannotWork"
 	// ReasonQueued holds an update while too many others roll.
 	ReasonQueued = "Queued"
-	// ReasonFlappedBack ends a record whose tag flipped again while it was held for flapping.
+	// ReasonNewerImage ends a record whose place a later one has taken.
+	ReasonNewerImage = "NewerImage"
+	// ReasonFlappedBack ends a record whose flapping tag has come to rest on the image that runs.
 	ReasonFlappedBack = "FlappedBack"
 	// ReasonRollbackImpossible warns that the registry has no earlier image to return to.
 	ReasonRollbackImpossible = "RollbackImpossible"
@@ -86,31 +85,6 @@ func (s Situation) askedAt(u *v1alpha1.ImageUpdate) time.Time {
 		}
 	}
 	return s.Now.Truncate(time.Second)
-}
-
-// steadyUntil is zero unless the record is the third flip of a tag between the same two digests.
-func (s Situation) steadyUntil(u *v1alpha1.ImageUpdate) time.Time {
-	if u.Spec.Trigger == v1alpha1.TriggerRetry || u.Spec.Trigger == v1alpha1.TriggerReapply {
-		return time.Time{}
-	}
-	for _, change := range u.Spec.Containers {
-		var there, back bool
-		for _, earlier := range s.History {
-			flip := record.Change(earlier, change.Name)
-			if flip == nil || earlier.Spec.Sequence >= u.Spec.Sequence || record.IsRollback(earlier) ||
-				u.CreationTimestamp.Sub(earlier.CreationTimestamp.Time) > flapWindow {
-				continue
-			}
-			same := versionOf(flip.From) == versionOf(change.From) && versionOf(flip.To) == versionOf(change.To)
-			reverse := versionOf(flip.From) == versionOf(change.To) && versionOf(flip.To) == versionOf(change.From)
-			// A flip that was itself held has no record of the way back.
-			there, back = there || same, back || reverse || same && earlier.Status.Reason == ReasonFlappedBack
-		}
-		if there && back && change.From.Tag == change.To.Tag {
-			return u.CreationTimestamp.Add(flapWindow)
-		}
-	}
-	return time.Time{}
 }
 
 // Ripe returns the newest record that has waited out min-age and every other gate, or nil.

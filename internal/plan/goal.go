@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,6 +23,9 @@ const (
 func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
 	goal := rollout.Goal{
 		Terminate: s.terminates(), Timeout: s.Settings.Timeout, MaxRestarts: s.Settings.MaxRestarts, FailFast: s.Settings.FailFast,
+		EarlierRestarts: record.EarlierRestarts(u),
+		// One timeout has told of the refusal. More of them would only repeat that.
+		WaitForEviction: s.ResumesAfterRefusal(u) && slices.ContainsFunc(s.earlierTries(u), record.Resumable),
 	}
 	switch {
 	case s.Invalid != nil:
@@ -58,12 +62,43 @@ func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
 	return goal
 }
 
+// ResumesAfterRefusal reports whether the update should go on after a refused eviction has made it time out. Such a
+// timeout says nothing against the image. It counts as a failure only if there are new pods and the owner wants them rolled back.
+func (s Situation) ResumesAfterRefusal(u *v1alpha1.ImageUpdate) bool {
+	noPodRanIt := u.Status.Rollout == nil || u.Status.Rollout.MostAvailable == 0
+	return !record.IsRollback(u) && (noPodRanIt || s.Settings.OnFailure != policy.OnFailureRollback)
+}
+
+// earlierTries returns the other records that were for one of this record's images.
+func (s Situation) earlierTries(u *v1alpha1.ImageUpdate) record.History {
+	return s.History.Where(func(other *v1alpha1.ImageUpdate) bool {
+		return other.Name != u.Name && slices.ContainsFunc(u.Spec.Containers, func(change v1alpha1.ContainerUpdate) bool {
+			earlier := record.Change(other, change.Name)
+			return earlier != nil && earlier.To.Digest == change.To.Digest
+		})
+	})
+}
+
+// BeginProgress writes the progress of a rollout that starts now into its record.
+func (s Situation) BeginProgress(u *v1alpha1.ImageUpdate) {
+	progress := rollout.Begin(s.Pods, s.Now)
+	progress.Wanted = s.State.Replicas
+	for _, earlier := range s.earlierTries(u) {
+		progress.CrashedAfter = max(progress.CrashedAfter, record.CrashedAfter(earlier))
+	}
+	SetProgress(u, progress)
+	if _, replacesPods := s.Patch(u); !replacesPods {
+		record.SetEarlierRestarts(u, rollout.CrashingContainers(s.Pods))
+	}
+}
+
 // ProgressOf reads a rollout's progress from its record.
 func ProgressOf(u *v1alpha1.ImageUpdate) rollout.Progress {
 	stored := u.Status.Rollout
 	progress := rollout.Progress{
 		Started: stored.StartedAt.Time, Available: stored.Available, Wanted: stored.Wanted, MostAvailable: stored.MostAvailable,
 		LastProgress: stored.LastProgressAt.Time, ClockStopped: stored.ClockStopped, StaleRetries: stored.StaleRetries,
+		CrashedAfter: record.CrashedAfter(u),
 	}
 	if stored.NewestPodAtStart != nil {
 		progress.NewestPodAtStart = stored.NewestPodAtStart.Time
@@ -77,6 +112,7 @@ func SetProgress(u *v1alpha1.ImageUpdate, progress rollout.Progress) {
 	stored.StartedAt, stored.LastProgressAt = metav1.NewTime(progress.Started).Rfc3339Copy(), metav1.NewMicroTime(progress.LastProgress)
 	stored.Available, stored.Wanted, stored.MostAvailable = progress.Available, progress.Wanted, progress.MostAvailable
 	stored.ClockStopped, stored.StaleRetries = progress.ClockStopped, progress.StaleRetries
+	record.SetCrashedAfter(u, progress.CrashedAfter)
 	if !progress.NewestPodAtStart.IsZero() {
 		stored.NewestPodAtStart = new(metav1.NewTime(progress.NewestPodAtStart))
 	}

@@ -49,7 +49,7 @@ func (s Situation) Overridden(answers Answers) *Overridden {
 	if u := s.History.Rolling(); u != nil && u.Spec.Strategy == v1alpha1.StrategyRestart && s.Shows(u) && !record.Restarted(s.Workload, u) {
 		return &Overridden{
 			Record: u, Override: v1alpha1.Override{At: metav1.NewTime(s.Now), Reverted: true},
-			Message: "the restart was undone, as by kubectl rollout undo; that stands until a newer image or skeg retry",
+			Message: "the restart was undone, as by kubectl rollout undo; that stands until a newer image or skeg retry" + s.ownerAdvice(),
 		}
 	}
 	return nil
@@ -117,7 +117,24 @@ func (s Situation) revertMessage(c Tracked, change v1alpha1.ContainerUpdate, o *
 	if advice := Advice(tool); advice != "" {
 		message += ". " + advice
 	}
+	if !c.Writer.ByHand {
+		message += s.ownerAdvice()
+	}
 	return message
+}
+
+// ownerAdvice is a sentence to append to a revert's message. It is empty if no controller owns the workload.
+func (s Situation) ownerAdvice() string {
+	if s.Owner == "" {
+		return ""
+	}
+	return ". " + s.OwnerWarning()
+}
+
+// OwnerWarning says how to live with the controller that owns the workload.
+func (s Situation) OwnerWarning() string {
+	return fmt.Sprintf("%s owns this %s, and may undo a change to its pod template. If it does, set the image in the owner, "+
+		"or use policy digest with strategy: terminate, which leaves the spec alone", s.Owner, s.Key.Kind)
 }
 
 func managerName(writer kubernetes.Writer) string {

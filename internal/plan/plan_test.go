@@ -158,10 +158,12 @@ func TestReapplyIsOnceAnHourAndNeverAgainstAPerson(t *testing.T) {
 
 func TestWhichFailuresAreRolledBack(t *testing.T) {
 	for name, c := range map[string]struct {
-		from, setting string
-		reason        rollout.Reason
-		want          bool
+		from, setting  string
+		reason         rollout.Reason
+		recreate, want bool
 	}{
+		"stale nodes":               {from: "app:2@a", reason: rollout.ReasonStaleImage, want: true},
+		"stale nodes, Recreate":     {from: "app:2@a", reason: rollout.ReasonStaleImage, recreate: true},
 		"a moved tag":               {from: "app:2@a", want: true},
 		"a moved tag, told to hold": {from: "app:2@a", setting: "on-failure=hold"},
 		"a moved tag, while paused": {from: "app:2@a", setting: "paused=true"},
@@ -171,7 +173,8 @@ func TestWhichFailuresAreRolledBack(t *testing.T) {
 		"held by a budget, told to": {from: "app:2@a", reason: rollout.ReasonEvictionBlocked, setting: "on-failure=rollback", want: true},
 	} {
 		s := situation(t, "app:2", strings.Fields("policy=force "+c.setting)...)
-		remember(s, c.from, "app:2@b", v1alpha1.PhaseTimedOut).Status.Reason = string(c.reason)
+		u := remember(s, c.from, "app:2@b", v1alpha1.PhaseTimedOut)
+		u.Status.Reason, s.State.Recreate = string(c.reason), c.recreate
 		if got := s.RollbackDue() != nil; got != c.want {
 			t.Errorf("%s: a rollback is due: %t, want %t", name, got, c.want)
 		}

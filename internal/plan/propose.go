@@ -74,7 +74,7 @@ func (s Situation) propose(answers Answers, choose func(Tracked, Answer) *resolv
 		}
 		if u := s.History.Reopened(c.Name); u != nil && versionOf(record.Change(u, c.Name).To) == candidate.Version {
 			p.Trigger, p.By = v1alpha1.TriggerReapply, ""
-			if record.Retried(u) {
+			if record.Retried(u) || record.Resumable(u) {
 				p.Trigger, p.By = v1alpha1.TriggerRetry, record.LastRequest(u).By
 			}
 		}
@@ -100,7 +100,7 @@ func (s Situation) choose(c Tracked, answer Answer) *resolve.Candidate {
 	if found.Moved == nil || !slices.ContainsFunc(answer.Query.Running, isIn(found.Other)) {
 		return nil
 	}
-	if u != nil && !tagLeft(*change, found) && s.covers(u, c, found) {
+	if u != nil && !tagLeft(*change, found) && s.covers(u, c, found) && !s.needsPin(c) {
 		return nil
 	}
 	return found.Moved

@@ -18,9 +18,11 @@ func (s Situation) RollbackDue() *v1alpha1.ImageUpdate {
 		return nil
 	}
 	moved := slices.ContainsFunc(u.Spec.Containers, func(c v1alpha1.ContainerUpdate) bool { return c.LastGood.Tag == c.To.Tag })
-	// A rollback replaces every pod through the template, which would go round the budget that held this update.
-	blocked := u.Status.Reason == string(rollout.ReasonEvictionBlocked)
-	if record.Asked(u, v1alpha1.ActionRollback) || s.rollsBack(moved && !blocked) {
+	// A rollback replaces every pod through the template. That would go round the budget that held this update,
+	// or take the workload down once more to give it the image that its stale nodes give it anyway.
+	reason := rollout.Reason(u.Status.Reason)
+	doesHarm := reason == rollout.ReasonEvictionBlocked || reason == rollout.ReasonStaleImage && rollout.RetryCausesOutage(s.State, s.terminates())
+	if record.Asked(u, v1alpha1.ActionRollback) || s.rollsBack(moved && !doesHarm) {
 		return u
 	}
 	return nil

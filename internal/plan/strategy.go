@@ -20,12 +20,20 @@ func (s Situation) reference(c Tracked, to resolve.Version) image.Reference {
 	// A node that has the tag will not pull it again, and an image volume cannot show what it got.
 	cached := moved && (!c.PullAlways && s.Settings.Strategy == policy.StrategyAuto || c.Role == policy.RoleVolume)
 	switch {
-	case owned.Digest != "", cached, s.Settings.Gates.Pins(), s.Settings.Strategy == policy.StrategyPin:
+	case owned.Digest != "", cached, moved && s.needsPin(c), s.Settings.Gates.Pins(), s.Settings.Strategy == policy.StrategyPin:
 		return owned.With(to.Tag, to.Digest)
 	case moved:
 		return owned
 	}
 	return owned.With(to.Tag, "")
+}
+
+// needsPin reports whether auto must give up on the container's bare tag: a node has
+// answered it with the old image, and to try the tag again would take the workload down.
+func (s Situation) needsPin(c Tracked) bool {
+	u, _ := s.standing(c.Name)
+	stale := u != nil && record.Open(u) && !record.IsRollback(u) && u.Status.Reason == string(rollout.ReasonStaleImage)
+	return stale && s.Settings.Strategy == policy.StrategyAuto && rollout.RetryCausesOutage(s.State, false)
 }
 
 func (s Situation) chooseStrategy(p *Proposal, answers Answers) {

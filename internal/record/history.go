@@ -74,7 +74,7 @@ func (h History) Reopened(container string) *v1alpha1.ImageUpdate {
 		if Change(u, container) == nil || IsRollback(u) || Open(u) && !Written(u) {
 			continue
 		}
-		if Retried(u) || u.Status.Override != nil && u.Status.Override.Reapply {
+		if override := u.Status.Override; Retried(u) || override == nil && Resumable(u) || override != nil && override.Reapply {
 			return u
 		}
 		if Written(u) || Blocks(u) {

@@ -3,6 +3,9 @@ package record
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"skeg.dev/skeg/api/v1alpha1"
 )
 
@@ -33,7 +36,22 @@ func Failed(u *v1alpha1.ImageUpdate) bool {
 
 // Bad reports whether the record's image is known to do harm.
 func Bad(u *v1alpha1.ImageUpdate) bool {
-	return !IsRollback(u) && (Asked(u, v1alpha1.ActionRollback) || Failed(u) && !Retried(u))
+	return !IsRollback(u) && (Asked(u, v1alpha1.ActionRollback) || Failed(u) && !Retried(u) && !Resumable(u))
+}
+
+// conditionResumable marks a timeout that says nothing against the image.
+const conditionResumable = "Resumable"
+
+// SetResumable marks a record that has just timed out as one that blocks nothing, and that a new record takes up again.
+func SetResumable(u *v1alpha1.ImageUpdate) {
+	meta.SetStatusCondition(&u.Status.Conditions, metav1.Condition{
+		Type: conditionResumable, Status: metav1.ConditionTrue, Reason: u.Status.Reason, LastTransitionTime: *u.Status.FinishedAt,
+	})
+}
+
+// Resumable reports whether the record was marked so, and has neither completed nor been taken back since.
+func Resumable(u *v1alpha1.ImageUpdate) bool {
+	return Failed(u) && meta.IsStatusConditionTrue(u.Status.Conditions, conditionResumable) && !Asked(u, v1alpha1.ActionRollback)
 }
 
 // Blocks reports whether the record keeps its image from being tried again.

@@ -27,7 +27,7 @@ type Calm struct {
 func CalmOf(q Query, f Finding) (Calm, bool) {
 	asksMore := len(q.Hints) > 0 || len(q.Vouched) > 0 || q.Restore != Version{} || q.Queued != Version{}
 	// An image that was passed over may be fit at the next look, though no tag has changed.
-	examined := f.HasCandidate() || len(f.Passed) > 0 || len(f.Other) > 0
+	examined := f.HasCandidate() || len(f.Passed) > 0 || len(f.Other) > 0 || f.PinChecked
 	// Kubernetes lets a pod template name a secret that none could be called.
 	splits := slices.ContainsFunc(q.Access.Secrets, func(name string) bool { return strings.ContainsFunc(name, unicode.IsSpace) })
 	calm := Calm{

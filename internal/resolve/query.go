@@ -79,6 +79,8 @@ type Finding struct {
 	Queued *Candidate
 	// Restore is set if the query's resolves.
 	Restore *Restore
+	// PinChecked is true if the registry said whether it has the current image's digest, and PinMissing if it has not.
+	PinChecked, PinMissing bool
 	// Awaited names the hinted tags that do not yet serve what was announced.
 	Awaited []string
 	// Absent names the candidates that the registry does not have at all.

@@ -37,7 +37,7 @@ type Resolver struct {
 func (r Resolver) Resolve(ctx context.Context, request Request) (Finding, error) {
 	s := &search{Resolver: r, Request: request, repo: request.Current.Repository}
 	s.Absent = slices.Clone(request.Absent)
-	steps := []func(context.Context) error{s.follow, s.restore, s.chooseTag, s.checkQueued}
+	steps := []func(context.Context) error{s.follow, s.restore, s.chooseTag, s.checkQueued, s.checkPin}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return Finding{}, err

@@ -23,6 +23,8 @@ const (
 	TimedOut State = "TimedOut"
 	// Stalled is a rollout that has met trouble and may yet heal.
 	Stalled State = "Stalled"
+	// Unpullable means that the registry no longer has the digest that the template names.
+	Unpullable State = "Unpullable"
 	// Unknown means that the registry gave no answer.
 	Unknown    State = "Unknown"
 	RolledBack State = "RolledBack"
@@ -41,7 +43,7 @@ const (
 
 func (s State) rank() int {
 	return slices.Index([]State{
-		Invalid, Failed, TimedOut, Stalled, Unknown, RolledBack, Blocked, NotReady, Held, Rolling, Available, Paused, Current,
+		Invalid, Failed, TimedOut, Stalled, Unpullable, Unknown, RolledBack, Blocked, NotReady, Held, Rolling, Available, Paused, Current,
 	}, s)
 }
 

@@ -35,6 +35,9 @@ func Rows(s plan.Situation, answers plan.Answers) []Row {
 		r.row.Container, r.row.Image, r.row.Policy = c.Name, c.Image.String(), c.Rule.String()
 		r.row.Running = r.spell(c.Image.EffectiveTag(), RunningDigest(s, c))
 		_ = r.failure() || r.rolling() || r.waiting() || r.proposed(proposal) || r.blocked() || r.atRest(answers[c.Name].Finding.Reason)
+		if r.row.State.rank() > Unpullable.rank() && s.IsPinMissing(c, answers) {
+			r.unpullable()
+		}
 		for _, text := range []*string{&r.row.Policy, &r.row.Running, &r.row.Available, &r.row.Reason, &r.row.Why} {
 			*text = plain.Line(*text)
 		}
@@ -110,6 +113,15 @@ func (r *reading) unfinished(u *v1alpha1.ImageUpdate, state State) {
 	if record.IsRollback(u) {
 		r.row.Why = "rollback: " + r.row.Why
 	}
+}
+
+// unpullable puts a missing pin before whatever else the row says, which may be the gate that holds its cure.
+func (r *reading) unpullable() {
+	why := plan.PinMissingMessage(r.c.Image)
+	if r.row.Why != "" {
+		why += ". Also: " + r.row.Why
+	}
+	r.row.State, r.row.Reason, r.row.Why = Unpullable, plan.ReasonPinMissing, why
 }
 
 func (r *reading) failure() bool {

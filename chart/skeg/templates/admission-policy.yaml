@@ -67,6 +67,12 @@ spec:
       reason: Forbidden
       message: only Skeg changes the labels, owners and finalizers
     - expression: >-
+        !variables.edit || [variables.before, variables.after].all(version, version.metadata.?annotations.orValue({}).all(key,
+        !key.startsWith('skeg.dev/') ||
+        variables.before.metadata.?annotations[?key] == variables.after.metadata.?annotations[?key]))
+      reason: Forbidden
+      message: only Skeg changes the skeg.dev/ annotations
+    - expression: >-
         !(variables.votesChange && variables.requestsChange) &&
         (!variables.votesChange || variables.addsVote) && (!variables.requestsChange || variables.addsRequest)
       reason: Forbidden

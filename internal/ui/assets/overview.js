@@ -50,13 +50,14 @@ function draw(data, page, q) {
 
 function headline({ counts, registries }) {
   const down = (registries ?? []).filter((registry) => registry.error || registry.waitUntil).length;
-  const { Stalled: stalled, Unknown: unknown, RolledBack: rolledBack, NotReady: notReady } = counts.states;
-  const tone = counts.failures + counts.badSettings ? "bad" : counts.approvals || stalled || unknown || down ? "ask" : counts.workloads ? "good" : "idle";
+  const { Stalled: stalled, Unpullable: unpullable, Unknown: unknown, RolledBack: rolledBack, NotReady: notReady } = counts.states;
+  const tone = counts.failures + counts.badSettings || unpullable ? "bad" : counts.approvals || stalled || unknown || down ? "ask" : counts.workloads ? "good" : "idle";
   const text = [
     counts.failures && `${count(counts.failures, "update")} failed`,
     counts.badSettings && `${number(counts.badSettings)} misconfigured`,
     counts.approvals && `${number(counts.approvals)} to approve`,
     stalled && `${number(stalled)} stalled`,
+    unpullable && `${count(unpullable, "image")} gone from the registry`,
     unknown && `${count(unknown, "image")} not checked`,
     down && `${down} ${down === 1 ? "registry" : "registries"} in trouble`,
   ].filter(Boolean).map((part) => part.replaceAll(" ", "\u00a0")).join(", ");
@@ -85,7 +86,7 @@ function welcome() {
     h("pre", "kubectl annotate deployment/NAME skeg.dev/policy=minor")));
 }
 
-const tones = { Failed: "bad", TimedOut: "bad", Stalled: "ask", Unknown: "ask", RolledBack: "ask", NotReady: "ask", Rolling: "busy", Current: "good" };
+const tones = { Failed: "bad", TimedOut: "bad", Stalled: "ask", Unpullable: "bad", Unknown: "ask", RolledBack: "ask", NotReady: "ask", Rolling: "busy", Current: "good" };
 
 function status(row) {
   if (row.state === "Invalid") return state("bad", "Invalid settings");
@@ -98,7 +99,7 @@ function imageRow(row) {
   const stopped = ["RolledBack", "Blocked"].includes(row.state);
   return h("tr", { "data-key": `${pathOf(row)}/${row.container}` },
     h("th", { scope: "row" }, link(row), h("small", [row.kind, row.container].filter(Boolean).join(" · "))),
-    h("td.name", repository(row.image ?? ""), row.state === "Unknown" && h("small", row.why)),
+    h("td.name", repository(row.image ?? ""), ["Unknown", "Unpullable"].includes(row.state) && h("small", row.why)),
     h("td.tag", row.running && h("p.change", tag(row.running), row.available && !stopped && [arrow(), tag(row.available)]),
       stopped && h("small", `${row.available} is blocked`)),
     h("td.policy", row.policy),

@@ -1,0 +1,91 @@
+package controller
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/plan"
+	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/survey"
+)
+
+func (w *world) notices(reason string) (n int) {
+	for _, u := range w.records {
+		n += len(slices.DeleteFunc(slices.Clone(u.Status.Notices), func(notice v1alpha1.Notice) bool { return notice.Reason != reason }))
+	}
+	return n
+}
+
+// stateOnRecord is what the web page shows for the first container, which asks no registry.
+func (w *world) stateOnRecord() survey.State {
+	return survey.Rows(plan.Situation{Snapshot: w.view(true), History: w.records, Now: time.Now()}, nil)[0].State
+}
+
+func TestAPinThatTheRegistryDropsIsToldOfOnceWhileAGateHoldsTheNext(t *testing.T) {
+	play(t, "main", "policy=digest strategy=pin", func(w *world) {
+		w.release("a:main", "a1")
+		w.run(time.Minute)
+		w.locked(func() { w.deleted = []image.Digest{digestOf("a1")} })
+		w.release("a:main", "a2")
+		w.run(time.Minute)
+		if n := w.notices(plan.ReasonPinMissing); n != 0 {
+			w.t.Errorf("%d warnings of a pin that was replaced at once", n)
+		}
+
+		w.set("approvals=1")
+		w.locked(func() { w.deleted = []image.Digest{digestOf("a2")} })
+		w.release("a:main", "a3")
+		w.run(10 * time.Minute)
+		if n, state := w.notices(plan.ReasonPinMissing), w.stateOnRecord(); n != 1 || state != survey.Unpullable {
+			w.t.Errorf("%d warnings and the state %s, want one and Unpullable", n, state)
+		}
+
+		w.locked(func() { w.deleted = nil })
+		w.run(10 * time.Minute)
+		if state := w.stateOnRecord(); state != survey.Held {
+			w.t.Errorf("with the image back the state is %s, want Held", state)
+		}
+	})
+}
+
+func TestAnUpdateThatNoPodRanIsNotBlockedAndGoesOnOnceTheBudgetAllows(t *testing.T) {
+	play(t, "main", "policy=digest on-failure=rollback timeout=1m", func(w *world) {
+		w.locked(func() { w.refusesEvictions = true })
+		w.release("a:main", "a1")
+		w.run(30 * time.Minute)
+		if first := w.records[0]; len(w.records) != 2 || first.Status.Phase != v1alpha1.PhaseTimedOut || record.Blocks(first) || w.podsMade != 4 {
+			w.t.Fatalf("%d records and %d pods; the first record is %s", len(w.records), w.podsMade, first.Status.Phase)
+		}
+
+		w.locked(func() { w.refusesEvictions = false })
+		w.run(time.Minute)
+
+		w.expectBuild("a1")
+		if phase := w.records[1].Status.Phase; phase != v1alpha1.PhaseSucceeded {
+			w.t.Errorf("the second try is %s", phase)
+		}
+	})
+}
+
+func TestAnImageThatAdmissionMovesToAMirrorIsStillJudgedAndRolledBack(t *testing.T) {
+	for name, c := range map[string]struct{ tag, next, settings string }{
+		"a new tag": {"1.0.0", "a:1.1.0", "policy=minor on-failure=rollback"},
+		"a restart": {"main", "a:main", "policy=digest strategy=restart"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, c.tag, c.settings, func(w *world) {
+				w.locked(func() { w.broken, w.admittedHost = []image.Digest{digestOf("a1")}, "mirror.test" })
+				w.release(c.next, "a1")
+				w.run(2 * time.Minute)
+
+				if len(w.records) != 2 || w.records[0].Status.Phase != v1alpha1.PhaseFailed || w.records[1].Status.Phase != v1alpha1.PhaseSucceeded {
+					w.t.Errorf("want a failure and its rollback")
+				}
+				w.expectBuild("a0")
+			})
+		})
+	}
+}
