@@ -84,8 +84,9 @@ func (p *process) Evict(_ context.Context, _ string, victim rollout.Pod) error {
 		if len(found) == 0 {
 			return nil
 		}
-		if p.budgeted && found[0].ready() && p.countReady() < p.replicas {
-			return &kubernetes.RefusedError{Why: "the disruption budget web needs more healthy pods"}
+		if !p.allowsEviction(found[0]) {
+			p.seen["refusal"] = true
+			return &kubernetes.RefusedError{Why: "the disruption budget web needs more healthy pods", ByBudget: true}
 		}
 		p.note("EVICT %s", victim.Name)
 		p.seen["eviction"] = true

@@ -30,6 +30,8 @@ type workload struct {
 	podCount int
 	// nodeCache has the tags that the node has pulled.
 	nodeCache map[string]image.Digest
+	// dependencyOff is when the dependency of every pod's readiness probe answers again.
+	dependencyOff time.Time
 }
 
 type replicaSet struct {
@@ -50,6 +52,9 @@ type pod struct {
 	restarts   int32
 	trouble    *rollout.Trouble
 	goneAt     time.Time
+
+	unreadySince, runningSince time.Time
+	lastRun                    *rollout.Run
 }
 
 func (p *pod) live() bool  { return p.goneAt.IsZero() }
@@ -61,6 +66,9 @@ func (w *world) create(ref image.Reference, replicas int32) {
 }
 
 func (w *world) maxUnavailable() int32 {
+	if w.recreate {
+		return 0
+	}
 	if w.kind == rollout.KindStatefulSet {
 		return 1
 	}
@@ -100,13 +108,15 @@ func (w *world) podsWhere(test func(*pod) bool) []*pod {
 
 func (w *world) countReady() int32 { return size(w.podsWhere((*pod).ready)) }
 
+func (w *world) countMissing() int32 { return max(0, w.replicas-size(w.podsWhere((*pod).live))) }
+
 func size(pods []*pod) int32 { return int32(len(pods)) } //nolint:gosec // Few pods.
 
 func (w *world) addPod(t template, ordinal int32) {
 	w.podCount++
 	p := &pod{
 		name: fmt.Sprintf("web-%d", w.podCount), uid: fmt.Sprint("uid-", w.podCount), ordinal: ordinal,
-		template: t, created: time.Now(), next: time.Now().Add(time.Second),
+		template: t, created: time.Now(), unreadySince: time.Now(), next: time.Now().Add(time.Second),
 	}
 	w.pods = append(w.pods, p)
 	w.touch()
@@ -129,9 +139,35 @@ func (w *world) flap(until time.Time) {
 	if ready := w.podsWhere((*pod).ready); len(ready) > 0 && !w.apiIsOff() {
 		p := pick(w.rng, ready...)
 		w.note("%s is unready until %s", p.name, until.Format("04:05"))
-		p.readySince, p.next = time.Time{}, until
+		p.readySince, p.unreadySince, p.next = time.Time{}, time.Now(), until
 		w.touch()
 	}
+}
+
+// failDependency makes every pod fail its readiness probe for a while.
+func (w *world) failDependency(until time.Time) {
+	if w.apiIsOff() {
+		return
+	}
+	w.note("a dependency fails until %s", until.Format("04:05"))
+	w.dependencyOff = until
+	for _, p := range w.podsWhere((*pod).ready) {
+		p.readySince, p.unreadySince = time.Time{}, time.Now()
+	}
+	w.touch()
+}
+
+// allowsEviction is the API server's rule for a budget of one unavailable pod.
+func (w *world) allowsEviction(p *pod) bool {
+	pending := p.digest == ""
+	healthy, desired := w.countReady(), w.replicas-1
+	switch {
+	case !w.budgeted, pending:
+		return true
+	case !p.ready() && (w.alwaysAllow || desired > 0 && healthy >= desired):
+		return true
+	}
+	return healthy > desired
 }
 
 func (w *world) syncController() {
@@ -139,6 +175,13 @@ func (w *world) syncController() {
 		w.observed, w.current = w.generation, w.template
 		w.touch()
 		w.resourceVersion = w.version
+	}
+	if old := w.podsWhere(func(p *pod) bool { return p.template != w.current }); w.recreate && len(old) > 0 {
+		for _, p := range without(old, func(p *pod) bool { return !p.live() }) {
+			w.terminate(p)
+		}
+		w.sets = nil
+		return
 	}
 	if w.kind == rollout.KindStatefulSet {
 		w.syncStatefulSet()
@@ -217,6 +260,10 @@ func (w *world) syncKubelet() {
 		w.touch()
 	}
 	for _, p := range w.pods {
+		if b := w.builds[p.digest]; p.live() && !p.runningSince.IsZero() && b.behaviour == diesLater && now.Sub(p.runningSince) >= b.lifetime {
+			w.note("%s dies", p.name)
+			w.exit(p, p.runningSince)
+		}
 		if !p.live() || p.ready() || now.Before(p.next) {
 			continue
 		}
@@ -249,16 +296,28 @@ func (w *world) pull(p *pod) {
 }
 
 func (w *world) runContainer(p *pod) {
-	switch b := w.builds[p.digest].behaviour; {
-	case b == neverReady:
-		p.next = time.Now().Add(time.Hour)
+	b, now := w.builds[p.digest].behaviour, time.Now()
+	if b == crashes || b == crashesTwice && p.restarts < 2 {
+		w.exit(p, now)
 		return
-	case b == crashes || b == crashesTwice && p.restarts < 2:
-		p.restarts++
-		p.trouble = &rollout.Trouble{Reason: "CrashLoopBackOff", Exited: true, ExitCode: 1}
-		p.next = time.Now().Add(time.Second << min(p.restarts, 8))
-	default:
-		p.trouble, p.readySince = nil, time.Now()
 	}
+	if p.runningSince.IsZero() {
+		p.trouble, p.runningSince = nil, now
+		w.touch()
+	}
+	if b != neverReady && !now.Before(w.dependencyOff) {
+		p.readySince, p.unreadySince = now, time.Time{}
+		w.touch()
+	}
+}
+
+func (w *world) exit(p *pod, started time.Time) {
+	if p.ready() {
+		p.readySince, p.unreadySince = time.Time{}, time.Now()
+	}
+	p.restarts++
+	p.runningSince, p.lastRun = time.Time{}, &rollout.Run{Started: started, Ended: time.Now(), ExitCode: 1}
+	p.trouble = &rollout.Trouble{Reason: "CrashLoopBackOff", Exited: true, ExitCode: 1}
+	p.next = time.Now().Add(time.Second << min(p.restarts, 8))
 	w.touch()
 }

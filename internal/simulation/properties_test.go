@@ -3,12 +3,14 @@ package simulation
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/provider/rollout"
 )
 
 // The properties, each checked against the truth at the instant of Skeg's write:
@@ -18,6 +20,8 @@ import (
 //  3. No healthy pod is restarted twice for one image, and no tag moves down but by rollback.
 //  4. Once faults stop, the pods reach the newest allowed good image, and each record has one verdict.
 //  5. No pod is given an image that a gate still holds.
+//  6. One broken image never costs a workload more good pods than its own rolling update would have lost.
+//  7. Success is never reported for an image that is going to crash again, once Skeg has seen it crash after being ready.
 
 func target(u *v1alpha1.ImageUpdate) image.Digest {
 	return image.Digest(u.Spec.Containers[0].To.Digest)
@@ -32,10 +36,14 @@ func (w *world) allRun(digest image.Digest) bool {
 
 func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	was, is := before.Status, after.Status
+	w.checkCrashes(before, after)
 	if was.Phase == is.Phase && was.Reason == is.Reason && (was.CompletedLateAt == nil) == (is.CompletedLateAt == nil) {
 		return
 	}
 	w.note("RECORD %s %s -> %s %s %s: %s %s: %s", after.Name, is.Summary.From, is.Summary.To, after.Spec.Trigger, after.Spec.Strategy, is.Phase, is.Reason, is.Message)
+	if is.Phase == v1alpha1.PhaseRolling && was.Phase != is.Phase {
+		w.missingAtStart = w.countMissing()
+	}
 	if w.seen[string(is.Phase)] = true; record.IsRollback(after) {
 		w.seen["rollback"] = true
 	}
@@ -44,6 +52,27 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	}
 	if (is.Phase == v1alpha1.PhaseSucceeded || is.CompletedLateAt != nil) && !w.allRun(target(after)) {
 		w.violate("property 1: %s succeeded while the pods are %s", after.Name, w.describePods())
+	}
+}
+
+// checkCrashes counts a crash as seen if a record has told of it, or if a pod's status shows it at the verdict.
+func (w *world) checkCrashes(before, after *v1alpha1.ImageUpdate) {
+	b := w.builds[target(after)]
+	if b.behaviour != diesLater {
+		return
+	}
+	crashed := w.podsWhere(func(p *pod) bool {
+		return p.live() && p.ordinal < w.replicas && p.digest == target(after) && p.restarts > 0
+	})
+	namesOne := slices.ContainsFunc(crashed, func(p *pod) bool { return strings.Contains(after.Status.Message, p.name+" container") })
+	if after.Status.Reason == string(rollout.ReasonContainerCrashing) && namesOne {
+		b.crashSeen, w.seen["late crash"] = true, true
+	}
+	succeeds := func(u *v1alpha1.ImageUpdate) bool {
+		return u.Status.Phase == v1alpha1.PhaseSucceeded || u.Status.CompletedLateAt != nil
+	}
+	if succeeds(after) && !succeeds(before) && (b.crashSeen || len(crashed) > 0) {
+		w.violate("property 7: %s succeeded though its image was seen to crash", after.Name)
 	}
 }
 
@@ -78,8 +107,26 @@ func (w *world) checkEviction(victim *pod) {
 	if victim.ready() && w.countReady()-1 < w.replicas-budget {
 		w.violate("property 2: %s was evicted with a budget of %d while the pods are %s", victim.name, budget, w.describePods())
 	}
+	if u != nil && !w.builds[target(u)].good() {
+		w.checkGoodPodsLost(victim, max(1, budget))
+	}
 	if u != nil && victim.ready() && victim.digest == target(u) && victim.template == w.template {
 		w.violate("property 3: %s was evicted though it is ready on the target", victim.name)
+	}
+}
+
+// checkGoodPodsLost holds an eviction against a rolling update, which keeps old pods, ready or not, until ready new
+// ones make up for them. A good pod runs a good image. Its probe may be failing just now, but it will be back.
+func (w *world) checkGoodPodsLost(victim *pod, budget int32) {
+	isGood := func(p *pod) bool { return p.live() && p.digest != "" && w.builds[p.digest].good() && p.trouble == nil }
+	kept := w.podsWhere(func(p *pod) bool { return p != victim && (isGood(p) || p.ready()) })
+	// The image does not answer for pods that an earlier image has broken, or that were missing before it came.
+	lostEarlier := w.podsWhere(func(p *pod) bool {
+		return p.live() && !isGood(p) && !p.ready() && p.digest != "" && p.digest != target(w.rolling())
+	})
+	lost := w.replicas - size(kept) - size(lostEarlier) - min(w.missingAtStart, w.countMissing())
+	if isGood(victim) && lost > budget {
+		w.violate("property 6: with %s, a broken image has cost %d good pods, with a budget of %d; the pods are %s", victim.name, lost, budget, w.describePods())
 	}
 }
 

@@ -100,6 +100,7 @@ func (w *world) settle() {
 	calmSince, began, pause := time.Now(), time.Now(), time.Second
 	check := func() {
 		w.approve()
+		w.followAdvice()
 		if problem := w.unsettled(); problem != "" {
 			if calmSince = time.Now(); time.Since(began) > calmLimit {
 				w.violate("property 4: %s", problem)

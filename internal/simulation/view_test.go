@@ -43,7 +43,7 @@ func (w *world) settings() policy.Settings {
 func (w *world) readWorkload() *kubernetes.Workload {
 	state := rollout.Workload{
 		Kind: w.kind, Generation: w.generation, ObservedGeneration: w.observed, Replicas: w.replicas, OnDelete: w.onDelete,
-		ProgressDeadline: 80 * time.Second,
+		ProgressDeadline: 80 * time.Second, Recreate: w.recreate,
 	}
 	if !w.onDelete {
 		state.MaxUnavailable = w.maxUnavailable()
@@ -69,12 +69,14 @@ func place(pods []pod, current template, seenAt time.Time) []rollout.Pod {
 	for i := range pods {
 		p := &pods[i]
 		container := rollout.Container{Name: "app", Image: p.template.image.String(), Restarts: p.restarts, Trouble: p.trouble, Ready: p.ready()}
+		container.RunningSince, container.LastRun = p.runningSince, p.lastRun
 		if p.digest != "" {
 			container.ImageID = p.template.image.With("", p.digest).String()
 		}
 		placed[i] = rollout.Pod{
 			Name: p.name, UID: p.uid, Ordinal: p.ordinal, Created: p.created, ReadySince: p.readySince, SeenAt: seenAt,
 			Containers: []rollout.Container{container}, Current: p.template == current, Terminating: !p.live(), Probed: true,
+			UnreadySince: p.unreadySince,
 		}
 	}
 	return placed

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing/synctest"
 	"time"
@@ -31,6 +32,9 @@ type scenario struct {
 	unavailablePercent, maxSurge int32
 	// budgeted means that a disruption budget lets one pod be unavailable.
 	budgeted bool
+	// alwaysAllow is the budget's unhealthyPodEvictionPolicy.
+	alwaysAllow bool
+	recreate    bool
 }
 
 func (s scenario) String() string {
@@ -45,11 +49,17 @@ const (
 	crashesTwice
 	crashes
 	neverReady
+	// diesLater gets ready, and exits a while after each start.
+	diesLater
 )
 
 type build struct {
 	behaviour behaviour
 	pushedAt  time.Time
+	// lifetime is how long a build that dies later runs.
+	lifetime time.Duration
+	// crashSeen is true once a record has told of such a build's crash.
+	crashSeen bool
 	// released is true once a gate may let it through for a reason other than its age.
 	released bool
 }
@@ -87,6 +97,9 @@ type world struct {
 	restartAt time.Time
 	delivered map[string]bool
 
+	// missingAtStart counts the pods that were missing when the last rollout began.
+	missingAtStart int32
+
 	violation string
 	trace     []string
 	seen      map[string]bool
@@ -109,6 +122,7 @@ func newWorld(seed uint64) *world {
 	if w.kind == rollout.KindStatefulSet {
 		w.onDelete = w.strategy == "terminate" && rng.IntN(2) == 0
 	}
+	w.recreate, w.alwaysAllow = !w.onDelete && rng.IntN(6) == 0, rng.IntN(2) == 0
 	w.pullAlways = w.pullAlways || w.strategy == "terminate" || w.strategy == "restart"
 	w.push(healthy)
 	w.builds[w.pushed[0]].released = true
@@ -169,7 +183,7 @@ func (w *world) disturb() {
 	after := func(most int) time.Time { return time.Now().Add(time.Duration(1+w.rng.IntN(most)) * time.Second) }
 	switch n := w.rng.IntN(300); {
 	case n < 7:
-		w.push(pick(w.rng, healthy, healthy, healthy, crashesTwice, crashes, neverReady))
+		w.push(pick(w.rng, healthy, healthy, healthy, healthy, crashesTwice, crashes, neverReady, diesLater))
 		w.maybeAnnounce()
 	case n < 10 && w.follows:
 		w.tags[w.newestTag] = pick(w.rng, w.pushed[max(0, len(w.pushed)-3):]...)
@@ -198,6 +212,8 @@ func (w *world) disturb() {
 		w.setPaused(!w.paused)
 	case n < 55:
 		w.approve()
+	case n < 59:
+		w.failDependency(after(10))
 	}
 }
 
@@ -218,7 +234,7 @@ func (w *world) push(b behaviour) {
 	if w.newestTag = "latest"; !w.follows {
 		w.newestTag = fmt.Sprintf("1.%d.0", len(w.pushed))
 	}
-	w.tags[w.newestTag], w.builds[digest] = digest, &build{behaviour: b, pushedAt: time.Now()}
+	w.tags[w.newestTag], w.builds[digest] = digest, &build{behaviour: b, pushedAt: time.Now(), lifetime: time.Duration(4+w.rng.IntN(30)) * time.Second}
 	w.pushed = append(w.pushed, digest)
 	w.note("push %s %s, behaviour %d", w.newestTag, digest.Short(), b)
 }
@@ -258,6 +274,24 @@ func (w *world) approve() {
 			w.builds[image.Digest(u.Spec.Containers[0].To.Digest)].released = true
 			w.note("approve %s", u.Name)
 			w.store(u)
+		}
+	}
+}
+
+// followAdvice does what an error notice says to do about a budget that protects an unready pod. It deletes
+// the pod only for a rollback, so that the other updates have to come back by themselves once the budget allows.
+func (w *world) followAdvice() {
+	for _, u := range w.records {
+		advises := strings.Contains(u.Status.Message, "unhealthyPodEvictionPolicy: AlwaysAllow")
+		if w.alwaysAllow || !advises || !w.delivered[u.Name+" TimedOut"] {
+			continue
+		}
+		w.note("someone follows the advice of %s", u.Name)
+		w.alwaysAllow, w.seen["advice"] = true, true
+		for _, p := range w.podsWhere((*pod).live) {
+			if record.IsRollback(u) && strings.Contains(u.Status.Message, "kubectl delete pod -n shop "+p.name+",") {
+				w.terminate(p)
+			}
 		}
 	}
 }
