@@ -35,17 +35,33 @@ func decodeECR(doc []byte) ([]event, error) {
 	case body.Region == "":
 		return []event{missing("region")}, nil
 	}
-	host := body.Account + ".dkr.ecr." + body.Region + "." + awsDomain(body.Region)
-	return []event{pushAt(host, detail.Repository, detail.Tag, detail.Digest)}, nil
+	hosts := ecrHosts(body.Account, body.Region)
+	e := pushAt(hosts[0], detail.Repository, detail.Tag, detail.Digest)
+	for _, host := range hosts[1:] {
+		e.otherNames = append(e.otherNames, cleanName(pushAt(host, detail.Repository, "", "").name))
+	}
+	return []event{e}, nil
 }
 
-// awsDomain tells China and the European Sovereign Cloud from the other regions.
-func awsDomain(region text) text {
+// ecrHosts returns the names of one registry, since an event does not say which of them workloads pull
+// from. The ordinary one comes first, then its FIPS form, then the dual-stack form of each.
+func ecrHosts(account, region text) []text {
+	domain, dualStackDomain := awsDomains(region)
+	return []text{
+		account + ".dkr.ecr." + region + "." + domain,
+		account + ".dkr.ecr-fips." + region + "." + domain,
+		account + ".dkr-ecr." + region + "." + dualStackDomain,
+		account + ".dkr-ecr-fips." + region + "." + dualStackDomain,
+	}
+}
+
+// awsDomains tells China and the European Sovereign Cloud from the other regions.
+func awsDomains(region text) (domain, dualStackDomain text) {
 	switch area, _, _ := strings.Cut(strings.ToLower(string(region)), "-"); area {
 	case "cn":
-		return "amazonaws.com.cn"
+		return "amazonaws.com.cn", "on.amazonwebservices.com.cn"
 	case "eusc":
-		return "amazonaws.eu"
+		return "amazonaws.eu", "amazonwebservices.eu"
 	}
-	return "amazonaws.com"
+	return "amazonaws.com", "on.aws"
 }

@@ -28,6 +28,8 @@ type event struct {
 	name        string
 	tag, digest string
 	hostless    bool
+	// otherNames are the same repository under its registry's other hosts.
+	otherNames []string
 	// within is the host[/prefix] that a hostless push is limited to, if any.
 	within string
 	// remark tells the sender what was left out of a push.

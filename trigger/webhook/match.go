@@ -53,6 +53,9 @@ func (m *matcher) match(e event, received time.Time) []match {
 	switch {
 	case !e.hostless:
 		candidates = m.byName(e.name)
+		for _, name := range e.otherNames {
+			candidates = append(candidates, m.byName(name)...)
+		}
 	case e.within == "":
 		candidates = m.byPath(e, received)
 	default:

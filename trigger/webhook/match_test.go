@@ -2,10 +2,13 @@ package webhook
 
 import (
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"skeg.dev/skeg/image"
 )
 
 const nexusBody = `{"action":"CREATED","component":{"format":"docker","name":"acme/web","version":"2"}}`
@@ -40,6 +43,29 @@ func TestAliasesRenameTheLongestWholePrefix(t *testing.T) {
 		w := newWorld(t, Options{Aliases: aliases}, web, "harbor.example.com/acme/web", "mirror.example.com/hub/library/nginx")
 		w.post("native", `{"name":"`+name+`","tag":"2"}`)
 		w.expectStored(t, want)
+	}
+}
+
+func TestAnECRPushMatchesEveryHostOfItsRegistryAndNoOther(t *testing.T) {
+	for region, hosts := range map[string][]string{
+		"us-gov-west-1": {
+			"dkr-ecr-fips.us-gov-west-1.on.aws", "dkr-ecr.us-gov-west-1.on.aws",
+			"dkr.ecr-fips.us-gov-west-1.amazonaws.com", "dkr.ecr.us-gov-west-1.amazonaws.com",
+		},
+		"cn-north-1":     {"dkr-ecr.cn-north-1.on.amazonwebservices.com.cn"},
+		"eusc-de-east-1": {"dkr-ecr.eusc-de-east-1.amazonwebservices.eu"},
+	} {
+		tracked := []image.Repository{"111122223333.dkr-ecr.us-east-1.on.aws/acme/web"}
+		var want []string
+		for _, host := range hosts {
+			own := "111122223333." + host + "/acme/web"
+			tracked = append(tracked, image.Repository(own), image.Repository(own+"2"), image.Repository("444455556666."+host+"/acme/web"))
+			want = append(want, own+":1.2.3@"+digest)
+		}
+		w := newWorld(t, Options{}, tracked...)
+		answer := w.post("ecr", strings.ReplaceAll(exampleBody(t, "ecr-push"), "eu-west-1", region))
+		expectAnswer(t, answer, http.StatusOK, `{"outcome":"accepted"`)
+		w.expectStored(t, strings.Join(want, " "))
 	}
 }
 

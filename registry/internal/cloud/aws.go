@@ -15,7 +15,7 @@ import (
 
 // The region is matched strictly, since anyone can name an S3 bucket "111122223333.dkr.ecr".
 var ecrHost = regexp.MustCompile(`^\d{12}\.dkr[.-]ecr(-fips)?\.([a-z]{2,4}(?:-[a-z]+)+-\d+)\.` +
-	`(?:amazonaws\.(?:com|com\.cn|eu)|on\.aws|on\.amazonwebservices\.com\.cn)$`)
+	`(?:amazonaws\.(?:com|com\.cn|eu)|on\.aws|on\.amazonwebservices\.com\.cn|amazonwebservices\.eu)$`)
 
 type amazon struct {
 	// client is nil for the SDK's own, which honours AWS_CA_BUNDLE.
