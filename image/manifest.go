@@ -19,6 +19,9 @@ type Manifest struct {
 	// Builds has the runnable images found for the platforms that were asked
 	// for. It is empty for a signature, a chart or another artifact.
 	Builds []Build
+	// Others has what an index lists for the remaining platforms. Those
+	// images may not exist, and only their Platform and Manifest are known.
+	Others []Build
 }
 
 // Build is the image for one platform.

@@ -43,20 +43,38 @@ func withAccess[V any](ctx context.Context, c *Client, a Access, repo image.Repo
 
 func tryEach[V any](c *Client, t target, found candidates, read func(session) (V, error)) (value V, tried attempts) {
 	ordered, proven := c.inOrder(t, found)
+	key := cacheKey{repository: t.repository, credential: found.id()}
 	for i, credential := range ordered {
+		// Anonymous access must not stand in for a credential that waits, since its quota is shared with the nodes.
+		if credential.source == anonymousSource && tried.firstWait() != nil && !c.workedLast(key, credential) {
+			break
+		}
 		var err error
 		value, err = read(session{client: c, target: t, credential: credential})
 		tried = append(tried, attempt{credential: credential, err: err})
 		known := proven && i == 0
 		if err == nil && !known {
-			c.choices.Put(cacheKey{repository: t.repository, credential: found.id()}, choice{credential.id, time.Now()})
+			c.choices.Put(key, choice{credential.id, time.Now()})
 		}
-		// Some registries hide a private repository behind 404, but not from a credential that has opened it.
-		if !errors.Is(err, ErrDenied) && (known || !errors.Is(err, ErrNotFound)) {
+		if !anotherMayWork(err, known) {
 			break
 		}
 	}
 	return value, tried
+}
+
+// anotherMayWork reports whether an error may be the credential's alone. A known credential has opened the repository before.
+func anotherMayWork(err error, known bool) bool {
+	_, waiting := RetryAt(err)
+	// Some registries hide a private repository behind 404, but not from a credential that has opened it.
+	mayBeHidden := !known && errors.Is(err, ErrNotFound)
+	return waiting || mayBeHidden || errors.Is(err, ErrDenied) || errors.Is(err, ErrBlocked)
+}
+
+// workedLast reports whether the credential is the last that worked, however long ago.
+func (c *Client) workedLast(key cacheKey, credential credential) bool {
+	last, ok := c.choices.Peek(key)
+	return ok && last.credential == credential.id
 }
 
 // inOrder puts the credential that worked last time first, and reports whether there is one.
@@ -105,14 +123,54 @@ func (as attempts) refused() bool {
 	if errors.Is(as[0].err, ErrDenied) {
 		return true
 	}
-	return slices.ContainsFunc(as[:len(as)-1], func(a attempt) bool { return errors.Is(a.err, ErrDenied) })
+	return as.named(ErrDenied) != nil
+}
+
+// named returns the first error that matches target, of a credential other than anonymous access.
+func (as attempts) named(target error) error {
+	for _, a := range as {
+		if a.credential.source != anonymousSource && errors.Is(a.err, target) {
+			return a.err
+		}
+	}
+	return nil
+}
+
+// firstWait returns the error of the wait that ends first, if there is any.
+func (as attempts) firstWait() (err error) {
+	var first time.Time
+	for _, a := range as {
+		if until, waiting := RetryAt(a.err); waiting && (err == nil || until.Before(first)) {
+			first, err = until, a.err
+		}
+	}
+	return err
 }
 
 func (as attempts) verdict() error {
-	last := as[len(as)-1].err
-	if !errors.Is(last, ErrDenied) && !errors.Is(last, ErrNotFound) {
-		return last
+	last := as[len(as)-1]
+	if last.err == nil {
+		return nil
 	}
+	if blocked := as.named(ErrBlocked); blocked != nil {
+		return blocked
+	}
+	// Anonymous access sees no more than a credential that was accepted, so its wait does not matter then.
+	_, lastWaits := RetryAt(last.err)
+	if lastWaits && last.credential.source == anonymousSource && as.named(ErrNotFound) != nil {
+		return as[:len(as)-1].verdict()
+	}
+	if wait := as.firstWait(); wait != nil {
+		return wait
+	}
+	if !errors.Is(last.err, ErrDenied) && !errors.Is(last.err, ErrNotFound) {
+		return last.err
+	}
+	return as.refusal()
+}
+
+// refusal explains attempts that were all answered with a refusal or a 404.
+func (as attempts) refusal() error {
 	// A 404 for a credential that was accepted says more than the refusal of the others.
 	var missing error
 	var refusals []string

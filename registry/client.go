@@ -87,6 +87,8 @@ type Client struct {
 	digests   *memo.Cache[cacheKey, image.Digest]
 	documents *memo.Cache[cacheKey, document]
 	configs   *memo.Cache[cacheKey, config]
+	// recentReads has the manifests that a credential read last, newest first.
+	recentReads *memo.Cache[cacheKey, []string]
 }
 
 // cacheKey includes the credential, so that an answer reaches only those who could have fetched it.
@@ -115,6 +117,8 @@ func New(options Options) (*Client, error) {
 		digests:   memo.New[cacheKey, image.Digest](limits(fetchTimeout, keepBriefly)),
 		documents: memo.New[cacheKey, document](limits(fetchTimeout, keepLong)),
 		configs:   memo.New[cacheKey, config](limits(fetchTimeout, keepLong)),
+
+		recentReads: memo.New[cacheKey, []string](limits(fetchTimeout, keepLong)),
 	}, nil
 }
 
@@ -133,7 +137,7 @@ func (c *Client) Forget(repo image.Repository) {
 	its := func(key cacheKey) bool { return key.repository == asked }
 	for _, forget := range []func(func(cacheKey) bool){
 		c.choices.ForgetWhere, c.grants.ForgetWhere, c.tags.ForgetWhere,
-		c.digests.ForgetWhere, c.documents.ForgetWhere, c.configs.ForgetWhere,
+		c.digests.ForgetWhere, c.documents.ForgetWhere, c.configs.ForgetWhere, c.recentReads.ForgetWhere,
 	} {
 		forget(its)
 	}

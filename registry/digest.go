@@ -45,7 +45,7 @@ func (s session) head(ctx context.Context, reference string) (image.Digest, erro
 	if time.Now().Unix() < s.host.headlessUntil.Load() {
 		return s.download(ctx, reference)
 	}
-	got, err := s.request(ctx, http.MethodHead, "manifests/"+reference, 0)
+	got, err := s.requestManifest(ctx, http.MethodHead, reference)
 	if status := statusOf(err); err != nil && status != http.StatusMethodNotAllowed && status != http.StatusNotImplemented {
 		return "", err
 	}

@@ -14,13 +14,23 @@ import (
 
 const maxQuotedRunes = 400
 
-// ErrNotFound matches the error for a missing tag, manifest or repository.
+// ErrNotFound matches the error for a missing tag, manifest or repository, and whatever ErrBlocked matches.
 var ErrNotFound = errors.New("not found")
+
+// ErrBlocked matches the error for an image that the registry refuses to serve to a credential that it accepts: a 412,
+// or a 403 while other manifests can be read. It counts as missing, so that it cannot keep its own fix from being found.
+var ErrBlocked error = blockedError{}
+
+type blockedError struct{}
+
+func (blockedError) Error() string { return "blocked by the registry" }
+
+func (blockedError) Unwrap() error { return ErrNotFound }
 
 // ErrDenied matches the error for a credential that was refused or could not be had.
 var ErrDenied = errors.New("access denied")
 
-// RetryAt returns the end of the wait, if err comes from a host that told us to wait.
+// RetryAt returns the end of the wait, if err comes from a host that told the credential to wait.
 func RetryAt(err error) (time.Time, bool) {
 	if wait, ok := errors.AsType[*waitError](err); ok {
 		return wait.until, true
@@ -54,9 +64,10 @@ func (e *statusError) Error() string {
 
 func (e *statusError) Is(target error) bool {
 	switch e.status {
-	// Harbor answers 412 for an image that it forbids, which must not keep its fix from being found.
-	case http.StatusNotFound, http.StatusPreconditionFailed:
+	case http.StatusNotFound:
 		return target == ErrNotFound
+	case http.StatusPreconditionFailed: // Harbor's answer for an image that its policy forbids
+		return errors.Is(ErrBlocked, target)
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return target == ErrDenied
 	}

@@ -36,6 +36,8 @@ func (s session) currentGrant(ctx context.Context, challenge *transport.Challeng
 	switch {
 	case !ok:
 		return s.renewGrant(ctx, challenge, time.Time{}, time.Time{})
+	case held.challenge.Scheme == "" && challenge.Scheme != "": // The ping had brought no challenge then.
+		return s.renewGrant(ctx, challenge, held.obtained.Add(time.Nanosecond), time.Time{})
 	case held.expires.IsZero() || time.Now().Before(held.expires):
 		return held, nil
 	}
@@ -107,7 +109,7 @@ func (s session) exchange(ctx context.Context, challenge *transport.Challenge, l
 		if request.Method != http.MethodGet && request.URL.Host != realm.Host {
 			return nil, fmt.Errorf("refuse to send credentials on to %q", request.URL.Host)
 		}
-		response, err := s.host.RoundTrip(request)
+		response, err := s.host.send(s.credential.id, request)
 		answered = err == nil && response.StatusCode == http.StatusOK
 		return response, err
 	})

@@ -14,7 +14,7 @@ type HostHealth struct {
 	LastSuccess time.Time
 	// LastError is empty if the latest request was answered.
 	LastError string
-	// WaitUntil is zero unless the host has told us to wait.
+	// WaitUntil is zero unless the host has told a credential to wait. Of several waits it is the last end.
 	WaitUntil time.Time
 }
 
@@ -34,9 +34,5 @@ func (c *Client) Health() []HostHealth {
 func (h *host) health() HostHealth {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	health := HostHealth{Host: h.name, LastSuccess: h.lastSuccess, LastError: h.lastError}
-	if time.Now().Before(h.waitUntil) {
-		health.WaitUntil = h.waitUntil
-	}
-	return health
+	return HostHealth{Host: h.name, LastSuccess: h.lastSuccess, LastError: h.lastError, WaitUntil: h.waits.lastEnd(time.Now())}
 }

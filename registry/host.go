@@ -6,23 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-const (
-	requestTimeout = 30 * time.Second
-	// Without Retry-After, the wait after a 429 doubles between these two.
-	firstGuessedWait   = 5 * time.Second
-	longestGuessedWait = 5 * time.Minute
-	// longestWait is Docker Hub's quota window. A header that asks for more is a mistake.
-	longestWait = 6 * time.Hour
-)
+const requestTimeout = 30 * time.Second
 
-// host is one registry. As a RoundTripper it carries every request made on the
+// host is one registry. It carries every request made on the
 // registry's behalf, those to its token service and blob store too.
 type host struct {
 	all     *hosts
@@ -37,15 +28,29 @@ type host struct {
 	mu          sync.Mutex
 	lastSuccess time.Time
 	lastError   string
-	waitUntil   time.Time
-	guessedWait time.Duration
+	waits       waits
 }
 
-// RoundTrip sends one request within the limits, unless the host has told us to wait.
-func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
-	if until := h.health().WaitUntil; !until.IsZero() {
-		return nil, &waitError{host: h.name, until: until}
+// checkWait returns an error while the host has told the credential to wait.
+func (h *host) checkWait(id fingerprint) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if until := h.waits[id].until; time.Now().Before(until) {
+		return &waitError{host: h.name, until: until}
 	}
+	return nil
+}
+
+// send sends one request on a credential's behalf, unless that has to wait.
+func (h *host) send(id fingerprint, request *http.Request) (*http.Response, error) {
+	if err := h.checkWait(id); err != nil {
+		return nil, err
+	}
+	return h.sendNow(id, request)
+}
+
+// sendNow sends one request within the limits of time and size. A wait that the answer asks for is the credential's.
+func (h *host) sendNow(id fingerprint, request *http.Request) (*http.Response, error) {
 	if err := h.checkDestination(request); err != nil {
 		return nil, err
 	}
@@ -62,7 +67,7 @@ func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, h.noteFailure(request, err)
 	}
 	response.Body = newBoundedBody(response.Body, cancel)
-	if err := h.noteAnswer(response, time.Now()); err != nil {
+	if err := h.noteAnswer(id, response, time.Now()); err != nil {
 		discard(response)
 		return nil, err
 	}
@@ -94,48 +99,18 @@ func (h *host) noteFailure(request *http.Request, err error) error {
 }
 
 // noteAnswer returns an error if the answer starts a wait.
-func (h *host) noteAnswer(response *http.Response, now time.Time) error {
+func (h *host) noteAnswer(id fingerprint, response *http.Response, now time.Time) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	status := response.StatusCode
 	if status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
 		h.lastSuccess, h.lastError = now, ""
-		if now.Sub(h.waitUntil) > longestGuessedWait {
-			h.guessedWait = 0
-		}
+		h.waits.prune(now)
 		return nil
 	}
 	h.lastError = (&statusError{status: status}).Error()
-	wait, told := retryAfter(response.Header, now)
-	if !told && status != http.StatusTooManyRequests {
-		return nil
+	if until, waiting := h.waits.note(id, response, now); waiting {
+		return &waitError{host: h.name, until: until}
 	}
-	if !told && !now.Before(h.waitUntil) { // Requests that were refused together count once.
-		h.guessedWait = min(max(2*h.guessedWait, firstGuessedWait), longestGuessedWait)
-		wait = h.guessedWait
-	}
-	if until := now.Add(wait); until.After(h.waitUntil) {
-		h.waitUntil = until
-	}
-	return &waitError{host: h.name, until: h.waitUntil}
-}
-
-// retryAfter reads seconds or a date, the latter by the server's own clock (RFC 9110, 10.2.3).
-func retryAfter(header http.Header, now time.Time) (time.Duration, bool) {
-	text := strings.TrimSpace(header.Get("Retry-After"))
-	seconds, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		date, err := http.ParseTime(text)
-		if err != nil {
-			return 0, false
-		}
-		if sent, err := http.ParseTime(header.Get("Date")); err == nil {
-			now = sent
-		}
-		seconds = date.Sub(now).Seconds()
-	}
-	if seconds >= 1 {
-		return time.Duration(min(seconds, longestWait.Seconds()) * float64(time.Second)), true
-	}
-	return time.Second, true
+	return nil
 }

@@ -27,7 +27,7 @@ func mustRepository(t *testing.T, text string) image.Repository {
 	return reference.Repository
 }
 
-func TestAWaitHoldsForTheWholeHostAndNoOther(t *testing.T) {
+func TestAWaitHoldsForEveryRepositoryOfAHostAndForNoOtherHost(t *testing.T) {
 	for header, wait := range map[string]time.Duration{
 		"60": time.Minute, "Sat, 01 Jan 2000 00:02:00 GMT": 2 * time.Minute, "": firstGuessedWait, "1e30": longestWait,
 	} {

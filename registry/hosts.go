@@ -123,7 +123,7 @@ func (hs *hosts) target(repo image.Repository) target {
 }
 
 func (hs *hosts) newHost(name string) *host {
-	h := &host{all: hs, name: name, address: name, schemes: []string{"https"}}
+	h := &host{all: hs, name: name, address: name, schemes: []string{"https"}, waits: waits{}}
 	if name == keyring.DockerHub {
 		h.address = dockerHubAddress
 	}

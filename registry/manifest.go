@@ -25,6 +25,7 @@ const (
 // Manifest describes a digest. From an index it gives the builds for platforms, or for
 // all if there are none, and leaves out those that do not resolve yet. A single
 // manifest gives its one build, whatever was asked, and an artifact gives none.
+// The zero Platform matches no build, so asking for it alone reads only the index.
 func (c *Client) Manifest(ctx context.Context, a Access, repo image.Repository, digest image.Digest, platforms []image.Platform) (image.Manifest, error) {
 	digest, err := image.ParseDigest(string(digest))
 	if err != nil {
@@ -62,10 +63,19 @@ func (c *Client) Fetch(ctx context.Context, a Access, repo image.Repository, tag
 
 func (s session) manifest(ctx context.Context, digest image.Digest, platforms []image.Platform) (image.Manifest, error) {
 	builds, err := s.builds(ctx, child{digest: digest}, platforms, 0)
-	return image.Manifest{Digest: digest, Builds: builds}, err
+	manifest := image.Manifest{Digest: digest}
+	for _, build := range builds {
+		if build.Config == "" {
+			manifest.Others = append(manifest.Others, build)
+		} else {
+			manifest.Builds = append(manifest.Builds, build)
+		}
+	}
+	return manifest, err
 }
 
 // builds caches each manifest and config apart, so a child that is late costs no second pull of the rest.
+// A build for a platform that is not wanted comes without its config.
 func (s session) builds(ctx context.Context, of child, platforms []image.Platform, depth int) ([]image.Build, error) {
 	doc, err := s.client.documents.Get(ctx, s.key(string(of.digest)), time.Time{}, func(ctx context.Context) (document, error) {
 		_, doc, err := s.getDocument(ctx, string(of.digest))
@@ -84,16 +94,25 @@ func (s session) builds(ctx context.Context, of child, platforms []image.Platfor
 		return nil, fmt.Errorf("read config %s: %w", doc.config.Short(), err)
 	}
 	platform := cmp.Or(of.platform, found.platform)
-	if !isReal(platform) || depth > 0 && !wanted(platform, platforms) {
+	if !isReal(platform) {
 		return nil, nil
+	}
+	if depth > 0 && !wanted(platform, platforms) {
+		return []image.Build{{Platform: platform, Manifest: of.digest}}, nil
 	}
 	return []image.Build{{Platform: platform, Manifest: of.digest, Config: doc.config, Created: found.created}}, nil
 }
 
-func (s session) childBuilds(ctx context.Context, children []child, platforms []image.Platform, depth int) ([]image.Build, error) {
-	children = slices.DeleteFunc(slices.Clone(children), func(c child) bool {
-		return c.platform != (image.Platform{}) && !wanted(c.platform, platforms)
-	})
+func (s session) childBuilds(ctx context.Context, listed []child, platforms []image.Platform, depth int) ([]image.Build, error) {
+	var children []child
+	var others []image.Build
+	for _, c := range listed {
+		if c.platform == (image.Platform{}) || wanted(c.platform, platforms) {
+			children = append(children, c)
+		} else {
+			others = append(others, image.Build{Platform: c.platform, Manifest: c.digest})
+		}
+	}
 	if len(children) > maxChildren || len(children) > 0 && depth > maxIndexDepth {
 		return nil, fmt.Errorf("the index is over the limit of %d images or %d levels", maxChildren, maxIndexDepth)
 	}
@@ -111,7 +130,7 @@ func (s session) childBuilds(ctx context.Context, children []child, platforms []
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.Concat(builds...), nil
+	return append(slices.Concat(builds...), others...), nil
 }
 
 func wanted(platform image.Platform, platforms []image.Platform) bool {
@@ -119,7 +138,7 @@ func wanted(platform image.Platform, platforms []image.Platform) bool {
 }
 
 func (s session) getDocument(ctx context.Context, reference string) (image.Digest, document, error) {
-	got, err := s.request(ctx, http.MethodGet, "manifests/"+reference, maxManifestBytes)
+	got, err := s.requestManifest(ctx, http.MethodGet, reference)
 	if err != nil {
 		return "", document{}, err
 	}

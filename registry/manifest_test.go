@@ -43,6 +43,17 @@ func TestAnIndexGivesTheBuildsForTheWantedPlatforms(t *testing.T) {
 	w.wantRequests()
 }
 
+func TestTheZeroPlatformReadsOnlyTheIndex(t *testing.T) {
+	w := newWorld(t, Options{})
+	amd, arm := w.push("a", "amd64"), w.push("b", "arm64")
+	got, err := w.Manifest(t.Context(), Access{}, app, w.pushIndex("dev", amd, arm), []image.Platform{{}})
+	want := []image.Build{{Platform: amd.Platform, Manifest: amd.Manifest}, {Platform: arm.Platform, Manifest: arm.Manifest}}
+	if err != nil || len(got.Builds) > 0 || !slices.Equal(got.Others, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	w.wantRequests("GET ping", "GET manifests")
+}
+
 func TestAnIndexThatNamesNoPlatformsIsReadFromItsConfigs(t *testing.T) {
 	w := newWorld(t, Options{})
 	amd, arm := w.push("a", "amd64"), w.push("b", "arm64")

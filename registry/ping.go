@@ -15,17 +15,23 @@ import (
 type endpoint struct {
 	scheme    string
 	challenge *transport.Challenge
+	// expires is set if the ping was told to wait, and so brought no challenge.
+	expires time.Time
 }
 
 // endpoint pings the host once. The library's own ping would fall back to HTTP
 // for any private address, with credentials and without being asked.
 func (h *host) endpoint(ctx context.Context) (endpoint, error) {
-	return h.all.pings.Get(ctx, h.name, time.Time{}, func(ctx context.Context) (endpoint, error) {
+	var since time.Time
+	if held, ok := h.all.pings.Peek(h.name); ok && !time.Now().Before(held.expires) {
+		since = held.expires
+	}
+	return h.all.pings.Get(ctx, h.name, since, func(ctx context.Context) (endpoint, error) {
 		found, err := h.ping(ctx, h.schemes[0])
 		if len(h.schemes) == 1 && errors.Is(err, http.ErrSchemeMismatch) {
 			return found, fmt.Errorf("%w; for a registry without TLS, give --registry-plain-http HOST", err)
 		}
-		if _, waiting := RetryAt(err); err == nil || waiting || len(h.schemes) == 1 {
+		if err == nil || len(h.schemes) == 1 {
 			return found, err
 		}
 		found, fallbackErr := h.ping(ctx, h.schemes[1])
@@ -42,7 +48,13 @@ func (h *host) ping(ctx context.Context, scheme string) (endpoint, error) {
 	if err != nil {
 		return endpoint{}, fmt.Errorf("reach %s: %w", base, err)
 	}
-	response, err := (&http.Client{Transport: h}).Do(request) //nolint:bodyclose // discard closes it.
+	// A ping is anonymous, but every credential needs it, so it does not wait with anonymous access.
+	anonymous := roundTripFunc(func(request *http.Request) (*http.Response, error) { return h.sendNow(fingerprint{}, request) })
+	response, err := (&http.Client{Transport: anonymous}).Do(request) //nolint:bodyclose // discard closes it.
+	if until, waiting := RetryAt(err); waiting {
+		// Other credentials may still be welcome. They get the challenge with the repository's 401.
+		return endpoint{scheme: scheme, challenge: &transport.Challenge{}, expires: until}, nil
+	}
 	if err != nil {
 		return endpoint{}, fmt.Errorf("reach %s: %w", base, withoutURL(err))
 	}

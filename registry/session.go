@@ -59,6 +59,9 @@ func (s session) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method != http.MethodGet && request.Method != http.MethodHead {
 		return nil, fmt.Errorf("refuse to send %s: registries are only read", request.Method)
 	}
+	if err := s.host.checkWait(s.credential.id); err != nil {
+		return nil, err
+	}
 	found, err := s.host.endpoint(request.Context())
 	if err != nil {
 		return nil, err
@@ -147,5 +150,5 @@ func (s session) send(request *http.Request, authorization string) (*http.Respon
 	if authorization != "" {
 		request.Header.Set("Authorization", authorization)
 	}
-	return s.host.RoundTrip(request)
+	return s.host.send(s.credential.id, request)
 }

@@ -58,12 +58,14 @@ func (t Tags) Warning() string { return t.warning }
 
 // Tags lists a repository. A listing that breaks off is an error, not a shorter list.
 func (c *Client) Tags(ctx context.Context, a Access, repo image.Repository, since time.Time) (Tags, error) {
-	list, err := withAccess(ctx, c, a, repo, func(s session) (listed, error) {
-		last, _ := c.tags.Peek(s.key(""))
-		return c.tags.Get(ctx, s.key(""), since, func(ctx context.Context) (listed, error) { return s.listTags(ctx, last) })
-	})
+	list, err := withAccess(ctx, c, a, repo, func(s session) (listed, error) { return s.tags(ctx, since) })
 	if err != nil {
 		return Tags{}, fmt.Errorf("list tags of %q: %w", repo, err)
 	}
 	return list.Tags, nil
+}
+
+func (s session) tags(ctx context.Context, since time.Time) (listed, error) {
+	last, _ := s.client.tags.Peek(s.key(""))
+	return s.client.tags.Get(ctx, s.key(""), since, func(ctx context.Context) (listed, error) { return s.listTags(ctx, last) })
 }

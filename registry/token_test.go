@@ -62,7 +62,7 @@ func TestAnImageThatTheRegistryForbidsCountsAsMissing(t *testing.T) {
 	w.front = func(out http.ResponseWriter, r *http.Request) bool {
 		return strings.Contains(r.URL.Path, "/manifests/") && refuse(out, http.StatusPreconditionFailed, "PROJECTPOLICYVIOLATION", "")
 	}
-	if _, err := w.Digest(t.Context(), Access{}, app, "1.0.0", time.Now()); !errors.Is(err, ErrNotFound) {
-		t.Fatalf("got %v, want ErrNotFound", err)
+	if _, err := w.Digest(t.Context(), Access{}, app, "1.0.0", time.Now()); !errors.Is(err, ErrNotFound) || !errors.Is(err, ErrBlocked) {
+		t.Fatalf("got %v, want ErrNotFound and ErrBlocked", err)
 	}
 }

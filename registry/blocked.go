@@ -1,0 +1,109 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+
+	"skeg.dev/skeg/image"
+)
+
+// A 403 for a manifest has two meanings. The registry may block that one image, as Artifactory
+// does a vulnerable one, or the credential may read no manifest at all. Only a request for another
+// manifest tells them apart: an ECR role, for one, can be allowed to list tags and not to pull.
+
+const (
+	// maxRecentReads is how many manifests are remembered for each repository and credential.
+	maxRecentReads = 4
+	// maxProbedTags is how many listed tags are tried if none of those can be read any more.
+	maxProbedTags = 8
+)
+
+// requestManifest returns an error that matches ErrBlocked, and not ErrDenied, for a 403 that concerns this manifest alone.
+func (s session) requestManifest(ctx context.Context, method, reference string) (answer, error) {
+	got, err := s.readManifest(ctx, method, reference)
+	if !isForbidden(err) || !s.readsAnother(ctx, method, reference) {
+		return got, err
+	}
+	// The credential may have been refused altogether, and let in again a moment later.
+	if got, err = s.readManifest(ctx, method, reference); isForbidden(err) {
+		return answer{}, fmt.Errorf("%w: %w", ErrBlocked, unclassified(err))
+	}
+	return got, err
+}
+
+// isForbidden is true for the repository's own 403. That of a token service arrives wrapped.
+func isForbidden(err error) bool {
+	return statusOf(err) == http.StatusForbidden && errors.Unwrap(err) == nil
+}
+
+// readManifest sends one request, and remembers a manifest that could be read.
+func (s session) readManifest(ctx context.Context, method, reference string) (answer, error) {
+	got, err := s.request(ctx, method, "manifests/"+reference, maxManifestBytes)
+	if err != nil {
+		return got, err
+	}
+	// The digest is the better name to keep, since the tag may move to a blocked image.
+	if digest, err := image.ParseDigest(got.header.Get(digestHeader)); err == nil {
+		reference = string(digest)
+	}
+	if recent, _ := s.client.recentReads.Peek(s.key("")); len(recent) == 0 || recent[0] != reference {
+		recent = slices.Concat([]string{reference}, without(recent, reference))
+		s.client.recentReads.Put(s.key(""), recent[:min(len(recent), maxRecentReads)])
+	}
+	return got, nil
+}
+
+// readsAnother reports whether the credential can read some other manifest now. It
+// uses the method that was refused, since a registry may allow HEAD and refuse every GET.
+func (s session) readsAnother(ctx context.Context, method, refused string) bool {
+	recent, _ := s.client.recentReads.Peek(s.key(""))
+	if s.readsAny(ctx, method, without(recent, refused)) {
+		return true
+	}
+	list, err := s.tags(ctx, time.Now().Add(-failureReuse))
+	return err == nil && s.readsAny(ctx, method, tagsToProbe(without(list.List(), refused)))
+}
+
+func (s session) readsAny(ctx context.Context, method string, references []string) bool {
+	for _, reference := range references {
+		_, err := s.readManifest(ctx, method, reference)
+		if !isForbidden(err) && !errors.Is(err, ErrNotFound) {
+			return err == nil
+		}
+	}
+	return false
+}
+
+// tagsToProbe reorders tags. It takes the highest versions, among which a fix is likely to be,
+// and as many others at random, so that later polls find any tag that can be read.
+func tagsToProbe(tags []string) []string {
+	rand.Shuffle(len(tags), func(i, j int) { tags[i], tags[j] = tags[j], tags[i] })
+	var versions []*semver.Version
+	for _, tag := range tags {
+		if version, err := semver.NewVersion(tag); err == nil {
+			versions = append(versions, version)
+		}
+	}
+	slices.SortFunc(versions, func(a, b *semver.Version) int { return b.Compare(a) })
+	var chosen []string
+	for _, version := range versions[:min(len(versions), maxProbedTags/2)] {
+		chosen = append(chosen, version.Original())
+	}
+	for _, tag := range tags {
+		if len(chosen) < maxProbedTags && !slices.Contains(chosen, tag) {
+			chosen = append(chosen, tag)
+		}
+	}
+	return chosen
+}
+
+func without(references []string, unwanted string) []string {
+	return slices.DeleteFunc(slices.Clone(references), func(reference string) bool { return reference == unwanted })
+}
