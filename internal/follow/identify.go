@@ -33,12 +33,12 @@ func (w *waiter) findIndex(ctx context.Context, p *place) error {
 	for _, digest := range p.knownDigests() {
 		holds, known := w.holdsWanted[digest]
 		if !known && digest != w.wanted.Digest {
-			manifest, err := w.observer.Registry.Manifest(ctx, p.Access(), w.wanted.Repository, digest, p.Platforms)
+			builds, err := w.buildsOf(ctx, p, digest)
 			// An old index may be gone for good. One that the tag serves has only not been replicated yet.
 			if err != nil && (!errors.Is(err, registry.ErrNotFound) || digest == p.served) {
 				return err
 			}
-			holds = slices.ContainsFunc(manifest.Builds, func(b image.Build) bool { return b.Manifest == w.wanted.Digest })
+			holds = slices.ContainsFunc(builds, func(b image.Build) bool { return b.Manifest == w.wanted.Digest })
 			w.holdsWanted[digest] = holds
 		}
 		if holds || digest == w.wanted.Digest {
@@ -47,6 +47,18 @@ func (w *waiter) findIndex(ctx context.Context, p *place) error {
 		}
 	}
 	return nil
+}
+
+// buildsOf returns the builds that the nodes can run. If nodes cannot be read, it
+// returns all that an index lists, and spends no pull on any of them.
+func (w *waiter) buildsOf(ctx context.Context, p *place, digest image.Digest) ([]image.Build, error) {
+	if len(p.Platforms) > 0 {
+		manifest, err := w.observer.Registry.Manifest(ctx, p.Access(), w.wanted.Repository, digest, p.Platforms)
+		return manifest.Builds, err
+	}
+	noPlatform := []image.Platform{{}}
+	manifest, err := w.observer.Registry.Manifest(ctx, p.Access(), w.wanted.Repository, digest, noPlatform)
+	return slices.Concat(manifest.Builds, manifest.Others), err
 }
 
 // presumed returns the digest that the cluster knows for a version, once the registry has twice failed to say.

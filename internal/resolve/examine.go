@@ -42,6 +42,9 @@ func (s *search) examine(ctx context.Context, version Version) (*Candidate, obje
 	if platform, lacking := s.lackingPlatform(manifest, running); lacking {
 		return nil, objection{reason: fmt.Sprintf("not built for %s", platform), mayPass: true}, nil
 	}
+	if against, err := s.checkPodPlatforms(ctx, manifest); err != nil || against.reason != "" {
+		return nil, against, err
+	}
 	if built := created(manifest); s.chosenByOrder(version.Tag) && policy.IsStray(created(running), built) {
 		reason := fmt.Sprintf("a stray: it was built on %s, over a year before the running image", built.Format(time.DateOnly))
 		s.warn("tag %s is passed over as %s", version.Tag, reason)

@@ -44,7 +44,9 @@ type fixture struct {
 	repo name.Repository
 	// pulls counts the GETs of manifests and blobs.
 	pulls atomic.Int32
-	down  atomic.Bool
+	// manifestGets counts those of manifests alone, as Docker Hub does.
+	manifestGets atomic.Int32
+	down         atomic.Bool
 	// refusal gives the status with which a request is refused, or zero to let it through.
 	refusal atomic.Pointer[func(*http.Request) int]
 }
@@ -67,6 +69,9 @@ func newFixture(t *testing.T, tags ...string) *fixture {
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
 		if request.Method == http.MethodGet && (strings.Contains(request.URL.Path, "/manifests/") || strings.Contains(request.URL.Path, "/blobs/")) {
 			f.pulls.Add(1)
+		}
+		if request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/manifests/") {
+			f.manifestGets.Add(1)
 		}
 		if f.down.Load() {
 			reply.WriteHeader(http.StatusInternalServerError)

@@ -22,9 +22,7 @@ func (s *search) follow(ctx context.Context) error {
 		return err
 	}
 	if served == "" {
-		s.found.Reason = fmt.Sprintf("tag %s is not in the registry", tag)
-		s.warn("the current tag %s is not in the registry", s.Current.With(tag, ""))
-		s.awaitTag(tag)
+		s.noteMissing(tag)
 		return nil
 	}
 	s.found.Served, s.found.Reason = served, fmt.Sprintf("tag %s has not moved", tag)
@@ -47,6 +45,17 @@ func (s *search) follow(ctx context.Context) error {
 		s.awaitTag(tag)
 	}
 	return err
+}
+
+// noteMissing says why the current tag leads to no image.
+func (s *search) noteMissing(tag string) {
+	s.awaitTag(tag)
+	if s.warnedOfBlock(tag) {
+		s.found.Reason = fmt.Sprintf("the registry refuses to serve tag %s", tag)
+		return
+	}
+	s.found.Reason = fmt.Sprintf("tag %s is not in the registry", tag)
+	s.warn("the current tag %s is not in the registry", s.Current.With(tag, ""))
 }
 
 // arrived reports whether the followed tag serves what a hint announced or, failing that, something new.
@@ -81,6 +90,9 @@ func (s *search) isServed(ctx context.Context, sighting rollout.Sighting) (bool,
 	if digest == s.found.Served {
 		return true, nil
 	}
+	if len(s.Platforms) == 0 {
+		return s.isServedWithoutNodes(ctx, sighting)
+	}
 	served, err := s.manifest(ctx, s.found.Served)
 	if err != nil || contains(served, digest) {
 		return err == nil, err
@@ -91,19 +103,19 @@ func (s *search) isServed(ctx context.Context, sighting rollout.Sighting) (bool,
 		return false, err
 	}
 	if running.Digest == "" {
-		running = s.manifestElsewhere(ctx, sighting.ImageID)
+		running = s.manifestElsewhere(ctx, sighting.ImageID, s.Platforms)
 	}
 	return sameImage(running, served, sighting.Platform), nil
 }
 
 // manifestElsewhere covers a node that first pulled the same image from another repository.
-func (s *search) manifestElsewhere(ctx context.Context, imageID string) image.Manifest {
+func (s *search) manifestElsewhere(ctx context.Context, imageID string, platforms []image.Platform) image.Manifest {
 	ref, err := image.Parse(strings.TrimPrefix(imageID, "docker-pullable://"))
 	if err != nil || ref.Digest == "" || ref.Repository == s.repo {
 		return image.Manifest{}
 	}
 	// The workload may have no access there. The digest then counts as another image.
-	manifest, _ := s.Registry.Manifest(ctx, s.Access, ref.Repository, ref.Digest, s.Platforms)
+	manifest, _ := s.Registry.Manifest(ctx, s.Access, ref.Repository, ref.Digest, platforms)
 	return manifest
 }
 

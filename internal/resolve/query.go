@@ -17,6 +17,9 @@ type Query struct {
 	Current   image.Reference
 	Access    registry.Access
 	Platforms []image.Platform
+	// Ready has the images of the ready pods, if there are no Platforms. They show what the nodes
+	// can run, which that of another pod does not: it may be failing for its platform.
+	Ready []rollout.Sighting
 	// List asks for a better tag, and Follow for what the current tag serves.
 	List, Follow bool
 	// Running are the images to compare with what the current tag serves.

@@ -60,15 +60,35 @@ type search struct {
 // digest asks the registry, not a cache, for a tag or a digest. It is empty if that does not exist.
 func (s *search) digest(ctx context.Context, tag string) (image.Digest, error) {
 	digest, err := s.Registry.Digest(ctx, s.Access, s.repo, tag, s.Since)
+	if errors.Is(err, registry.ErrBlocked) && !s.warnedOfBlock(tag) {
+		s.found.Warnings = append(s.found.Warnings, s.blockWarning(tag))
+	}
 	if errors.Is(err, registry.ErrNotFound) {
 		return "", nil
 	}
 	return digest, err
 }
 
-// manifest returns a zero manifest for a digest that does not exist.
+func (s *search) blockWarning(tag string) string {
+	return fmt.Sprintf("the registry refuses to serve %s of %s, though it accepts the credential; its own policy may block the image", tag, s.repo)
+}
+
+func (s *search) warnedOfBlock(tag string) bool {
+	return slices.Contains(s.found.Warnings, s.blockWarning(tag))
+}
+
+// manifest has the builds for the nodes' platforms or, if those are not known, for one platform.
 func (s *search) manifest(ctx context.Context, digest image.Digest) (image.Manifest, error) {
-	manifest, err := s.Registry.Manifest(ctx, s.Access, s.repo, digest, s.Platforms)
+	manifest, err := s.manifestFor(ctx, digest, s.nodePlatforms())
+	if err != nil || len(s.Platforms) > 0 || len(manifest.Builds) > 0 {
+		return manifest, err
+	}
+	return s.withOneBuild(ctx, manifest)
+}
+
+// manifestFor returns a zero manifest for a digest that does not exist.
+func (s *search) manifestFor(ctx context.Context, digest image.Digest, platforms []image.Platform) (image.Manifest, error) {
+	manifest, err := s.Registry.Manifest(ctx, s.Access, s.repo, digest, platforms)
 	if errors.Is(err, registry.ErrNotFound) {
 		return image.Manifest{}, nil
 	}

@@ -42,8 +42,13 @@ func (s *search) restores(ctx context.Context, digest image.Digest, byTag bool) 
 		return true, nil
 	}
 	manifest, err := s.manifest(ctx, digest)
-	if err != nil || digest != wanted && !contains(manifest, wanted) {
+	if err != nil {
 		return false, err
+	}
+	if digest != wanted {
+		if included, err := s.includes(ctx, manifest, wanted); !included {
+			return false, err
+		}
 	}
 	if len(s.Platforms) < 2 {
 		return len(manifest.Builds) > 0, nil
