@@ -61,7 +61,8 @@ func (s *search) listTags(ctx context.Context) (tags []string, listed int, err e
 	defer s.prefetch(ctx).Wait()
 	list, err := s.Registry.Tags(ctx, s.Access, s.repo, s.Since)
 	if err != nil {
-		return s.withoutList(ctx, err)
+		tags, err = s.withoutList(ctx, err)
+		return tags, 0, err
 	}
 	tags, s.found.listed = list.List(), list.Sum()
 	listed = len(tags)
