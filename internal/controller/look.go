@@ -64,7 +64,8 @@ func (l *look) covers(query resolve.Query) bool {
 	if l.answered == nil || len(l.unseen(query.Running)) > 0 {
 		return false
 	}
-	query.Running = l.answered.Running
+	// Pods that turn ready or unready do not outdate an answer. The next poll takes them into account.
+	query.Running, query.Ready = l.answered.Running, l.answered.Ready
 	return reflect.DeepEqual(query, l.answered.Query)
 }
 

@@ -42,7 +42,7 @@ func (s Setup) Baselines() string { return s.Instance + "-baselines" }
 
 // Needs returns all that a daemon with this setup uses. Secrets are left out, as access may be granted by name.
 func (s Setup) Needs() []Need {
-	needs := expand("", "list watch", "nodes", "", "images are not checked against the nodes' platforms, and a DaemonSet waits for failed nodes")
+	needs := expand("", "list watch", "nodes", "", "platforms and a DaemonSet's failed nodes are inferred from the pods, which is less exact")
 	for _, namespace := range s.Namespaces {
 		needs = append(needs, s.needsIn(namespace)...)
 	}

@@ -17,7 +17,7 @@ const ReasonPinMissing = "PinMissing"
 
 // PinMissingMessage says what it means that the registry no longer has the pinned image.
 func PinMissingMessage(pinned image.Reference) string {
-	return fmt.Sprintf("the registry no longer has %s, so a replacement pod may fail to pull it; let the next update go ahead, "+
+	return fmt.Sprintf("the registry no longer serves %s, so a replacement pod may fail to pull it; let the next update go ahead, "+
 		"or push that image again, and give each build a second, unique tag so that the registry keeps it", pinned)
 }
 

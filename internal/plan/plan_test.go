@@ -263,3 +263,15 @@ func TestEachUnsignedCandidateThatIsOldEnoughGetsItsTurn(t *testing.T) {
 		t.Errorf("only %v was looked at again", turns)
 	}
 }
+
+func TestTheReadyPodsStandInForNodesThatCannotBeRead(t *testing.T) {
+	s := situation(t, "app:1", "policy=major")
+	s.Pods = append(s.Pods, rollout.Pod{Name: "unready", Current: true, Containers: []rollout.Container{{Name: "app", ImageID: digest("b")}}})
+	if query, _ := s.Query(s.Tracked()[0], plan.Prompts{}); len(query.Ready) != 1 || query.Ready[0].ImageID != digest("a") {
+		t.Errorf("without nodes the query has %v, want the ready pod's image", query.Ready)
+	}
+	s.Platforms = []image.Platform{{OS: "linux", Architecture: "amd64"}}
+	if query, _ := s.Query(s.Tracked()[0], plan.Prompts{}); query.Ready != nil {
+		t.Errorf("with nodes the query has %v, want none", query.Ready)
+	}
+}

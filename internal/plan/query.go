@@ -43,6 +43,9 @@ func (s Situation) Query(c Tracked, prompts Prompts) (resolve.Query, bool) {
 			slices.ContainsFunc(s.History.Waiting(), func(u *v1alpha1.ImageUpdate) bool { return record.Change(u, c.Name) != nil })
 		q.Vouched = s.vouched(c, prompts.Hints)
 	}
+	if len(s.Platforms) == 0 {
+		q.Ready = s.ready(c)
+	}
 	if q.Follow {
 		q.Running = s.running(c, prompts.Baseline)
 	}
@@ -103,6 +106,17 @@ func (s Situation) running(c Tracked, baseline image.Digest) []rollout.Sighting 
 	for _, waiting := range s.History.Waiting() {
 		if change := record.Change(waiting, c.Name); len(all) == 0 && change != nil && change.From.Image == c.Image.String() && change.From.Digest != "" {
 			all = append(all, rollout.Sighting{ImageID: change.From.Digest})
+		}
+	}
+	return all
+}
+
+// ready lists the images of the ready pods.
+func (s Situation) ready(c Tracked) []rollout.Sighting {
+	var all []rollout.Sighting
+	for i := range s.Pods {
+		if sighting, ok := s.Pods[i].Sighting(c.Name); ok && s.Pods[i].Ready() && !slices.Contains(all, sighting) {
+			all = append(all, sighting)
 		}
 	}
 	return all
