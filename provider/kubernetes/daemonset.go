@@ -71,9 +71,10 @@ func onFailedNodes(w *Workload, pods []rollout.Pod) []int {
 	var unready []int
 	var ready int32
 	for i := range pods {
-		if pods[i].Ready() {
+		// The status counts terminating pods too, and one on a failed node stays for as long as the node does.
+		if !pods[i].ReadySince.IsZero() {
 			ready++
-		} else if pods[i].Live() {
+		} else if !pods[i].Succeeded && !pods[i].Failed {
 			unready = append(unready, i)
 		}
 	}

@@ -54,6 +54,13 @@ func TestNoPodIsEvictedWhileACrashHasNotBeenOutlived(t *testing.T) {
 	checkEvictions(t, evictionCases{"outlived": {s.with(after(51)), "c"}})
 }
 
+func TestACrashOfTheLastTemplateIsNotHeldAgainstTheNext(t *testing.T) {
+	patched := func(s *scene) { s.Generation, s.goal.Targets[0].Pinned = s.Generation+1, true }
+	if got := deployment(1, oldPod("a", restarted(-300, 0))).with(patched).judge().Progress.CrashedAfter; got != 0 {
+		t.Errorf("the new image is said to have crashed after %s", got)
+	}
+}
+
 func TestARetryCountsOnlyFurtherRestarts(t *testing.T) {
 	failed := oldPod("a", runs(newDigest), crashing(7))
 	earlier := CrashingContainers([]Pod{failed, oldPod("healthy"), oldPod("restarted long ago", restarted(2*longAgo, longAgo))})

@@ -16,7 +16,10 @@ func Judge(w Workload, pods []Pod, goal Goal, progress Progress, now time.Time) 
 	})
 	j := judgement{w: w, goal: goal, now: now, census: takeCensus(w, pods, goal, progress, now)}
 	j.out = Outcome{Verdict: Rolling, Progress: progress}
-	j.out.Progress.CrashedAfter = j.crashedAfter
+	if w.ObservedGeneration >= w.Generation {
+		// Before that, the pods of the last template pass for current, and their crashes for the new image's.
+		j.out.Progress.CrashedAfter = j.crashedAfter
+	}
 	switch {
 	case w.Kind == KindPod:
 		j.judgePod(pods)
@@ -32,7 +35,7 @@ func Judge(w Workload, pods []Pod, goal Goal, progress Progress, now time.Time) 
 	case w.ObservedGeneration < w.Generation && goal.Paused.Reason != "":
 		j.hold(goal.Paused)
 	case w.ObservedGeneration < w.Generation:
-		j.wait(Cause{Reason: ReasonProgressing, Message: fmt.Sprintf("waiting for the %s controller to see the change", w.Kind)})
+		j.awaitController()
 	default:
 		j.judgeReplicas()
 		j.checkOutage(pods)
@@ -47,6 +50,15 @@ type judgement struct {
 	goal Goal
 	now  time.Time
 	out  Outcome
+}
+
+// awaitController waits for the workload's controller to see an edit. The edit may have been a shorter timeout,
+// so a verdict names the rollout's own trouble if it has any.
+func (j *judgement) awaitController() {
+	j.wait(Cause{Reason: ReasonProgressing, Message: fmt.Sprintf("waiting for the %s controller to see the change", j.w.Kind)})
+	if cause := j.cause(true); j.out.Verdict == TimedOut && (cause.IsTrouble() || cause.Reason == ReasonPodNotReady) {
+		j.wait(cause)
+	}
 }
 
 func (j *judgement) judgeReplicas() {

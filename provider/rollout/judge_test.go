@@ -45,6 +45,14 @@ func TestAPauseHoldsTheClockBeforeTheEditIsObserved(t *testing.T) {
 	})
 }
 
+func TestAnEditThatShortensTheTimeoutDoesNotHideTheCause(t *testing.T) {
+	edited := func(s *scene) { s.Generation, s.goal.Timeout = s.Generation+1, time.Second }
+	checkVerdicts(t, map[string]verdictCase{
+		"with a cause": {deployment(1, newPod("a", crashing(1))).with(edited), TimedOut, ReasonContainerCrashing, "no progress for 1s: a container"},
+		"with none":    {deployment(1, oldPod("a")).with(edited), TimedOut, ReasonProgressing, "controller"},
+	})
+}
+
 func TestWhatCannotBeVerifiedIsApplied(t *testing.T) {
 	three := func(last Pod) scene { return statefulSet(3, oldPod("0", outdated), oldPod("1", outdated), last) }
 	untouched := three(oldPod("2", outdated))
