@@ -110,6 +110,8 @@ func TestTheChartsPolicyKeepsPeopleOutOfTheRestOfARecord(t *testing.T) {
 	editor.mayNot("labels", removeAt("/metadata/labels"))
 	editor.mayNot("owners", removeAt("/metadata/ownerReferences"))
 	editor.mayNot("finalizers", addAt("/metadata/finalizers", `["example.com/hold"]`))
+	editor.mayNot("skeg.dev/ annotations", addAt("/metadata/annotations", `{"skeg.dev/crashed-after": "1h"}`))
+	editor.may(addAt("/metadata/annotations", `{"example.com/note": "seen"}`))
 	editor.mayNot("your own name", addAt("/spec/requests", "["+requestJSON("another")+"]"))
 	editor.may(addAt("/spec/requests", "["+requestJSON(editor.name)+"]"))
 	editor.mayNot("one request", addAt("/spec/requests/-", requestJSON(editor.name)), addAt("/spec/requests/-", requestJSON(editor.name)))
