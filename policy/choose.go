@@ -12,6 +12,9 @@ type Choice struct {
 	Candidates []string
 	// Reason says why the first is the best, or why there is none.
 	Reason string
+	// Unclear is true if there is no candidate because the names of the tags do not tell
+	// which move is safe. That lasts until someone acts, so the reason should be shown.
+	Unclear bool
 }
 
 // Passed is a tag that is no candidate.
@@ -31,14 +34,17 @@ func (r Rule) Choose(current string, tags, vouched []string) Choice {
 	candidates := f.candidates(tags)
 	if r.kind == kindForce && len(vouched) > 0 {
 		named := f.vouchedFor(vouched)
-		if candidates = mergeVouched(named, candidates); len(named) > 0 && slices.Contains(named, candidates[0]) {
-			return Choice{candidates, "an authenticated webhook named " + candidates[0]}
+		if candidates = f.mergeVouched(named, candidates); len(named) > 0 && slices.Contains(named, candidates[0]) {
+			return Choice{Candidates: candidates, Reason: "an authenticated webhook named " + candidates[0]}
 		}
 	}
-	if len(candidates) == 0 {
-		return Choice{Reason: "policy " + r.text + " allows no tag above " + current}
+	if len(candidates) > 0 {
+		return Choice{Candidates: candidates, Reason: candidates[0] + " is the highest tag that policy " + r.text + " allows from " + current}
 	}
-	return Choice{candidates, candidates[0] + " is the highest tag that policy " + r.text + " allows from " + current}
+	if reason := f.whyUnclear(tags); reason != "" {
+		return Choice{Reason: reason, Unclear: true}
+	}
+	return Choice{Reason: "policy " + r.text + " allows no tag above " + current}
 }
 
 func (f *filter) candidates(tags []string) []string {
@@ -76,15 +82,24 @@ func (f *filter) bestFirst(a, b ranked) int {
 
 // unlikeness grows as a tag is written less like the current one.
 func (f *filter) unlikeness(entry ranked) int {
+	const otherPrefix = 1000 // It outweighs any difference in length.
 	score := 2 * (entry.version.count - f.current.version.count)
 	if !f.ordered {
 		// The fullest form is the one that its publisher will not move.
 		score = -score
 	}
-	if (trimV(entry.tag) == entry.tag) != (trimV(f.current.tag) == f.current.tag) {
+	if entry.hasV() != f.current.hasV() {
 		score++
 	}
+	if entry.version.prefix != f.current.version.prefix {
+		score += otherPrefix
+	}
 	return score
+}
+
+func (r ranked) hasV() bool {
+	unprefixed := r.tag[len(r.version.prefix):]
+	return trimV(unprefixed) != unprefixed
 }
 
 // vouchedFor returns the vouched tags that force may take, newest first.
@@ -97,12 +112,12 @@ func (f *filter) vouchedFor(vouched []string) []string {
 	passed := false
 	for _, tag := range vouched {
 		v, isVersion := parseVersion(tag)
-		ordered := isVersion && f.ordered
+		ordered := isVersion && f.ordered && v.prefix == f.current.version.prefix
 		switch {
 		case tag == f.current.tag:
 			passed = true
 		case f.rule.screen(tag) != accepted || slices.Contains(named, tag):
-		case ordered && v.older(f.current.version):
+		case ordered && f.isStepBack(v):
 			passed = true
 		case !passed || ordered && f.current.version.older(v):
 			named = append(named, tag)
@@ -111,12 +126,21 @@ func (f *filter) vouchedFor(vouched []string) []string {
 	return named
 }
 
+// isStepBack is wider than older. A webhook may name another flavour, but not
+// 1.0-pg16 after 1.0-pg17, nor a version below what a short tag may serve.
+func (f *filter) isStepBack(v version) bool {
+	current := f.current.version
+	order, _ := v.compareNumbers(current)
+	lowerSuffix := order == 0 && differOnlyInNumbers(v.suffix, current.suffix) && v.compare(current) < 0
+	return v.older(current) || lowerSuffix || f.belowCeiling(v)
+}
+
 // mergeVouched puts vouched tags first, but for a higher version among versions:
 // that would follow at the next poll, at the cost of a second rollout.
-func mergeVouched(named, higher []string) []string {
+func (f *filter) mergeVouched(named, higher []string) []string {
 	all := slices.Concat(named, slices.DeleteFunc(higher, func(tag string) bool { return slices.Contains(named, tag) }))
 	for _, tag := range named {
-		if _, ok := parseVersion(tag); !ok {
+		if v, ok := parseVersion(tag); !ok || v.prefix != f.current.version.prefix {
 			return all
 		}
 	}

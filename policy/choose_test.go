@@ -87,8 +87,11 @@ func TestLeavingATagThatIsNoVersion(t *testing.T) {
 		{"major", "latest", "2024.12.1 0.118.0", "2024.12.1"},
 		{"semver:1.x", "latest", "1.9.0 2.0.0", "1.9.0"},
 		{"minor", "alpine", "1.28.0 1.27.4-alpine", "1.27.4-alpine"},
-		{"minor", "stable-alpine-slim", "1.29.0-slim 1.28.0 1.27.4-alpine-slim", "1.27.4-alpine-slim"},
-		{"minor", "nightly", "1.0.0 2.0.0-nightly", "1.0.0"},
+		{"minor", "alpine3.19", "1.27.4-alpine3.19 1.28.0-alpine3.21", "1.27.4-alpine3.19"},
+		{"patch", "latest-pg16", "2.17.2-pg16 2.18.0-pg17", "2.17.2-pg16"},
+		{"major", "ubuntu-22.04", "ubuntu-24.04 1.2.3-ubuntu-22.04", "1.2.3-ubuntu-22.04"},
+		{"major", "latest", "1.0.0 chart-2.0.0", "1.0.0"},
+		{"all", "stable-alpine-slim", "1.29.0-slim 1.28.0 1.27.4-alpine-slim", "1.27.4-alpine-slim"},
 	})
 }
 
@@ -137,6 +140,10 @@ func TestForceTakesVouchedTags(t *testing.T) {
 		{"1.0.0", "1.1.0 1.2.0", "1.1.0", "1.2.0 1.1.0"},
 		{"1.0.0", "1.1.0", "nightly nightly", "nightly 1.1.0"},
 		{"1.2.0", "1.2.0", "1.1.0 nightly", ""},
+		{"2.17.2-pg17", "", "2.17.2-pg16", ""},
+		{"8", "8.0.46 8.4.9", "8.0.46", "8.4.9"},
+		{"app-1.2.0", "", "app-1.1.0", ""},
+		{"app-1.2.0", "", "other-1.1.0", "other-1.1.0"},
 		{"main", "", "x.sig skip-1 a/b", ""},
 	} {
 		got := ruleOf(t, "force", "skeg.dev/ignore-tags=skip-*").Choose(c.current, strings.Fields(c.tags), strings.Fields(c.vouched))
@@ -185,6 +192,15 @@ func TestLower(t *testing.T) {
 		{"minor", "1.0.0-rc1", "1.0.0", true},
 		{"minor", "1.0.0-alpine", "1.0.0", false},
 		{"minor", "1.0.0-ls9", "1.0.0-ls10", true},
+		{"minor", "1.0.0-pg16", "1.0.0-pg17", false},
+		{"minor", "1.0.0-pg17", "1.0.1-pg16", true},
+		{"minor", "1.0.0-alpine3.9", "1.0.0-alpine3.20", true},
+		{"minor", "1.0.0", "1.0.0-security-01", true},
+		{"all", "1.0.0", "1.0.0-security-01", true},
+		{"minor", "distroless-v1.9.0", "distroless-v1.10.0", true},
+		{"minor", "distroless-v1.9.0", "v1.10.0", false},
+		{"all", "distroless-v1.9.0", "v1.10.0", true},
+		{"all", "distroless-v1.9.0", "debug-v1.10.0", false},
 		{"minor", "latest", "1.0.0", false},
 		{"force", "abc1234", "def5678", false},
 		{"digest", "1.0.0", "2.0.0", false},

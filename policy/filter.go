@@ -1,10 +1,6 @@
 package policy
 
-import (
-	"strings"
-
-	"skeg.dev/skeg/image"
-)
+import "skeg.dev/skeg/image"
 
 // refusal is why a tag is no candidate. Each is a constant, so that refusing
 // allocates nothing.
@@ -25,6 +21,12 @@ const (
 	refuseShort     refusal = "has fewer numbers than the current tag"
 	refuseBare      refusal = "a bare number beside dotted versions"
 	refuseSuffix    refusal = "has another suffix than the current tag"
+	refusePrefix    refusal = "has another prefix than the current tag"
+	refuseAlpine    refusal = "built on an older Alpine than the current tag"
+	refuseFloating  refusal = "a short name for a longer version"
+	refuseServed    refusal = "may be lower than what the current tag serves"
+	refuseNoMinor   refusal = "the current tag names no minor version to keep"
+	refuseLine      refusal = "may be of another release line than the current tag"
 	refuseUnstable  refusal = "not a stable version"
 	refuseMajor     refusal = "a new major version"
 	refuseMinor     refusal = "a new minor version"
@@ -45,43 +47,34 @@ type filter struct {
 	current ranked
 	// ordered is false if the current tag has no place in the rule's order.
 	ordered bool
-	// From a tag that is no version: the suffix to look for, and whether the
-	// repository has dotted versions with it.
-	suffix string
-	dotted bool
+	// start is for a current tag that is no version.
+	start start
+	// ceiling is the highest listed version that a short current tag may serve, if there is any.
+	ceiling version
+	// extended has the numbers that listed versions begin with, where a candidate may be shorter than the current tag.
+	extended map[string]bool
 }
 
 func (r Rule) newFilter(current string, tags []string) filter {
 	f := filter{rule: r, current: ranked{tag: current}}
+	if !r.ChoosesTags() {
+		return f
+	}
 	if r.isPattern() {
 		f.current.key, f.ordered = r.match(current)
 		return f
 	}
-	if f.current.version, f.ordered = parseVersion(current); !f.ordered && r.ChoosesTags() && r.kind != kindForce {
-		f.suffix = namedVariant(current, tags)
-		for _, tag := range tags {
-			v, _ := parseVersion(tag)
-			f.dotted = f.dotted || v.count > 1 && f.wantsSuffix(v.suffix) && v.width() < dateWidth
-		}
+	v, isVersion := parseVersion(current)
+	// ubuntu-22.04 reads as a version, but beside 1.2.3-ubuntu-22.04 it is a variant.
+	f.ordered = isVersion && (v.prefix == "" || !hasVariant(tags, current))
+	switch {
+	case f.ordered:
+		f.current.version = v
+		f.ceiling, f.extended = f.findCeiling(tags), f.findExtended(tags)
+	case r.kind != kindForce:
+		f.start = r.findStart(current, tags)
 	}
 	return f
-}
-
-// namedVariant finds the suffix that a tag such as "alpine" or "stable-alpine"
-// stands for, so that leaving it does not change the image's base as well.
-func namedVariant(current string, tags []string) string {
-	longest := ""
-	for _, tag := range tags {
-		v, _ := parseVersion(tag)
-		name, dashed := strings.CutPrefix(v.suffix, "-")
-		if !dashed || len(v.suffix) <= len(longest) || name == "latest" {
-			continue
-		}
-		if _, _, preRelease := cutPreRelease(v.suffix); !preRelease && (current == name || strings.HasSuffix(current, v.suffix)) {
-			longest = v.suffix
-		}
-	}
-	return longest
 }
 
 func (f *filter) judge(tag string) (ranked, refusal) {
@@ -156,7 +149,7 @@ func (f *filter) judgeAsVersion(tag string) (version, refusal) {
 	case f.ordered:
 		why = f.judgeStep(v)
 	default:
-		why = f.judgeFirstVersion(v)
+		why = f.start.judge(v)
 	}
 	if why == accepted && f.rule.kind == kindSemver && !f.rule.inRange(v) {
 		why = refuseRange
@@ -166,47 +159,57 @@ func (f *filter) judgeAsVersion(tag string) (version, refusal) {
 
 // judgeStep judges the move from the current version to another.
 func (f *filter) judgeStep(v version) refusal {
-	const dateGap = 3
 	current := f.current.version
 	order, place := v.compareNumbers(current)
 	switch {
 	case order < 0:
 		return refuseLower
-	case v.width() >= current.width()+dateGap:
+	case f.looksLikeDate(v):
 		return refuseDate
-	case f.rule.suffix == suffixSame && v.suffix != current.suffix,
-		f.rule.suffix == suffixVariant && !sameVariant(v.suffix, current.suffix):
-		return refuseSuffix
-	case v.count < current.count:
-		return refuseShort
-	case order == 0:
-		return mustRise(compareSuffixes(v.suffix, current.suffix))
-	case place == 0 && (f.rule.kind == kindPatch || f.rule.kind == kindMinor):
+	}
+	if why := f.judgeFlavour(v); why != accepted {
+		return why
+	}
+	if why := f.judgeLength(v); why != accepted {
+		return why
+	}
+	if order > 0 {
+		return f.rule.judgeLevel(place)
+	}
+	// Some publishers build 1.2.3-hotfix.1 before 1.2.3, so a release never moves to its own fix.
+	if v.fix != "" && current.fix == "" {
+		return refuseEqual
+	}
+	return mustRise(v.compare(current))
+}
+
+func (f *filter) looksLikeDate(v version) bool {
+	const dateGap = 3
+	return v.width() >= f.current.version.width()+dateGap
+}
+
+// judgeLevel judges a rise of the number at this place, counted from zero.
+func (r Rule) judgeLevel(place int) refusal {
+	switch {
+	case place == 0 && (r.kind == kindPatch || r.kind == kindMinor):
 		return refuseMajor
-	case place == 1 && f.rule.kind == kindPatch:
+	case place == 1 && r.kind == kindPatch:
 		return refuseMinor
 	}
 	return accepted
 }
 
-// dateWidth is the length of 260101. A year, as in 2026.1.0, is shorter.
-const dateWidth = 6
-
-// judgeFirstVersion judges the move from a tag that is no version.
-func (f *filter) judgeFirstVersion(v version) refusal {
+// judgeFlavour applies match-pre-release.
+func (f *filter) judgeFlavour(v version) refusal {
+	current := f.current.version
+	dropsPrefix := f.rule.suffix == suffixAny && v.prefix == ""
 	switch {
-	case v.suffix != "" && f.suffix == "":
-		return refuseUnstable
-	case !f.wantsSuffix(v.suffix):
+	case v.prefix != current.prefix && !dropsPrefix:
+		return refusePrefix
+	case f.rule.suffix == suffixAny, v.fix == current.fix && v.suffix == current.suffix:
+		return accepted
+	case f.rule.suffix == suffixSame, v.fix != "" && current.fix == "":
 		return refuseSuffix
-	case v.width() >= dateWidth:
-		return refuseDate
-	case v.count == 1 && f.dotted:
-		return refuseBare
 	}
-	return accepted
-}
-
-func (f *filter) wantsSuffix(suffix string) bool {
-	return suffix == f.suffix || f.rule.suffix != suffixSame && sameVariant(suffix, f.suffix)
+	return current.leadsTo(v)
 }

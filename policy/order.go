@@ -48,10 +48,7 @@ func (s *scanner) next() (tokenKind, string) {
 
 // cutPreRelease takes a word such as "-rc" off text that follows a number.
 func cutPreRelease(text string) (word, rest string, ok bool) {
-	rest = text
-	if rest != "" && (rest[0] == '-' || rest[0] == '.' || rest[0] == '_') {
-		rest = rest[1:]
-	}
+	rest = trimSeparator(text)
 	attached := len(rest) == len(text)
 	n := span(rest, isLetter)
 	word, rest = rest[:n], rest[n:]

@@ -96,8 +96,8 @@ func (r Rule) match(tag string) (key string, ok bool) {
 // compareOutsider orders two tags of which one does not match the pattern.
 // 2.0 is above glob:1.* and b-10 above glob:b-0*, but latest is unrelated.
 func (r Rule) compareOutsider(a, b string) (order int, related bool) {
-	_, isVersionA := parseVersion(a)
-	_, isVersionB := parseVersion(b)
+	_, isVersionA := parseUnprefixed(a)
+	_, isVersionB := parseUnprefixed(b)
 	if isVersionA && isVersionB {
 		return compareNatural(a, b), true
 	}

@@ -19,7 +19,8 @@ func randomTags(random *rand.Rand, n int) []string {
 	tags := make([]string, n)
 	for i := range tags {
 		tags[i] = pick("", "", "", "v", "b-") + pick("1", "1", "2", "10", "01") + pick("", ".0", ".0", ".9", ".10") + pick("", ".0", ".1") +
-			pick("", "", "", "-rc1", "-rc10", "-RC1", "b1", "-alpine", "-alpine3.9", "-alpine3.20", "-ls9", "-ls10", "_x", ".")
+			pick("", "", "", "-rc1", "-rc10", "-RC1", "b1", "-alpine", "-alpine3.9", "-alpine3.20", "-ls9", "-ls10", "_x", ".",
+				"-pg9", "-pg10", "-security-01")
 		if random.IntN(10) == 0 {
 			tags[i] = pick("latest", "nightly", "alpine", "93abc12", "20260101", "x.sig")
 		}

@@ -111,7 +111,7 @@ func (r Rule) ChoosesTags() bool {
 func (r Rule) isPattern() bool { return r.kind == kindGlob || r.kind == kindRegexp }
 
 // Lower reports whether tag a is strictly lower than tag b in the rule's order.
-// It is false if they cannot be compared.
+// It is false if they cannot be compared, as with two flavours of one release.
 func (r Rule) Lower(a, b string) bool {
 	if !r.ChoosesTags() {
 		return false
@@ -130,10 +130,27 @@ func (r Rule) Lower(a, b string) bool {
 	if !okA || !okB {
 		return false
 	}
-	if r.suffix == suffixAny {
+	// Where any flavour will do, a prefix may be dropped, but not exchanged for another.
+	comparablePrefixes := versionA.prefix == versionB.prefix || versionA.prefix == "" || versionB.prefix == ""
+	if r.suffix == suffixAny && comparablePrefixes {
 		return versionA.compare(versionB) < 0
 	}
 	return versionA.older(versionB)
+}
+
+// MayServe reports whether the current tag may be another name for the image of
+// a candidate, or for a newer one, as 8 may be for 8.4.9. The names do not tell
+// then whether the candidate is an update; only the images can.
+func (r Rule) MayServe(current, candidate string) bool {
+	if !r.ChoosesTags() || r.isPattern() {
+		return false
+	}
+	from, ordered := parseVersion(current)
+	if !ordered {
+		return r.kind == kindAll && current != latest
+	}
+	to, _ := parseVersion(candidate)
+	return from.mayFloat() && to.extends(from)
 }
 
 // inRange tests the first three numbers alone. To SemVer "-alpine" would be a

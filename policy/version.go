@@ -2,15 +2,39 @@ package policy
 
 import "strings"
 
-// version is a tag of the form [v]1[.2...][suffix]. Its fields are slices of
-// the tag, so parsing allocates nothing. The zero value is "no version".
+// version is a tag of the form [prefix-][v]1[.2...][fix][suffix]. Its fields are
+// slices of the tag, so parsing allocates nothing. The zero value is "no version".
 type version struct {
+	prefix  string
 	numbers string
-	suffix  string
-	count   int
+	// fix marks a repair of the release with these numbers, such as "-security-01".
+	fix    string
+	suffix string
+	count  int
 }
 
+// parseVersion reads a tag as a version, with or without a prefix.
+//
+// After a prefix it takes two numbers or more, because pr-123 and jdk-21 are no
+// versions. Of several it takes the longest, as in ubuntu-22.04-1.2.3.
 func parseVersion(tag string) (version, bool) {
+	if v, ok := parseUnprefixed(tag); ok {
+		return v, true
+	}
+	var longest version
+	for i := 1; i < len(tag); i++ {
+		if tag[i-1] != '-' {
+			continue
+		}
+		if v, _ := parseUnprefixed(tag[i:]); v.count > max(1, longest.count) {
+			v.prefix = tag[:i]
+			longest = v
+		}
+	}
+	return longest, longest.count > 0
+}
+
+func parseUnprefixed(tag string) (version, bool) {
 	if startsWithHash(tag) {
 		return version{}, false
 	}
@@ -19,7 +43,8 @@ func parseVersion(tag string) (version, bool) {
 	if count == 0 {
 		return version{}, false
 	}
-	return version{numbers: tag[:end], suffix: tag[end:], count: count}, true
+	fix, suffix := cutFix(tag[end:])
+	return version{numbers: tag[:end], fix: fix, suffix: suffix, count: count}, true
 }
 
 // startsWithHash keeps the commit 93abc12 from being version 93.
@@ -72,9 +97,22 @@ func (v version) compareNumbers(other version) (order, place int) {
 	return order, place
 }
 
-// compare is a total order. As in SemVer, a suffix ranks below none.
+// extends reports whether v has all the numbers of a shorter version and more, as 8.4.9 has those of 8.
+func (v version) extends(short version) bool {
+	if v.count <= short.count {
+		return false
+	}
+	order, place := v.compareNumbers(short)
+	return order == 0 || place >= short.count
+}
+
+// compare is a total order that ignores the prefix. A fix ranks above its
+// release. As in SemVer, a suffix ranks below none.
 func (v version) compare(other version) int {
 	if order, _ := v.compareNumbers(other); order != 0 {
+		return order
+	}
+	if order := compareNatural(v.fix, other.fix); order != 0 {
 		return order
 	}
 	return compareSuffixes(v.suffix, other.suffix)
@@ -92,30 +130,17 @@ func compareSuffixes(a, b string) int {
 	return compareTokens(scanner{rest: a, afterNumber: true}, scanner{rest: b, afterNumber: true})
 }
 
-// older is compare without the arbitrary part: 1.0-alpine is not older than 1.0.
+// older is compare without the arbitrary part. Of two flavours of one release
+// neither is older: not 1.0-alpine than 1.0, nor 1.0-pg16 than 1.0-pg17.
 func (v version) older(other version) bool {
+	if v.prefix != other.prefix {
+		return false
+	}
 	if order, _ := v.compareNumbers(other); order != 0 {
 		return order < 0
 	}
 	_, _, preRelease := cutPreRelease(v.suffix)
-	return (preRelease || sameVariant(v.suffix, other.suffix)) && compareSuffixes(v.suffix, other.suffix) < 0
-}
-
-// sameVariant reports whether two suffixes differ in nothing but their numbers.
-func sameVariant(a, b string) bool {
-	for a != "" && b != "" {
-		endA, _ := spanNumbers(a)
-		endB, _ := spanNumbers(b)
-		switch {
-		case endA > 0 && endB > 0:
-			a, b = a[endA:], b[endB:]
-		case a[0] == b[0]:
-			a, b = a[1:], b[1:]
-		default:
-			return false
-		}
-	}
-	return a == b
+	return (preRelease || v.leadsTo(other) == accepted) && v.compare(other) < 0
 }
 
 // isArtifact recognises the tags under which cosign and the OCI referrers

@@ -94,7 +94,7 @@ func printRows(out *screen, rows []survey.Row, namespaces, wide bool) {
 	shown := []bool{namespaces, true, containers, true, true, true, true, true, wide, wide, true}
 	table := [][]cell{cells("NAMESPACE", "NAME", "CONTAINER", "POLICY", "RUNNING", "AVAILABLE", "STATE", "READY", "IMAGE", "RECORD", "WHY")}
 	for _, row := range rows {
-		if row.State == survey.Current && !wide {
+		if row.State == survey.Current && row.Reason == "" && !wide {
 			row.Why = ""
 		}
 		table = append(table, slices.Concat(

@@ -13,10 +13,19 @@ import (
 	"skeg.dev/skeg/policy"
 )
 
-// mostExamined bounds the requests of one poll, where many high tags cannot be run.
-const mostExamined = 20
+// These bound the requests of one poll, where many high tags cannot be run.
+const (
+	// mostExamined is how many of the highest tags are looked up anew at every poll.
+	mostExamined = 20
+	// maxSkipped is how many tags below those may be strays or hold no image, as Helm charts do.
+	maxSkipped = 200
+	// skippedMaxAge is how long such a tag is taken to hold what it held.
+	skippedMaxAge = time.Hour
+	// maxTried also counts the tags between the skipped ones.
+	maxTried = 2 * mostExamined
+)
 
-// chooseTag walks down the policy's candidates to the first that can be deployed.
+// chooseTag finds the best tag that the policy allows and that can be deployed.
 func (s *search) chooseTag(ctx context.Context) error {
 	if !s.List {
 		return nil
@@ -27,31 +36,91 @@ func (s *search) chooseTag(ctx context.Context) error {
 	}
 	choice := s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Vouched)
 	if s.found.Moved == nil && len(s.found.Passed) == 0 {
-		s.found.Reason = choice.Reason
+		s.found.Reason, s.found.Unclear = choice.Reason, choice.Unclear
 	}
-	examined := 0
-	for i, tag := range choice.Candidates {
+	if err := s.tryCandidates(ctx, choice.Candidates, tags[:listed]); err != nil {
+		return err
+	}
+	switch best := s.found.Best; {
+	case best != nil && best.Tag == choice.Candidates[0]:
+		s.found.Reason = choice.Reason
+	case best != nil:
+		s.found.Reason = fmt.Sprintf("%s is the highest tag that %s allows and that can be deployed", best.Tag, s.Rule)
+	case len(choice.Candidates) > 0 && s.found.Moved == nil:
+		passed := s.found.Passed[0]
+		if s.found.Unclear {
+			passed = s.found.Passed[len(s.found.Passed)-1] // That one ended the search, and its reason has the advice.
+		}
+		s.found.Reason = fmt.Sprintf("%s is %s", passed.Tag, passed.Reason)
+	}
+	return nil
+}
+
+// tryCandidates walks down the policy's candidates to the first that can be deployed.
+func (s *search) tryCandidates(ctx context.Context, candidates, listed []string) error {
+	tried, skipped := 0, 0
+	for _, tag := range candidates {
+		tag = strings.Clone(tag)
 		// Hinted tags are not counted, or made-up ones could hide a real one.
-		if _, isListed := slices.BinarySearch(tags[:listed], tag); isListed {
-			examined++
+		if _, isListed := slices.BinarySearch(listed, tag); isListed {
 			s.Absent = slices.DeleteFunc(s.Absent, func(absent string) bool { return absent == tag })
+			if tried == maxTried || skipped == maxSkipped {
+				s.warnOfLimit(tag)
+				return nil
+			}
+			if tried >= mostExamined && s.skip(ctx, tag) {
+				skipped++
+				continue
+			}
+			tried++
 		}
-		if examined > mostExamined {
-			break
-		}
-		if s.found.Best, err = s.tryTag(ctx, strings.Clone(tag)); err != nil {
+		if done, err := s.tryTag(ctx, tag); done || err != nil {
 			return err
 		}
-		if s.found.Best != nil {
-			s.found.Reason = choice.Reason
-			if i > 0 {
-				s.found.Reason = fmt.Sprintf("%s is the highest tag that %s allows and that can be deployed", tag, s.Rule)
-			}
-			return nil
-		}
 	}
-	if len(choice.Candidates) > 0 && s.found.Moved == nil {
-		s.found.Reason = fmt.Sprintf("%s is %s", s.found.Passed[0].Tag, s.found.Passed[0].Reason)
+	return nil
+}
+
+// skip passes over a tag that held a stray or no image when it was last read, which at
+// most polls takes no request. It is false on an error, which shows again when the tag is tried.
+func (s *search) skip(ctx context.Context, tag string) bool {
+	if _, hinted := s.hint(tag); hinted || s.blockAbove(tag) != nil {
+		return false
+	}
+	digest, err := s.Registry.Digest(ctx, s.Access, s.repo, tag, s.Since.Add(-skippedMaxAge))
+	if err != nil {
+		return false
+	}
+	manifest, err := s.manifest(ctx, digest)
+	if err != nil {
+		return false
+	}
+	reason := "no image that the workload's nodes can run"
+	if len(manifest.Builds) > 0 {
+		running, err := s.running(ctx)
+		if err != nil || !s.chosenByOrder(tag) || !policy.IsStray(created(running), created(manifest)) {
+			return false
+		}
+		reason = "a stray: it was built over a year before the running image"
+	}
+	s.found.Passed = append(s.found.Passed, policy.Passed{Tag: tag, Reason: reason})
+	return true
+}
+
+// warnOfLimit says that the search ends before this tag, unless a block rules out the rest anyway.
+func (s *search) warnOfLimit(tag string) {
+	if s.blockAbove(tag) == nil {
+		s.warn("too many of the highest tags of %s cannot be deployed, so lower ones are not tried; "+
+			"leave them out with ignore-tags", s.repo)
+	}
+}
+
+// blockAbove returns a block that covers the tag because it is lower, or nil.
+func (s *search) blockAbove(tag string) *Block {
+	for i, block := range s.Blocks {
+		if !block.Only && s.Rule.Lower(tag, block.Tag) {
+			return &s.Blocks[i]
+		}
 	}
 	return nil
 }
@@ -108,10 +177,11 @@ func (s *search) prefetchRunning(ctx context.Context) {
 	_, _ = s.Registry.Fetch(ctx, s.Access, s.repo, s.Current.EffectiveTag(), time.Time{}, s.nodePlatforms())
 }
 
-func (s *search) tryTag(ctx context.Context, tag string) (*Candidate, error) {
+// tryTag reports whether the search is over.
+func (s *search) tryTag(ctx context.Context, tag string) (done bool, err error) {
 	candidate, against, err := s.resolveTag(ctx, tag)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	hint, _ := s.hint(tag)
 	if against.mayPass || candidate != nil && cmp.Or(hint.Digest, candidate.Digest) != candidate.Digest {
@@ -120,14 +190,13 @@ func (s *search) tryTag(ctx context.Context, tag string) (*Candidate, error) {
 	if candidate == nil {
 		s.found.Passed = append(s.found.Passed, policy.Passed{Tag: tag, Reason: against.reason})
 	}
-	return candidate, nil
+	s.found.Best = candidate
+	return candidate != nil || against.coversLower, nil
 }
 
 func (s *search) resolveTag(ctx context.Context, tag string) (*Candidate, objection, error) {
-	for _, block := range s.Blocks {
-		if !block.Only && s.Rule.Lower(tag, block.Tag) {
-			return nil, objection{reason: fmt.Sprintf("below %s, which is blocked: %s", block.Tag, block.Why)}, nil
-		}
+	if block := s.blockAbove(tag); block != nil {
+		return nil, objection{reason: fmt.Sprintf("below %s, which is blocked: %s", block.Tag, block.Why)}, nil
 	}
 	var digest image.Digest
 	var err error
@@ -138,7 +207,7 @@ func (s *search) resolveTag(ctx context.Context, tag string) (*Candidate, object
 		s.found.Absent = append(s.found.Absent, tag)
 		return nil, objection{reason: "not served by the registry yet", mayPass: true}, err
 	}
-	candidate, against, err := s.examine(ctx, Version{tag, digest})
+	candidate, against, err := s.examineStep(ctx, Version{tag, digest})
 	if hint, _ := s.hint(tag); candidate == nil && cmp.Or(hint.Digest, digest) != digest {
 		against.mayPass = true // The announced image is another.
 	}

@@ -68,6 +68,33 @@ func TestAnArtifactUnderAVersionsTagIsPassedOver(t *testing.T) {
 	expectPassed(t, f.expectBest(f.query("minor", "1.0.0"), "1.1.0"), "1.2.0", "no image")
 }
 
+func TestAnImageIsFoundBelowManyChartsAndStraysAndIdlePollsStayCheap(t *testing.T) {
+	f := newFixture(t, "1.2.0", "1.3.0")
+	for i := range 30 {
+		f.push(fmt.Sprintf("1.9.%d", i), chart())
+		f.push(fmt.Sprintf("1.8.%d", i), buildAt("amd64", time.Now().AddDate(-3, 0, 0)))
+	}
+	f.expectBest(f.query("minor", "1.2.0"), "1.3.0")
+	f.pulls.Store(0)
+	f.requests.Store(0)
+
+	f.expectBest(f.query("minor", "1.3.0"), "")
+
+	if pulls, requests := f.pulls.Load(), f.requests.Load(); pulls > 0 || requests > 1+mostExamined {
+		t.Errorf("an idle poll made %d requests, of which %d were pulls", requests, pulls)
+	}
+}
+
+func TestASearchThatReachesItsLimitWarns(t *testing.T) {
+	f, artifact := newFixture(t, "1.2.0", "1.3.0"), chart()
+	for i := range mostExamined + maxSkipped {
+		f.push(fmt.Sprintf("1.9.%d", i), artifact)
+	}
+	if warnings := f.expectBest(f.query("minor", "1.2.0"), "").Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "ignore-tags") {
+		t.Errorf("got warnings %q", warnings)
+	}
+}
+
 func TestATagWaitsUntilItHasEveryPlatformOfTheNodes(t *testing.T) {
 	f := newFixture(t)
 	f.push("3.11.10", index(build("amd64"), build("arm64/v8")))

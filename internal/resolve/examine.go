@@ -18,6 +18,8 @@ type objection struct {
 	reason string
 	// mayPass is true if the registry may yet serve what is missing.
 	mayPass bool
+	// coversLower is true if no lower tag can be an update either.
+	coversLower bool
 }
 
 // examine returns the version as a candidate, or what stands against it.

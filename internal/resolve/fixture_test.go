@@ -46,7 +46,9 @@ type fixture struct {
 	pulls atomic.Int32
 	// manifestGets counts those of manifests alone, as Docker Hub does.
 	manifestGets atomic.Int32
-	down         atomic.Bool
+	// requests counts every request.
+	requests atomic.Int32
+	down     atomic.Bool
 	// refusal gives the status with which a request is refused, or zero to let it through.
 	refusal atomic.Pointer[func(*http.Request) int]
 }
@@ -73,6 +75,7 @@ func newFixture(t *testing.T, tags ...string) *fixture {
 		if request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/manifests/") {
 			f.manifestGets.Add(1)
 		}
+		f.requests.Add(1)
 		if f.down.Load() {
 			reply.WriteHeader(http.StatusInternalServerError)
 			return

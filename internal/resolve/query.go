@@ -90,6 +90,8 @@ type Finding struct {
 	Absent []string
 	// Reason says why this was chosen, or why nothing was.
 	Reason string
+	// Unclear is true if nothing was chosen because no move is known to be safe. Reason then says what to do.
+	Unclear bool
 	// Passed has the candidates that the registry's answers, or a block, ruled out.
 	Passed []policy.Passed
 	// Warnings are for the workload's owner.

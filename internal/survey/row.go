@@ -79,6 +79,8 @@ const (
 	ReasonRegistryUnavailable = "RegistryUnavailable"
 	// ReasonReverted means that someone else has put an older image back.
 	ReasonReverted = "Reverted"
+	// ReasonUnclearTag means that the image stays because Skeg cannot tell which other tag would be safe.
+	ReasonUnclearTag = "UnclearTag"
 )
 
 // Unanswered keeps an image whose registry gave no answer from passing for current. The cause must be safe to show.

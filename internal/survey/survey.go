@@ -11,6 +11,7 @@ import (
 	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/resolve"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -34,7 +35,7 @@ func Rows(s plan.Situation, answers plan.Answers) []Row {
 		r := reading{Situation: s, c: c, row: base}
 		r.row.Container, r.row.Image, r.row.Policy = c.Name, c.Image.String(), c.Rule.String()
 		r.row.Running = r.spell(c.Image.EffectiveTag(), RunningDigest(s, c))
-		_ = r.failure() || r.rolling() || r.waiting() || r.proposed(proposal) || r.blocked() || r.atRest(answers[c.Name].Finding.Reason)
+		_ = r.failure() || r.rolling() || r.waiting() || r.proposed(proposal) || r.blocked() || r.atRest(answers[c.Name].Finding)
 		if r.row.State.rank() > Unpullable.rank() && s.IsPinMissing(c, answers) {
 			r.unpullable()
 		}
@@ -235,8 +236,11 @@ func Fate(u *v1alpha1.ImageUpdate) string {
 	return plain.Line(u.Status.Message)
 }
 
-func (r *reading) atRest(finding string) bool {
-	r.row.State, r.row.Why = Current, finding
+func (r *reading) atRest(finding resolve.Finding) bool {
+	r.row.State, r.row.Why = Current, finding.Reason
+	if finding.Unclear {
+		r.row.Reason = ReasonUnclearTag
+	}
 	if u := Standing(r.Situation, r.c.Name); u != nil {
 		r.row.Record = u.Name
 	}

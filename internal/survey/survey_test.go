@@ -12,6 +12,7 @@ import (
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/resolve"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
@@ -47,6 +48,16 @@ func TestARowTakesNoUnfinishedUpdateForWhatRuns(t *testing.T) {
 		rows := Rows(c.s, nil)
 		if len(rows) != 1 || rows[0].State != want || rows[0].Running != c.running || strings.ContainsAny(rows[0].Why, "\n\x1b") {
 			t.Errorf("got %+v, want one row that is %s, runs %q and has plain text", rows, want, c.running)
+		}
+	}
+}
+
+func TestACurrentRowHasAReasonOnlyIfNoMoveIsKnownToBeSafe(t *testing.T) {
+	s := web("minor", v1alpha1.PhaseSucceeded, "")
+	for unclear, want := range map[bool]string{true: "UnclearTag", false: ""} {
+		answers := plan.Answers{s.Containers[0].Name: {Finding: resolve.Finding{Reason: "the cause", Unclear: unclear}}}
+		if row := Rows(s, answers)[0]; row.State != Current || row.Reason != want || row.Why != "the cause" {
+			t.Errorf("got %+v, want the reason %q", row, want)
 		}
 	}
 }

@@ -1,0 +1,84 @@
+package policy
+
+import "strings"
+
+const latest = "latest"
+
+// start says which versions may follow a tag that is no version.
+type start struct {
+	// allowed is false for a word such as "stable" or "lts-alpine". It names a
+	// release line, and no list of tags tells which versions belong to that.
+	allowed bool
+	// suffix is the variant that the tag names, if any.
+	suffix string
+	// dotted is true if the repository has dotted versions with that suffix.
+	dotted bool
+}
+
+func (r Rule) findStart(current string, tags []string) start {
+	var s start
+	switch variant := strings.TrimPrefix(current, latest+"-"); {
+	case current == latest:
+		s.allowed = true
+	case hasVariant(tags, variant):
+		s.allowed, s.suffix = true, "-"+variant
+	case r.kind == kindAll:
+		s.allowed, s.suffix = true, longestVariant(tags, current)
+	default:
+		return s
+	}
+	for _, tag := range tags {
+		v, _ := parseUnprefixed(tag)
+		s.dotted = s.dotted || v.count > 1 && s.judge(v) == accepted
+	}
+	return s
+}
+
+// hasVariant reports whether some release has exactly this name as its suffix.
+func hasVariant(tags []string, name string) bool {
+	for _, tag := range tags {
+		if name != "" && strings.HasSuffix(tag, name) && variantOf(tag) == name {
+			return true
+		}
+	}
+	return false
+}
+
+// longestVariant finds the suffix that a tag such as "stable-alpine" ends in, so
+// that leaving its release line does not change the image's base as well.
+func longestVariant(tags []string, current string) string {
+	for i := range len(current) {
+		if current[i] == '-' && hasVariant(tags, current[i+1:]) {
+			return current[i:]
+		}
+	}
+	return ""
+}
+
+// variantOf returns "alpine" for 1.2.3-alpine, and nothing for a pre-release.
+func variantOf(tag string) string {
+	v, _ := parseUnprefixed(tag)
+	name, dashed := strings.CutPrefix(v.suffix, "-")
+	if _, _, preRelease := cutPreRelease(v.suffix); !dashed || preRelease || name == latest {
+		return ""
+	}
+	return name
+}
+
+func (s start) judge(v version) refusal {
+	switch {
+	case !s.allowed:
+		return refuseLine
+	case v.prefix != "":
+		return refusePrefix
+	case v.fix != "", v.suffix != "" && s.suffix == "":
+		return refuseUnstable
+	case v.suffix != s.suffix:
+		return refuseSuffix
+	case v.width() >= dateWidth:
+		return refuseDate
+	case v.count == 1 && s.dotted:
+		return refuseBare
+	}
+	return accepted
+}

@@ -1,0 +1,70 @@
+package policy
+
+import "fmt"
+
+// whyUnclear explains a choice with no candidate that is not simply up to date. It is empty for one that is.
+func (f *filter) whyUnclear(tags []string) string {
+	current := f.current.tag
+	switch {
+	case f.rule.isPattern(), !f.ordered && (f.start.allowed || f.rule.kind == kindForce):
+		return ""
+	case !f.ordered:
+		return current + " is no version and may name a release line: " +
+			"use policy digest to follow it, or glob: or regexp: to order tags like it"
+	}
+	other, floats := f.surveyOthers(tags)
+	switch {
+	case other != "":
+		return fmt.Sprintf("tags of the form of %s have stopped getting releases, while others go on to %s: "+
+			"change the tag by hand if one of those will do", current, other)
+	case !floats || f.rule.FollowsDigest():
+		return ""
+	case f.lacksMinor() && !f.current.version.mayFloat():
+		return current + " names no minor version for policy patch to keep: use policy minor, or set a full version"
+	case f.lacksMinor():
+		return current + " is a floating tag, and names no minor version for policy patch to keep: " + floatingAdvice
+	}
+	return fmt.Sprintf("%s is a floating tag, and policy %s allows no tag that is sure to be above what it serves: %s",
+		current, f.rule.text, floatingAdvice)
+}
+
+const floatingAdvice = "use policy digest to follow it, or set a full version"
+
+// surveyOthers returns the highest release that only its flavour keeps from being
+// a candidate, unless the current flavour has got as far. It also reports whether the current tag floats.
+func (f *filter) surveyOthers(tags []string) (other string, floats bool) {
+	current := f.current.version
+	short := current.count < fullCount && current.mayFloat() || f.lacksMinor()
+	ownHighest, otherHighest := current, ranked{}
+	for _, tag := range tags {
+		v, _ := parseVersion(tag)
+		order, place := v.compareNumbers(current)
+		switch {
+		case order < 0, v.prefix != current.prefix && v.prefix != "":
+		case short && v.extends(current):
+			floats = true
+		case order == 0, !f.isNextRelease(v, place):
+		case f.judgeFlavour(v) == accepted:
+			if v.compare(ownHighest) > 0 {
+				ownHighest = v
+			}
+		case f.rule.screen(tag) == accepted:
+			if entry := (ranked{tag: tag, version: v}); otherHighest.tag == "" || f.bestFirst(entry, otherHighest) < 0 {
+				otherHighest = entry
+			}
+		}
+	}
+	if order, _ := otherHighest.version.compareNumbers(ownHighest); order <= 0 {
+		return "", floats
+	}
+	return otherHighest.tag, floats
+}
+
+// isNextRelease reports whether the policy would take a version that is higher at this place, but for its flavour.
+func (f *filter) isNextRelease(v version, place int) bool {
+	if f.rule.judgeLevel(place) != accepted || f.looksLikeDate(v) || v.isPreRelease() {
+		return false
+	}
+	inRange := f.rule.kind != kindSemver || f.rule.inRange(v)
+	return inRange && v.count >= min(fullCount, f.current.version.count)
+}
