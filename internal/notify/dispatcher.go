@@ -28,9 +28,11 @@ type Dispatcher struct {
 	level     Level
 	origin    origin
 	receivers []receiver
-	queues    map[string]*queue
-	log       logrus.FieldLogger
-	metrics   *metrics
+	// configured has the skipped receivers too, or a workload that names one would be taken to name a Slack channel.
+	configured []receiver
+	queues     map[string]*queue
+	log        logrus.FieldLogger
+	metrics    *metrics
 }
 
 // New checks config without using the network. The registerer may be nil.
@@ -67,7 +69,7 @@ func newDispatcher(level Level, from origin, receivers []receiver, log logrus.Fi
 	if err != nil {
 		return nil, err
 	}
-	return &Dispatcher{level: level, origin: from, receivers: usable, queues: queues, log: log, metrics: m}, nil
+	return &Dispatcher{level: level, origin: from, receivers: usable, configured: receivers, queues: queues, log: log, metrics: m}, nil
 }
 
 // Run delivers until ctx ends. What is still queued then is not reported done.
@@ -93,7 +95,7 @@ func (d *Dispatcher) Receivers(n Notice) []string {
 		return nil
 	}
 	var names []string
-	route := parseRoute(n.Channels, d.receivers)
+	route := parseRoute(n.Channels, d.configured)
 	for _, to := range d.receivers {
 		if route.reaches(to.name) {
 			names = append(names, to.name)
@@ -117,7 +119,7 @@ func (d *Dispatcher) Send(name string, n Notice, done func()) {
 		done()
 		return
 	}
-	route := parseRoute(n.Channels, d.receivers)
+	route := parseRoute(n.Channels, d.configured)
 	n.Channels = nil
 	switch d.queues[name].add(&delivery{notice: n, channels: route.channelsOf(d.receivers[at]), done: done}) {
 	case admitted:

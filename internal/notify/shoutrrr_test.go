@@ -173,6 +173,21 @@ func TestAURLThatCouldNeverSendIsFoundAtTheStart(t *testing.T) {
 	}
 }
 
+func TestNamingASkippedReceiverSendsToNoOther(t *testing.T) {
+	receivers, err := (&shoutrrrNotifier{urls: "teams://?host=example.com logger://"}).receivers()
+	check(t, err)
+	log, _ := logtest.NewNullLogger()
+	d, err := newDispatcher(LevelInfo, origin{}, append(receivers, receiver{name: slackName, routable: true}), log, nil)
+	check(t, err)
+	n := success()
+
+	n.Channels = []string{"shoutrrr-teams-1"}
+	equal(t, len(d.Receivers(n)), 0)
+
+	n.Channels = []string{"shoutrrr-teams-1", "shoutrrr-logger-1"}
+	equal(t, d.Receivers(n), []string{"shoutrrr-logger-1"})
+}
+
 func TestAnUnusableURLIsSkippedWithAWarningThatShowsNoSecret(t *testing.T) {
 	urls := &shoutrrrNotifier{urls: strings.Join([]string{
 		secret + "://a", "ntfy://me:%zz" + secret + "@127.0.0.1/a", "telegram://" + secret + "@t", "telegram://1:abc@telegram?chats=1",
