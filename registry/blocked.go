@@ -17,22 +17,54 @@ import (
 // A 403 for a manifest has two meanings. The registry may block that one image, as Artifactory
 // does a vulnerable one, or the credential may read no manifest at all. Only a request for another
 // manifest tells them apart: an ECR role, for one, can be allowed to list tags and not to pull.
+// The same goes for a config, since a role can also be allowed manifests and no blobs.
 
 const (
-	// maxRecentReads is how many manifests are remembered for each repository and credential.
+	// maxRecentReads is how many manifests, and how many configs, are remembered for each repository and credential.
 	maxRecentReads = 4
 	// maxProbedTags is how many listed tags are tried if none of those can be read any more.
 	maxProbedTags = 8
+
+	manifestsPath = "manifests/"
+	blobsPath     = "blobs/"
 )
 
 // requestManifest returns an error that matches ErrBlocked, and not ErrDenied, for a 403 that concerns this manifest alone.
 func (s session) requestManifest(ctx context.Context, method, reference string) (answer, error) {
-	got, err := s.readManifest(ctx, method, reference)
-	if !isForbidden(err) || !s.readsAnother(ctx, method, reference) {
+	read := func(reference string) (answer, error) { return s.readManifest(ctx, method, reference) }
+	// The other manifest is asked for by the same method, since a registry may allow HEAD and refuse every GET.
+	return readOrBlocked(read, reference, func() bool {
+		if readsAny(read, without(s.recent(manifestsPath), reference)) {
+			return true
+		}
+		list, err := s.tags(ctx, time.Now().Add(-failureReuse))
+		return err == nil && readsAny(read, tagsToProbe(without(list.List(), reference)))
+	})
+}
+
+// requestConfig is requestManifest for a config. It compares only with configs that
+// were read before, because finding another would spend a pull at every poll.
+func (s session) requestConfig(ctx context.Context, digest image.Digest) (answer, error) {
+	read := func(reference string) (answer, error) {
+		got, err := s.request(ctx, http.MethodGet, blobsPath+reference, maxConfigBytes)
+		if err == nil {
+			s.remember(blobsPath, reference)
+		}
+		return got, err
+	}
+	return readOrBlocked(read, string(digest), func() bool { return readsAny(read, without(s.recent(blobsPath), string(digest))) })
+}
+
+// readFunc sends one request for a tag or a digest.
+type readFunc func(reference string) (answer, error)
+
+func readOrBlocked(read readFunc, reference string, readsAnother func() bool) (answer, error) {
+	got, err := read(reference)
+	if !isForbidden(err) || !readsAnother() {
 		return got, err
 	}
 	// The credential may have been refused altogether, and let in again a moment later.
-	if got, err = s.readManifest(ctx, method, reference); isForbidden(err) {
+	if got, err = read(reference); isForbidden(err) {
 		return answer{}, fmt.Errorf("%w: %w", ErrBlocked, unclassified(err))
 	}
 	return got, err
@@ -45,7 +77,7 @@ func isForbidden(err error) bool {
 
 // readManifest sends one request, and remembers a manifest that could be read.
 func (s session) readManifest(ctx context.Context, method, reference string) (answer, error) {
-	got, err := s.request(ctx, method, "manifests/"+reference, maxManifestBytes)
+	got, err := s.request(ctx, method, manifestsPath+reference, maxManifestBytes)
 	if err != nil {
 		return got, err
 	}
@@ -53,27 +85,26 @@ func (s session) readManifest(ctx context.Context, method, reference string) (an
 	if digest, err := image.ParseDigest(got.header.Get(digestHeader)); err == nil {
 		reference = string(digest)
 	}
-	if recent, _ := s.client.recentReads.Peek(s.key("")); len(recent) == 0 || recent[0] != reference {
-		recent = slices.Concat([]string{reference}, without(recent, reference))
-		s.client.recentReads.Put(s.key(""), recent[:min(len(recent), maxRecentReads)])
-	}
+	s.remember(manifestsPath, reference)
 	return got, nil
 }
 
-// readsAnother reports whether the credential can read some other manifest now. It
-// uses the method that was refused, since a registry may allow HEAD and refuse every GET.
-func (s session) readsAnother(ctx context.Context, method, refused string) bool {
-	recent, _ := s.client.recentReads.Peek(s.key(""))
-	if s.readsAny(ctx, method, without(recent, refused)) {
-		return true
-	}
-	list, err := s.tags(ctx, time.Now().Add(-failureReuse))
-	return err == nil && s.readsAny(ctx, method, tagsToProbe(without(list.List(), refused)))
+// recent returns what the credential read last under a path of the repository, newest first.
+func (s session) recent(path string) []string {
+	recent, _ := s.client.recentReads.Peek(s.key(path))
+	return recent
 }
 
-func (s session) readsAny(ctx context.Context, method string, references []string) bool {
+func (s session) remember(path, reference string) {
+	if recent := s.recent(path); len(recent) == 0 || recent[0] != reference {
+		recent = slices.Concat([]string{reference}, without(recent, reference))
+		s.client.recentReads.Put(s.key(path), recent[:min(len(recent), maxRecentReads)])
+	}
+}
+
+func readsAny(read readFunc, references []string) bool {
 	for _, reference := range references {
-		_, err := s.readManifest(ctx, method, reference)
+		_, err := read(reference)
 		if !isForbidden(err) && !errors.Is(err, ErrNotFound) {
 			return err == nil
 		}

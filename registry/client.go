@@ -87,7 +87,7 @@ type Client struct {
 	digests   *memo.Cache[cacheKey, image.Digest]
 	documents *memo.Cache[cacheKey, document]
 	configs   *memo.Cache[cacheKey, config]
-	// recentReads has the manifests that a credential read last, newest first.
+	// recentReads has the manifests and the configs that a credential read last, newest first.
 	recentReads *memo.Cache[cacheKey, []string]
 }
 

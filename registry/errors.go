@@ -18,7 +18,7 @@ const maxQuotedRunes = 400
 var ErrNotFound = errors.New("not found")
 
 // ErrBlocked matches the error for an image that the registry refuses to serve to a credential that it accepts: a 412,
-// or a 403 while other manifests can be read. It counts as missing, so that it cannot keep its own fix from being found.
+// or a 403 while other images can be read. It counts as missing, so that it cannot keep its own fix from being found.
 var ErrBlocked error = blockedError{}
 
 type blockedError struct{}

@@ -159,7 +159,7 @@ func (s session) getDocument(ctx context.Context, reference string) (image.Diges
 }
 
 func (s session) getConfig(ctx context.Context, digest image.Digest) (config, error) {
-	got, err := s.request(ctx, http.MethodGet, "blobs/"+string(digest), maxConfigBytes)
+	got, err := s.requestConfig(ctx, digest)
 	if err != nil {
 		return config{}, err
 	}
