@@ -55,7 +55,9 @@ func TestABlockedCandidateIsPassedOver(t *testing.T) {
 		f.push("1.1.0", build("amd64"))
 		blocked := f.push("1.2.0", build("amd64"))
 		block("1.2.0", blocked)
-		expectPassed(f.t, f.expectBest(f.query("minor", "1.0.0"), "1.1.0"), "1.2.0", "")
+		found := f.expectBest(f.query("minor", "1.0.0"), "1.1.0")
+		expectPassed(f.t, found, "1.2.0", "refused by the registry")
+		expectWarning(f.t, found, "refuses to serve 1.2.0")
 	})
 }
 
@@ -93,4 +95,26 @@ func TestACredentialThatMayListButNotPullIsAnError(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAnImageWhoseConfigIsRefusedIsBlocked(t *testing.T) {
+	for _, status := range []int{http.StatusForbidden, http.StatusPreconditionFailed} {
+		f, running, blocked := newFixture(t), build("amd64"), build("amd64")
+		f.push("1.0.0", running)
+		f.push("1.0.1", build("amd64"))
+		f.refuse(status, "/blobs/"+must(running.ConfigName()).String())
+		f.expectBest(f.query("minor", "1.0.0"), "1.0.1")
+
+		f.push("1.1.0", blocked)
+		f.refuse(status, "/blobs/"+must(blocked.ConfigName()).String())
+		expectWarning(t, f.expectBest(f.query("minor", "1.0.0"), "1.0.1"), "refuses to serve 1.1.0")
+	}
+}
+
+func TestWithoutNodesABuildThatOnlyHEADFindsIsLacking(t *testing.T) {
+	f, blocked := newFixture(t), build("amd64")
+	running := f.push("1.0.0", index(build("amd64"), build("arm64")))
+	f.push("1.1.0", index(blocked, build("arm64")))
+	f.refuse(http.StatusForbidden, "GET /v2/team/app/manifests/"+string(digestOf(blocked)))
+	expectPassed(t, f.expectBest(f.withoutNodes("minor", "1.0.0", running), ""), "1.1.0", "not built for linux/amd64")
 }

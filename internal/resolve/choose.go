@@ -205,6 +205,9 @@ func (s *search) resolveTag(ctx context.Context, tag string) (*Candidate, object
 	}
 	if err != nil || digest == "" {
 		s.found.Absent = append(s.found.Absent, tag)
+		if s.warnedOfBlock(tag) {
+			return nil, objection{reason: refusedByRegistry, mayPass: true}, err
+		}
 		return nil, objection{reason: "not served by the registry yet", mayPass: true}, err
 	}
 	candidate, against, err := s.examineStep(ctx, Version{tag, digest})

@@ -13,6 +13,9 @@ import (
 	"skeg.dev/skeg/registry"
 )
 
+// refusedByRegistry is the objection to an image that the registry blocks.
+const refusedByRegistry = "refused by the registry"
+
 // objection is what stands against an image. Its reason can follow the word "is".
 type objection struct {
 	reason string
@@ -32,6 +35,10 @@ func (s *search) examine(ctx context.Context, version Version) (*Candidate, obje
 	manifest, err := s.manifest(ctx, version.Digest)
 	if err != nil {
 		return nil, objection{}, err
+	}
+	if manifest.Digest == "" && s.registryBlocks(ctx, version.Digest) {
+		s.warnOfBlock(version.Tag)
+		return nil, objection{reason: refusedByRegistry, mayPass: true}, nil
 	}
 	if len(manifest.Builds) == 0 {
 		return nil, objection{reason: "no image that the workload's nodes can run", mayPass: true}, nil
@@ -53,6 +60,13 @@ func (s *search) examine(ctx context.Context, version Version) (*Candidate, obje
 		return nil, objection{reason: reason}, nil
 	}
 	return s.candidate(ctx, version), objection{}, nil
+}
+
+// registryBlocks tells a blocked manifest from a missing one, just after it could not be read.
+// The registry client still has that answer, so this costs no request.
+func (s *search) registryBlocks(ctx context.Context, digest image.Digest) bool {
+	_, err := s.Registry.Manifest(ctx, s.Access, s.repo, digest, s.nodePlatforms())
+	return errors.Is(err, registry.ErrBlocked)
 }
 
 // chosenByOrder is false where a person has named the tag, which then may be as old as they like.

@@ -32,6 +32,7 @@ func (s *search) nodePlatforms() []image.Platform {
 }
 
 // withOneBuild reads the build of an index that the pods most likely run, or else the first that exists.
+// It leaves out the builds that it could not read, since a HEAD may still find one that a pull does not.
 func (s *search) withOneBuild(ctx context.Context, index image.Manifest) (image.Manifest, error) {
 	var preferred []image.Platform
 	for _, sighting := range s.Ready {
@@ -41,9 +42,11 @@ func (s *search) withOneBuild(ctx context.Context, index image.Manifest) (image.
 		}
 		preferred = append(preferred, platforms...)
 	}
-	for _, platform := range platformsOf(index, preferred...) {
+	platforms := platformsOf(index, preferred...)
+	for i, platform := range platforms {
 		manifest, err := s.manifestFor(ctx, index.Digest, []image.Platform{platform})
 		if err != nil || len(manifest.Builds) > 0 {
+			manifest.Others = slices.DeleteFunc(manifest.Others, func(b image.Build) bool { return slices.Contains(platforms[:i], b.Platform) })
 			return manifest, err
 		}
 	}

@@ -60,8 +60,8 @@ type search struct {
 // digest asks the registry, not a cache, for a tag or a digest. It is empty if that does not exist.
 func (s *search) digest(ctx context.Context, tag string) (image.Digest, error) {
 	digest, err := s.Registry.Digest(ctx, s.Access, s.repo, tag, s.Since)
-	if errors.Is(err, registry.ErrBlocked) && !s.warnedOfBlock(tag) {
-		s.found.Warnings = append(s.found.Warnings, s.blockWarning(tag))
+	if errors.Is(err, registry.ErrBlocked) {
+		s.warnOfBlock(tag)
 	}
 	if errors.Is(err, registry.ErrNotFound) {
 		return "", nil
@@ -71,6 +71,12 @@ func (s *search) digest(ctx context.Context, tag string) (image.Digest, error) {
 
 func (s *search) blockWarning(tag string) string {
 	return fmt.Sprintf("the registry refuses to serve %s of %s, though it accepts the credential; its own policy may block the image", tag, s.repo)
+}
+
+func (s *search) warnOfBlock(tag string) {
+	if !s.warnedOfBlock(tag) {
+		s.found.Warnings = append(s.found.Warnings, s.blockWarning(tag))
+	}
 }
 
 func (s *search) warnedOfBlock(tag string) bool {
