@@ -83,3 +83,29 @@ func TestNewBuildsAndTheirRevertsAreNoFlapping(t *testing.T) {
 		})
 	}
 }
+
+func TestAnotherContainersUpdateDoesNotReleaseAFlappingTag(t *testing.T) {
+	play(t, "main", "policy=digest", func(w *world) {
+		w.flip("a1 a0 a1")
+		w.release("b:main", "b1")
+		w.run(10 * time.Minute)
+		w.expectBuild("a0")
+
+		w.run(10 * time.Minute)
+
+		w.expectBuild("a1")
+	})
+}
+
+func TestADigestThatFlappedDoesNotKeepItsPlaceUnderMinAge(t *testing.T) {
+	play(t, "main", "policy=digest", func(w *world) {
+		w.flip("a1 a2 a0 a1 a2")
+		w.set("min-age=1m")
+		w.run(20 * time.Minute)
+
+		w.expectBuild("a2")
+		if held := w.records[3]; held.Status.Rollout != nil {
+			w.t.Errorf("%s was rolled out, though the tag had left its digest", held.Name)
+		}
+	})
+}

@@ -93,7 +93,7 @@ func (p *pass) conclude(u *v1alpha1.ImageUpdate, outcome rollout.Outcome) {
 	plan.SetProgress(u, outcome.Progress)
 	phase := v1alpha1.Phase(outcome.Verdict)
 	record.SetPhase(u, phase, string(outcome.Reason), outcome.Message, p.Now)
-	if phase == v1alpha1.PhaseTimedOut && outcome.Reason == rollout.ReasonEvictionBlocked && p.ResumesAfterRefusal(u) {
+	if phase == v1alpha1.PhaseTimedOut && outcome.Reason == rollout.ReasonEvictionBlocked && p.WouldResume(u) {
 		record.SetResumable(u)
 	}
 	switch {

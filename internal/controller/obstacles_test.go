@@ -89,3 +89,35 @@ func TestAnImageThatAdmissionMovesToAMirrorIsStillJudgedAndRolledBack(t *testing
 		})
 	}
 }
+
+func TestAnUpdateThatGoesOnAfterARefusalKeepsItsApprovalAndItsAge(t *testing.T) {
+	play(t, "1.0.0", "policy=minor approvals=1 min-age=1h timeout=1m strategy=terminate", func(w *world) {
+		w.locked(func() { w.refusesEvictions, w.state.OnDelete = true, true })
+		w.release("a:1.1.0", "a1")
+		w.run(10 * time.Second)
+		w.amend(func(u *v1alpha1.ImageUpdate) {
+			u.Spec.Votes = []v1alpha1.Vote{{By: "ops", Decision: v1alpha1.DecisionApprove, Digests: record.Digests(u)}}
+		})
+		w.run(65 * time.Minute)
+
+		w.locked(func() { w.refusesEvictions = false })
+		w.run(time.Minute)
+
+		w.expectBuild("a1")
+	})
+}
+
+func TestAPinnedVersionThatIsPushedOverAndDroppedIsToldOf(t *testing.T) {
+	play(t, "1.0.0", "policy=minor strategy=pin", func(w *world) {
+		w.push("a:1.1.0", "a1")
+		w.run(5 * time.Minute)
+
+		w.push("a:1.1.0", "a2")
+		w.locked(func() { w.deleted = []image.Digest{digestOf("a1")} })
+		w.run(15 * time.Minute)
+
+		if n := w.notices(plan.ReasonPinMissing); n != 1 {
+			w.t.Errorf("%d warnings, want one", n)
+		}
+	})
+}

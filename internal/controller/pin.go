@@ -14,7 +14,7 @@ import (
 // warnOfMissingPins tells of each pinned image that the registry has dropped, and takes that back once it returns.
 func (p *pass) warnOfMissingPins(ctx context.Context) error {
 	for _, c := range p.Tracked() {
-		found, noted := p.answers[c.Name].Finding, p.NotingMissingPin(c)
+		found, noted := p.answers[c.Name].Finding, p.RecordsOfMissingPin(c)
 		isBack := c.Image.Digest != "" && (found.PinChecked && !found.PinMissing || found.Served == c.Image.Digest)
 		var err error
 		switch {

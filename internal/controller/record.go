@@ -82,6 +82,9 @@ func (p *pass) recordFor(proposal *plan.Proposal) *v1alpha1.ImageUpdate {
 		}
 	}
 	u.Spec.Containers, u.Spec.Strategy = slices.Clone(proposal.Containers), proposal.Strategy
+	if resumed := p.Resumed(u); resumed != nil && len(u.Spec.Votes) == 0 {
+		u.Spec.Votes = slices.Clone(resumed.Spec.Votes)
+	}
 	return u
 }
 
@@ -125,7 +128,8 @@ func (p *pass) dropWaiting(ctx context.Context, wanted *v1alpha1.ImageUpdate) er
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, plan.ReasonFlappedBack, "the tag has come to rest on the image that runs")
 		case wanted == nil:
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, reasonNoLongerWanted, "the policy no longer calls for this update")
-		case p.Settings.Gates.MinAge() == 0 || u.Spec.Sequence > wanted.Spec.Sequence || i >= mostQueued || record.IsRollback(u):
+		case p.Settings.Gates.MinAge() == 0, u.Spec.Sequence > wanted.Spec.Sequence, i >= mostQueued,
+			record.IsRollback(u), u.Status.Reason == policy.ReasonTagFlapping:
 			err = p.finish(ctx, u, v1alpha1.PhaseSuperseded, plan.ReasonNewerImage, "replaced by "+wanted.Name)
 		default:
 			err = p.keepQueued(ctx, u)

@@ -220,3 +220,13 @@ func TestWaitFailsForATagBelowABlockedOne(t *testing.T) {
 		}
 	}
 }
+
+func TestWaitFailsForADigestWhoseSuccessorFailed(t *testing.T) {
+	for successor, want := range map[v1alpha1.Phase]Result{v1alpha1.PhaseFailed: Failed, v1alpha1.PhaseRolling: Superseded, v1alpha1.PhaseSucceeded: Superseded} {
+		s := after(after(running("digest", "main", "a"), "b", v1alpha1.PhaseSuperseded, ""), "c", successor, "")
+		p := &place{Situation: s, c: s.Tracked()[0], wanted: image.Reference{Tag: "main", Digest: digest("b")}, served: digest("c"), started: s.Now}
+		if p.update(true); p.standing.Result != want {
+			t.Errorf("after a successor that is %s: got %s (%s), want %s", successor, p.standing.Result, p.standing.Message, want)
+		}
+	}
+}

@@ -56,6 +56,7 @@ func (w *waiter) buildsOf(ctx context.Context, p *place, digest image.Digest) ([
 		manifest, err := w.observer.Registry.Manifest(ctx, p.Access(), w.wanted.Repository, digest, p.Platforms)
 		return manifest.Builds, err
 	}
+	// The zero platform matches no build, so only the index is read. It names every build's manifest.
 	noPlatform := []image.Platform{{}}
 	manifest, err := w.observer.Registry.Manifest(ctx, p.Access(), w.wanted.Repository, digest, noPlatform)
 	return slices.Concat(manifest.Builds, manifest.Others), err

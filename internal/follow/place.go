@@ -60,7 +60,7 @@ func (p *place) update(present bool) {
 	p.involved = p.involved || p.concerned()
 	st := p.judge()
 	if st.Result == Superseded {
-		st = p.unlessBlocked(st)
+		st = p.unlessSuccessorFailed(p.unlessBlocked(st))
 	}
 	if presumes && (st.Result == Live || st.Result == Applied) {
 		st.Message += fmt.Sprintf("; the registry gave no answer, so a second push of tag %s would go unnoticed", p.wanted.Tag)
@@ -118,7 +118,10 @@ func (p *place) judgePods() Standing {
 	}
 	// The caller's timeout is the only one here.
 	goal := rollout.Goal{Targets: []rollout.Target{target}, WatchedSince: p.Now, MaxRestarts: maxRestarts(p.Situation), FailFast: p.failFast}
-	return standingOf(p.Situation, p.c.Name, rollout.Judge(p.State, p.Pods, goal, begin(p.started), p.Now))
+	// Only a rollout that began beside the old pods can tell a worker that exits by design from a broken one.
+	progress, u := begin(p.started), p.record()
+	progress.ExitsByDesign = u == nil || record.Good(u) || record.ExitsByDesign(u)
+	return standingOf(p.Situation, p.c.Name, rollout.Judge(p.State, p.Pods, goal, progress, p.Now))
 }
 
 func (p *place) judge() Standing {
@@ -243,35 +246,6 @@ func (p *place) mayBeBaseline() bool {
 	}
 	_, last := p.History.LatestFor(p.c.Name)
 	return last == nil || last.To.Image != p.c.Image.String() || last.To.Digest == string(p.wanted.Digest)
-}
-
-// unlessBlocked turns Superseded into Failed if the higher tag that took the wanted one's place is blocked. No newer
-// image is live or on its way then, and a pipeline must not take the result for a pass.
-func (p *place) unlessBlocked(st Standing) Standing {
-	var blocker *v1alpha1.ImageUpdate
-	currentIsBlocked := false
-	for _, u := range p.History.Where(p.outranks) {
-		if record.Open(u) && !record.IsRollback(u) {
-			return st
-		}
-		if record.Blocks(u) {
-			blocker = u
-			currentIsBlocked = currentIsBlocked || record.Change(u, p.c.Name).To.Tag == p.c.Image.EffectiveTag()
-		}
-	}
-	if blocker == nil {
-		return st
-	}
-	// What serves is the template's tag or, if that is blocked, the last good one before it.
-	serving := p.c.Image.EffectiveTag()
-	if _, change := p.History.LatestFor(p.c.Name); currentIsBlocked && change != nil {
-		serving = change.LastGood.Tag
-	}
-	if !p.c.Rule.Lower(serving, p.wanted.Tag) {
-		return st
-	}
-	return st.by(blocker, Failed).is(Failed, reasonBlocked, fmt.Sprintf("tag %s is blocked, since it is below %s, which is blocked: %s; push a higher tag, or run skeg retry",
-		p.wanted.Tag, record.Change(blocker, p.c.Name).To.Tag, survey.Fate(blocker)))
 }
 
 // outranks reports whether a record is for a higher tag, because of which the wanted one will be passed over.

@@ -23,15 +23,21 @@ func (s Situation) steadyUntil(u *v1alpha1.ImageUpdate) time.Time {
 }
 
 // isFlap reports whether the change is at least the second return of its tag to a digest that it served recently.
-// One return is how a bad push is taken back, and so is each return straight from a digest that was new.
+// The first return is let through, since that is how a bad push is taken back. For the same reason a move that
+// only undoes the push of a new digest never counts, however often the tag has returned before.
 func (s Situation) isFlap(u *v1alpha1.ImageUpdate, change v1alpha1.ContainerUpdate) bool {
 	earlier := s.recentFlips(u, change)
 	if len(earlier) == 0 {
 		return false
 	}
 	served, target := servedDigests(earlier, change), change.To.Digest
-	last, previous := len(served)-1, record.Change(earlier[len(earlier)-1], change.Name)
-	returns := served[last] != target && slices.Contains(served, target)
+	before := earlier[len(earlier)-1]
+	last, previous := len(served)-1, record.Change(before, change.Name)
+	if served[last] == target {
+		// The tag has not moved since that record. If it was held, another container's update must not release it.
+		return !record.Written(before) && s.isFlap(before, *previous)
+	}
+	returns := slices.Contains(served, target)
 	hasReturned := len(slices.Compact(slices.Sorted(slices.Values(served)))) < len(served)
 	takesBackAPush := slices.Index(served, served[last]) == last && previous.From.Digest == target
 	return returns && hasReturned && !takesBackAPush

@@ -61,6 +61,9 @@ func (s Situation) Hold(u *v1alpha1.ImageUpdate, p *Proposal) (policy.Hold, bool
 
 // firstSeen is when the youngest of the record's images was seen. One that waited beside others keeps its age.
 func (s Situation) firstSeen(u *v1alpha1.ImageUpdate) time.Time {
+	if resumed := s.Resumed(u); resumed != nil {
+		return resumed.CreationTimestamp.Time
+	}
 	var youngest time.Time
 	for _, change := range u.Spec.Containers {
 		seen := u.CreationTimestamp.Time

@@ -25,7 +25,7 @@ func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
 		Terminate: s.terminates(), Timeout: s.Settings.Timeout, MaxRestarts: s.Settings.MaxRestarts, FailFast: s.Settings.FailFast,
 		EarlierRestarts: record.EarlierRestarts(u),
 		// One timeout has told of the refusal. More of them would only repeat that.
-		WaitForEviction: s.ResumesAfterRefusal(u) && slices.ContainsFunc(s.earlierTries(u), record.Resumable),
+		WaitForEviction: s.WouldResume(u) && slices.ContainsFunc(s.earlierTries(u), record.Resumable),
 	}
 	switch {
 	case s.Invalid != nil:
@@ -62,11 +62,20 @@ func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
 	return goal
 }
 
-// ResumesAfterRefusal reports whether the update should go on after a refused eviction has made it time out. Such a
+// WouldResume reports whether the update would go on if a refused eviction made it time out now. Such a
 // timeout says nothing against the image. It counts as a failure only if there are new pods and the owner wants them rolled back.
-func (s Situation) ResumesAfterRefusal(u *v1alpha1.ImageUpdate) bool {
+func (s Situation) WouldResume(u *v1alpha1.ImageUpdate) bool {
 	noPodRanIt := u.Status.Rollout == nil || u.Status.Rollout.MostAvailable == 0
 	return !record.IsRollback(u) && (noPodRanIt || s.Settings.OnFailure != policy.OnFailureRollback)
+}
+
+// Resumed returns the timed-out record that this one takes up again, or nil. Its gates were open for the same images.
+func (s Situation) Resumed(u *v1alpha1.ImageUpdate) *v1alpha1.ImageUpdate {
+	earlier := s.History.Latest()
+	if earlier == nil || earlier.Name == u.Name || !record.Resumable(earlier) || !slices.Equal(record.Digests(earlier), record.Digests(u)) {
+		return nil
+	}
+	return earlier
 }
 
 // earlierTries returns the other records that were for one of this record's images.
@@ -83,7 +92,9 @@ func (s Situation) earlierTries(u *v1alpha1.ImageUpdate) record.History {
 func (s Situation) BeginProgress(u *v1alpha1.ImageUpdate) {
 	progress := rollout.Begin(s.Pods, s.Now)
 	progress.Wanted = s.State.Replicas
+	progress.ExitsByDesign = slices.ContainsFunc(u.Spec.Containers, s.exitsCleanly)
 	for _, earlier := range s.earlierTries(u) {
+		progress.ExitsByDesign = progress.ExitsByDesign || record.ExitsByDesign(earlier)
 		progress.CrashedAfter = max(progress.CrashedAfter, record.CrashedAfter(earlier))
 	}
 	SetProgress(u, progress)
@@ -92,13 +103,22 @@ func (s Situation) BeginProgress(u *v1alpha1.ImageUpdate) {
 	}
 }
 
+// exitsCleanly reports whether a pod on the image that the change leaves has been restarted after exit code 0.
+func (s Situation) exitsCleanly(change v1alpha1.ContainerUpdate) bool {
+	return slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool {
+		container, _ := pod.Container(change.Name)
+		isOld := string(image.DigestOfImageID(container.ImageID)) == change.From.Digest && change.From.Digest != change.To.Digest
+		return isOld && pod.Live() && container.LastRun != nil && container.LastRun.ExitCode == 0
+	})
+}
+
 // ProgressOf reads a rollout's progress from its record.
 func ProgressOf(u *v1alpha1.ImageUpdate) rollout.Progress {
 	stored := u.Status.Rollout
 	progress := rollout.Progress{
 		Started: stored.StartedAt.Time, Available: stored.Available, Wanted: stored.Wanted, MostAvailable: stored.MostAvailable,
 		LastProgress: stored.LastProgressAt.Time, ClockStopped: stored.ClockStopped, StaleRetries: stored.StaleRetries,
-		CrashedAfter: record.CrashedAfter(u),
+		CrashedAfter: record.CrashedAfter(u), ExitsByDesign: record.ExitsByDesign(u),
 	}
 	if stored.NewestPodAtStart != nil {
 		progress.NewestPodAtStart = stored.NewestPodAtStart.Time
@@ -113,6 +133,9 @@ func SetProgress(u *v1alpha1.ImageUpdate, progress rollout.Progress) {
 	stored.Available, stored.Wanted, stored.MostAvailable = progress.Available, progress.Wanted, progress.MostAvailable
 	stored.ClockStopped, stored.StaleRetries = progress.ClockStopped, progress.StaleRetries
 	record.SetCrashedAfter(u, progress.CrashedAfter)
+	if progress.ExitsByDesign {
+		record.SetExitsByDesign(u)
+	}
 	if !progress.NewestPodAtStart.IsZero() {
 		stored.NewestPodAtStart = new(metav1.NewTime(progress.NewestPodAtStart))
 	}

@@ -26,11 +26,11 @@ func (s Situation) IsPinMissing(c Tracked, answers Answers) bool {
 	if answer, ok := answers[c.Name]; ok {
 		return answer.Finding.PinMissing
 	}
-	return c.Image.Digest != "" && len(s.NotingMissingPin(c)) > 0
+	return c.Image.Digest != "" && len(s.RecordsOfMissingPin(c)) > 0
 }
 
-// NotingMissingPin returns the records whose condition says that the container's present image is missing.
-func (s Situation) NotingMissingPin(c Tracked) record.History {
+// RecordsOfMissingPin returns the records whose condition says that the container's present image is missing.
+func (s Situation) RecordsOfMissingPin(c Tracked) record.History {
 	return s.History.Where(func(u *v1alpha1.ImageUpdate) bool {
 		condition := meta.FindStatusCondition(u.Status.Conditions, ReasonPinMissing)
 		return condition != nil && strings.Contains(condition.Message, " "+c.Image.String()+",")

@@ -275,3 +275,14 @@ func TestTheReadyPodsStandInForNodesThatCannotBeRead(t *testing.T) {
 		t.Errorf("with nodes the query has %v, want none", query.Ready)
 	}
 }
+
+func TestOnlyTheOldImagesCleanExitsShowThatAWorkerExitsByDesign(t *testing.T) {
+	for from, want := range map[string]bool{"app:main@a": true, "app:main@c": false} {
+		s := situation(t, "app:main", "policy=digest")
+		s.Pods[0].Containers[0].LastRun = &rollout.Run{}
+		u := remember(s, from, "app:main@b", v1alpha1.PhaseRolling)
+		if s.BeginProgress(u); plan.ProgressOf(u).ExitsByDesign != want {
+			t.Errorf("from %s: exits by design is %t, want %t", from, !want, want)
+		}
+	}
+}

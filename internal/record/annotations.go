@@ -18,6 +18,7 @@ import (
 const (
 	crashedAfterAnnotation    = "skeg.dev/crashed-after"
 	earlierRestartsAnnotation = "skeg.dev/earlier-restarts"
+	exitsByDesignAnnotation   = "skeg.dev/exits-by-design"
 	lastFlipAnnotation        = "skeg.dev/last-flip"
 )
 
@@ -35,6 +36,16 @@ func SetCrashedAfter(u *v1alpha1.ImageUpdate, run time.Duration) {
 	if run > 0 {
 		metav1.SetMetaDataAnnotation(&u.ObjectMeta, crashedAfterAnnotation, run.String())
 	}
+}
+
+// ExitsByDesign returns the rollout's Progress.ExitsByDesign.
+func ExitsByDesign(u *v1alpha1.ImageUpdate) bool {
+	return u.Annotations[exitsByDesignAnnotation] == "true"
+}
+
+// SetExitsByDesign stores that the rollout's Progress.ExitsByDesign is true.
+func SetExitsByDesign(u *v1alpha1.ImageUpdate) {
+	metav1.SetMetaDataAnnotation(&u.ObjectMeta, exitsByDesignAnnotation, "true")
 }
 
 type restartCount struct {

@@ -21,18 +21,23 @@ type Calm struct {
 	listed   uint64
 	followed string
 	served   image.Digest
+	// pin is empty unless the template names a digest that the followed tag does not serve.
+	pin image.Digest
 }
 
 // CalmOf is false for an answer that rests on more than the list of tags and the current tag's digest.
 func CalmOf(q Query, f Finding) (Calm, bool) {
 	asksMore := len(q.Hints) > 0 || len(q.Vouched) > 0 || q.Restore != Version{} || q.Queued != Version{}
 	// An image that was passed over may be fit at the next look, though no tag has changed.
-	examined := f.HasCandidate() || len(f.Passed) > 0 || len(f.Other) > 0 || f.PinChecked
+	examined := f.HasCandidate() || len(f.Passed) > 0 || len(f.Other) > 0 || f.PinMissing
 	// Kubernetes lets a pod template name a secret that none could be called.
 	splits := slices.ContainsFunc(q.Access.Secrets, func(name string) bool { return strings.ContainsFunc(name, unicode.IsSpace) })
 	calm := Calm{
 		repository: q.Current.Repository, listed: f.listed, served: f.Served,
 		namespace: q.Access.Namespace, serviceAccount: q.Access.ServiceAccount, secrets: strings.Join(q.Access.Secrets, " "),
+	}
+	if q.Current.Digest != f.Served {
+		calm.pin = q.Current.Digest
 	}
 	if q.Follow {
 		calm.followed = q.Current.EffectiveTag()
@@ -45,6 +50,11 @@ func (r Resolver) holds(ctx context.Context, calm Calm, since time.Time) bool {
 	access := registry.Access{Namespace: calm.namespace, ServiceAccount: calm.serviceAccount, Secrets: strings.Fields(calm.secrets)}
 	if calm.followed != "" {
 		if served, err := r.Registry.Digest(ctx, access, calm.repository, calm.followed, since); err != nil || served != calm.served {
+			return false
+		}
+	}
+	if calm.pin != "" {
+		if _, err := r.Registry.Digest(ctx, access, calm.repository, string(calm.pin), since.Add(-maxPinAge)); err != nil {
 			return false
 		}
 	}

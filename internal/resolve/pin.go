@@ -1,18 +1,28 @@
 package resolve
 
-import "context"
+import (
+	"context"
+	"errors"
+	"time"
 
-// checkPin asks whether the registry still has the digest that the template names. Some registries, such as Quay,
+	"skeg.dev/skeg/registry"
+)
+
+// maxPinAge is how old an answer on a pin may be at a poll that finds nothing new, so that few polls cost a second request.
+const maxPinAge = 10 * time.Minute
+
+// checkPin asks whether the registry still serves the digest that the template names. Some registries, such as Quay,
 // delete a manifest when its tag moves, and no replacement pod can pull the image after that.
-func (s *search) checkPin(ctx context.Context) error {
-	// A poll that finds nothing new spends no request on this.
-	tagIsOnPin := s.found.Served == s.Current.Digest
-	hasNews := s.Follow || s.found.HasCandidate() || len(s.found.Passed) > 0 || len(s.found.Warnings) > 0
-	if s.Current.Digest == "" || tagIsOnPin || !hasNews {
-		return nil
+func (s *search) checkPin(ctx context.Context) {
+	pin, since := s.Current.Digest, s.Since
+	if pin == "" || s.found.Served == pin {
+		return
 	}
-	// An error proves nothing, and must not hold up the update that would replace the pin.
-	digest, err := s.digest(ctx, string(s.Current.Digest))
-	s.found.PinChecked, s.found.PinMissing = err == nil, err == nil && digest == ""
-	return nil
+	if hasNews := s.Follow || len(s.Hints) > 0 || s.found.HasCandidate() || len(s.found.Passed) > 0; !hasNews {
+		since = since.Add(-maxPinAge)
+	}
+	// Any other error proves nothing, and must not hold up the update that would replace the pin.
+	_, err := s.Registry.Digest(ctx, s.Access, s.repo, string(pin), since)
+	s.found.PinMissing = errors.Is(err, registry.ErrNotFound)
+	s.found.PinChecked = err == nil || s.found.PinMissing
 }

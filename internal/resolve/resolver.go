@@ -37,15 +37,16 @@ type Resolver struct {
 func (r Resolver) Resolve(ctx context.Context, request Request) (Finding, error) {
 	s := &search{Resolver: r, Request: request, repo: request.Current.Repository}
 	s.Absent = slices.Clone(request.Absent)
-	steps := []func(context.Context) error{s.follow, s.restore, s.chooseTag, s.checkQueued, s.checkPin}
+	steps := []func(context.Context) error{s.follow, s.restore, s.chooseTag, s.checkQueued}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return Finding{}, err
 		}
 		if s.found.Restore != nil {
-			break
+			return s.found, nil
 		}
 	}
+	s.checkPin(ctx)
 	return s.found, nil
 }
 

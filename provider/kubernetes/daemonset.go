@@ -78,10 +78,12 @@ func onFailedNodes(w *Workload, pods []rollout.Pod) []int {
 			unready = append(unready, i)
 		}
 	}
-	// A healthy node can have a taint too. Its pod is ready, though the status does not count it.
-	unreadyMisscheduled := w.State.Misscheduled - max(0, ready-w.readyOnWantedNodes)
-	unreadyWanted := w.State.Replicas - w.readyOnWantedNodes
-	failed := max(0, min(int(unreadyMisscheduled), len(unready)-int(max(0, unreadyWanted))))
+	// A healthy node can have a taint too. Its pod is misscheduled but ready, so it is among the ready pods that the status leaves out.
+	readyMisscheduled := max(0, ready-w.readyOnWantedNodes)
+	unreadyMisscheduled := int(w.State.Misscheduled - readyMisscheduled)
+	// The status trails the pods, so take no more than are left once the wanted nodes have their share of the unready ones.
+	unreadyWanted := int(max(0, w.State.Replicas-w.readyOnWantedNodes))
+	failed := max(0, min(unreadyMisscheduled, len(unready)-unreadyWanted))
 	// The status does not say which pods these are. The node controller marks such a pod unready and leaves its
 	// containers as they were. Failing that, take the oldest, since a rollout creates no pod on a failed node.
 	slices.SortStableFunc(unready, func(a, b int) int {

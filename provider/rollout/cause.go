@@ -70,14 +70,24 @@ func (j *judgement) cause(evicting bool) Cause {
 		return j.staleCause(j.members[i].Pod)
 	}
 	if i := slices.IndexFunc(j.members, func(m member) bool { return !m.old() && !m.Ready() }); i >= 0 {
-		return notReady(j.members[i].Pod)
+		cause := notReady(j.members[i].Pod)
+		if failing := count(j.members, func(m member) bool { return m.old() && isFailing(m) }); failing > 0 {
+			cause.Message += fmt.Sprintf("; Skeg keeps %s that cannot run until a new one is available, so if that takes a quorum, "+
+				"replace them with kubectl delete pod", plural(failing, "old pod"))
+		}
+		return cause
 	}
 	// A budget that is spent on an unready new pod is not the cause.
 	if evicting && j.goal.Refused.Reason != "" {
 		return j.goal.Refused
 	}
 	counts := fmt.Sprintf("%d of %d pods available on the new image", j.done, j.wanted)
-	if missing := j.wanted - count(j.members, func(member) bool { return true }); missing > 0 {
+	if missing := j.missing(); missing > 0 {
+		if i := slices.IndexFunc(j.members, func(m member) bool { return !m.Ready() }); i >= 0 && j.w.Kind == KindStatefulSet && !evicting {
+			cause := notReady(j.members[i].Pod)
+			cause.Message += "; it runs the old image, and the StatefulSet may create no higher pod until it is ready or deleted"
+			return cause
+		}
 		return Cause{Reason: ReasonProgressing, Message: fmt.Sprintf("%s, %d not yet created", counts, missing)}
 	}
 	if old := count(j.members, member.old); old > 0 && !evicting && j.nextAvailable.IsZero() {

@@ -109,6 +109,11 @@ func (c census) complete() bool {
 	return c.done >= c.wanted && !c.has(func(m member) bool { return m.standing >= unverified })
 }
 
+// missing counts the wanted pods that do not exist, or are terminating.
+func (c census) missing() int32 {
+	return max(0, c.wanted-count(c.members, func(member) bool { return true }))
+}
+
 func (c census) has(test func(member) bool) bool { return slices.ContainsFunc(c.members, test) }
 
 func isAvailable(m member) bool { return m.available }

@@ -46,17 +46,17 @@ func (r *Run) length() time.Duration { return max(time.Second, r.Ended.Sub(r.Sta
 func requiredUptime(run time.Duration) time.Duration { return run + max(minCrashMargin, run/2) }
 
 // crashedAfter returns the length of the container's last run if that ended in a crash that matters, else zero.
-func (g Goal) crashedAfter(container Container, rolloutStarted time.Time) time.Duration {
+func (g Goal) crashedAfter(container Container, progress Progress) time.Duration {
 	run := container.LastRun
 	if run == nil {
 		return 0
 	}
 	isTarget := slices.ContainsFunc(g.Targets, func(t Target) bool { return t.Container == container.Name })
-	duringRollout := !run.Started.Before(rolloutStarted.Add(-timeRounding))
+	duringRollout := !run.Started.Before(progress.Started.Add(-timeRounding))
 	switch {
-	case run.ExitCode == 0 && !isTarget:
-		return 0 // Some sidecars do their work, exit, and rely on being restarted.
-	case run.length() < healthyRun, duringRollout && run.length() <= maxCrashedRun:
+	case run.ExitCode == 0 && (!isTarget || progress.ExitsByDesign):
+		return 0 // Some sidecars and workers do their work, exit, and rely on being restarted.
+	case run.length() < healthyRun, isTarget && duringRollout && run.length() <= maxCrashedRun:
 		return run.length()
 	}
 	return 0
@@ -81,7 +81,7 @@ func noteCrashes(members []member, goal Goal, progress Progress, now time.Time) 
 			continue
 		}
 		for _, container := range m.Containers {
-			after := goal.crashedAfter(container, progress.Started)
+			after := goal.crashedAfter(container, progress)
 			outlivedAt := container.RunningSince.Add(requiredUptime(after))
 			if after == 0 || !container.RunningSince.IsZero() && !now.Before(outlivedAt) {
 				continue

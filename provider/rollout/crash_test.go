@@ -27,6 +27,8 @@ func TestAPodThatHasCrashedCountsOnlyOnceItHasOutlivedItsLastRun(t *testing.T) {
 			p.Containers = append(p.Containers, Container{Name: "sync", Ready: true, Restarts: 1, RunningSince: at(21), LastRun: run})
 		}
 	}
+	exitsCleanly := func(p *Pod) { restarted(1, 21)(p); p.Containers[0].LastRun.ExitCode = 0 }
+	byDesign := func(s *scene) { s.progress.ExitsByDesign = true }
 	wasSeen := func(s *scene) { s.progress.CrashedAfter = 20 * time.Second }
 	checkVerdicts(t, map[string]verdictCase{
 		"ready again":              {lone(restarted(1, 21)).with(after(50)), Rolling, ReasonContainerCrashing, "a container app: exit code 1, 1 restart; it crashed after running for 20s"},
@@ -38,6 +40,8 @@ func TestAPodThatHasCrashedCountsOnlyOnceItHasOutlivedItsLastRun(t *testing.T) {
 		"but not again and again":  {lone(restarted(402, 802)).with(after(803)), TimedOut, ReasonContainerCrashing, ""},
 		"a long run from before":   {lone(restarted(-700, 2)), Succeeded, ReasonPodsReady, ""},
 		"a run of hours":           {lone(restarted(1, 7200)).with(after(7201)), Succeeded, ReasonPodsReady, ""},
+		"exit code 0":              {lone(exitsCleanly).with(after(30)), Rolling, ReasonContainerCrashing, "exit code 0"},
+		"as the old image did":     {lone(exitsCleanly).with(byDesign, after(30)), Succeeded, ReasonPodsReady, ""},
 		"a sidecar crashed":        {lone(sidecarExits(1)).with(after(30)), Rolling, ReasonContainerCrashing, "container sync"},
 		"a sidecar finished":       {lone(sidecarExits(0)).with(after(30)), Succeeded, ReasonPodsReady, ""},
 		"the crashed pod is gone":  {lone(upSince(30)).with(wasSeen, after(59)), Rolling, ReasonContainerCrashing, "the new image crashed after running for 20s"},

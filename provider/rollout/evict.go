@@ -23,6 +23,7 @@ func Replaceable(w Workload, pod *Pod, terminate bool) bool {
 func (j *judgement) chooseEvictions() {
 	if j.has(isUnproven) {
 		// The new image may be broken, and an old pod that is unready now may be back in a moment.
+		j.makeRoom()
 		return
 	}
 	ours := j.evictable()
@@ -53,6 +54,20 @@ func (j *judgement) chooseEvictions() {
 		case j.w.Kind == KindStatefulSet:
 			return // The other ordinals wait their turn.
 		}
+	}
+}
+
+// makeRoom evicts one old pod that stays down, if the only new pods that are not available have no node.
+// They say nothing about the image, and the pods that are down may hold the very room that they wait for.
+func (j *judgement) makeRoom() {
+	hasNode := func(m member) bool { return isUnproven(m) && m.Unschedulable == "" }
+	// Each pod that was evicted so far must have led to an available one, or there may be no room to gain.
+	replacementsWaiting := count(j.members, func(m member) bool { return isUnproven(m) && m.replacement })
+	if j.has(hasNode) || replacementsWaiting > j.done || j.missing() > 0 {
+		return
+	}
+	if ours := j.evictable(); len(ours) > 0 && !ours[0].Ready() && !ours[0].replacement && j.staysDown(ours[0]) {
+		j.out.Evict = []Pod{*ours[0].Pod}
 	}
 }
 
@@ -88,7 +103,7 @@ func (j *judgement) missingBefore(m member) int32 {
 		// Under OrderedReady, no higher ordinal is created until this pod is ready.
 		return m.Ordinal - j.w.Partition - count(j.members, func(other member) bool { return other.Ordinal < m.Ordinal })
 	}
-	return max(0, j.wanted-count(j.members, func(member) bool { return true }))
+	return j.missing()
 }
 
 // staysDown reports an unready pod that is not likely to be back by itself: it fails,
@@ -121,16 +136,20 @@ func (j *judgement) evictable() []member {
 			unready = append(unready, m)
 		}
 	}
-	slices.SortStableFunc(unready, compareUnready)
+	slices.SortStableFunc(unready, j.compareUnready)
 	slices.SortStableFunc(ready, func(a, b member) int { return cmp.Compare(b.Ordinal, a.Ordinal) })
 	return append(unready, ready...)
 }
 
-// compareUnready puts the pod first that is least likely to recover by itself. A StatefulSet's
-// lowest ordinal comes before all, as its controller would not recreate a higher one.
-func compareUnready(a, b member) int {
-	switch {
-	case a.Ordinal != b.Ordinal:
+// compareUnready puts the pod first that is least likely to recover by itself. Of a StatefulSet's
+// pods that stay down that is the lowest, as its controller would not recreate a higher one.
+func (j *judgement) compareUnready(a, b member) int {
+	switch aStays, bStays := j.staysDown(a), j.staysDown(b); {
+	case aStays && !bStays:
+		return -1
+	case bStays && !aStays:
+		return 1
+	case aStays && a.Ordinal != b.Ordinal:
 		return cmp.Compare(a.Ordinal, b.Ordinal)
 	case isFailing(a) && !isFailing(b):
 		return -1
@@ -179,8 +198,8 @@ func (j *judgement) retry(m member) {
 		j.out.recheckBy(due)
 	case !m.Ready() && j.mayEvictUnready(m, 0), m.available && j.room() > 0:
 		j.out.Evict, j.out.Retry = []Pod{*m.Pod}, true
-	case j.budget() == 0 && !j.has(func(m member) bool { return m.standing != oldImage }):
-		// No pod may go, and a restart would disturb none that is on the target.
-		j.out.Retry = true
+	case j.budget() == 0 && !j.has(hasOldTemplate):
+		// No pod may go, so only a restart helps. It replaces the pods on the target too, so they get only one.
+		j.out.Retry = j.done == 0 || j.out.Progress.StaleRetries == 0
 	}
 }

@@ -53,21 +53,33 @@ func TestAnUnreadyOldPodIsEvictedNoFasterThanTheNewImageProvesItself(t *testing.
 	blip := func(name string) Pod { return oldPod(name, unreadySince(3)) }
 	broken := func(name string) Pod { return oldPod(name, crashing(9)) }
 	checkEvictions(t, evictionCases{
-		"a new pod is unready":         {deployment(3, blip("a"), blip("b"), newPod("c", unready)), ""},
-		"a new pod cannot pull":        {deployment(3, blip("a"), blip("b"), newPod("c", waiting("ErrImagePull", ""))), ""},
-		"a new pod, and room to spare": {deployment(3, oldPod("a"), oldPod("b"), newPod("c", unready)).with(sparing(3)), ""},
-		"no new pod yet":               {deployment(3, blip("a"), blip("b"), blip("c")).with(sparing(3)), "a"},
-		"it is not created yet":        {deployment(3, blip("a"), blip("b"), oldPod("c", terminating)).with(sparing(3)), ""},
-		"the longest unready first":    {deployment(2, blip("a"), oldPod("b", unreadySince(-60))), "b"},
-		"a crashing one before that":   {deployment(2, oldPod("a", unreadySince(-60)), oldPod("b", crashing(1), unreadySince(3))), "b"},
-		"then within the budget":       {deployment(4, blip("a"), blip("b"), blip("c"), newPod("d")).with(sparing(2)), "a b"},
-		"or all that crash":            {deployment(4, broken("a"), broken("b"), broken("c"), newPod("d")), "a b c"},
-		"none without a budget":        {deployment(2, blip("a"), blip("b")).with(sparing(0)), ""},
-		"the lowest ordinal first":     {statefulSet(3, broken("0"), broken("1"), broken("2")), "0"},
-		"it holds up the higher ones":  {statefulSet(3, broken("0")), "0"},
-		"so does a long unready one":   {statefulSet(3, oldPod("0", unreadySince(-60))), "0"},
-		"but a blip will pass":         {statefulSet(3, blip("0"), blip("1")), ""},
-		"as will one from just before": {statefulSet(2, oldPod("0", unreadySince(-2))), ""},
+		"a new pod is unready":          {deployment(3, blip("a"), blip("b"), newPod("c", unready)), ""},
+		"a new pod cannot pull":         {deployment(3, blip("a"), blip("b"), newPod("c", waiting("ErrImagePull", ""))), ""},
+		"a new pod, and room to spare":  {deployment(3, oldPod("a"), oldPod("b"), newPod("c", unready)).with(sparing(3)), ""},
+		"no new pod yet":                {deployment(3, blip("a"), blip("b"), blip("c")).with(sparing(3)), "a"},
+		"it is not created yet":         {deployment(3, blip("a"), blip("b"), oldPod("c", terminating)).with(sparing(3)), ""},
+		"the longest unready first":     {deployment(2, blip("a"), oldPod("b", unreadySince(-60))), "b"},
+		"a crashing one before that":    {deployment(2, oldPod("a", unreadySince(-60)), oldPod("b", crashing(1), unreadySince(3))), "b"},
+		"then within the budget":        {deployment(4, blip("a"), blip("b"), blip("c"), newPod("d")).with(sparing(2)), "a b"},
+		"or all that crash":             {deployment(4, broken("a"), broken("b"), broken("c"), newPod("d")), "a b c"},
+		"none without a budget":         {deployment(2, blip("a"), blip("b")).with(sparing(0)), ""},
+		"the lowest ordinal first":      {statefulSet(3, broken("0"), broken("1"), broken("2")), "0"},
+		"it holds up the higher ones":   {statefulSet(3, broken("0")), "0"},
+		"so does a long unready one":    {statefulSet(3, oldPod("0", unreadySince(-60))), "0"},
+		"a crashing one before a blip":  {statefulSet(3, blip("0"), blip("1"), broken("2")), "2"},
+		"beside a pod with no node":     {deployment(3, broken("a"), broken("b"), oldPod("c", unplaced)), "a"},
+		"which then took its place":     {deployment(3, broken("a"), newPod("b", unplaced), oldPod("c", runs(newDigest))), "a"},
+		"but not if no room came of it": {deployment(3, broken("a"), newPod("b", unplaced), oldPod("c", unplaced)), ""},
+		"nor in a blip":                 {deployment(3, blip("a"), blip("b"), oldPod("c", unplaced)), ""},
+		"but a blip will pass":          {statefulSet(3, blip("0"), blip("1")), ""},
+		"as will one from just before":  {statefulSet(2, oldPod("0", unreadySince(-2))), ""},
+	})
+}
+
+func TestTheCauseNamesWhatKeepsAFixFromAWorkloadThatIsDown(t *testing.T) {
+	checkVerdicts(t, map[string]verdictCase{
+		"a quorum":        {statefulSet(2, newPod("0", unready), oldPod("1", crashing(9))), Rolling, ReasonPodNotReady, "keeps 1 old pod that cannot run"},
+		"a lower ordinal": {statefulSet(3, oldPod("0"), oldPod("1", unreadySince(3))), Rolling, ReasonPodNotReady, "1 container app: running, but not ready; it runs the old image"},
 	})
 }
 
@@ -120,7 +132,8 @@ func TestAWorkloadThatCanSpareNoPodIsRestartedInstead(t *testing.T) {
 		"scaled down to one old pod": {deployment(1, oldPod("a")), true},
 		"its pods are all unready":   {deployment(2, oldPod("a", unready), oldPod("b", unready)), true},
 		"a restart is under way":     {deployment(1, oldPod("a", outdated), newPod("b", unready)), false},
-		"stale beside a good pod":    {deployment(2, newPod("a", runs(oldDigest)), newPod("b")), false},
+		"stale beside a good pod":    {deployment(2, newPod("a", runs(oldDigest)), newPod("b")), true},
+		"but only once":              {deployment(2, newPod("a", runs(oldDigest)), newPod("b")).with(retried(1), func(s *scene) { s.progress.MostAvailable = 1 }), false},
 	} {
 		if got := c.scene.with(sparing(0), after(60)).judge(); got.Retry != c.want || evictions(got) != "" {
 			t.Errorf("%s: restart %t and evicts %q, want restart %t alone", name, got.Retry, evictions(got), c.want)

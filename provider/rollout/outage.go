@@ -27,7 +27,8 @@ func (j *judgement) checkOutage(pods []Pod) {
 		j.out.Outage = cause
 		return
 	}
-	if len(j.members) == 0 && slices.ContainsFunc(pods, func(p Pod) bool { return p.Terminating }) {
+	// Under Recreate the caller may no longer see the terminating pods, as their ReplicaSet is empty.
+	if len(j.members) == 0 && (j.w.Recreate || slices.ContainsFunc(pods, func(p Pod) bool { return p.Terminating })) {
 		return // The old pods are still shutting down, and no new one has had its chance.
 	}
 	downSince := j.out.Progress.Started

@@ -10,17 +10,18 @@ func TestAWorkloadWithNoReadyPodIsDown(t *testing.T) {
 		scene scene
 		want  Reason
 	}{
-		"crashing":                 {deployment(2, newPod("a", crashing(0)), newPod("b", unready)), ReasonContainerCrashing},
-		"a lone StatefulSet pod":   {statefulSet(1, newPod("0", waiting("ErrImagePull", ""))), ReasonImagePullFailed},
-		"a one-node DaemonSet":     {daemonSet(newPod("a", crashing(1), onNode)), ReasonContainerCrashing},
-		"failed at once":           {deployment(1, newPod("a", crashing(0))).with(failFast), ReasonContainerCrashing},
-		"paused":                   {deployment(1, newPod("a", crashing(0))).with(paused), ReasonContainerCrashing},
-		"starting":                 {starting.with(after(25)), ""},
-		"starting for too long":    {starting.with(after(26)), ReasonPodNotReady},
-		"a short blip":             {deployment(1, newPod("a", unreadySince(95))).with(after(100)), ""},
-		"old pods still shut down": {deployment(1, oldPod("a", outdated, terminating)).with(after(100)), ""},
-		"an old pod serves":        {deployment(1, oldPod("a", outdated), newPod("b", crashing(3))), ""},
-		"no pod is wanted":         {sceneOf(KindDaemonSet, 0).with(after(100)), ""},
+		"crashing":                     {deployment(2, newPod("a", crashing(0)), newPod("b", unready)), ReasonContainerCrashing},
+		"a lone StatefulSet pod":       {statefulSet(1, newPod("0", waiting("ErrImagePull", ""))), ReasonImagePullFailed},
+		"a one-node DaemonSet":         {daemonSet(newPod("a", crashing(1), onNode)), ReasonContainerCrashing},
+		"failed at once":               {deployment(1, newPod("a", crashing(0))).with(failFast), ReasonContainerCrashing},
+		"paused":                       {deployment(1, newPod("a", crashing(0))).with(paused), ReasonContainerCrashing},
+		"starting":                     {starting.with(after(25)), ""},
+		"starting for too long":        {starting.with(after(26)), ReasonPodNotReady},
+		"a short blip":                 {deployment(1, newPod("a", unreadySince(95))).with(after(100)), ""},
+		"old pods still shut down":     {deployment(1, oldPod("a", outdated, terminating)).with(after(100)), ""},
+		"out of sight, under Recreate": {deployment(1).with(recreate, after(100)), ""},
+		"an old pod serves":            {deployment(1, oldPod("a", outdated), newPod("b", crashing(3))), ""},
+		"no pod is wanted":             {sceneOf(KindDaemonSet, 0).with(after(100)), ""},
 	} {
 		if got := c.scene.judge().Outage.Reason; got != c.want {
 			t.Errorf("%s: down for %q, want %q", name, got, c.want)

@@ -23,6 +23,8 @@ type Progress struct {
 	// CrashedAfter is the longest run of a new container that was seen to end in a crash, or zero.
 	// It is kept here because the pod that crashed may be replaced.
 	CrashedAfter time.Duration
+	// ExitsByDesign is set by the caller if the old image exits with code 0. The same exit of the new one is then no crash.
+	ExitsByDesign bool
 }
 
 // Begin returns the progress of a rollout that starts now, among these pods.
