@@ -41,6 +41,9 @@ func (r Rule) Choose(current string, tags, vouched []string) Choice {
 	if len(candidates) > 0 {
 		return Choice{Candidates: candidates, Reason: candidates[0] + " is the highest tag that policy " + r.text + " allows from " + current}
 	}
+	if f.needsWebhook() {
+		return Choice{Reason: "policy force follows " + current + ", and leaves it only for a tag that an authenticated webhook names"}
+	}
 	if reason := f.whyUnclear(tags); reason != "" {
 		return Choice{Reason: reason, Unclear: true}
 	}
@@ -58,6 +61,10 @@ func (f *filter) candidates(tags []string) []string {
 		return nil
 	}
 	slices.SortFunc(entries, f.bestFirst)
+	return tagsOf(entries)
+}
+
+func tagsOf(entries []ranked) []string {
 	names := make([]string, len(entries))
 	for i := range entries {
 		names[i] = entries[i].tag

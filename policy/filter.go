@@ -65,8 +65,7 @@ func (r Rule) newFilter(current string, tags []string) filter {
 		return f
 	}
 	v, isVersion := parseVersion(current)
-	// ubuntu-22.04 reads as a version, but beside 1.2.3-ubuntu-22.04 it is a variant.
-	f.ordered = isVersion && (v.prefix == "" || !hasVariant(tags, current))
+	f.ordered = isVersion && !endsInVariant(tags, current, v.prefix)
 	switch {
 	case f.ordered:
 		f.current.version = v
@@ -142,7 +141,7 @@ func (f *filter) judgeAsVersion(tag string) (version, refusal) {
 	v, ok := parseVersion(tag)
 	var why refusal
 	switch {
-	case f.rule.kind == kindForce && (!ok || !f.ordered):
+	case f.needsWebhook(), f.rule.kind == kindForce && !ok:
 		why = refuseUnvouched
 	case !ok:
 		why = refuseNoVersion
@@ -155,6 +154,13 @@ func (f *filter) judgeAsVersion(tag string) (version, refusal) {
 		why = refuseRange
 	}
 	return v, why
+}
+
+// needsWebhook reports whether force follows the current tag until a webhook names another.
+// Force has no limit, and the numbers in a tag such as cuda-12.1.0 may be a runtime's.
+func (f *filter) needsWebhook() bool {
+	unmarked := f.current.version.prefix != "" && !f.current.hasV()
+	return f.rule.kind == kindForce && (!f.ordered || unmarked)
 }
 
 // judgeStep judges the move from the current version to another.

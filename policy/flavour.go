@@ -167,18 +167,23 @@ func cutFix(text string) (fix, rest string) {
 	return text[:len(text)-len(rest)], rest
 }
 
-// isPreRelease looks at the whole suffix, since some publishers write 1.0.0-ubi9-rc.
+// isPreRelease looks at every word of the suffix, since some publishers write 1.0.0-ubi9-rc or 1.0.0-3.beta.
 func (v version) isPreRelease() bool {
 	for i := range len(v.suffix) {
-		if i > 0 && v.suffix[i] != '-' {
+		if i > 0 && !isSeparator(v.suffix[i]) {
 			continue
 		}
 		if _, _, preRelease := cutPreRelease(v.suffix[i:]); preRelease {
 			return true
 		}
+		rest := trimSeparator(v.suffix[i:])
+		word := rest[:span(rest, isLetter)]
+		numberedMilestone := i == 0 && strings.EqualFold(word, "m") && len(rest) > 1 && isDigit(rest[1])
+		if word == "ea" || word == "milestone" || numberedMilestone {
+			return true
+		}
 	}
-	first := v.firstSuffixNumber()
-	return first.digits != "" && (strings.EqualFold(first.label(), "m") || first.label() == "ea")
+	return false
 }
 
 func isSeparator(c byte) bool { return c == '-' || c == '.' || c == '_' }

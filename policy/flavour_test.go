@@ -45,7 +45,11 @@ func TestAPrefixIsPartOfTheFlavour(t *testing.T) {
 	checkChoices(t, []choiceCase{
 		{"patch", "distroless-v1.30.1", "distroless-v1.30.2 distroless-v2.1.0 v1.30.3 debug-v1.30.4", "distroless-v1.30.2"},
 		{"keel minor", "arm64v8-1.0.0", "arm64v8-1.1.0 arm64v8-v1.1.0 arm32v7-1.2.0", "arm64v8-1.1.0"},
-		{"major", "ubuntu-22.04-1.2.3", "ubuntu-24.04-1.2.3 ubuntu-22.04-1.2.4", "ubuntu-22.04-1.2.4"},
+		{"major", "ubuntu-22.04-v1.2.3", "ubuntu-24.04-v1.2.3 ubuntu-22.04-v1.2.4", "ubuntu-22.04-v1.2.4"},
+		{"patch", "stable-2.14.9", "stable-2.14.10 edge-2.14.11", "stable-2.14.10"},
+		{"patch", "app-1.2.3-alpine3.20", "app-1.2.4-alpine3.21", "app-1.2.4-alpine3.21"},
+		{"force", "distroless-v1.30.1", "distroless-v1.30.2", "distroless-v1.30.2"},
+		{"force", "cuda-12.1.0", "cuda-12.4.0", "cuda-12.1.0"},
 		{"major", "pr-123", "pr-124 1.0.0", "pr-123"},
 		{"all", "distroless-v1.30.1", "v2.1.0 debug-v3.0.0", "v2.1.0"},
 		{"all", "distroless-v1.30.1", "v2.1.0 distroless-v2.1.0", "distroless-v2.1.0"},
@@ -73,6 +77,9 @@ func TestAShortTagNeverGoesBelowWhatItMayServe(t *testing.T) {
 		{"patch", "8", tags, ""},
 		{"patch", "8-alpine3.19", "8-alpine3.21", ""},
 		{"patch", "8.4", tags, "8.4.9"},
+		{"minor", "2", "2.0.22 2.1.2-alpine", ""},
+		{"minor", "9-slim", "9.8.4-slim 9.14.1-slim-bookworm", ""},
+		{"minor", "2", "2.0.22 2.1.0-rc1 chart-2.5.0", "2.0.22"},
 		{"minor", "8", tags, "8.4.9"},
 		{"major", "8", tags + " 9.1.0", "9.1.0 8.4.9"},
 		{"semver:~8.0", "8", tags, ""},
@@ -92,6 +99,9 @@ func TestAStayThatNeedsTheOwnerSaysWhy(t *testing.T) {
 		{"minor", "lts-alpine", "24.19.0-alpine 26.7.0-alpine", line},
 		{"major", "bookworm-slim", "12.8-slim 13.1-slim", line},
 		{"semver:*", "stable", "1.0.0", line},
+		{"patch", "stable", "1.0.0-stable 2.0.0", line},
+		{"minor", "lts-jdk17", "9.9.0-lts-jdk17", line},
+		{"minor", "2", "2.0.22 2.1.2-alpine", "2 is a floating tag"},
 		{"minor", "nightly", "1.0.0 2.0.0-nightly", line},
 		{"patch", "8", "8.0.46 8.4.9", "8 is a floating tag, and names no minor version"},
 		{"patch", "21_35-jre", "21.0.1_12-jre", "use policy minor"},
@@ -106,6 +116,21 @@ func TestAStayThatNeedsTheOwnerSaysWhy(t *testing.T) {
 		got := ruleOf(t, c.policy).Choose(c.current, append(strings.Fields(c.tags), c.current), nil)
 		if len(got.Candidates) > 0 || got.Unclear != (c.want != "") || !strings.Contains(got.Reason, c.want) {
 			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
+
+func TestARuntimesNumberAfterAPrefixIsNoVersion(t *testing.T) {
+	for row := range strings.FieldsSeq(`
+		lts-ubuntu-22.04,lts-ubuntu-24.04 python-3.11,python-3.13 latest-kafka-3.7.0,latest-kafka-3.9.0
+		stable-php-8.2,stable-php-8.4 stable-php-8.2.1,stable-php-8.4.1 x86_64-ubuntu-22.04,x86_64-ubuntu-24.04
+		app-1.2-ubuntu-22.04.1,app-1.2-ubuntu-24.04.1 app1.2-cuda-12.1.0,app1.2-cuda-12.4.0
+		python-3.11.9-app-1.2,python-3.13.1-app-1.2 arm64-kafka-3.7.0,arm64-kafka-3.9.0,1.0.0-kafka-3.7.0`) {
+		tags := strings.Split(row, ",")
+		for policy, why := range map[string]string{"minor": "is no version", "major": "is no version", "force": "webhook"} {
+			if got := ruleOf(t, policy).Choose(tags[0], tags, nil); len(got.Candidates) > 0 || !strings.Contains(got.Reason, why) {
+				t.Errorf("%s on %v: got %+v", policy, tags, got)
+			}
 		}
 	}
 }

@@ -20,7 +20,8 @@ func (f *filter) lacksMinor() bool {
 }
 
 // findCeiling returns the highest release that the current tag may serve. It heeds
-// neither ignore-tags nor a range, because the publisher does not.
+// neither ignore-tags nor a range, because the publisher does not. Any suffix counts,
+// because 9-slim may serve a release that is listed only as 9.14.1-slim-bookworm.
 func (f *filter) findCeiling(tags []string) version {
 	var ceiling version
 	current := f.current.version
@@ -33,7 +34,9 @@ func (f *filter) findCeiling(tags []string) version {
 			continue
 		}
 		v, _ := parseVersion(tag)
-		if !v.extends(current) || f.judgeFlavour(v) != accepted || v.isPreRelease() && !current.isPreRelease() {
+		otherProduct := v.prefix != current.prefix && v.prefix != ""
+		unreleased := v.isPreRelease() && !current.isPreRelease()
+		if !v.extends(current) || otherProduct || unreleased {
 			continue
 		}
 		if order, _ := v.compareNumbers(ceiling); order > 0 {

@@ -1,6 +1,9 @@
 package policy
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const latest = "latest"
 
@@ -20,7 +23,7 @@ func (r Rule) findStart(current string, tags []string) start {
 	switch variant := strings.TrimPrefix(current, latest+"-"); {
 	case current == latest:
 		s.allowed = true
-	case hasVariant(tags, variant):
+	case hasVariant(tags, variant) && (r.kind == kindAll || !namesLine(variant)):
 		s.allowed, s.suffix = true, "-"+variant
 	case r.kind == kindAll:
 		s.allowed, s.suffix = true, longestVariant(tags, current)
@@ -32,6 +35,34 @@ func (r Rule) findStart(current string, tags []string) start {
 		s.dotted = s.dotted || v.count > 1 && s.judge(v) == accepted
 	}
 	return s
+}
+
+// isLineWord reports whether publishers commonly use the word for a release line or a branch.
+func isLineWord(word string) bool {
+	switch word {
+	case latest, "stable", "oldstable", "unstable", "lts", "mainline", "current", "release", "production", "prod",
+		"main", "master", "trunk", "head", "develop", "devel", "edge", "nightly", "weekly", "canary", "next",
+		"testing", "staging", "rolling", "experimental":
+		return true
+	}
+	return false
+}
+
+// namesLine reports whether any word of a tag names a release line, as in lts-alpine.
+// A listed 1.0.0-stable does not show that the line still ends at 1.0.0.
+func namesLine(tag string) bool {
+	return slices.ContainsFunc(strings.Split(tag, "-"), isLineWord)
+}
+
+// endsInVariant reports whether the numbers after a prefix are known to be part of a
+// variant, as those of kafka-3.7.0 and arm64-kafka-3.7.0 are beside 1.2.3-kafka-3.7.0.
+func endsInVariant(tags []string, tag, prefix string) bool {
+	for i := range len(prefix) {
+		if (i == 0 || tag[i-1] == '-') && hasVariant(tags, tag[i:]) {
+			return true
+		}
+	}
+	return false
 }
 
 // hasVariant reports whether some release has exactly this name as its suffix.

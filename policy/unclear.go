@@ -6,7 +6,7 @@ import "fmt"
 func (f *filter) whyUnclear(tags []string) string {
 	current := f.current.tag
 	switch {
-	case f.rule.isPattern(), !f.ordered && (f.start.allowed || f.rule.kind == kindForce):
+	case f.rule.isPattern(), f.start.allowed:
 		return ""
 	case !f.ordered:
 		return current + " is no version and may name a release line: " +

@@ -15,23 +15,44 @@ type version struct {
 
 // parseVersion reads a tag as a version, with or without a prefix.
 //
-// After a prefix it takes two numbers or more, because pr-123 and jdk-21 are no
-// versions. Of several it takes the longest, as in ubuntu-22.04-1.2.3.
+// Numbers after a word often belong to a runtime or a distribution, as in python-3.11.
+// They are the version only if a v marks them, or if they are three or more and the tag
+// has no other dotted numbers that could be the version.
 func parseVersion(tag string) (version, bool) {
 	if v, ok := parseUnprefixed(tag); ok {
 		return v, true
 	}
-	var longest version
+	var marked, plain version
+	markedCount, plainCount := 0, 0
 	for i := 1; i < len(tag); i++ {
 		if tag[i-1] != '-' {
 			continue
 		}
-		if v, _ := parseUnprefixed(tag[i:]); v.count > max(1, longest.count) {
-			v.prefix = tag[:i]
-			longest = v
+		v, _ := parseUnprefixed(tag[i:])
+		v.prefix = tag[:i]
+		switch {
+		case v.count < 2: // The number in pr-123 or jdk-21 is no version.
+		case isDigit(tag[i]):
+			plain, plainCount = v, plainCount+1
+		default:
+			marked, markedCount = v, markedCount+1
 		}
 	}
-	return longest, longest.count > 0
+	onlyPlain := markedCount == 0 && plainCount == 1 && !strings.Contains(plain.prefix, ".")
+	switch {
+	case markedCount == 1 && !replacesVersion(marked.prefix):
+		return marked, true
+	case onlyPlain && plain.count >= fullCount && !replacesVersion(plain.prefix):
+		return plain, true
+	}
+	return version{}, false
+}
+
+// replacesVersion reports whether a word in the prefix stands where the version would. The
+// numbers in latest-kafka-3.7.0 are then another product's, unlike those in stable-2.14.10.
+func replacesVersion(prefix string) bool {
+	first, rest, _ := strings.Cut(prefix, "-")
+	return first == latest || isLineWord(first) && rest != ""
 }
 
 func parseUnprefixed(tag string) (version, bool) {

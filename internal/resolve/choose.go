@@ -34,6 +34,7 @@ func (s *search) chooseTag(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.tags = tags
 	choice := s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Vouched)
 	if s.found.Moved == nil && len(s.found.Passed) == 0 {
 		s.found.Reason, s.found.Unclear = choice.Reason, choice.Unclear

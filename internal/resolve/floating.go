@@ -3,43 +3,124 @@ package resolve
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
 )
 
-// examineStep is examine for a move to another tag. From a floating tag, such as 8,
-// it first makes sure that the move neither goes down nor restarts the pods for nothing.
+const (
+	// maxAliases is how many other tags are compared with one digest. Each costs a HEAD request.
+	maxAliases = 20
+	// sameReleaseGap is how far apart two jobs may build latest and its version from the same source.
+	sameReleaseGap = time.Hour
+)
+
+// examineStep is examine for a move to another tag. Where either tag floats, as 8 and latest do, it also
+// makes sure that the move does not go down, lead to a pre-release or restart the pods for nothing.
 func (s *search) examineStep(ctx context.Context, version Version) (*Candidate, objection, error) {
+	for _, check := range []func(context.Context, Version) (objection, error){s.checkPreRelease, s.checkFloating, s.checkUnversioned} {
+		if against, err := check(ctx, version); err != nil || against.reason != "" {
+			return nil, against, err
+		}
+	}
+	return s.examine(ctx, version)
+}
+
+// checkPreRelease objects to a short tag, such as 6.0, that is another name for a pre-release.
+func (s *search) checkPreRelease(ctx context.Context, version Version) (objection, error) {
+	if !s.chosenByOrder(version.Tag) {
+		return objection{}, nil
+	}
+	alias, err := s.findAlias(ctx, version.Digest, s.Rule.PreReleasesOf(s.Current.EffectiveTag(), version.Tag, s.tags))
+	if alias == "" || err != nil {
+		return objection{}, err
+	}
+	reason := "the same image as the pre-release " + alias
+	s.warn("tag %s is passed over as %s; if that has been released unchanged, change the tag by hand", version.Tag, reason)
+	return objection{reason: reason}, nil
+}
+
+// checkFloating objects to a version that the current tag serves already, or has left behind.
+func (s *search) checkFloating(ctx context.Context, version Version) (objection, error) {
 	if !s.Rule.MayServe(s.Current.EffectiveTag(), version.Tag) {
-		return s.examine(ctx, version)
+		return objection{}, nil
 	}
 	current, err := s.currentDigest(ctx)
 	if err != nil {
-		return nil, objection{}, err
+		return objection{}, err
 	}
 	// This is the answer at an idle poll, and it spends no pull quota.
 	if current == version.Digest {
-		return nil, s.noUpdate("the same image as"), nil
+		return s.noUpdate("the same image as"), nil
 	}
-	candidate, against, err := s.examine(ctx, version)
-	if candidate == nil || err != nil {
-		return nil, against, err
-	}
-	from, err := s.running(ctx)
-	if err != nil {
-		return nil, objection{}, err
-	}
-	to, err := s.manifest(ctx, version.Digest)
+	from, to, err := s.manifestsOfStep(ctx, version)
 	switch {
 	case err != nil:
-		return nil, objection{}, err
+		return objection{}, err
 	case sameImage(from, to, image.Platform{}):
-		return nil, s.noUpdate("the same image as"), nil
-	case !created(to).IsZero() && created(to).Before(created(from)):
+		return s.noUpdate("the same image as"), nil
+	case builtBefore(to, created(from)):
 		// The floating tag may have been pushed ahead of its full version.
-		return nil, s.noUpdate("an older build than"), nil
+		return s.noUpdate("an older build than"), nil
 	}
-	return candidate, objection{}, nil
+	return objection{}, nil
+}
+
+// checkUnversioned objects to a move from a tag such as latest if the images show that it goes down.
+func (s *search) checkUnversioned(ctx context.Context, version Version) (objection, error) {
+	higher, unversioned := s.Rule.HigherVersions(s.Current.EffectiveTag(), version.Tag, s.tags)
+	if !unversioned {
+		return objection{}, nil
+	}
+	current, err := s.currentDigest(ctx)
+	if err != nil || current == version.Digest {
+		return objection{}, err
+	}
+	alias, err := s.findAlias(ctx, current, higher)
+	if err != nil {
+		return objection{}, err
+	}
+	if alias != "" {
+		return s.noUpdate("lower than " + alias + ", which is the same image as"), nil
+	}
+	from, to, err := s.manifestsOfStep(ctx, version)
+	switch {
+	case err != nil, sameImage(from, to, image.Platform{}):
+		return objection{}, err
+	case builtBefore(to, created(from).Add(-sameReleaseGap)):
+		return s.noUpdate("an older build than"), nil
+	case len(higher) > maxAliases && current != "":
+		return s.noUpdate("below too many other versions to be sure that it is no lower than"), nil
+	}
+	return objection{}, nil
+}
+
+// findAlias returns the first of the tags that serves the digest, or nothing.
+func (s *search) findAlias(ctx context.Context, digest image.Digest, tags []string) (string, error) {
+	if digest == "" {
+		return "", nil
+	}
+	for _, tag := range tags[:min(len(tags), maxAliases)] {
+		if served, err := s.digest(ctx, tag); err != nil || served == digest {
+			return tag, err
+		}
+	}
+	return "", nil
+}
+
+func (s *search) manifestsOfStep(ctx context.Context, version Version) (from, to image.Manifest, err error) {
+	if from, err = s.running(ctx); err != nil {
+		return from, to, err
+	}
+	to, err = s.manifest(ctx, version.Digest)
+	return from, to, err
+}
+
+// builtBefore is false for a stray. That is passed over for the next tag, which may well be an update.
+func builtBefore(manifest image.Manifest, limit time.Time) bool {
+	built := created(manifest)
+	return !built.IsZero() && built.Before(limit) && !policy.IsStray(limit, built)
 }
 
 // currentDigest returns the pin, or else what the current tag serves now.

@@ -56,6 +56,8 @@ type search struct {
 	Request
 	repo  image.Repository
 	found Finding
+	// tags are the repository's, once they have been listed.
+	tags []string
 }
 
 // digest asks the registry, not a cache, for a tag or a digest. It is empty if that does not exist.
