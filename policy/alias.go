@@ -12,7 +12,7 @@ import (
 // The methods here name the tags whose digests are worth comparing before a move.
 
 // HigherVersions is for a current tag that is no version, such as latest. It returns the
-// tags of any flavour that are above the candidate, highest first. If the current tag serves
+// tags of any flavour that are above the candidate, likeliest first. If the current tag serves
 // one of those, the candidate is a downgrade. The result ok is false for any other current tag.
 func (r Rule) HigherVersions(current, candidate string, tags []string) (higher []string, ok bool) {
 	f := r.newFilter(current, tags)
@@ -28,7 +28,20 @@ func (r Rule) HigherVersions(current, candidate string, tags []string) (higher [
 			entries = append(entries, ranked{tag: tag, version: v})
 		}
 	}
-	slices.SortFunc(entries, f.bestFirst)
+	// A tag most likely serves the highest release that has the words of its variant, and few others.
+	unlikeliness := func(v version) int {
+		switch {
+		case !hasEveryWord(v.suffix, to.suffix):
+			return 2
+		case v.isPreRelease():
+			return 1
+		}
+		return 0
+	}
+	slices.SortFunc(entries, func(a, b ranked) int {
+		lower, _ := b.version.compareNumbers(a.version)
+		return cmp.Or(unlikeliness(a.version)-unlikeliness(b.version), lower, compareWordCounts(a, b), strings.Compare(a.tag, b.tag))
+	})
 	return tagsOf(entries), true
 }
 
@@ -53,8 +66,7 @@ func (r Rule) PreReleasesOf(current, candidate string, tags []string) []string {
 	}
 	// Fewer words mean a flavour that is closer to the candidate's.
 	slices.SortFunc(entries, func(a, b ranked) int {
-		moreWords := strings.Count(a.tag, "-") - strings.Count(b.tag, "-")
-		return cmp.Or(moreWords, b.version.compare(a.version), strings.Compare(a.tag, b.tag))
+		return cmp.Or(compareWordCounts(a, b), b.version.compare(a.version), strings.Compare(a.tag, b.tag))
 	})
 	return tagsOf(entries)
 }
@@ -67,3 +79,5 @@ func hasEveryWord(suffix, words string) bool {
 	}
 	return true
 }
+
+func compareWordCounts(a, b ranked) int { return strings.Count(a.tag, "-") - strings.Count(b.tag, "-") }

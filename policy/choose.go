@@ -45,9 +45,9 @@ func (r Rule) Choose(current string, tags, vouched []string) Choice {
 		return Choice{Reason: "policy force follows " + current + ", and leaves it only for a tag that an authenticated webhook names"}
 	}
 	if reason := f.whyUnclear(tags); reason != "" {
-		return Choice{Reason: reason, Unclear: true}
+		return Choice{Reason: reason + f.mentionSibling(tags), Unclear: true}
 	}
-	return Choice{Reason: "policy " + r.text + " allows no tag above " + current}
+	return Choice{Reason: "policy " + r.text + " allows no tag above " + current + f.mentionSibling(tags)}
 }
 
 func (f *filter) candidates(tags []string) []string {

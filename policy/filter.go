@@ -51,6 +51,8 @@ type filter struct {
 	start start
 	// ceiling is the highest listed version that a short current tag may serve, if there is any.
 	ceiling version
+	// keepsNumber is true if the number straight after the current version is a runtime's, and no build counter.
+	keepsNumber bool
 	// extended has the numbers that listed versions begin with, where a candidate may be shorter than the current tag.
 	extended map[string]bool
 }
@@ -68,7 +70,7 @@ func (r Rule) newFilter(current string, tags []string) filter {
 	f.ordered = isVersion && !endsInVariant(tags, current, v.prefix)
 	switch {
 	case f.ordered:
-		f.current.version = v
+		f.current.version, f.keepsNumber = v, hasRuntimeNumber(v, tags)
 		f.ceiling, f.extended = f.findCeiling(tags), f.findExtended(tags)
 	case r.kind != kindForce:
 		f.start = r.findStart(current, tags)
@@ -215,6 +217,8 @@ func (f *filter) judgeFlavour(v version) refusal {
 	case f.rule.suffix == suffixAny, v.fix == current.fix && v.suffix == current.suffix:
 		return accepted
 	case f.rule.suffix == suffixSame, v.fix != "" && current.fix == "":
+		return refuseSuffix
+	case f.keepsNumber && v.bareNumber() != current.bareNumber():
 		return refuseSuffix
 	}
 	return current.leadsTo(v)

@@ -15,7 +15,10 @@ func (v version) leadsTo(next version) refusal {
 	a, b := v.firstSuffixNumber(), next.firstSuffixNumber()
 	for ; a.digits != ""; a, b = a.next(), b.next() {
 		switch {
-		case a.digits == b.digits, a.countsBuilds() && b.countsBuilds():
+		case a.digits == b.digits:
+		case a.mayNameOSRelease() && b.mayNameOSRelease():
+			return refuseSuffix
+		case a.countsBuilds() && b.countsBuilds():
 		case !sameAlpineMajor(a, b):
 			return refuseSuffix
 		case compareNatural(b.digits, a.digits) < 0:
@@ -101,14 +104,21 @@ func (n suffixNumber) countsBuilds() bool {
 	if _, rest, preRelease := cutPreRelease(label); preRelease && rest == "" {
 		return true
 	}
+	if !dotted && isAmbiguousLabel(label) {
+		// These count builds in 8u402, 3.14.0a1 and -p1, but name a flavour in -u2204, -a100 and -p310.
+		const maxPatchLevel = "19"
+		return before == label || label == "p" && strings.HasSuffix(before, label) && compareDigits(n.digits, maxPatchLevel) <= 0
+	}
 	// One letter needs its number right behind it: -r9 counts builds, and -r-4 may be anything.
 	attached := strings.HasSuffix(before, label)
 	return !dotted && isCounterLabel(label) && (attached || len(label) > 1)
 }
 
+func isAmbiguousLabel(label string) bool { return label == "a" || label == "p" || label == "u" }
+
 func isCounterLabel(label string) bool {
 	for _, known := range [...]string{
-		"a", "b", "m", "p", "r", "u", "ea", "ce", "ee", "ls", "rev", "build", "milestone",
+		"b", "m", "r", "ea", "ce", "ee", "ls", "rev", "build", "milestone",
 		"k0s", "k3s", "rke2r", "gke", "eksbuild",
 	} {
 		if len(label) == len(known) && strings.EqualFold(label, known) {
@@ -118,11 +128,59 @@ func isCounterLabel(label string) bool {
 	return false
 }
 
+// mayNameOSRelease reports whether a bare number reads as a release of Windows or Ubuntu:
+// a year such as 2022, or a year and a month of spring or autumn such as 1809 and 2204.
+func (n suffixNumber) mayNameOSRelease() bool {
+	if len(n.digits) != len("2022") || !strings.HasSuffix(n.suffix[:n.start], "-") || startsWithDate(n.suffix[n.start:]) {
+		return false
+	}
+	switch year, month := n.digits[:2], n.digits[2:]; month {
+	case "03", "04", "09", "10":
+		return year >= "16" && year < "40"
+	}
+	return n.digits >= "2016" && n.digits < "2040"
+}
+
+// bareNumber returns the 18 of 1.0.2-18 or 1.0.2-18-alpine.
+func (v version) bareNumber() string {
+	if n := v.firstSuffixNumber(); v.suffix[:n.start] == "-" && span(n.digits, isDigit) == len(n.digits) {
+		return n.digits
+	}
+	return ""
+}
+
+// hasRuntimeNumber reports whether the tags show that the bare number of a version is a runtime's, as in
+// 1.0.2-18 beside 1.0.1-18. A counter comes back under another version only if it restarts, and then a -1 is listed.
+func hasRuntimeNumber(current version, tags []string) bool {
+	const lowestRuntime, highestRuntime = "8", "99"
+	number := current.bareNumber()
+	if compareDigits(number, lowestRuntime) < 0 || compareDigits(number, highestRuntime) > 0 {
+		return false
+	}
+	repeats := false
+	for _, tag := range tags {
+		v, _ := parseVersion(tag)
+		order, place := v.compareNumbers(current)
+		otherMajor := order != 0 && place == 0
+		switch {
+		case otherMajor, v.prefix != current.prefix:
+		case v.bareNumber() == "1":
+			return false
+		case v.bareNumber() == number && order != 0:
+			repeats = true
+		}
+	}
+	return repeats
+}
+
 // inTimestamp reports whether the number is a date such as 20241001, or a part of one such as 2024-10-01T12-00.
 func (n suffixNumber) inTimestamp() bool {
 	isTimeByte := func(c byte) bool { return isDigit(c) || isSeparator(c) || c == 'T' }
 	if n.end < len(n.suffix) && !isTimeByte(n.suffix[n.end]) && n.suffix[n.end] != 'Z' {
 		return false
+	}
+	if strings.HasSuffix(n.suffix[:n.start], "v") && n.label() == "v" && startsWithDate(n.digits) {
+		return true // As in 9.4.57.v20241219.
 	}
 	for i := n.start; i > 0 && isTimeByte(n.suffix[i-1]); i-- {
 		if isSeparator(n.suffix[i-1]) && startsWithDate(n.suffix[i:]) || i == 1 && n.afterYear {

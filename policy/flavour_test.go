@@ -10,7 +10,8 @@ func TestANumberInASuffixIsPartOfTheFlavour(t *testing.T) {
 		-pg16,-pg17 -jre8,-jre25 -php8.2,-php8.3 -ubuntu-20.04,-ubuntu-22.04 -debian-11-r9,-debian-12-r9
 		-arm32v6,-arm32v7 -nanoserver-1809,-nanoserver-1909 -ltsc2019,-ltsc2022 -scala_2.12,-scala_2.13
 		-3.4,-3.5 -32bit,-64bit -r4.3,-r4.4 -1-ubi8,-1-ubi9 -cudnn8-runtime,-cudnn9-runtime -temurin-17,-temurin-21
-		-alpine3.20,-alpine4.0 -jdk17-alpine3.20,-jdk21-alpine3.20 -a1b2c3d,-a2b3c4d -al2,-al2023 -x86_32,-x86_64`) {
+		-alpine3.20,-alpine4.0 -jdk17-alpine3.20,-jdk21-alpine3.20 -a1b2c3d,-a2b3c4d -al2,-al2023 -x86_32,-x86_64
+		-1809,-2022 -2019,-2022 -20241008-1809,-20241112-2004 -u2004,-u2204 -p39,-p310 -a100,-a800`) {
 		own, other, _ := strings.Cut(pair, ",")
 		current, tags := "1.2.3"+own, "1.2.3"+other+" 1.2.4"+own+" 1.2.5"+other
 		for _, policy := range []string{"patch", "minor", "major", "semver:1.x", "force"} {
@@ -25,7 +26,8 @@ func TestABuildCounterMayRiseAndStartsAnewWithARelease(t *testing.T) {
 	for pair := range strings.FieldsSeq(`
 		-debian-12-r9,-debian-12-r10 -r0-ls99,-r0-ls135 _7-jre,_11-jre -b05,-b10 -k3s1,-k3s2 -rke2r1,-rke2r2
 		-rc1,-rc2 -rc.2.24473.5,-rc.2.24474.1 b1,b2 -M9,-M10 -3,-10 -1-ubi8,-2-ubi8 -ce.0,-ce.1 -eksbuild.1,-eksbuild.2
-		-alpine-20241001,-alpine-20250101 -2024-10-31,-2024-11-01 -1214.1726694543,-1227.1726694542`) {
+		-alpine-20241001,-alpine-20250101 -2024-10-31,-2024-11-01 -1214.1726694543,-1227.1726694542
+		-p9,-p10 p1,p2 a1,a2 -947,-1214 -1214,-1227 -2024-12-31,-2025-01-01 -20241001-0915,-20241001-1200 .v20240826,.v20241219`) {
 		low, high, _ := strings.Cut(pair, ",")
 		checkChoices(t, []choiceCase{
 			{"patch", "1.2.3" + low, "1.2.3" + high, "1.2.3" + high},
@@ -108,7 +110,9 @@ func TestAStayThatNeedsTheOwnerSaysWhy(t *testing.T) {
 		{"minor", "17-jre", "17.0.9_9-jre", "17-jre is a floating tag"},
 		{"patch", "7.4.1-debian-11-r9", "7.4.2-debian-12-r0 7.4.3-debian-12-r0 7.6.0", stopped + "7.4.3-debian-12-r0"},
 		{"patch", "1.0.0-rc1", "1.0.1", stopped + "1.0.1"},
-		{"minor", "alpine-v1.0.0", "v1.1.0", stopped + "v1.1.0"},
+		{"minor", "alpine-v1.0.0", "alpine-v1.1.0-slim", stopped + "alpine-v1.1.0-slim"},
+		{"patch", "psmdb-8.0.29", "8.0.46", ""},
+		{"minor", "3.13.1", "3.14.0-95.2.beta 3.14.0-ea 3.14.0-ea-jdk 3.14.0-M1", ""},
 		{"patch", "1.0.0-pg16", "1.0.0-pg17 1.0.1-rc1 1.0.1-pg16-rc 1.1.0-pg17 chart-1.0.5", ""},
 		{"minor", "16.4", "16 16.3 17.2", ""},
 		{"force", "main", "1.0.0", ""},
@@ -131,6 +135,31 @@ func TestARuntimesNumberAfterAPrefixIsNoVersion(t *testing.T) {
 			if got := ruleOf(t, policy).Choose(tags[0], tags, nil); len(got.Candidates) > 0 || !strings.Contains(got.Reason, why) {
 				t.Errorf("%s on %v: got %+v", policy, tags, got)
 			}
+		}
+	}
+}
+
+func TestABareNumberThatRepeatsWithoutRestartingIsAFlavour(t *testing.T) {
+	checkChoices(t, []choiceCase{
+		{"patch", "1.0.2-18", "1.0.1-18 1.0.2-20", "1.0.2-18"},
+		{"patch", "1.0.2-18-alpine", "1.0-18-alpine 1.0.2-20-alpine", "1.0.2-18-alpine"},
+		{"patch", "1.0.2-18", "1.0.3-18 1.0.3-20", "1.0.3-18"},
+		{"patch", "1.0.2-18", "1.0.1-1 1.0.1-18 1.0.2-20", "1.0.2-20"},
+		{"patch", "1.0.2-18", "1.0.1-17 1.0.3-19", "1.0.3-19"},
+		{"patch", "1.0.2-2", "1.0.1-2 1.0.2-3", "1.0.2-3"},
+		{"patch", "17.0.8_9", "17.0.7_9 17.0.9_11", "17.0.9_11"},
+	})
+}
+
+func TestATagThatDiffersOnlyInAFlavoursNumberIsNamed(t *testing.T) {
+	for pair := range strings.FieldsSeq(`3.11-7.3.22,3.11-7.3.23 2019-CU28-ubuntu-20.04,2019-CU29-ubuntu-20.04
+		16-3.4,16-3.5 v1.11.3-rancher1,v1.11.3-rancher2`) {
+		tags, rule := strings.Split(pair, ","), ruleOf(t, "minor")
+		if got := rule.Choose(tags[0], tags, nil); !strings.Contains(got.Reason, tags[1]+" may be another flavour: to take it") {
+			t.Errorf("%s: got %+v", pair, got)
+		}
+		if got := rule.Choose(tags[1], tags, nil); strings.Contains(got.Reason, tags[0]) {
+			t.Errorf("%s: the lower tag is named in %+v", pair, got)
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (f *filter) surveyOthers(tags []string) (other string, floats bool) {
 		v, _ := parseVersion(tag)
 		order, place := v.compareNumbers(current)
 		switch {
-		case order < 0, v.prefix != current.prefix && v.prefix != "":
+		case order < 0, v.prefix != current.prefix:
 		case short && v.extends(current):
 			floats = true
 		case order == 0, !f.isNextRelease(v, place):
@@ -67,4 +67,31 @@ func (f *filter) isNextRelease(v version, place int) bool {
 	}
 	inRange := f.rule.kind != kindSemver || f.rule.inRange(v)
 	return inRange && v.count >= min(fullCount, f.current.version.count)
+}
+
+// mentionSibling names the highest tag that differs from the current one only by a higher number in
+// its suffix. The names do not tell whether that is a new build, as -vendor2 is, or another flavour, as -pg17 is.
+func (f *filter) mentionSibling(tags []string) string {
+	current := f.current.version
+	if current.suffix == "" {
+		return ""
+	}
+	var highest ranked
+	for _, tag := range tags {
+		v, _ := parseVersion(tag)
+		sameRelease := v.prefix == current.prefix && v.numbers == current.numbers
+		if !sameRelease || !differOnlyInNumbers(v.suffix, current.suffix) || v.compare(current) <= 0 {
+			continue
+		}
+		if f.judgeFlavour(v) != refuseSuffix || f.rule.screen(tag) != accepted {
+			continue
+		}
+		if entry := (ranked{tag: tag, version: v}); highest.tag == "" || f.bestFirst(entry, highest) < 0 {
+			highest = entry
+		}
+	}
+	if highest.tag == "" {
+		return ""
+	}
+	return "; " + highest.tag + " may be another flavour: to take it, change the tag by hand or use a glob: or regexp: policy"
 }

@@ -90,8 +90,6 @@ func (s *search) checkUnversioned(ctx context.Context, version Version) (objecti
 		return objection{}, err
 	case builtBefore(to, created(from).Add(-sameReleaseGap)):
 		return s.noUpdate("an older build than"), nil
-	case len(higher) > maxAliases && current != "":
-		return s.noUpdate("below too many other versions to be sure that it is no lower than"), nil
 	}
 	return objection{}, nil
 }

@@ -90,16 +90,16 @@ func TestLatestDoesNotMoveToAnEarlierBuild(t *testing.T) {
 	f.expectBest(f.query("minor", "latest"), "1.0.0")
 }
 
-func TestAVariantBelowManyVersionsMovesOnlyToItsOwnImage(t *testing.T) {
-	f, served := newFixture(t, "1.0.0-slim"), build("amd64")
-	f.push("slim", served)
+func TestAVariantIsComparedWithTheLikeliestOfManyHigherVersions(t *testing.T) {
+	f, served := newFixture(t, "slim", "1.0.0-slim"), build("amd64")
 	for minor := range maxAliases + 1 {
 		f.push(fmt.Sprintf("2.%d.0", minor), build("amd64"))
 	}
-	expectPassed(t, f.expectBest(f.query("minor", "slim"), ""), "1.0.0-slim", "too many other versions")
-
-	f.push("1.0.0-slim", served)
+	f.push("1.5.0-slim-bookworm", served)
 	f.expectBest(f.query("minor", "slim"), "1.0.0-slim")
+
+	f.push("slim", served)
+	expectPassed(t, f.expectBest(f.query("minor", "slim"), ""), "1.0.0-slim", "lower than 1.5.0-slim-bookworm")
 }
 
 func TestAShortNameForAPreReleaseIsPassedOver(t *testing.T) {
