@@ -45,6 +45,9 @@ func (p *pass) judge(ctx context.Context) error {
 	if acted && outcome.Retry {
 		outcome.Progress.StaleRetries++
 	}
+	if acted && goal.Refused.Reason != "" && len(outcome.Evict) > 0 {
+		outcome.Progress.LastProgress = p.Now // The wait for the budget must not come out of the new pod's time.
+	}
 	p.wakeBy(outcome.Recheck)
 	p.addDetail(ctx, u, &outcome)
 	if outcome.Outage.Reason != "" {

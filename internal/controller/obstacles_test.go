@@ -121,3 +121,20 @@ func TestAPinnedVersionThatIsPushedOverAndDroppedIsToldOf(t *testing.T) {
 		}
 	})
 }
+
+func TestAPodThatReplacesAnotherAfterALongRefusalGetsItsWholeTime(t *testing.T) {
+	play(t, "main", "policy=digest timeout=1m", func(w *world) {
+		w.locked(func() { w.refusesEvictions = true })
+		w.release("a:main", "a1")
+		w.run(50 * time.Second)
+		w.locked(func() { w.refusesEvictions = false })
+
+		// The world stands still, so the evicted pod is replaced only after the first deadline.
+		time.Sleep(30 * time.Second)
+		w.run(time.Minute)
+
+		if phase := w.records[0].Status.Phase; phase != v1alpha1.PhaseSucceeded {
+			w.t.Errorf("the update is %s", phase)
+		}
+	})
+}

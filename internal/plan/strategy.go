@@ -32,7 +32,11 @@ func (s Situation) reference(c Tracked, to resolve.Version) image.Reference {
 // answered it with the old image, and to try the tag again would take the workload down.
 func (s Situation) needsPin(c Tracked) bool {
 	u, _ := s.standing(c.Name)
-	stale := u != nil && record.Open(u) && !record.IsRollback(u) && u.Status.Reason == string(rollout.ReasonStaleImage)
+	if u == nil || !record.Open(u) || record.IsRollback(u) {
+		return false
+	}
+	// The record's reason changes whenever the registry is asked anew, but its notice stays.
+	stale := slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Reason == string(rollout.ReasonStaleImage) })
 	return stale && s.Settings.Strategy == policy.StrategyAuto && rollout.RetryCausesOutage(s.State, false)
 }
 

@@ -66,6 +66,10 @@ func (j *judgement) cause(evicting bool) Cause {
 	if j.w.Failure != "" {
 		return Cause{Reason: ReasonPodsNotCreated, Message: "pods cannot be created: " + j.w.Failure}
 	}
+	// No eviction is tried while a new pod is unready, so a budget that such a pod has spent is never the cause.
+	if evicting && j.goal.Refused.Reason != "" {
+		return j.goal.Refused
+	}
 	if i := slices.IndexFunc(j.members, isStale); i >= 0 {
 		return j.staleCause(j.members[i].Pod)
 	}
@@ -76,10 +80,6 @@ func (j *judgement) cause(evicting bool) Cause {
 				"replace them with kubectl delete pod", plural(failing, "old pod"))
 		}
 		return cause
-	}
-	// A budget that is spent on an unready new pod is not the cause.
-	if evicting && j.goal.Refused.Reason != "" {
-		return j.goal.Refused
 	}
 	counts := fmt.Sprintf("%d of %d pods available on the new image", j.done, j.wanted)
 	if missing := j.missing(); missing > 0 {

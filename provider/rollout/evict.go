@@ -106,13 +106,13 @@ func (j *judgement) missingBefore(m member) int32 {
 	return j.missing()
 }
 
-// staysDown reports an unready pod that is not likely to be back by itself: it fails,
-// or it was unready before the rollout began and has been for longer than a short outage lasts.
+// staysDown reports an unready pod that is not likely to be back by itself: it fails, or it has been unready
+// for longer than a short outage lasts. A pod that served when the rollout began gets the benefit of the doubt.
 func (j *judgement) staysDown(m member) bool {
 	if isFailing(m) {
 		return true
 	}
-	if m.UnreadySince.After(j.out.Progress.Started) {
+	if !m.replacement && m.UnreadySince.After(j.out.Progress.Started) {
 		return false
 	}
 	due := m.UnreadySince.Add(shortOutage)
@@ -191,12 +191,14 @@ func isStale(m member) bool { return m.standing == oldImage && m.replacement }
 // retry replaces one stale pod after a delay. Every other pod stays, since it would fare no better.
 func (j *judgement) retry(m member) {
 	due := m.Created.Add(firstRetry << min(j.out.Progress.StaleRetries, mostDoublings))
+	// Without a budget a restart is safer, but an unready pod would keep one that is under way from finishing.
+	blocksRestart := j.has(hasOldTemplate) && j.missingBefore(m) == 0
 	switch {
 	case !isFailing(m) && RetryCausesOutage(j.w, j.goal.Terminate):
 		// The workload has been down once for this update, and the node would most likely pull the same image again.
 	case j.now.Before(due):
 		j.out.recheckBy(due)
-	case !m.Ready() && j.mayEvictUnready(m, 0), m.available && j.room() > 0:
+	case !m.Ready() && (blocksRestart || j.mayEvictUnready(m, 0)), m.available && j.room() > 0:
 		j.out.Evict, j.out.Retry = []Pod{*m.Pod}, true
 	case j.budget() == 0 && !j.has(hasOldTemplate):
 		// No pod may go, so only a restart helps. It replaces the pods on the target too, so they get only one.

@@ -116,10 +116,12 @@ func TestAStaleReplacementAloneIsRetriedAfterADoublingDelay(t *testing.T) {
 		}
 	}
 	checkEvictions(t, evictionCases{
-		"the delay cannot overflow": {stale.with(retried(1000), after(500)), ""},
-		"while the retry is open":   {deployment(3, oldPod("a"), oldPod("b"), newPod("c", creating)).with(sparing(3), retried(1)), ""},
-		"once it has worked":        {deployment(3, oldPod("a"), oldPod("b"), newPod("c")).with(sparing(3), retried(1)), "a b"},
-		"not beyond the budget":     {deployment(3, oldPod("a"), newPod("c", runs(oldDigest))).with(after(60)), ""},
+		"the delay cannot overflow":   {stale.with(retried(1000), after(500)), ""},
+		"while the retry is open":     {deployment(3, oldPod("a"), oldPod("b"), newPod("c", creating)).with(sparing(3), retried(1)), ""},
+		"once it has worked":          {deployment(3, oldPod("a"), oldPod("b"), newPod("c")).with(sparing(3), retried(1)), "a b"},
+		"it holds up a restart":       {deployment(1, oldPod("a", outdated), newPod("b", unready, runs(oldDigest))).with(sparing(0), after(60)), "b"},
+		"it holds up higher ordinals": {statefulSet(3, newPod("0"), newPod("1", runs(oldDigest), unreadySince(2))).with(after(60)), "1"},
+		"not beyond the budget":       {deployment(3, oldPod("a"), newPod("c", runs(oldDigest))).with(after(60)), ""},
 	})
 }
 

@@ -56,7 +56,7 @@ type judgement struct {
 // so a verdict names the rollout's own trouble if it has any.
 func (j *judgement) awaitController() {
 	j.wait(Cause{Reason: ReasonProgressing, Message: fmt.Sprintf("waiting for the %s controller to see the change", j.w.Kind)})
-	if cause := j.cause(true); j.out.Verdict == TimedOut && (cause.IsTrouble() || cause.Reason == ReasonPodNotReady) {
+	if cause := j.cause(!j.has(isUnproven)); j.out.Verdict == TimedOut && (cause.IsTrouble() || cause.Reason == ReasonPodNotReady) {
 		j.wait(cause)
 	}
 }
