@@ -30,6 +30,8 @@ type workload struct {
 	podCount int
 	// nodeCache has the tags that the node has pulled.
 	nodeCache map[string]image.Digest
+	// mirrorStaleUntil is when the node's mirror stops answering a tag with the digest that it had before.
+	mirrorStaleUntil time.Time
 	// dependencyOff is when the dependency of every pod's readiness probe answers again.
 	dependencyOff time.Time
 }
@@ -279,7 +281,7 @@ func (w *world) pull(p *pod) {
 	ref := p.template.image
 	digest := ref.Digest
 	switch cached := w.nodeCache[ref.Tag]; {
-	case digest == "" && cached != "" && !w.pullAlways:
+	case digest == "" && cached != "" && (!w.pullAlways || time.Now().Before(w.mirrorStaleUntil)):
 		digest = cached
 	case time.Now().Before(w.registryOff):
 		p.trouble, p.next = &rollout.Trouble{Reason: "ErrImagePull", Detail: "connection refused"}, time.Now().Add(3*time.Second)

@@ -10,6 +10,7 @@ import (
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -22,6 +23,8 @@ import (
 //  5. No pod is given an image that a gate still holds.
 //  6. One broken image never costs a workload more good pods than its own rolling update would have lost.
 //  7. Success is never reported for an image that is going to crash again, once Skeg has seen it crash after being ready.
+//  8. A rollout takes a workload down at most once, and warns if its image leaves the workload down.
+//  9. One record holds all the flips of a flapping tag.
 
 func target(u *v1alpha1.ImageUpdate) image.Digest {
 	return image.Digest(u.Spec.Containers[0].To.Digest)
@@ -49,6 +52,14 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	}
 	if was.Phase != "" && !record.Open(before) && (is.Phase != was.Phase || is.Reason != was.Reason) {
 		w.violate("property 4: %s went from %s to %s", after.Name, was.Phase, is.Phase)
+	}
+	warned := slices.ContainsFunc(is.Notices, func(n v1alpha1.Notice) bool { return n.Reason == "WorkloadDown" })
+	if is.Phase == v1alpha1.PhaseFailed && was.Phase != is.Phase && w.countReady() == 0 && !warned {
+		w.violate("property 8: %s left no pod ready, and gave no warning", after.Name)
+	}
+	held := w.records.Waiting().Where(func(u *v1alpha1.ImageUpdate) bool { return u.Status.Reason == policy.ReasonTagFlapping })
+	if was.Phase == "" && is.Reason == policy.ReasonTagFlapping && len(held) > 0 {
+		w.violate("property 9: %s holds a tag that %s holds already", after.Name, held[0].Name)
 	}
 	if (is.Phase == v1alpha1.PhaseSucceeded || is.CompletedLateAt != nil) && !w.allRun(target(after)) {
 		w.violate("property 1: %s succeeded while the pods are %s", after.Name, w.describePods())
@@ -107,6 +118,9 @@ func (w *world) checkEviction(victim *pod) {
 	if victim.ready() && w.countReady()-1 < w.replicas-budget {
 		w.violate("property 2: %s was evicted with a budget of %d while the pods are %s", victim.name, budget, w.describePods())
 	}
+	if u != nil && w.replicas == 1 && w.countReady() == 1 && victim.ready() && victim.created.After(u.Status.Rollout.LastProgressAt.Time) {
+		w.violate("property 8: %s took the workload down a second time, by evicting %s", u.Name, victim.name)
+	}
 	if u != nil && !w.builds[target(u)].good() {
 		w.checkGoodPodsLost(victim, max(1, budget))
 	}
@@ -137,6 +151,9 @@ func (w *world) checkPatch(next template) {
 	}
 	if next.image == w.template.image && w.allRun(target(u)) {
 		w.violate("property 3: the pods were restarted though all are ready on the target")
+	}
+	if w.recreate && next.restartedFor != w.template.restartedFor && record.Restarted(w.readWorkload(), u) {
+		w.violate("property 8: %s took the workload down a second time, by a restart", u.Name)
 	}
 	if !w.follows && !record.IsRollback(u) && w.rank(next.image.Tag) < w.rank(w.template.image.Tag) {
 		w.violate("property 3: the tag moved down from %s to %s", w.template.image.Tag, next.image.Tag)

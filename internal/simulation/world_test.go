@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing/synctest"
@@ -214,6 +215,10 @@ func (w *world) disturb() {
 		w.approve()
 	case n < 59:
 		w.failDependency(after(10))
+	case n < 65 && w.strategy == "auto":
+		// An explicit strategy may rightly stop for good at a stale mirror, and so would never settle.
+		w.mirrorStaleUntil = after(15)
+		w.note("the mirror is stale until %s", w.mirrorStaleUntil.Format("04:05"))
 	}
 }
 
@@ -278,12 +283,12 @@ func (w *world) approve() {
 	}
 }
 
-// followAdvice does what an error notice says to do about a budget that protects an unready pod. It deletes
-// the pod only for a rollback, so that the other updates have to come back by themselves once the budget allows.
+// followAdvice does what a person would after a budget that protects an unready pod has made an update time out. It
+// deletes the pod only for a rollback, so that a resumable update has to go on by itself once the budget allows.
 func (w *world) followAdvice() {
 	for _, u := range w.records {
-		advises := strings.Contains(u.Status.Message, "unhealthyPodEvictionPolicy: AlwaysAllow")
-		if w.alwaysAllow || !advises || !w.delivered[u.Name+" TimedOut"] {
+		refused := slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Reason == string(rollout.ReasonEvictionBlocked) })
+		if w.alwaysAllow || !refused || !w.delivered[u.Name+" TimedOut"] {
 			continue
 		}
 		w.note("someone follows the advice of %s", u.Name)
@@ -292,6 +297,12 @@ func (w *world) followAdvice() {
 			if record.IsRollback(u) && strings.Contains(u.Status.Message, "kubectl delete pod -n shop "+p.name+",") {
 				w.terminate(p)
 			}
+		}
+		// An image that pods have run may be blocked, as under on-failure: rollback.
+		if record.Blocks(u) && u.Status.Rollout.MostAvailable > 0 {
+			u = u.DeepCopy()
+			u.Spec.Requests = append(u.Spec.Requests, v1alpha1.Request{Action: v1alpha1.ActionRetry, By: "operator"})
+			w.store(u)
 		}
 	}
 }
