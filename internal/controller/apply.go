@@ -90,7 +90,7 @@ func (p *pass) act(ctx context.Context, u *v1alpha1.ImageUpdate, outcome rollout
 		return false, errNeedsProof
 	}
 	if len(outcome.Evict) == 0 {
-		generation, err := p.Cluster.Patch(ctx, p.Workload, kubernetes.Patch{RestartFor: record.RestartValue(u, outcome.Progress.StaleRetries+1)})
+		generation, err := p.Cluster.Patch(ctx, p.Workload, kubernetes.Patch{RestartFor: record.RetryValue(p.Workload, u)})
 		if err == nil {
 			u.Status.Rollout.Generation = generation
 		}

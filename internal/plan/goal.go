@@ -3,6 +3,8 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,6 +20,9 @@ const (
 	ReasonTagMoved        rollout.Reason = "TagMoved"
 	ReasonInvalidSettings rollout.Reason = "InvalidSettings"
 )
+
+// maxCleanExitAge matches the longest run whose end counts as a crash. A worker with longer runs needs no exception.
+const maxCleanExitAge = time.Hour
 
 // Goal returns what the record's rollout must reach.
 func (s Situation) Goal(u *v1alpha1.ImageUpdate, answers Answers) rollout.Goal {
@@ -71,8 +76,9 @@ func (s Situation) WouldResume(u *v1alpha1.ImageUpdate) bool {
 
 // Resumed returns the timed-out record that this one takes up again, or nil. Its gates were open for the same images.
 func (s Situation) Resumed(u *v1alpha1.ImageUpdate) *v1alpha1.ImageUpdate {
-	earlier := s.History.Latest()
-	if earlier == nil || earlier.Name == u.Name || !record.Resumable(earlier) || !slices.Equal(record.Digests(earlier), record.Digests(u)) {
+	// A rejection since then takes the record's place as the one that is reopened, and a revert is noted on it.
+	earlier := s.History.Reopened(u.Spec.Containers[0].Name)
+	if earlier == nil || !record.Resumable(earlier) || earlier.Status.Override != nil || !slices.Equal(record.Digests(earlier), record.Digests(u)) {
 		return nil
 	}
 	return earlier
@@ -103,12 +109,19 @@ func (s Situation) BeginProgress(u *v1alpha1.ImageUpdate) {
 	}
 }
 
-// exitsCleanly reports whether a pod on the image that the change leaves has been restarted after exit code 0.
+// exitsCleanly reports whether the last good image keeps exiting with code 0. One such exit, or an old one, shows
+// no design: a container that is stopped for a failed liveness probe may well exit so.
 func (s Situation) exitsCleanly(change v1alpha1.ContainerUpdate) bool {
+	if change.From.Digest != change.LastGood.Digest || change.From.Digest == change.To.Digest {
+		return false
+	}
 	return slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool {
 		container, _ := pod.Container(change.Name)
-		isOld := string(image.DigestOfImageID(container.ImageID)) == change.From.Digest && change.From.Digest != change.To.Digest
-		return isOld && pod.Live() && container.LastRun != nil && container.LastRun.ExitCode == 0
+		// A runtime may report a pinned index by one of its manifests.
+		isOld := string(image.DigestOfImageID(container.ImageID)) == change.From.Digest || strings.HasSuffix(container.Image, "@"+change.From.Digest)
+		run := container.LastRun
+		keepsExiting := run != nil && run.ExitCode == 0 && container.Restarts >= 2 && s.Now.Sub(run.Ended) < maxCleanExitAge
+		return isOld && pod.Live() && keepsExiting
 	})
 }
 

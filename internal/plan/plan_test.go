@@ -276,13 +276,54 @@ func TestTheReadyPodsStandInForNodesThatCannotBeRead(t *testing.T) {
 	}
 }
 
-func TestOnlyTheOldImagesCleanExitsShowThatAWorkerExitsByDesign(t *testing.T) {
-	for from, want := range map[string]bool{"app:main@a": true, "app:main@c": false} {
+func TestOnlyAGoodImageThatKeepsExitingCleanlyShowsThatAWorkerExitsByDesign(t *testing.T) {
+	type edit func(*rollout.Container, *v1alpha1.ContainerUpdate)
+	for name, c := range map[string]struct {
+		edit edit
+		want bool
+	}{
+		"a worker": {func(*rollout.Container, *v1alpha1.ContainerUpdate) {}, true},
+		"a pinned worker": {func(c *rollout.Container, _ *v1alpha1.ContainerUpdate) {
+			c.Image, c.ImageID = expand("app@a"), digest("d")
+		}, true},
+		"one exit": {func(c *rollout.Container, _ *v1alpha1.ContainerUpdate) { c.Restarts = 1 }, false},
+		"weeks ago": {func(c *rollout.Container, _ *v1alpha1.ContainerUpdate) {
+			c.LastRun.Ended = c.LastRun.Ended.AddDate(0, 0, -14)
+		}, false},
+		"the new image's exits": {func(c *rollout.Container, _ *v1alpha1.ContainerUpdate) { c.ImageID = digest("b") }, false},
+		"a bad image's exits":   {func(_ *rollout.Container, u *v1alpha1.ContainerUpdate) { u.LastGood.Digest = digest("c") }, false},
+	} {
 		s := situation(t, "app:main", "policy=digest")
-		s.Pods[0].Containers[0].LastRun = &rollout.Run{}
-		u := remember(s, from, "app:main@b", v1alpha1.PhaseRolling)
-		if s.BeginProgress(u); plan.ProgressOf(u).ExitsByDesign != want {
-			t.Errorf("from %s: exits by design is %t, want %t", from, !want, want)
+		container, u := &s.Pods[0].Containers[0], remember(s, "app:main@a", "app:main@b", v1alpha1.PhaseRolling)
+		container.Restarts, container.LastRun = 2, &rollout.Run{Ended: s.Now}
+		c.edit(container, &u.Spec.Containers[0])
+		if s.BeginProgress(u); plan.ProgressOf(u).ExitsByDesign != c.want {
+			t.Errorf("%s: exits by design is %t, want %t", name, !c.want, c.want)
+		}
+	}
+}
+
+func TestAnUpdateKeepsItsApprovalsOnlyIfNobodyHasStoppedItSinceItTimedOut(t *testing.T) {
+	for name, c := range map[string]struct {
+		stop func(*plan.Situation)
+		want bool
+	}{
+		"nobody has": {func(*plan.Situation) {}, true},
+		"reverted": {func(s *plan.Situation) {
+			s.History[0].Status.Override = &v1alpha1.Override{Reverted: true, Reapply: true}
+		}, false},
+		"rejected and retried": {func(s *plan.Situation) {
+			u := remember(s, "app:1@a", "app:2@b", v1alpha1.PhasePending)
+			u.Status.Phase, u.Spec.Requests = v1alpha1.PhaseRejected, []v1alpha1.Request{{Action: v1alpha1.ActionRetry}}
+		}, false},
+	} {
+		s := situation(t, "app:2", "policy=major", "approvals=1")
+		timedOut := remember(s, "app:1@a", "app:2@b", v1alpha1.PhaseRolling)
+		record.SetPhase(timedOut, v1alpha1.PhaseTimedOut, string(rollout.ReasonEvictionBlocked), "", s.Now)
+		record.SetResumable(timedOut)
+		c.stop(s)
+		if got := s.Resumed(remember(s, "app:1@a", "app:2@b", v1alpha1.PhasePending)) != nil; got != c.want {
+			t.Errorf("%s: resumes is %t, want %t", name, got, c.want)
 		}
 	}
 }

@@ -87,7 +87,7 @@ func (s Situation) Patch(u *v1alpha1.ImageUpdate) (kubernetes.Patch, bool) {
 	// Removing a pin brings an earlier template back. Pods that are left from it would pass for new.
 	revives := unpins && slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool { return pod.Live() && !pod.Current })
 	if revives || u.Spec.Strategy == v1alpha1.StrategyRestart && !record.Restarted(s.Workload, u) {
-		patch.RestartFor = record.RestartValue(u, 0)
+		patch.RestartFor = u.Name
 	}
 	return patch, len(patch.Images) > 0 || patch.RestartFor != ""
 }

@@ -49,12 +49,11 @@ func New(w *kubernetes.Workload, history History, now time.Time) *v1alpha1.Image
 	return u
 }
 
-// RestartValue is what the record's restart writes on the pod template. Each retry needs a new one.
-func RestartValue(u *v1alpha1.ImageUpdate, retries int32) string {
-	if retries == 0 {
-		return u.Name
-	}
-	return fmt.Sprintf("%s/%d", u.Name, retries)
+// RetryValue is what a further restart writes on the pod template, where the first wrote the record's name.
+// It must differ from the present value, or no pod would be replaced.
+func RetryValue(w *kubernetes.Workload, u *v1alpha1.ImageUpdate) string {
+	retries, _ := strconv.Atoi(strings.TrimPrefix(w.RestartedFor, u.Name+"/"))
+	return fmt.Sprintf("%s/%d", u.Name, retries+1)
 }
 
 // Restarted reports whether the workload's template carries the record's restart.

@@ -49,7 +49,9 @@ func TestARestartIsNeverRepeatedEvenIfTheRecordsWereDeleted(t *testing.T) {
 	first := New(w, nil, time.Now())
 	for retries := range int32(3) {
 		before := w.RestartedFor
-		w.RestartedFor = RestartValue(first, retries)
+		if w.RestartedFor = RetryValue(w, first); retries == 0 {
+			w.RestartedFor = first.Name
+		}
 		if next := New(w, nil, time.Now()); w.RestartedFor == before || !Restarted(w, first) || Restarted(w, next) {
 			t.Errorf("the template went from %q to %q, and the next record is %s", before, w.RestartedFor, next.Name)
 		}

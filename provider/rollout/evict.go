@@ -66,7 +66,12 @@ func (j *judgement) makeRoom() {
 	if j.has(hasNode) || replacementsWaiting > j.done || j.missing() > 0 {
 		return
 	}
-	if ours := j.evictable(); len(ours) > 0 && !ours[0].Ready() && !ours[0].replacement && j.staysDown(ours[0]) {
+	ours := j.evictable()
+	if len(ours) == 0 || ours[0].Ready() || ours[0].replacement || !j.staysDown(ours[0]) {
+		return
+	}
+	// A pod that served when the rollout began may be back, and a replacement has shown that its successor would get no node.
+	if replacementsWaiting == 0 || !ours[0].UnreadySince.After(j.out.Progress.Started) {
 		j.out.Evict = []Pod{*ours[0].Pod}
 	}
 }
@@ -201,7 +206,8 @@ func (j *judgement) retry(m member) {
 	case !m.Ready() && (blocksRestart || j.mayEvictUnready(m, 0)), m.available && j.room() > 0:
 		j.out.Evict, j.out.Retry = []Pod{*m.Pod}, true
 	case j.budget() == 0 && !j.has(hasOldTemplate):
-		// No pod may go, so only a restart helps. It replaces the pods on the target too, so they get only one.
-		j.out.Retry = j.done == 0 || j.out.Progress.StaleRetries == 0
+		// No pod may go, so only a restart helps. It replaces the pods on the target too, so while there
+		// are any, it is repeated only if the last one gained a pod. Under Recreate it would take them all down.
+		j.out.Retry = j.done == 0 || j.out.Progress.StaleRetries == 0 && !j.w.Recreate
 	}
 }

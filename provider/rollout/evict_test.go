@@ -70,6 +70,7 @@ func TestAnUnreadyOldPodIsEvictedNoFasterThanTheNewImageProvesItself(t *testing.
 		"beside a pod with no node":     {deployment(3, broken("a"), broken("b"), oldPod("c", unplaced)), "a"},
 		"which then took its place":     {deployment(3, broken("a"), newPod("b", unplaced), oldPod("c", runs(newDigest))), "a"},
 		"but not if no room came of it": {deployment(3, broken("a"), newPod("b", unplaced), oldPod("c", unplaced)), ""},
+		"nor one that served until now": {deployment(3, oldPod("a", crashing(1), unreadySince(3)), newPod("b", unplaced), newPod("c")), ""},
 		"nor in a blip":                 {deployment(3, blip("a"), blip("b"), oldPod("c", unplaced)), ""},
 		"but a blip will pass":          {statefulSet(3, blip("0"), blip("1")), ""},
 		"as will one from just before":  {statefulSet(2, oldPod("0", unreadySince(-2))), ""},

@@ -9,6 +9,9 @@ import (
 // Recreate and a lone StatefulSet pod have such a gap in every rollout.
 const outageGrace = 25 * time.Second
 
+// shutdownGrace is added while the old pods shut down and no new one exists. It is a pod's default grace period, with a margin.
+const shutdownGrace = 35 * time.Second
+
 // RetryCausesOutage reports whether a second try at replacing the pods would leave the workload with none ready.
 func RetryCausesOutage(w Workload, terminate bool) bool {
 	restartsAll := w.Recreate && !terminate
@@ -27,11 +30,11 @@ func (j *judgement) checkOutage(pods []Pod) {
 		j.out.Outage = cause
 		return
 	}
+	downSince := j.out.Progress.Started
 	// Under Recreate the caller may no longer see the terminating pods, as their ReplicaSet is empty.
 	if len(j.members) == 0 && (j.w.Recreate || slices.ContainsFunc(pods, func(p Pod) bool { return p.Terminating })) {
-		return // The old pods are still shutting down, and no new one has had its chance.
+		downSince = downSince.Add(shutdownGrace)
 	}
-	downSince := j.out.Progress.Started
 	for _, m := range j.members {
 		downSince = later(downSince, later(m.Created, m.UnreadySince))
 	}

@@ -18,8 +18,9 @@ func TestAWorkloadWithNoReadyPodIsDown(t *testing.T) {
 		"starting":                     {starting.with(after(25)), ""},
 		"starting for too long":        {starting.with(after(26)), ReasonPodNotReady},
 		"a short blip":                 {deployment(1, newPod("a", unreadySince(95))).with(after(100)), ""},
-		"old pods still shut down":     {deployment(1, oldPod("a", outdated, terminating)).with(after(100)), ""},
-		"out of sight, under Recreate": {deployment(1).with(recreate, after(100)), ""},
+		"old pods still shut down":     {deployment(1, oldPod("a", outdated, terminating)).with(after(59)), ""},
+		"out of sight, under Recreate": {deployment(1).with(recreate, after(59)), ""},
+		"they never finish":            {deployment(1).with(recreate, after(60)), ReasonProgressing},
 		"an old pod serves":            {deployment(1, oldPod("a", outdated), newPod("b", crashing(3))), ""},
 		"no pod is wanted":             {sceneOf(KindDaemonSet, 0).with(after(100)), ""},
 	} {
@@ -35,11 +36,12 @@ func TestAWorkloadWithNoReadyPodIsDown(t *testing.T) {
 func TestAStaleImageIsNotTriedAgainWhereThatTakesTheWorkloadDown(t *testing.T) {
 	stale := func(name string, edits ...podEdit) Pod { return newPod(name, append(edits, runs(oldDigest))...) }
 	for name, s := range map[string]scene{
-		"Recreate":               deployment(2, stale("a"), stale("b")).with(recreate),
-		"Recreate, starting":     deployment(2, stale("a", unready), stale("b", unready)).with(recreate),
-		"a lone StatefulSet pod": statefulSet(1, stale("0")),
-		"a one-node DaemonSet":   daemonSet(stale("a", onNode)),
-		"one replica, terminate": deployment(1, stale("a")).with(sparing(0), terminate),
+		"Recreate":                    deployment(2, stale("a"), stale("b")).with(recreate),
+		"Recreate, starting":          deployment(2, stale("a", unready), stale("b", unready)).with(recreate),
+		"Recreate, beside a good pod": deployment(3, newPod("a"), stale("b", crashing(1))).with(recreate),
+		"a lone StatefulSet pod":      statefulSet(1, stale("0")),
+		"a one-node DaemonSet":        daemonSet(stale("a", onNode)),
+		"one replica, terminate":      deployment(1, stale("a")).with(sparing(0), terminate),
 	} {
 		if got := s.with(after(300)).judge(); got.Retry || evictions(got) != "" || got.Reason != ReasonStaleImage {
 			t.Errorf("%s: %s, restart %t, evicts %q; want StaleImage and no action", name, got.Reason, got.Retry, evictions(got))
