@@ -9,7 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"skeg.dev/skeg/internal/permission"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
@@ -43,7 +43,7 @@ func allows(rules map[string][]rbacv1.PolicyRule, a access) bool {
 }
 
 // needs adds what permission leaves out, since the daemon starts without it.
-func needs(setup permission.Setup) []access {
+func needs(setup kube.Setup) []access {
 	var all []access
 	for _, need := range slices.Concat(setup.Needs(), setup.RecordReads()) {
 		all = append(all, need.ResourceAttributes)
@@ -63,7 +63,7 @@ func needs(setup permission.Setup) []access {
 }
 
 func TestTheDaemonGetsWhatItNeedsAndNoMore(t *testing.T) {
-	for values, setup := range map[string]permission.Setup{
+	for values, setup := range map[string]kube.Setup{
 		"":                   {Namespaces: []string{""}},
 		"failureLogLines: 5": {Namespaces: []string{""}, Logs: true},
 		"dryRun: true":       {Namespaces: []string{""}, DryRun: true},

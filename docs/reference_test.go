@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"skeg.dev/skeg/internal/permission"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/policy"
 )
 
@@ -48,7 +48,7 @@ func TestTheWebhookSenders(t *testing.T) {
 
 func TestEveryPermissionThatTheDaemonChecksIsListed(t *testing.T) {
 	listed := rows(t, "daemon.md", "Resources", "Verbs")
-	for _, need := range (permission.Setup{Namespaces: []string{""}, Instance: "skeg", LeaderElect: true, Logs: true}).Needs() {
+	for _, need := range (kube.Setup{Namespaces: []string{""}, Instance: "skeg", LeaderElect: true, Logs: true}).Needs() {
 		resource := strings.TrimSuffix(need.Resource+"/"+need.Subresource, "/")
 		if !slices.ContainsFunc(listed, func(r row) bool {
 			bold := strings.HasPrefix(r["Resources"], "**")
@@ -69,8 +69,8 @@ func TestTheStoredFormatsVersions(t *testing.T) {
 	}
 	expectSame(t, "compatibility.md", documented, facts{
 		"ImageUpdate":                  strings.Join(captures(schemaRevision, help(t, "crd")), " "),
-		"ConfigMap INSTANCE-inbox":     strings.Join(captures(keyPrefix, source(t, "internal/inbox")), " "),
-		"ConfigMap INSTANCE-baselines": strings.Join(captures(keyPrefix, source(t, "internal/baseline")), " "),
+		"ConfigMap INSTANCE-inbox":     strings.Join(captures(keyPrefix, source(t, "internal/store")), " "),
+		"ConfigMap INSTANCE-baselines": strings.Join(captures(keyPrefix, source(t, "internal/store")), " "),
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"skeg.dev/skeg/e2e/harness"
-	"skeg.dev/skeg/internal/crd"
+	"skeg.dev/skeg/internal/kube"
 )
 
 // privateCRD is a copy of the chart whose CRD is in another group, since the real one is in use by other tests.
@@ -41,7 +41,7 @@ func (p privateCRD) write(revision string) {
 		// Otherwise kubectl would have to choose between two kinds of one name.
 		"kind: ImageUpdate", "kind: Copy", "listKind: ImageUpdateList", "listKind: CopyList",
 		"singular: imageupdate", "singular: copy", "plural: imageupdates", "plural: copies",
-	).Replace(crd.Manifest)
+	).Replace(kube.CRDManifest)
 	p.w.Must(os.WriteFile(filepath.Join(p.chart, "files", "crd.yaml"), []byte(text), 0o600))
 }
 
@@ -67,7 +67,7 @@ func TestTheChartUpgradesItsOwnCRDKeepsItAndLeavesAnothersAlone(t *testing.T) {
 	succeed(helm("install", "owner", release.Chart, rolesOnly), "Revision1")
 	definition.write("2")
 	refusal := helm("install", "second", release.Chart)
-	expectMention(t, refusal.Stderr, "outdated", crd.InstallCommand)
+	expectMention(t, refusal.Stderr, "outdated", kube.CRDInstallCommand)
 	succeed(helm("upgrade", "owner", release.Chart, rolesOnly), "Revision2")
 	succeed(helm("install", "second", release.Chart), "Revision2")
 	succeed(release.Helm("uninstall", "owner"), "Revision2")

@@ -6,7 +6,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/e2e/harness"
-	"skeg.dev/skeg/internal/verify/cosigntest"
+	"skeg.dev/skeg/internal/cosign/cosigntest"
 )
 
 func awaitUnverified(w *harness.World, app *harness.App, n int64, why string) {

@@ -6,13 +6,13 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/e2e/harness"
-	"skeg.dev/skeg/internal/crd"
+	"skeg.dev/skeg/internal/kube"
 )
 
 // laterCRD returns the CRD as a later version might have it: with a field "later" in the spec and in the status.
 func laterCRD() string {
 	const properties = "\n            properties:\n"
-	return strings.ReplaceAll(crd.Manifest, properties, properties+"              later: {type: string}\n")
+	return strings.ReplaceAll(kube.CRDManifest, properties, properties+"              later: {type: string}\n")
 }
 
 // The test runs alone because it replaces the CRD, which the whole cluster shares.

@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"skeg.dev/skeg/internal/crd"
+	"skeg.dev/skeg/internal/kube"
 )
 
 // ReplaceCRD applies another definition of ImageUpdate, as the manual tells an administrator to.
@@ -13,7 +13,7 @@ import (
 func (w *World) ReplaceCRD(manifest string) {
 	w.t.Helper()
 	w.t.Cleanup(func() {
-		if err := crd.Ensure(context.Background(), w.Kube.CoreV1().RESTClient()); err != nil {
+		if err := kube.EnsureCRD(context.Background(), w.Kube.CoreV1().RESTClient()); err != nil {
 			w.t.Errorf("restore the CRD: %v", err)
 		}
 	})

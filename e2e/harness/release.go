@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"skeg.dev/skeg/internal/crd"
+	"skeg.dev/skeg/internal/kube"
 )
 
 // ownImage is the image that `make image` pushed for this run of the tests.
@@ -63,7 +63,7 @@ type Release struct {
 // already, as releases that all found it missing would race to own it.
 func (w *World) Release() *Release {
 	w.t.Helper()
-	w.Must(crd.Ensure(w.t.Context(), w.Kube.CoreV1().RESTClient()))
+	w.Must(kube.EnsureCRD(w.t.Context(), w.Kube.CoreV1().RESTClient()))
 	r := &Release{Home: w.Namespace + "-skeg", Chart: filepath.Join(w.Root, "chart", "skeg"), Sink: w.serveForPods(w.Sink.receive), w: w}
 	r.Suffix = r.Home
 	home := metav1.ObjectMeta{Name: r.Home, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/kubeapi"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -40,7 +40,7 @@ type Actor struct {
 }
 
 // WhoAmI returns the name under which the API server knows the caller.
-func WhoAmI(ctx context.Context, api kubeapi.Clients) (string, error) {
+func WhoAmI(ctx context.Context, api kube.Clients) (string, error) {
 	review, err := api.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return "", fmt.Errorf("ask the API server who you are: %w", err)

@@ -17,12 +17,12 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
+	"skeg.dev/skeg/internal/cosign"
 	"skeg.dev/skeg/internal/daemon"
-	"skeg.dev/skeg/internal/kubeapi"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/observe"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/resolve"
-	"skeg.dev/skeg/internal/verify"
 	"skeg.dev/skeg/internal/version"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -83,7 +83,7 @@ func optionsCommand() *cobra.Command {
 type session struct {
 	*observe.Observer
 	config *rest.Config
-	api    kubeapi.Clients
+	api    kube.Clients
 	scope  observe.Scope
 	// user is empty until it is needed.
 	user string
@@ -115,7 +115,7 @@ func (r *reach) connect() (*session, error) {
 		config.Timeout = 30 * time.Second
 	}
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	if s.api, err = kubeapi.New(config); err != nil {
+	if s.api, err = kube.NewClients(config); err != nil {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)
 	}
 	if s.Observer, err = r.observer(kubernetes.NewClient(s.api, policy.Defaults{})); err != nil {
@@ -170,7 +170,7 @@ func (r *reach) observer(cluster *kubernetes.Client) (*observe.Observer, error) 
 	}
 	o := &observe.Observer{Cluster: cluster, Registry: registries, Resolver: resolve.Resolver{Registry: registries}}
 	if cluster != nil {
-		o.Resolver.Verifier = verify.New(registries, cluster)
+		o.Resolver.Verifier = cosign.New(registries, cluster)
 	}
 	return o, nil
 }

@@ -3,17 +3,17 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"skeg.dev/skeg/internal/crd"
+	"skeg.dev/skeg/internal/kube"
 )
 
 func crdCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "crd",
 		Short:   "Print the ImageUpdate CustomResourceDefinition",
-		Example: "  " + crd.InstallCommand,
+		Example: "  " + kube.CRDInstallCommand,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := cmd.OutOrStdout().Write([]byte(crd.Manifest))
+			_, err := cmd.OutOrStdout().Write([]byte(kube.CRDManifest))
 			return err
 		},
 	}

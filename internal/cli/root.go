@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/version"
 )
 
@@ -39,7 +39,7 @@ func Main(ctx context.Context, args []string, in io.Reader, out, errOut io.Write
 	exit := &exitError{code: exitUsage, cause: err}
 	errors.As(err, &exit)
 	if exit.cause != nil {
-		_, _ = fmt.Fprintln(errOut, "skeg:", plain.Line(exit.cause.Error()))
+		_, _ = fmt.Fprintln(errOut, "skeg:", sanitize.Line(exit.cause.Error()))
 	}
 	return exit.code
 }

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/term"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // colour is an SGR parameter.
@@ -55,7 +55,7 @@ func terminal(stream any) (int, bool) {
 }
 
 func (s *screen) tint(c colour, text string) string {
-	if text = plain.Line(text); !s.coloured || c == "" {
+	if text = sanitize.Line(text); !s.coloured || c == "" {
 		return text
 	}
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
@@ -71,7 +71,7 @@ func widthOf(text string) int { return utf8.RuneCountInString(paint.ReplaceAllSt
 
 // say writes text after a prefix of the program's own, and wraps it to stand clear of that.
 func (s *screen) say(prefix, text string) {
-	text, indent := plain.Line(text), strings.Repeat(" ", widthOf(prefix))
+	text, indent := sanitize.Line(text), strings.Repeat(" ", widthOf(prefix))
 	if s.width == 0 {
 		s.line(prefix + text)
 		return
@@ -117,7 +117,7 @@ func (s *screen) table(indent string, rows [][]cell) {
 	widths := make([]int, last)
 	for _, row := range rows {
 		for i := range widths {
-			widths[i] = max(widths[i], widthOf(plain.Line(row[i].text)))
+			widths[i] = max(widths[i], widthOf(sanitize.Line(row[i].text)))
 		}
 	}
 	for n, row := range rows {

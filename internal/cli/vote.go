@@ -14,8 +14,8 @@ import (
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/action"
 	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/survey"
 )
 
@@ -153,7 +153,7 @@ func (b *ballot) confirmed(cmd *cobra.Command, user string) bool {
 	if _, watching := terminal(cmd.OutOrStdout()); b.yes || b.digest != "" || !typing || !watching {
 		return true
 	}
-	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%s as %s? [y/N] ", b.decision, plain.Line(user))
+	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%s as %s? [y/N] ", b.decision, sanitize.Line(user))
 	answers := make(chan string, 1)
 	go func() {
 		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')

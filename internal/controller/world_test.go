@@ -15,9 +15,9 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/baseline"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -84,7 +84,7 @@ func (w *world) newReplica() *Controller {
 	log := &logrus.Logger{Out: io.Discard}
 	return New(Options{
 		Cache: w, Cluster: w, Records: w, Inbox: w, Inspector: silence{}, Events: silence{}, Notifier: silence{},
-		Baselines: baseline.New(nil, "", log), Resolver: resolve.Resolver{Registry: newRegistryClient(w)}, Log: log,
+		Baselines: store.NewBaselines(nil, "", log), Resolver: resolve.Resolver{Registry: newRegistryClient(w)}, Log: log,
 	})
 }
 

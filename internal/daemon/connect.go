@@ -14,13 +14,13 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"skeg.dev/skeg/internal/kubeapi"
+	"skeg.dev/skeg/internal/kube"
 )
 
 // connection is the way to the API server.
 type connection struct {
 	config *rest.Config
-	api    kubeapi.Clients
+	api    kube.Clients
 	// home is the namespace of the Lease and the ConfigMaps.
 	home      string
 	inCluster bool
@@ -48,7 +48,7 @@ func (c *Config) connect(ctx context.Context) (*connection, error) {
 	config.QPS, config.Burst, config.UserAgent = 500, 1000, userAgent()
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return outageWatch{next, &conn.outage} })
-	if conn.api, err = kubeapi.New(config); err != nil {
+	if conn.api, err = kube.NewClients(config); err != nil {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)
 	}
 	return conn, conn.reach(ctx)

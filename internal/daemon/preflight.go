@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"skeg.dev/skeg/internal/crd"
-	"skeg.dev/skeg/internal/permission"
+	"skeg.dev/skeg/internal/kube"
 )
 
 // abilities is what the cluster lets this process do.
@@ -19,9 +18,9 @@ type abilities struct {
 }
 
 // preflight fails with the cause and the cure where the daemon could only loop on errors.
-func preflight(ctx context.Context, conn *connection, setup permission.Setup) (abilities, error) {
+func preflight(ctx context.Context, conn *connection, setup kube.Setup) (abilities, error) {
 	reviews := conn.api.AuthorizationV1().SelfSubjectAccessReviews()
-	denied, err := permission.Denied(ctx, reviews, setup.Needs())
+	denied, err := kube.DeniedPermissions(ctx, reviews, setup.Needs())
 	if err != nil {
 		return abilities{}, err
 	}
@@ -30,27 +29,27 @@ func preflight(ctx context.Context, conn *connection, setup permission.Setup) (a
 		if slices.Contains(setup.Namespaces, "") {
 			cure = "grant that in a ClusterRole, or narrow the scope with --namespace"
 		}
-		return abilities{}, fmt.Errorf("this account may not %s; %s (docs/daemon.md lists every permission)", permission.Describe(required), cure)
+		return abilities{}, fmt.Errorf("this account may not %s; %s (docs/daemon.md lists every permission)", kube.DescribePermissions(required), cure)
 	}
-	can := abilities{nodes: !slices.ContainsFunc(denied, func(n permission.Need) bool { return n.Resource == "nodes" }), records: true}
+	can := abilities{nodes: !slices.ContainsFunc(denied, func(n kube.Permission) bool { return n.Resource == "nodes" }), records: true}
 	for _, need := range denied {
-		limit := fmt.Sprintf("this account may not %s, so %s", permission.Describe(lacking(denied, need.Without)), need.Without)
+		limit := fmt.Sprintf("this account may not %s, so %s", kube.DescribePermissions(lacking(denied, need.Without)), need.Without)
 		if !slices.Contains(can.limits, limit) {
 			can.limits = append(can.limits, limit)
 		}
 	}
 	if !setup.DryRun {
-		return can, crd.Ensure(ctx, conn.api.CoreV1().RESTClient())
+		return can, kube.EnsureCRD(ctx, conn.api.CoreV1().RESTClient())
 	}
-	state, err := crd.Check(ctx, conn.api.CoreV1().RESTClient())
+	state, err := kube.CheckCRD(ctx, conn.api.CoreV1().RESTClient())
 	if err != nil {
 		return can, err
 	}
-	denied, err = permission.Denied(ctx, reviews, setup.RecordReads())
-	can.records = state != crd.Missing && len(denied) == 0
+	denied, err = kube.DeniedPermissions(ctx, reviews, setup.RecordReads())
+	can.records = state != kube.CRDMissing && len(denied) == 0
 	return can, err
 }
 
-func lacking(denied []permission.Need, without string) []permission.Need {
-	return slices.DeleteFunc(slices.Clone(denied), func(n permission.Need) bool { return n.Without != without })
+func lacking(denied []kube.Permission, without string) []kube.Permission {
+	return slices.DeleteFunc(slices.Clone(denied), func(n kube.Permission) bool { return n.Without != without })
 }

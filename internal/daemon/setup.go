@@ -1,18 +1,18 @@
 package daemon
 
-import "skeg.dev/skeg/internal/permission"
+import "skeg.dev/skeg/internal/kube"
 
 // Setup returns what decides the needs of a daemon with this configuration, in the namespace home.
-func (c *Config) Setup(home string) (permission.Setup, error) {
+func (c *Config) Setup(home string) (kube.Setup, error) {
 	if err := c.check(); err != nil {
-		return permission.Setup{}, err
+		return kube.Setup{}, err
 	}
 	return c.setupIn(home), nil
 }
 
 // setupIn needs a configuration that has been checked.
-func (c *Config) setupIn(home string) permission.Setup {
-	return permission.Setup{
+func (c *Config) setupIn(home string) kube.Setup {
+	return kube.Setup{
 		Namespaces: c.watched(), Home: home, Instance: c.instanceName(home),
 		DryRun: c.dryRun, LeaderElect: c.leaderElect, Logs: c.failureLogLines > 0,
 	}

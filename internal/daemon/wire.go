@@ -11,16 +11,14 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/baseline"
 	"skeg.dev/skeg/internal/controller"
-	"skeg.dev/skeg/internal/inbox"
-	"skeg.dev/skeg/internal/leader"
+	"skeg.dev/skeg/internal/cosign"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/notify"
-	"skeg.dev/skeg/internal/permission"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/ui"
-	"skeg.dev/skeg/internal/verify"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 	"skeg.dev/skeg/trigger/webhook"
@@ -34,20 +32,20 @@ type daemon struct {
 	ready   chan struct{}
 
 	conn  *connection
-	setup permission.Setup
+	setup kube.Setup
 	can   abilities
 
 	cluster    *kubernetes.Client
 	cache      *kubernetes.Cache
 	records    *record.Store
 	registries *registry.Client
-	inbox      *inbox.Inbox
-	baselines  *baseline.Store
+	inbox      *store.Inbox
+	baselines  *store.Baselines
 	notifier   *notify.Dispatcher
 	hooks      *webhook.Handler
 	controller *controller.Controller
 	// elector is nil unless there may be several replicas.
-	elector *leader.Elector
+	elector *kube.Elector
 	leading atomic.Bool
 	// ui is nil unless the web page is on.
 	ui *ui.Page
@@ -106,8 +104,8 @@ func (d *daemon) wire(ctx context.Context) error {
 	if !d.dryRun {
 		configMaps = d.conn.api.CoreV1().ConfigMaps(d.setup.Home)
 	}
-	d.baselines = baseline.New(configMaps, d.setup.Baselines(), d.log)
-	d.inbox = inbox.New(inbox.Options{Client: configMaps, Name: d.setup.Inbox(), Log: d.log, OnHint: func(hint image.Hint) { d.controller.Hinted(hint) }})
+	d.baselines = store.NewBaselines(configMaps, d.setup.Baselines(), d.log)
+	d.inbox = store.NewInbox(store.InboxOptions{Client: configMaps, Name: d.setup.Inbox(), Log: d.log, OnHint: func(hint image.Hint) { d.controller.Hinted(hint) }})
 	d.wireController(ctx)
 	if err := d.wireWebhooks(); err != nil {
 		return err
@@ -120,13 +118,13 @@ func (d *daemon) wireController(ctx context.Context) {
 	options := controller.Options{
 		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: d.cluster.Events(ctx),
 		Records: d.records, Inbox: d.inbox, Baselines: d.baselines, Notifier: d.notifier,
-		Resolver:   resolve.Resolver{Registry: d.registries, Verifier: verify.New(d.registries, d.cluster)},
+		Resolver:   resolve.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},
 		LastOutage: d.conn.lastOutage, Untracked: d.registries.Forget,
 		DryRun: d.dryRun, MaxRollouts: int(d.maxRollouts), FailureLogLines: int64(d.failureLogLines),
 		Log: d.log, Registerer: d.metrics,
 	}
 	if d.leaderElect && !d.dryRun {
-		d.elector = leader.New(d.conn.api.CoordinationV1(), d.setup.Home, d.setup.Instance)
+		d.elector = kube.NewElector(d.conn.api.CoordinationV1(), d.setup.Home, d.setup.Instance)
 		options.Lease = d.elector
 	}
 	d.controller = controller.New(options)

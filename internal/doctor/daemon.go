@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"skeg.dev/skeg/internal/daemon"
-	"skeg.dev/skeg/internal/permission"
+	"skeg.dev/skeg/internal/kube"
 )
 
 func (d Doctor) daemons(ctx context.Context, seen sighted) []Finding {
@@ -61,7 +61,7 @@ func (d Doctor) daemon(ctx context.Context, deployment appsv1.Deployment) []Find
 }
 
 // readSetup reads the daemon's flags and literal variables as the daemon does.
-func readSetup(deployment appsv1.Deployment) (setup permission.Setup, port string, err error) {
+func readSetup(deployment appsv1.Deployment) (setup kube.Setup, port string, err error) {
 	containers := deployment.Spec.Template.Spec.Containers
 	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return slices.Contains(c.Args, "run") }))]
 	var environ []string
@@ -88,7 +88,7 @@ func readSetup(deployment appsv1.Deployment) (setup permission.Setup, port strin
 	return setup, port, err
 }
 
-func (d Doctor) lease(ctx context.Context, setup permission.Setup) []Finding {
+func (d Doctor) lease(ctx context.Context, setup kube.Setup) []Finding {
 	lease, err := d.API.CoordinationV1().Leases(setup.Home).Get(ctx, setup.Instance, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return found("leader", Problem, "no replica has taken Lease %s/%s, so nothing is updated", setup.Home, setup.Instance)

@@ -8,10 +8,9 @@ import (
 	"slices"
 
 	"skeg.dev/skeg/internal/action"
-	"skeg.dev/skeg/internal/crd"
-	"skeg.dev/skeg/internal/kubeapi"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // Result is how a check came out.
@@ -33,12 +32,12 @@ type Finding struct {
 }
 
 func found(check string, result Result, format string, args ...any) []Finding {
-	return []Finding{{check, result, plain.Line(fmt.Sprintf(format, args...))}}
+	return []Finding{{check, result, sanitize.Line(fmt.Sprintf(format, args...))}}
 }
 
 // Doctor examines one cluster.
 type Doctor struct {
-	API      kubeapi.Clients
+	API      kube.Clients
 	Observer *observe.Observer
 	// Scope selects the workloads.
 	Scope observe.Scope
@@ -58,13 +57,13 @@ func (d Doctor) Examine(ctx context.Context) ([]Finding, error) {
 }
 
 func (d Doctor) definition(ctx context.Context) []Finding {
-	switch state, err := crd.Check(ctx, d.API.CoreV1().RESTClient()); {
+	switch state, err := kube.CheckCRD(ctx, d.API.CoreV1().RESTClient()); {
 	case err != nil:
 		return found("crd", Unchecked, "%v", err)
-	case state == crd.Missing:
-		return found("crd", Problem, "ImageUpdate is not installed; run: %s", crd.InstallCommand)
-	case state == crd.Outdated:
-		return found("crd", Warning, "ImageUpdate differs from this build's; to upgrade it, run: %s", crd.InstallCommand)
+	case state == kube.CRDMissing:
+		return found("crd", Problem, "ImageUpdate is not installed; run: %s", kube.CRDInstallCommand)
+	case state == kube.CRDOutdated:
+		return found("crd", Warning, "ImageUpdate differs from this build's; to upgrade it, run: %s", kube.CRDInstallCommand)
 	}
 	return found("crd", OK, "ImageUpdate is installed")
 }

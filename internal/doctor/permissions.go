@@ -9,11 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
-	"skeg.dev/skeg/internal/permission"
+	"skeg.dev/skeg/internal/kube"
 )
 
-func (d Doctor) permissions(ctx context.Context, setup permission.Setup, account string) []Finding {
-	denied, err := permission.Denied(ctx, onBehalf{d.API.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}, setup.Needs())
+func (d Doctor) permissions(ctx context.Context, setup kube.Setup, account string) []Finding {
+	denied, err := kube.DeniedPermissions(ctx, onBehalf{d.API.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}, setup.Needs())
 	if apierrors.IsForbidden(err) {
 		return found("permissions", Unchecked, "you may not create SubjectAccessReviews")
 	} else if err != nil {
@@ -22,12 +22,12 @@ func (d Doctor) permissions(ctx context.Context, setup permission.Setup, account
 	var findings []Finding
 	for len(denied) > 0 {
 		without := denied[0].Without
-		alike := slices.DeleteFunc(slices.Clone(denied), func(n permission.Need) bool { return n.Without != without })
-		denied = slices.DeleteFunc(denied, func(n permission.Need) bool { return n.Without == without })
+		alike := slices.DeleteFunc(slices.Clone(denied), func(n kube.Permission) bool { return n.Without != without })
+		denied = slices.DeleteFunc(denied, func(n kube.Permission) bool { return n.Without == without })
 		if without == "" {
-			findings = append(findings, found("permissions", Problem, "ServiceAccount %s may not %s", account, permission.Describe(alike))...)
+			findings = append(findings, found("permissions", Problem, "ServiceAccount %s may not %s", account, kube.DescribePermissions(alike))...)
 		} else {
-			findings = append(findings, found("permissions", Warning, "ServiceAccount %s may not %s, so %s", account, permission.Describe(alike), without)...)
+			findings = append(findings, found("permissions", Warning, "ServiceAccount %s may not %s, so %s", account, kube.DescribePermissions(alike), without)...)
 		}
 	}
 	if findings == nil {

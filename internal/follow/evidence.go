@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const mostEvents = 5
@@ -27,14 +27,14 @@ func (o Options) addEvidence(ctx context.Context, observer *observe.Observer, re
 			}
 			warnings, _ := observer.Cluster.Warnings(ctx, st.Namespace, uid)
 			for _, warning := range warnings[max(0, len(warnings)-mostEvents):] {
-				st.Events = append(st.Events, plain.Line(warning.Reason+": "+warning.Message))
+				st.Events = append(st.Events, sanitize.Line(warning.Reason+": "+warning.Message))
 			}
 		}
 		if st.suspect.container == "" || o.LogLines == 0 {
 			continue
 		}
 		if tail, _ := observer.Cluster.LogTail(ctx, st.Namespace, st.suspect.pod, st.suspect.container, o.LogLines); tail != "" {
-			st.Log = &Log{Pod: st.suspect.pod, Container: st.suspect.container, Lines: strings.Split(plain.Lines(tail), "\n")}
+			st.Log = &Log{Pod: st.suspect.pod, Container: st.suspect.container, Lines: strings.Split(sanitize.Lines(tail), "\n")}
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/survey"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -15,7 +15,7 @@ func imageOf(pod *rollout.Pod, name string) string {
 	container, _ := pod.Container(name)
 	ref, err := image.Parse(container.Image)
 	if err != nil {
-		return plain.Line(container.Image)
+		return sanitize.Line(container.Image)
 	}
 	return survey.Short(ref.EffectiveTag(), cmp.Or(ref.Digest, image.DigestOfImageID(container.ImageID)))
 }

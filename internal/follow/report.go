@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -104,7 +104,7 @@ func standingOf(s plan.Situation, container string, outcome rollout.Outcome) Sta
 	}
 	for i := range s.Pods {
 		pod := &s.Pods[i]
-		st.Pods = append(st.Pods, Pod{Name: pod.Name, Image: imageOf(pod, container), State: plain.Line(stateOf(pod))})
+		st.Pods = append(st.Pods, Pod{Name: pod.Name, Image: imageOf(pod, container), State: sanitize.Line(stateOf(pod))})
 		if pod.Name == outcome.Pod {
 			st.suspect = suspect{string(s.UID), pod.UID, pod.Name, outcome.Container}
 		}
@@ -135,13 +135,13 @@ func waitsForPerson(reason string) bool {
 }
 
 func (st Standing) is(result Result, reason, message string) Standing {
-	st.Result, st.Reason, st.Message = result, plain.Line(reason), plain.Line(message)
+	st.Result, st.Reason, st.Message = result, sanitize.Line(reason), sanitize.Line(message)
 	return st
 }
 
 // by gives the result in a record's own words.
 func (st Standing) by(u *v1alpha1.ImageUpdate, result Result) Standing {
-	st.Record, st.From, st.To = u.Name, plain.Line(u.Status.Summary.From), plain.Line(u.Status.Summary.To)
+	st.Record, st.From, st.To = u.Name, sanitize.Line(u.Status.Summary.From), sanitize.Line(u.Status.Summary.To)
 	if progress := u.Status.Rollout; progress != nil {
 		st.Ready, st.Wanted = progress.Available, progress.Wanted
 	} else {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -59,7 +59,7 @@ func (d *discordNotifier) receivers() ([]receiver, error) {
 		m := compose(n, from)
 		sign, colour := n.Level.look()
 		body := discordBody{Embeds: []discordEmbed{{
-			Title:       plain.Cut(sign+escapeMarkdown(m.title), discordTitleLimit),
+			Title:       sanitize.Cut(sign+escapeMarkdown(m.title), discordTitleLimit),
 			Description: m.fit(discordDescriptionLimit, message.markdown),
 			Color:       colour,
 			Timestamp:   n.Time.UTC(),

@@ -18,7 +18,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -130,7 +130,7 @@ func writeText(letter *bytes.Buffer, mediaType, text string) {
 // subject breaks what looks like an encoded word, which a mail reader would
 // decode to any text at all, and folds the words that it encodes itself.
 func subject(title string) string {
-	title = plain.Cut(strings.ReplaceAll(title, "=?", "= ?"), subjectLimit)
+	title = sanitize.Cut(strings.ReplaceAll(title, "=?", "= ?"), subjectLimit)
 	return strings.ReplaceAll(mime.QEncoding.Encode("utf-8", title), "?= =?", "?=\r\n =?")
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // message is a notice laid out for people. Its text is not escaped yet.
@@ -122,7 +122,7 @@ func (p imageParts) version() string { return cmp.Or(p.tag, p.digest.Short()) }
 
 // fit renders m in at most limit bytes.
 func (m message) fit(limit int, render func(message) string) string {
-	return plain.Cut(render(m.within(limit, render)), limit)
+	return sanitize.Cut(render(m.within(limit, render)), limit)
 }
 
 // within shortens m towards limit bytes. It takes from the longest parts, so
@@ -136,13 +136,13 @@ func (m message) within(limit int, render func(message) string) message {
 }
 
 func (m message) shortened(room int) message {
-	short := message{title: plain.Cut(m.title, max(room, maxName))}
+	short := message{title: sanitize.Cut(m.title, max(room, maxName))}
 	for _, p := range m.parts {
 		switch {
 		case p.kind == logPart:
 			short.add(p.kind, p.label, tail(p.text, room))
 		case p.kind == textPart:
-			short.add(p.kind, plain.Cut(p.label, room), plain.Cut(p.text, room))
+			short.add(p.kind, sanitize.Cut(p.label, room), sanitize.Cut(p.text, room))
 		case p.kind == codePart || len(p.text) <= room: // Half a link is no use.
 			short.add(p.kind, p.label, p.text)
 		}

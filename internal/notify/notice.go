@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // Level is how much a notice matters.
@@ -99,7 +99,7 @@ func (n Notice) cleaned(now time.Time) Notice {
 	n.Detail = cleanLine(n.Detail, maxDetail)
 	n.ReleaseNotes = cleanLine(n.ReleaseNotes, maxText)
 	n.Next = cleanLine(n.Next, maxText)
-	n.LogTail = tail(strings.Trim(plain.Lines(n.LogTail), "\n"), maxLog)
+	n.LogTail = tail(strings.Trim(sanitize.Lines(n.LogTail), "\n"), maxLog)
 	n.Changes = slices.Clone(n.Changes[:min(len(n.Changes), maxChanges)])
 	for i := range n.Changes {
 		c := &n.Changes[i]
@@ -121,10 +121,10 @@ func (n Notice) identifier() string {
 	return strings.ToLower(n.Kind) + "/" + n.Namespace + "/" + n.Name
 }
 
-func cleanLine(s string, limit int) string { return plain.Cut(tidy(s), limit) }
+func cleanLine(s string, limit int) string { return sanitize.Cut(tidy(s), limit) }
 
 // tidy drops the spaces, line ends and BOM that come with pasted text.
-func tidy(s string) string { return strings.TrimSpace(plain.Line(s)) }
+func tidy(s string) string { return strings.TrimSpace(sanitize.Line(s)) }
 
 // tail keeps the end of a log, where the cause is, in whole lines if it can.
 func tail(log string, limit int) string {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -36,7 +36,7 @@ func describe(err error, secrets []string) string {
 		hidden = append(hidden, anyWord.FindAllString(strings.ToLower(secret+" "+decoded), -1)...)
 	}
 	text := anyURL.ReplaceAllString(tidy(err.Error()), redacted)
-	return plain.Cut(anyWord.ReplaceAllStringFunc(text, func(word string) string {
+	return sanitize.Cut(anyWord.ReplaceAllStringFunc(text, func(word string) string {
 		lower := strings.ToLower(word)
 		if len(word) >= tokenLength || slices.ContainsFunc(hidden, func(part string) bool {
 			return lower == part || len(part) >= fragmentLength && strings.Contains(lower, part)

@@ -13,7 +13,7 @@ import (
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/specialized/generic"
 	"golang.org/x/net/http/httpguts"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // genericHook makes the request that shoutrrr's generic service would.
@@ -69,7 +69,7 @@ func (h genericHook) check() error {
 }
 
 func (h genericHook) send(ctx context.Context, n Notice, from origin, _ string) error {
-	body, err := h.body(plain.Cut(defuse(compose(n, from).title), subjectLimit), shoutrrrText(n, from, shoutrrrTextLimit))
+	body, err := h.body(sanitize.Cut(defuse(compose(n, from).title), subjectLimit), shoutrrrText(n, from, shoutrrrTextLimit))
 	if err != nil {
 		return refusal{fmt.Errorf("encode the notice: %w", err)}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/emersion/go-smtp"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // handover is what a server knows of one letter.
@@ -151,7 +151,7 @@ func TestMailIsThatOfShoutrrr(t *testing.T) {
 			address += "&clienthost=auto" // Skeg's default, but not shoutrrr's.
 		}
 		for _, n := range []Notice{failure().cleaned(time.Now()), hostile(3).cleaned(time.Now())} {
-			wantErr, want := viaRouter(address, n, types.Params{"title": plain.Cut(compose(n, origin{}).title, subjectLimit)}), drain(all)
+			wantErr, want := viaRouter(address, n, types.Params{"title": sanitize.Cut(compose(n, origin{}).title, subjectLimit)}), drain(all)
 			gotErr, got := viaSkeg(t, address, n), drain(all)
 			if len(want) != c.letters || (gotErr == nil) != (wantErr == nil) {
 				t.Errorf("%s: %v, and shoutrrr says %v after %d letters", address, gotErr, wantErr, len(want))

@@ -21,7 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // viaRouter sends n with the library alone, as the measure for viaSkeg.
@@ -105,7 +105,7 @@ func assertSameRequests(t *testing.T, address string, requests chan string) {
 	for _, n := range []Notice{success().cleaned(time.Now()), hostile(3).cleaned(time.Now())} {
 		params := types.Params{}
 		if strings.HasPrefix(address, "generic") {
-			params.SetTitle(plain.Cut(defuse(compose(n, origin{}).title), subjectLimit))
+			params.SetTitle(sanitize.Cut(defuse(compose(n, origin{}).title), subjectLimit))
 		}
 		wantErr, want := viaRouter(address, n, params), drain(requests)
 		gotErr, got := viaSkeg(t, address, n), drain(requests)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -112,7 +112,7 @@ func newSlackBody(n Notice, from origin) slackBody {
 	}
 	sections := append([]slackElement{{Type: "rich_text_section", Elements: lines}}, logs...)
 	return slackBody{
-		Text:   strings.NewReplacer("&", "&amp;", ">", "&gt;").Replace(defuse(plain.Cut(sign+m.title, maxText))),
+		Text:   strings.NewReplacer("&", "&amp;", ">", "&gt;").Replace(defuse(sanitize.Cut(sign+m.title, maxText))),
 		Blocks: []slackElement{{Type: "rich_text", Elements: sections}},
 	}
 }

@@ -1,7 +1,7 @@
 package observe
 
 import (
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/survey"
 )
 
@@ -10,7 +10,7 @@ func (i Inquiry) Rows() []survey.Row {
 	rows := survey.Rows(i.Situation, i.Answers)
 	for n := range rows {
 		if err := i.Errors[rows[n].Container]; err != nil {
-			rows[n].Unanswered(plain.Line(err.Error()))
+			rows[n].Unanswered(sanitize.Line(err.Error()))
 		}
 	}
 	return rows

@@ -7,9 +7,9 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/survey"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
@@ -61,11 +61,11 @@ type Passed struct {
 func Explain(ctx context.Context, o *observe.Observer, s plan.Situation) Explanation {
 	e := Explanation{Namespace: s.Key.Namespace, Kind: s.Key.Kind, Name: s.Key.Name, Managed: s.Settings.Managed(), Images: []Account{}}
 	for _, origin := range policy.Explain(*s.Metadata, policy.Defaults{}) {
-		e.Settings = append(e.Settings, Setting{plain.Line(origin.Key), plain.Line(origin.Value), plain.Line(origin.From)})
+		e.Settings = append(e.Settings, Setting{sanitize.Line(origin.Key), sanitize.Line(origin.Value), sanitize.Line(origin.From)})
 	}
 	e.Warnings = lines(s.Settings.Warnings)
 	if s.Invalid != nil {
-		e.Invalid = plain.Line(s.Invalid.Error())
+		e.Invalid = sanitize.Line(s.Invalid.Error())
 		return e
 	}
 	since := time.Now()
@@ -83,7 +83,7 @@ func Explain(ctx context.Context, o *observe.Observer, s plan.Situation) Explana
 func (a *Account) askRegistry(ctx context.Context, o *observe.Observer, inquiry observe.Inquiry, c plan.Tracked, since time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	a.Credential = plain.Line(o.Registry.CredentialSource(ctx, inquiry.Access(), c.Image.Repository))
+	a.Credential = sanitize.Line(o.Registry.CredentialSource(ctx, inquiry.Access(), c.Image.Repository))
 	passed := slices.Clone(inquiry.Answers[c.Name].Finding.Passed)
 	if c.Rule.ChoosesTags() && inquiry.Errors[c.Name] == nil {
 		if tags, err := o.Registry.Tags(ctx, inquiry.Access(), c.Image.Repository, since); err == nil {
@@ -91,7 +91,7 @@ func (a *Account) askRegistry(ctx context.Context, o *observe.Observer, inquiry 
 		}
 	}
 	for _, p := range passed {
-		a.PassedOver = append(a.PassedOver, Passed{plain.Line(p.Tag), plain.Line(p.Reason)})
+		a.PassedOver = append(a.PassedOver, Passed{sanitize.Line(p.Tag), sanitize.Line(p.Reason)})
 	}
 }
 
@@ -99,7 +99,7 @@ func blocks(s plan.Situation, c plan.Tracked) []Block {
 	var all []Block
 	for _, u := range slices.Backward(s.History.Where(record.Blocks)) {
 		if change := record.Change(u, c.Name); change != nil {
-			all = append(all, Block{Image: plain.Line(survey.Short(change.To.Tag, image.Digest(change.To.Digest))), Record: u.Name, Why: survey.Fate(u)})
+			all = append(all, Block{Image: sanitize.Line(survey.Short(change.To.Tag, image.Digest(change.To.Digest))), Record: u.Name, Why: survey.Fate(u)})
 		}
 	}
 	return all

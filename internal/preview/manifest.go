@@ -22,8 +22,8 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
@@ -58,12 +58,12 @@ func Manifests(file string, in io.Reader) ([]Entry, error) {
 			found, err = checkDocument(document)
 		}
 		if err != nil {
-			found = []Entry{{Invalid: plain.Line(fmt.Sprintf("document %d: %v", n, err))}}
+			found = []Entry{{Invalid: sanitize.Line(fmt.Sprintf("document %d: %v", n, err))}}
 		}
 		entries = append(entries, found...)
 	}
 	for i := range entries {
-		entries[i].File = plain.Line(file)
+		entries[i].File = sanitize.Line(file)
 	}
 	return entries, nil
 }
@@ -112,7 +112,7 @@ func checkOtherKind(h head, document []byte) []Entry {
 	if !hasPolicy(meta) || !slices.ContainsFunc(kubernetes.Kinds(), hasPods) {
 		return nil
 	}
-	return []Entry{{Invalid: plain.Line(fmt.Sprintf(
+	return []Entry{{Invalid: sanitize.Line(fmt.Sprintf(
 		"the policy of %q has no effect on kind %q; want %s", h.Metadata.Name, h.Kind, observe.OneOf(observe.UpdatableKinds())))}}
 }
 
@@ -135,7 +135,7 @@ func checkWorkload(kind kubernetes.KindInfo, name string, document []byte) []Ent
 	default:
 		return describe(kubernetes.Draft(kind.Name, &meta, &template, policy.Defaults{}))
 	}
-	return []Entry{{Namespace: plain.Line(meta.Namespace), Kind: kind.Name, Name: plain.Line(name), Invalid: plain.Line(invalid)}}
+	return []Entry{{Namespace: sanitize.Line(meta.Namespace), Kind: kind.Name, Name: sanitize.Line(name), Invalid: sanitize.Line(invalid)}}
 }
 
 // readField decodes what a path of fields leads to. That is zero if it is missing.

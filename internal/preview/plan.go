@@ -12,8 +12,8 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/survey"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
@@ -71,11 +71,11 @@ func planOne(ctx context.Context, o *observe.Observer, inquiry observe.Inquiry, 
 		e := &entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Container == c.Name })]
 		e.Running = running(inquiry.Pods, c.Name)
 		if err := inquiry.Errors[c.Name]; err != nil {
-			e.Error = plain.Line(err.Error())
+			e.Error = sanitize.Line(err.Error())
 			continue
 		}
 		finding := inquiry.Answers[c.Name].Finding
-		e.Why, e.Warnings = plain.Line(finding.Reason), append(e.Warnings, lines(finding.Warnings)...)
+		e.Why, e.Warnings = sanitize.Line(finding.Reason), append(e.Warnings, lines(finding.Warnings)...)
 		if proposal != nil {
 			e.propose(inquiry.Situation, proposal)
 		}
@@ -106,9 +106,9 @@ func running(pods []rollout.Pod, name string) *v1alpha1.Image {
 
 // describe gives the part of each entry that needs no registry and no pods.
 func describe(w *kubernetes.Workload) []Entry {
-	base := Entry{Namespace: plain.Line(w.Key.Namespace), Kind: w.Key.Kind, Name: plain.Line(w.Key.Name), ManagedBy: w.DeployedBy}
+	base := Entry{Namespace: sanitize.Line(w.Key.Namespace), Kind: w.Key.Kind, Name: sanitize.Line(w.Key.Name), ManagedBy: w.DeployedBy}
 	if w.Invalid != nil {
-		base.Invalid = plain.Line(w.Invalid.Error())
+		base.Invalid = sanitize.Line(w.Invalid.Error())
 		return []Entry{base}
 	}
 	var entries []Entry
@@ -118,7 +118,7 @@ func describe(w *kubernetes.Workload) []Entry {
 			continue
 		}
 		e := base
-		e.Container, e.Policy, e.Image, e.Writer = plain.Line(c.Name), plain.Line(rule.String()), c.Image.String(), plain.Line(c.Writer.Manager)
+		e.Container, e.Policy, e.Image, e.Writer = sanitize.Line(c.Name), sanitize.Line(rule.String()), c.Image.String(), sanitize.Line(c.Writer.Manager)
 		if e.ManagedBy == "" {
 			e.ManagedBy = c.Writer.Tool()
 		}
@@ -146,7 +146,7 @@ func (e *Entry) propose(s plan.Situation, p *plan.Proposal) {
 		e.Why = "a rollback of update " + p.RollbackOf + " is due"
 	}
 	if hold, held := survey.Hold(s, p); held {
-		e.Gate = &Gate{Reason: hold.Reason, Message: plain.Line(hold.Message), Until: hold.Until.UTC()}
+		e.Gate = &Gate{Reason: hold.Reason, Message: sanitize.Line(hold.Message), Until: hold.Until.UTC()}
 	}
 	if e.ManagedBy != "" && e.WouldDeploy.Image != e.Image {
 		e.Warnings = append(e.Warnings, e.ManagedBy+" may put the old image back. "+plan.Advice(e.ManagedBy))
@@ -172,14 +172,14 @@ func (e *Entry) compareWithKeel(c plan.Tracked, tags []string) {
 	case theirs == "":
 		e.Keel = "would stay on " + current
 	default:
-		e.Keel = plain.Line("would take " + theirs)
+		e.Keel = sanitize.Line("would take " + theirs)
 	}
 }
 
 func lines(texts []string) []string {
 	var safe []string
 	for _, text := range texts {
-		safe = append(safe, plain.Line(text))
+		safe = append(safe, sanitize.Line(text))
 	}
 	return safe
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/mirror"
+	"skeg.dev/skeg/internal/informer"
 )
 
 // Client reads and writes ImageUpdates through the API server.
@@ -51,8 +51,8 @@ func (c *Client) List(ctx context.Context, namespace string) (map[types.UID]Hist
 	return histories, nil
 }
 
-func (c *Client) source(namespace string) mirror.Source {
-	return mirror.Source{Client: c.rest, Resource: v1alpha1.Resource, Namespace: namespace}
+func (c *Client) source(namespace string) informer.Source {
+	return informer.Source{Client: c.rest, Resource: v1alpha1.Resource, Namespace: namespace}
 }
 
 // Get returns one record.

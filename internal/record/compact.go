@@ -2,7 +2,7 @@ package record
 
 import (
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/mirror"
+	"skeg.dev/skeg/internal/informer"
 )
 
 // compact returns a copy for the cache that takes less memory. It drops only
@@ -11,24 +11,24 @@ func compact(from *v1alpha1.ImageUpdate) *v1alpha1.ImageUpdate {
 	u := from.DeepCopy() // It also frees the page that the record came in, and its lists' spare room.
 	spec, status := &u.Spec, &u.Status
 	u.ManagedFields = nil
-	mirror.Share(&u.APIVersion, &u.Kind, &u.Namespace, &spec.Workload.Kind, &spec.Workload.Name, &spec.By,
+	informer.Intern(&u.APIVersion, &u.Kind, &u.Namespace, &spec.Workload.Kind, &spec.Workload.Name, &spec.By,
 		&status.Reason, &status.Message, &status.Summary.Workload, &status.Summary.From, &status.Summary.To)
 	for i := range u.OwnerReferences {
 		owner := &u.OwnerReferences[i]
-		mirror.Share(&owner.APIVersion, &owner.Kind, &owner.Name)
-		mirror.Share(&owner.UID)
+		informer.Intern(&owner.APIVersion, &owner.Kind, &owner.Name)
+		informer.Intern(&owner.UID)
 	}
 	for i := range spec.Containers {
 		c := &spec.Containers[i]
 		for _, image := range []*v1alpha1.Image{&c.From, &c.To, &c.LastGood} {
-			mirror.Share(&image.Image, &image.Tag, &image.Digest)
+			informer.Intern(&image.Image, &image.Tag, &image.Digest)
 		}
 	}
 	for i := range status.Notices {
-		mirror.Share(&status.Notices[i].Event, &status.Notices[i].Reason)
+		informer.Intern(&status.Notices[i].Event, &status.Notices[i].Reason)
 	}
 	for i := range status.Conditions {
-		mirror.Share(&status.Conditions[i].Type, &status.Conditions[i].Reason)
+		informer.Intern(&status.Conditions[i].Type, &status.Conditions[i].Reason)
 	}
 	return u
 }

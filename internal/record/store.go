@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/mirror"
+	"skeg.dev/skeg/internal/informer"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -20,7 +20,7 @@ import (
 // Store follows ImageUpdates through watches. It shows its own writes at once.
 type Store struct {
 	client    *Client
-	informers mirror.Set
+	informers informer.Set
 	onChange  func(kubernetes.Key)
 
 	mu        sync.RWMutex
@@ -37,7 +37,7 @@ type owner struct {
 func NewStore(client *Client, namespaces []string, onChange func(kubernetes.Key)) *Store {
 	s := &Store{client: client, onChange: onChange, histories: map[owner]History{}}
 	for _, namespace := range namespaces {
-		mirror.Follow(&s.informers, client.source(namespace), &v1alpha1.ImageUpdate{},
+		informer.Watch(&s.informers, client.source(namespace), &v1alpha1.ImageUpdate{},
 			func(o runtime.Object) *v1alpha1.ImageUpdate { return compact(o.(*v1alpha1.ImageUpdate)) }, s.changed)
 	}
 	return s

@@ -13,7 +13,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
@@ -63,7 +63,7 @@ func Restarted(w *kubernetes.Workload, u *v1alpha1.ImageUpdate) bool {
 }
 
 // Message makes one line of bounded length.
-func Message(text string) string { return plain.Cut(plain.Line(text), longestMessage) }
+func Message(text string) string { return sanitize.Cut(sanitize.Line(text), longestMessage) }
 
 // SetPhase moves the record to a phase, and brings all that follows from it up to date.
 func SetPhase(u *v1alpha1.ImageUpdate, phase v1alpha1.Phase, reason, message string, now time.Time) {

@@ -8,10 +8,10 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/plain"
 	"skeg.dev/skeg/internal/plan"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -26,7 +26,7 @@ func Rows(s plan.Situation, answers plan.Answers) []Row {
 		}
 	}
 	if s.Invalid != nil {
-		base.State, base.Reason, base.Why = Invalid, string(plan.ReasonInvalidSettings), plain.Line(s.Invalid.Error())
+		base.State, base.Reason, base.Why = Invalid, string(plan.ReasonInvalidSettings), sanitize.Line(s.Invalid.Error())
 		return []Row{base}
 	}
 	var rows []Row
@@ -40,7 +40,7 @@ func Rows(s plan.Situation, answers plan.Answers) []Row {
 			r.unpullable()
 		}
 		for _, text := range []*string{&r.row.Policy, &r.row.Running, &r.row.Available, &r.row.Reason, &r.row.Why} {
-			*text = plain.Line(*text)
+			*text = sanitize.Line(*text)
 		}
 		rows = append(rows, r.row)
 	}
@@ -227,13 +227,13 @@ func (r *reading) passed(i v1alpha1.Image) bool {
 func Fate(u *v1alpha1.ImageUpdate) string {
 	switch override := u.Status.Override; {
 	case record.Asked(u, v1alpha1.ActionRollback):
-		return plain.Line(record.LastRequest(u).By + " asked for a rollback")
+		return sanitize.Line(record.LastRequest(u).By + " asked for a rollback")
 	case u.Status.Phase == v1alpha1.PhaseRejected:
-		return plain.Line("rejected by " + strings.Join(record.Voters(u, v1alpha1.DecisionReject), ", "))
+		return sanitize.Line("rejected by " + strings.Join(record.Voters(u, v1alpha1.DecisionReject), ", "))
 	case override != nil && override.Reverted && !record.Failed(u):
-		return plain.Line("reverted by " + cmp.Or(override.Manager, "someone"))
+		return sanitize.Line("reverted by " + cmp.Or(override.Manager, "someone"))
 	}
-	return plain.Line(u.Status.Message)
+	return sanitize.Line(u.Status.Message)
 }
 
 func (r *reading) atRest(finding resolve.Finding) bool {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // The daemon writes the page's votes on its viewers' behalf. The prefix keeps
@@ -49,7 +49,7 @@ func Proxy(header string, proxies []netip.Prefix) Guard {
 		if len(values) != 1 || values[0] == "" || strings.Contains(values[0], ",") {
 			return "", refuse(http.StatusForbidden, "the proxy must name exactly one user in the header %s", header)
 		}
-		if len(values[0]) > longestUser || plain.Line(values[0]) != values[0] {
+		if len(values[0]) > longestUser || sanitize.Line(values[0]) != values[0] {
 			return "", refuse(http.StatusForbidden, "the user in the header %s must be at most %d bytes of visible text", header, longestUser)
 		}
 		// Many sign-ins ignore case, which must not give one person several votes.

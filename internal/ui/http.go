@@ -11,7 +11,7 @@ import (
 	"path"
 	"strings"
 
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 //go:embed page.html assets
@@ -126,7 +126,7 @@ func send[T any](w http.ResponseWriter, status int, body T) {
 }
 
 // line makes others' text fit to show: one bounded line, with nothing invisible in it.
-func line(text string) string { return plain.Cut(plain.Line(text), 1000) }
+func line(text string) string { return sanitize.Cut(sanitize.Line(text), 1000) }
 
 // each converts a list. The result is never nil, which JSON would spell null.
 func each[From, To any](list []From, convert func(From) To) []To {

@@ -19,9 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/internal/action"
-	"skeg.dev/skeg/internal/crd"
-	"skeg.dev/skeg/internal/kubeapi"
-	"skeg.dev/skeg/internal/permission"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -80,7 +78,7 @@ func OnLoopback(address string) bool {
 // local holds the parts of skeg ui.
 type local struct {
 	LocalOptions
-	api    kubeapi.Clients
+	api    kube.Clients
 	outage atomic.Int64
 	user   string
 	nodes  bool
@@ -98,25 +96,25 @@ func (l *local) connect(ctx context.Context) (err error) {
 	// A timeout would cut every watch short.
 	l.Config.QPS, l.Config.Burst, l.Config.Timeout = 100, 200, 0
 	l.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchFailures{next, &l.outage} })
-	if l.api, err = kubeapi.New(l.Config); err != nil {
+	if l.api, err = kube.NewClients(l.Config); err != nil {
 		return fmt.Errorf("use the kubeconfig: %w", err)
 	}
 	if l.user, err = action.WhoAmI(ctx, l.api); err != nil {
 		return err
 	}
-	if state, err := crd.Check(ctx, l.api.CoreV1().RESTClient()); err != nil {
+	if state, err := kube.CheckCRD(ctx, l.api.CoreV1().RESTClient()); err != nil {
 		return err
-	} else if state == crd.Missing {
+	} else if state == kube.CRDMissing {
 		return errors.New("this cluster has no ImageUpdates, so Skeg has never run in it; install Skeg, or check the kubeconfig's context")
 	}
-	setup := permission.Setup{Namespaces: []string{l.Namespace}, DryRun: true}
-	denied, err := permission.Denied(ctx, l.api.AuthorizationV1().SelfSubjectAccessReviews(), append(setup.Needs(), setup.RecordReads()...))
+	setup := kube.Setup{Namespaces: []string{l.Namespace}, DryRun: true}
+	denied, err := kube.DeniedPermissions(ctx, l.api.AuthorizationV1().SelfSubjectAccessReviews(), append(setup.Needs(), setup.RecordReads()...))
 	if err != nil {
 		return err
 	}
-	l.nodes = !slices.ContainsFunc(denied, func(n permission.Need) bool { return n.Resource == "nodes" })
-	if required := slices.DeleteFunc(denied, func(n permission.Need) bool { return n.Without != "" || n.Verb == "get" }); len(required) > 0 {
-		return fmt.Errorf("%s may not %s; ask for the viewer role, or choose another namespace with --namespace", line(l.user), permission.Describe(required))
+	l.nodes = !slices.ContainsFunc(denied, func(n kube.Permission) bool { return n.Resource == "nodes" })
+	if required := slices.DeleteFunc(denied, func(n kube.Permission) bool { return n.Without != "" || n.Verb == "get" }); len(required) > 0 {
+		return fmt.Errorf("%s may not %s; ask for the viewer role, or choose another namespace with --namespace", line(l.user), kube.DescribePermissions(required))
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/mirror"
+	"skeg.dev/skeg/internal/informer"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -30,7 +30,7 @@ type Scope struct {
 // Cache follows workloads and their pods through watches, and keeps only the fields in use.
 type Cache struct {
 	client    *Client
-	informers mirror.Set
+	informers informer.Set
 	onChange  func(Key)
 
 	mu        sync.RWMutex
@@ -55,7 +55,7 @@ func NewCache(client *Client, scope Scope, onChange func(Key)) *Cache {
 		c.follow(namespace, scope.LabelSelector)
 	}
 	if scope.Nodes {
-		mirror.Follow(&c.informers, client.source(corev1.GroupName, "nodes", "", ""), &corev1.Node{},
+		informer.Watch(&c.informers, client.source(corev1.GroupName, "nodes", "", ""), &corev1.Node{},
 			func(o runtime.Object) *node { return convertNode(o.(*corev1.Node)) }, c.nodeChanged)
 	}
 	return c
@@ -72,7 +72,7 @@ func (c *Cache) follow(namespace, selector string) {
 	for _, k := range kinds() {
 		if k.updatable() {
 			source := c.client.source(k.resource.Group, k.resource.Resource, namespace, selector)
-			mirror.Follow(&c.informers, source, k.empty(), func(o runtime.Object) cachedWorkload {
+			informer.Watch(&c.informers, source, k.empty(), func(o runtime.Object) cachedWorkload {
 				w, _ := k.convert(o, c.client.defaults)
 				return cachedWorkload{w.trim()}
 			}, func(before, after cachedWorkload) { c.workloadChanged(before.Workload, after.Workload) })
@@ -80,10 +80,10 @@ func (c *Cache) follow(namespace, selector string) {
 	}
 	sets := c.client.source(appsv1.GroupName, replicaSets, namespace, "")
 	sets.Keep = mayHavePods
-	mirror.Follow(&c.informers, sets, &appsv1.ReplicaSet{}, convertRevision, c.revisionChanged)
-	mirror.Follow(&c.informers, c.client.source(appsv1.GroupName, controllerRevisions, namespace, ""), &appsv1.ControllerRevision{},
+	informer.Watch(&c.informers, sets, &appsv1.ReplicaSet{}, convertRevision, c.revisionChanged)
+	informer.Watch(&c.informers, c.client.source(appsv1.GroupName, controllerRevisions, namespace, ""), &appsv1.ControllerRevision{},
 		convertRevision, c.revisionChanged)
-	mirror.Follow(&c.informers, c.client.source(corev1.GroupName, "pods", namespace, ""), &corev1.Pod{},
+	informer.Watch(&c.informers, c.client.source(corev1.GroupName, "pods", namespace, ""), &corev1.Pod{},
 		func(o runtime.Object) *pod { return convertPod(o.(*corev1.Pod)).compact() }, c.podChanged)
 }
 

@@ -14,7 +14,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"skeg.dev/skeg/internal/mirror"
+	"skeg.dev/skeg/internal/informer"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -141,8 +141,8 @@ func (c *Client) readFamily(ctx context.Context, namespace, selector string, rev
 	}, err
 }
 
-func (c *Client) source(group, resource, namespace, selector string) mirror.Source {
-	return mirror.Source{Client: c.restFor(group), Resource: resource, Namespace: namespace, LabelSelector: selector}
+func (c *Client) source(group, resource, namespace, selector string) informer.Source {
+	return informer.Source{Client: c.restFor(group), Resource: resource, Namespace: namespace, LabelSelector: selector}
 }
 
 func (c *Client) each(ctx context.Context, group, resource, namespace, selector string, visit func(runtime.Object)) error {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"skeg.dev/skeg/internal/mirror"
+	"skeg.dev/skeg/internal/informer"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -73,11 +73,11 @@ func probed(spec *corev1.PodSpec) bool {
 
 // compact prepares a pod for the cache.
 func (p *pod) compact() *pod {
-	mirror.Share(&p.namespace, &p.revision, &p.node)
-	mirror.Share(&p.owner)
+	informer.Intern(&p.namespace, &p.revision, &p.node)
+	informer.Intern(&p.owner)
 	for i := range p.Containers {
 		c := &p.Containers[i]
-		mirror.Share(&c.Name, &c.Image, &c.ImageID)
+		informer.Intern(&c.Name, &c.Image, &c.ImageID)
 	}
 	return p
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/mirror"
+	"skeg.dev/skeg/internal/informer"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -36,6 +36,8 @@ type Workload struct {
 	Key             Key
 	UID             types.UID
 	ResourceVersion string
+	// Created is the workload's creation time.
+	Created time.Time
 	// SeenAt is when this version was read.
 	SeenAt time.Time
 	State  rollout.Workload
@@ -107,7 +109,7 @@ type Snapshot struct {
 func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, defaults policy.Defaults) {
 	spec := &template.Spec
 	w.UID, w.ResourceVersion, w.SeenAt = meta.UID, meta.ResourceVersion, time.Now()
-	w.Key.Namespace, w.Key.Name = meta.Namespace, meta.Name
+	w.Key.Namespace, w.Key.Name, w.Created = meta.Namespace, meta.Name, meta.CreationTimestamp.Time
 	w.State.Generation, w.State.Gone = meta.Generation, meta.DeletionTimestamp != nil
 	w.Containers = containersOf(spec)
 	w.ServiceAccount, w.RestartedFor = spec.ServiceAccountName, template.Annotations[restartAnnotation]
@@ -144,15 +146,15 @@ func (w *Workload) readOwner(owner *metav1.OwnerReference) {
 // trim drops what the daemon does not need, before the workload enters the cache.
 func (w *Workload) trim() *Workload {
 	w.Metadata = nil
-	mirror.Share(&w.Key.Namespace, &w.ServiceAccount)
+	informer.Intern(&w.Key.Namespace, &w.ServiceAccount)
 	if w.Invalid != nil {
 		return w // A rollout in progress still needs its containers.
 	}
 	var tracked []Container
 	for _, container := range w.Containers {
 		if _, ok := w.Settings.Rule(container.Name); ok {
-			mirror.Share(&container.Name, &container.Image.Name, &container.Image.Tag)
-			mirror.Share(&container.Image.Repository)
+			informer.Intern(&container.Name, &container.Image.Name, &container.Image.Tag)
+			informer.Intern(&container.Image.Repository)
 			tracked = append(tracked, container)
 		}
 	}

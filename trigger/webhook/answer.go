@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/plain"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -93,7 +93,7 @@ func notStored(cause error) answer {
 	return result
 }
 
-func quotable(message string) string { return plain.Cut(plain.Line(message), maxQuoteBytes) }
+func quotable(message string) string { return sanitize.Cut(sanitize.Line(message), maxQuoteBytes) }
 
 func (a answer) write(w http.ResponseWriter) {
 	header := w.Header()

@@ -1,4 +1,4 @@
-{{/* What the daemon needs in a watched namespace. internal/permission has the same list, and a test compares them. */}}
+{{/* What the daemon needs in a watched namespace. internal/kube has the same list, and a test compares them. */}}
 {{- define "skeg.daemonRules" -}}
 {{- $writes := not .Values.dryRun -}}
 - apiGroups: [apps]

@@ -1,0 +1,72 @@
+// Package sanitize makes untrusted text safe to show in a terminal, a log or a
+// message.
+package sanitize
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const ellipsis = "…"
+
+// escapes matches whole ECMA-48 sequences, so that a coloured log reads as its
+// words. An unfinished one loses only its control character: it must not be
+// able to hide the text after it.
+var escapes = regexp.MustCompile(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]` +
+	`|(?:\x1b[\]PX^_]|[\x{90}\x{98}\x{9d}-\x{9f}])[^\x07\x1b\x{9c}\n]*(?:\x07|\x1b\\|\x{9c})` +
+	`|\x1b[()][0-~]|\x1b[78=>DEMc]`)
+
+// Lines removes escape sequences and control, bidirectional and invisible
+// characters from s. Every kind of line break becomes "\n", a tab becomes a
+// space, and invalid UTF-8 becomes U+FFFD.
+func Lines(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r == utf8.RuneError || harmless(r) != r }) {
+		return s
+	}
+	s = escapes.ReplaceAllString(strings.ToValidUTF8(s, string(utf8.RuneError)), "")
+	return strings.Map(harmless, strings.ReplaceAll(s, "\r\n", "\n"))
+}
+
+// Line is Lines with each run of line breaks folded into a space, or dropped
+// at either end.
+func Line(s string) string {
+	s = Lines(s)
+	if !strings.Contains(s, "\n") {
+		return s
+	}
+	return strings.Join(strings.FieldsFunc(s, func(r rune) bool { return r == '\n' }), " ")
+}
+
+// Cut shortens s to at most limit bytes, on a rune boundary. An ellipsis marks
+// the cut and counts towards the limit; under three bytes it is left out.
+func Cut(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	end, mark := limit-len(ellipsis), ellipsis
+	if end < 0 {
+		end, mark = max(limit, 0), ""
+	}
+	for end > 0 && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + mark
+}
+
+// harmless returns what stands for r, or -1 for nothing.
+func harmless(r rune) rune {
+	switch r {
+	case '\n', '\r', '\v', '\f', '\u0085', '\u2028', '\u2029':
+		return '\n'
+	case '\t':
+		return ' '
+	case '\u200c', '\u200d': // Persian, Indic scripts and emoji need the joiners.
+		return r
+	}
+	if unicode.IsControl(r) || r > unicode.MaxASCII && unicode.Is(unicode.Cf, r) {
+		return -1
+	}
+	return r
+}

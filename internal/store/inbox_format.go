@@ -1,0 +1,80 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"skeg.dev/skeg/image"
+)
+
+const (
+	// keyPrefix is the stored format's version. Fields may be added under it;
+	// any other change needs a new prefix, and later releases must read this one.
+	keyPrefix = "v1."
+	// maxValueBytes keeps a full inbox under a ConfigMap's limit of 1 MiB.
+	maxValueBytes = 900
+)
+
+type storedHint struct {
+	Repository    image.Repository `json:"repository"`
+	Tag           string           `json:"tag"`
+	Digest        image.Digest     `json:"digest,omitempty"`
+	Sender        string           `json:"sender,omitempty"`
+	Authenticated bool             `json:"authenticated,omitempty"`
+	Received      time.Time        `json:"received"`
+}
+
+// encode derives the key from the value, so that replicas need not agree on
+// anything. To a reader, what follows the prefix is opaque.
+func encode(hint image.Hint) (key, value string, err error) {
+	if err := validate(hint); err != nil {
+		return "", "", err
+	}
+	data, err := json.Marshal(storedHint{
+		Repository: hint.Repository, Tag: hint.Tag, Digest: hint.Digest,
+		Sender: hint.Sender, Authenticated: hint.Authenticated, Received: hint.Received.UTC(),
+	})
+	if err != nil {
+		return "", "", fmt.Errorf("encode hint: %w", err)
+	}
+	if len(data) > maxValueBytes {
+		return "", "", fmt.Errorf("the hint takes %d bytes, over the limit of %d", len(data), maxValueBytes)
+	}
+	sum := sha256.Sum256(data)
+	return keyPrefix + hex.EncodeToString(sum[:16]), string(data), nil
+}
+
+func decode(key, value string) (image.Hint, error) {
+	if !strings.HasPrefix(key, keyPrefix) {
+		return image.Hint{}, errors.New("this release does not know its format")
+	}
+	var stored storedHint
+	if err := json.Unmarshal([]byte(value), &stored); err != nil {
+		return image.Hint{}, fmt.Errorf("decode hint: %w", err)
+	}
+	hint := image.Hint{
+		Repository: stored.Repository, Tag: stored.Tag, Digest: stored.Digest,
+		Sender: stored.Sender, Authenticated: stored.Authenticated, Received: stored.Received,
+	}
+	return hint, validate(hint)
+}
+
+func validate(hint image.Hint) error {
+	name := string(hint.Repository) + ":" + hint.Tag
+	if hint.Digest != "" {
+		name += "@" + string(hint.Digest)
+	}
+	ref, err := image.Parse(name)
+	if err != nil || ref.Repository != hint.Repository || ref.Tag != hint.Tag || ref.Digest != hint.Digest {
+		return fmt.Errorf("%.200q is not a canonical image name with a tag", name)
+	}
+	if hint.Received.IsZero() {
+		return errors.New("the hint has no time of receipt")
+	}
+	return nil
+}
