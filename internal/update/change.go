@@ -1,0 +1,172 @@
+package update
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+)
+
+// Health is what the pods have shown about an image.
+type Health string
+
+// The values of Health.
+const (
+	// Unverified means that no rollout has finished on the image.
+	Unverified Health = "Unverified"
+	// Ready means that all wanted pods were seen ready on the image.
+	Ready Health = "Ready"
+	// Failed means that the image made a rollout fail, or that a person has asked to roll it back.
+	Failed Health = "Failed"
+)
+
+// Change is one update's move of one container. The verdict of a record is stored once, but it counts for each
+// change separately, since a change can end, fail or be verified while the others in its record do not.
+type Change struct {
+	v1alpha1.ContainerUpdate
+	Update *Update
+	Health Health
+	// InPlace is true if this is the container's last change and the template still has its image.
+	InPlace bool
+	// Blocked is true if the change keeps its image from being deployed again.
+	Blocked bool
+	// Outdated is true once a later update of the container has gone well.
+	Outdated bool
+
+	// Phase, Reason and Message are the change's own verdict. They are the record's, unless the change had another.
+	Phase           v1alpha1.Phase
+	Reason, Message string
+	// RolloutFailed is true if that verdict is Failed or TimedOut, and the pods have not become ready since.
+	RolloutFailed bool
+	// RollbackRequested is true if a person has asked to roll the change back.
+	RollbackRequested bool
+	// Overridden is true once it is on record that someone else has replaced the image.
+	Overridden bool
+	// Reverted is true if they put an older image back.
+	Reverted bool
+
+	// reapply is true if Skeg may undo that revert once.
+	reapply bool
+	note    changeNote
+}
+
+func readChange(u *Update, spec v1alpha1.ContainerUpdate, note changeNote, index int) *Change {
+	c := &Change{ContainerUpdate: spec, Update: u, note: note, Phase: u.Status.Phase, Reason: u.Status.Reason, Message: u.Status.Message}
+	if note.Phase != "" {
+		c.Phase, c.Reason, c.Message = note.Phase, note.Reason, note.Message
+	}
+	c.RolloutFailed = isFailure(c.Phase) && !c.verified()
+	c.RollbackRequested = u.LastRequest().Action == v1alpha1.ActionRollback && c.Phase != v1alpha1.PhaseSuperseded
+	c.readOverride(index)
+	return c
+}
+
+func isFailure(phase v1alpha1.Phase) bool {
+	return phase == v1alpha1.PhaseFailed || phase == v1alpha1.PhaseTimedOut
+}
+
+func (c *Change) verified() bool {
+	completedLate := c.Update.Status.CompletedLateAt != nil && c.note.Phase == ""
+	return c.Phase == v1alpha1.PhaseSucceeded || completedLate || c.note.Verified
+}
+
+// readOverride finds this container's part in the record's override, which is stored once for all containers.
+func (c *Change) readOverride(index int) {
+	override := c.Update.Status.Override
+	if override == nil {
+		return
+	}
+	// An undone restart names no images, and concerns every container.
+	c.Overridden = index >= len(override.Images)
+	if !c.Overridden {
+		replacement := override.Images[index]
+		c.Overridden = !slices.Contains([]string{"", c.To.Image, c.To.Image + "@" + c.To.Digest}, replacement)
+	}
+	c.Reverted, c.reapply = c.Overridden && override.Reverted, c.Overridden && override.Reapply
+	if c.note.Override != "" {
+		c.Overridden, c.Reverted, c.reapply = true, c.note.Override != overrideReplaced, c.note.Override == overrideReapply
+	}
+}
+
+// foldHealth sets the fields that depend on the container's other changes.
+func (c *Change) foldHealth(img *ImageState) {
+	u := c.Update
+	if c.RollbackRequested && len(u.Changes) > 1 && c.replacedBefore(img, u.LastRequest().At.Time) {
+		c.RollbackRequested = false // The request was about the record's other containers.
+	}
+	excused := u.retried() || u.resumable() || c.note.Excused
+	switch {
+	case c.RollbackRequested, c.RolloutFailed && !excused:
+		c.Health = Failed
+	case c.verified():
+		c.Health = Ready
+	default:
+		c.Health = Unverified
+	}
+	refused := c.Phase == v1alpha1.PhaseRejected || c.Phase == v1alpha1.PhaseExpired
+	unwanted := c.Health == Failed || refused || c.Reverted && !c.reapply
+	c.Blocked = unwanted && !u.IsRollback() && !u.retried() && img.sameRepository(c.To)
+	c.Outdated = slices.ContainsFunc(img.Changes, func(later *Change) bool {
+		return later.Update.Spec.Sequence > u.Spec.Sequence && later.EndedWell() && !later.Update.IsRollback() && !later.Reverted
+	})
+}
+
+// replacedBefore reports whether the container had already moved on from this change at that time.
+func (c *Change) replacedBefore(img *ImageState, t time.Time) bool {
+	if c.Overridden && c.Update.Status.Override.At.Time.Before(t) {
+		return true
+	}
+	return slices.ContainsFunc(img.Changes, func(next *Change) bool {
+		isLater := next.Update.Delivered() && c.Update.Delivered() && next.Update.order() > c.Update.order()
+		return isLater && !next.Update.IsRollback() && next.Update.Status.Rollout.StartedAt.Time.Before(t)
+	})
+}
+
+// IsOpen reports whether the change has no verdict yet.
+func (c *Change) IsOpen() bool {
+	return c.Phase == v1alpha1.PhasePending || c.Phase == v1alpha1.PhaseRolling
+}
+
+// EndedWell reports whether the change was verified or applied, and nobody has asked to roll it back.
+func (c *Change) EndedWell() bool {
+	return (c.verified() || c.Phase == v1alpha1.PhaseApplied) && !c.RollbackRequested
+}
+
+// CoversLowerTags is false for a block that holds back only its own image.
+func (c *Change) CoversLowerTags() bool { return c.Phase != v1alpha1.PhaseExpired }
+
+// BlockCause says why the change blocks its image.
+func (c *Change) BlockCause() string {
+	switch {
+	case c.RollbackRequested:
+		return c.Update.LastRequest().By + " asked for a rollback"
+	case c.Phase == v1alpha1.PhaseRejected:
+		return "rejected by " + strings.Join(c.Update.Voters(v1alpha1.DecisionReject), ", ")
+	case c.Reverted && !c.RolloutFailed:
+		return "reverted by " + cmp.Or(c.Update.Status.Override.Manager, "someone")
+	}
+	return c.Message
+}
+
+// isBad reports whether the change's image is known to do harm. A rollback that failed says nothing against its image.
+func (c *Change) isBad() bool { return c.Health == Failed && !c.Update.IsRollback() }
+
+// movesTag reports whether the change is to a new digest under the same tag.
+func (c *Change) movesTag() bool { return c.From.Tag == c.To.Tag }
+
+func (c *Change) target() Version { return versionOf(c.To) }
+
+func (c *Change) sameTarget(other *Change) bool {
+	return c.Name == other.Name && c.target() == other.target()
+}
+
+// hasWayBack reports whether the record knows an earlier image that a rollback could return to.
+func (c *Change) hasWayBack() bool {
+	good := c.LastGood
+	if good.Tag == c.To.Tag {
+		return good.Digest != "" && good.Digest != c.To.Digest
+	}
+	return good.Tag != ""
+}

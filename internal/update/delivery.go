@@ -1,0 +1,137 @@
+package update
+
+import (
+	"slices"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// Write is a change to the pod template.
+type Write struct {
+	// Images has the new images, by container.
+	Images map[string]image.Reference
+	// RestartFor, unless empty, becomes the workload's RestartedFor.
+	RestartFor string
+}
+
+func (w Write) isEmpty() bool { return len(w.Images) == 0 && w.RestartFor == "" }
+
+// Delivery is the state of the last call to deliver or cancel an update.
+type Delivery struct {
+	// Update names the record. It is empty if this process has made no such call.
+	Update string
+	State  DeliveryState
+	// Generation is the workload's generation with the change in it, if the deliverer knows that.
+	Generation int64
+	// Refusal is set if the call failed because the change is not allowed, and not for a passing cause.
+	Refusal string
+	// RetryAt is when a call that failed may be made again.
+	RetryAt time.Time
+}
+
+// DeliveryState says how a call to a deliverer stands.
+type DeliveryState string
+
+// The states of a delivery.
+const (
+	DeliveryRunning DeliveryState = "Running"
+	// DeliverySent means that the deliverer has done its part. The template may show the change only later.
+	DeliverySent      DeliveryState = "Sent"
+	DeliveryFailed    DeliveryState = "Failed"
+	DeliveryCancelled DeliveryState = "Cancelled"
+)
+
+// deliveryOf returns the zero Delivery if this process has made no call for the update.
+func (d *decision) deliveryOf(u *Update) Delivery {
+	if d.facts.Delivery.Update != u.Name {
+		return Delivery{}
+	}
+	return d.facts.Delivery
+}
+
+// isUnderWay reports whether the change may reach the template with no further call.
+func (d Delivery) isUnderWay() bool { return d.State == DeliveryRunning || d.State == DeliverySent }
+
+// mayCall reports whether the deliverer may be called again now.
+func (d *decision) mayCall(delivery Delivery) bool {
+	if d.now.Before(delivery.RetryAt) {
+		d.requeueBy(delivery.RetryAt)
+		return false
+	}
+	return delivery.State != DeliveryRunning
+}
+
+// writeFor returns what the template lacks of an update.
+func (s *State) writeFor(u *Update) Write {
+	write := Write{Images: map[string]image.Reference{}}
+	unpins := false
+	for _, c := range u.Changes {
+		to, err := image.Parse(c.To.Image)
+		if img := s.Image(c.Name); err == nil && img != nil && !img.templateMatches(c.To) {
+			write.Images[c.Name] = to
+			unpins = unpins || to.Digest == "" && c.movesTag()
+		}
+	}
+	// Removing a pin brings an earlier template back, and pods that are left from it would be taken for new ones.
+	revives := unpins && slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool { return pod.Live() && !pod.Current })
+	if revives || u.Spec.Strategy == v1alpha1.StrategyRestart && !s.restartedFor(u) {
+		write.RestartFor = u.Name
+	}
+	return write
+}
+
+// observeDelivery starts Converging as soon as the template shows a change, whoever wrote it.
+func (d *decision) observeDelivery() {
+	if d.Latest != nil {
+		d.followAdmission(d.Latest, d.Latest.Status.Rollout.Generation == d.Rollout.Generation)
+	}
+	for _, u := range d.InStage(Delivering) {
+		delivery := d.deliveryOf(u)
+		d.followAdmission(u, delivery.Generation == d.Rollout.Generation || d.restartedFor(u))
+		u = d.Update(u.Name)
+		tracked := slices.ContainsFunc(u.Changes, func(c *Change) bool { return d.Image(c.Name) != nil })
+		// A write that is known to have landed counts even if someone has replaced the image since.
+		if delivery.Generation != 0 || tracked && d.writeFor(u).isEmpty() {
+			d.converge(u)
+			continue
+		}
+		if !delivery.isUnderWay() {
+			d.needLiveRead() // The write may have landed although its answer was lost.
+		}
+		if delivery.Refusal != "" {
+			d.noteRefusal(u, delivery.Refusal)
+		}
+	}
+}
+
+// followAdmission renames an update's images to what the API server stored, since mutating admission may move an
+// image to another registry. If wroteLast is true, the update's write is known to be the last change to the workload.
+func (d *decision) followAdmission(u *Update, wroteLast bool) {
+	for i, c := range u.Changes {
+		img := d.Image(c.Name)
+		// A field that admission has changed still belongs to the manager that wrote it.
+		if img == nil || !wroteLast && img.Writer.Manager != managerDaemon || !c.wasRewrittenTo(img.Spec) {
+			continue
+		}
+		d.edit(u, func(record *v1alpha1.ImageUpdate) {
+			stored := &record.Spec.Containers[i]
+			stored.To.Image = img.Spec.String()
+			// A rollback would be rewritten in the same way, so it must look for the last good image in the same place.
+			if good, err := image.Parse(c.LastGood.Image); err == nil {
+				stored.LastGood.Image = img.Spec.With(good.Tag, good.Digest).String()
+			}
+		})
+	}
+}
+
+// wasRewrittenTo reports whether the stored image is the change's target under another name.
+func (c *Change) wasRewrittenTo(stored image.Reference) bool {
+	written, err := image.Parse(c.To.Image)
+	if err != nil || stored.Name == written.Name || stored.String() == c.From.Image {
+		return false
+	}
+	return stored.EffectiveTag() == c.To.Tag && (stored.Digest == "" || string(stored.Digest) == c.To.Digest)
+}

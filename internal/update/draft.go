@@ -1,0 +1,239 @@
+package update
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// draft is an update that the scans call for. If a pending record has the same targets, the draft is a copy of that.
+type draft struct {
+	*Update
+	// unverified says why a required signature is not valid.
+	unverified string
+	// unworkable says why the strategy that the user chose cannot deliver the image.
+	unworkable string
+}
+
+// newestDraft returns the update to each container's best candidate, or nil if no container has one.
+func (d *decision) newestDraft() *draft { return d.draftFrom(d.bestCandidate) }
+
+// queuedDraft returns the draft for an earlier candidate. It is nil if the registry has withdrawn that or was not asked.
+func (d *decision) queuedDraft(u *Update) (draft *draft, withdrawn bool) {
+	draft = d.draftFrom(func(img *ImageState, result *Result) *Candidate {
+		c := u.Change(img.Name)
+		if c == nil {
+			return nil
+		}
+		withdrawn = withdrawn || slices.Contains(result.Withdrawn, c.target())
+		if i := slices.IndexFunc(result.Queued, func(q Candidate) bool { return q.Version == c.target() }); i >= 0 {
+			return &result.Queued[i]
+		}
+		return nil
+	})
+	if draft == nil || !draft.sameTargets(u) {
+		return nil, withdrawn
+	}
+	return draft, false
+}
+
+func (d *decision) draftFrom(choose func(*ImageState, *Result) *Candidate) *draft {
+	var spec v1alpha1.ImageUpdateSpec
+	var unverified string
+	for _, img := range d.Tracked() {
+		result := d.results[img.Name]
+		if result == nil {
+			continue
+		}
+		candidate := choose(img, result)
+		if candidate == nil {
+			continue
+		}
+		spec.Containers = append(spec.Containers, d.changeTo(img, candidate.Version))
+		unverified = cmp.Or(candidate.Unverified, unverified)
+		if retry := img.Retry; retry != nil && retry.target() == candidate.Version {
+			spec.Trigger, spec.By = v1alpha1.TriggerRetry, retry.Update.LastRequest().By
+			if retry.reapply && !retry.Update.retried() {
+				spec.Trigger, spec.By = v1alpha1.TriggerReapply, ""
+			}
+		}
+	}
+	if spec.Containers == nil {
+		return nil
+	}
+	if spec.Trigger == "" {
+		spec.Trigger, spec.By = d.triggerOf(spec.Containers)
+	}
+	draft := d.newDraft(spec)
+	draft.unverified = unverified
+	return draft
+}
+
+// newDraft puts the changes into the pending record that has the same targets, or into a new one.
+func (d *decision) newDraft(spec v1alpha1.ImageUpdateSpec) *draft {
+	record := d.newRecord(d.now)
+	record.Spec.Containers, record.Spec.Trigger, record.Spec.By, record.Spec.RollbackOf = spec.Containers, spec.Trigger, spec.By, spec.RollbackOf
+	u := ReadUpdate(record)
+	if pending := last(d.Pending(), u.sameTargets); pending != nil {
+		// The targets stay. What the containers run meanwhile, and whether the settings call for a pin, may have changed.
+		record = pending.DeepCopy()
+		record.Spec.Containers = spec.Containers
+	} else if resumed := d.resumed(u); resumed != nil {
+		record.Spec.Votes = slices.Clone(resumed.Spec.Votes)
+	}
+	draft := &draft{Update: ReadUpdate(record)}
+	record.Spec.Strategy, draft.unworkable = d.strategyFor(draft.Update)
+	return draft
+}
+
+// triggerOf returns what led to the scan that found the changes, and who did.
+func (d *decision) triggerOf(changes []v1alpha1.ContainerUpdate) (v1alpha1.Trigger, string) {
+	for _, c := range changes {
+		if hints := d.facts.Scans[c.Name].Query.Hints; len(hints) > 0 {
+			i := slices.IndexFunc(hints, func(h Hint) bool { return h.Tag == c.To.Tag || string(h.Digest) == c.To.Digest })
+			return v1alpha1.TriggerWebhook, hints[max(i, 0)].Sender
+		}
+	}
+	switch {
+	case d.facts.Scans[changes[0].Name].Triggers.Check:
+		return v1alpha1.TriggerCheck, ""
+	case d.Settings.Poll:
+		return v1alpha1.TriggerPoll, ""
+	}
+	return v1alpha1.TriggerDrift, ""
+}
+
+// bestCandidate returns the image that a container should move to, or nil.
+func (d *decision) bestCandidate(img *ImageState, result *Result) *Candidate {
+	if result.Best != nil {
+		return result.Best
+	}
+	c := img.Current
+	tagServesCurrent := c != nil && result.Served != "" && !result.tagMoved(c)
+	if tagServesCurrent && c == img.Retry && c.RolloutFailed {
+		// The image that failed is still in place, so a retry only has to judge it afresh.
+		return &Candidate{Version: c.target()}
+	}
+	// The result may also list images that were running when it was asked for, and are gone now.
+	isOther := func(s rollout.Sighting) bool { return slices.Contains(result.Other, s) }
+	if result.Moved == nil || !slices.ContainsFunc(d.imagesToCompare(img, d.facts.Scans[img.Name].Triggers.Baseline), isOther) {
+		return nil
+	}
+	if tagServesCurrent && d.needsNoSecondUpdate(img, result) && !d.needsPin(img) {
+		return nil
+	}
+	return result.Moved
+}
+
+// needsNoSecondUpdate reports whether the current change, which is to the served image, is all that the old pods will get.
+func (d *decision) needsNoSecondUpdate(img *ImageState, result *Result) bool {
+	c := img.Current
+	switch {
+	case c.IsOpen(), c.RolloutFailed && c.Update.IsRollback():
+		return true
+	case c.RolloutFailed && c.note.Excused:
+		// Another try would fail in the same way for as long as the image at fault is in the template.
+		return slices.ContainsFunc(d.Images, func(other *ImageState) bool { return other.Current != nil && other.Current.Health == Failed })
+	case c.Phase != v1alpha1.PhaseApplied:
+		return false
+	}
+	return d.Rollout.Replicas == 0 || !slices.ContainsFunc(d.oldPods(img, result), func(pod *rollout.Pod) bool {
+		// The workload's own controller replaces the pods of an older template.
+		return rollout.Replaceable(d.Rollout, pod, d.terminates()) && (pod.Current || d.Rollout.OnDelete)
+	})
+}
+
+// oldPods returns the pods that run another image than the container's tag serves.
+func (s *State) oldPods(img *ImageState, result *Result) []*rollout.Pod {
+	return filter(s.comparablePods(img.Container), func(pod *rollout.Pod) bool {
+		sighting, _ := pod.Sighting(img.Name)
+		return slices.Contains(result.Other, sighting)
+	})
+}
+
+// changeTo describes a container's move to a version, with the image that a rollback would return to.
+func (d *decision) changeTo(img *ImageState, to Version) v1alpha1.ContainerUpdate {
+	scan, owned := d.facts.Scans[img.Name], img.unpinned()
+	from, ref := d.leavingDigest(img, to), d.referenceTo(img, to)
+	change := v1alpha1.ContainerUpdate{
+		Name: img.Name, From: ImageOf(img.Spec, from), To: ImageOf(ref, to.Digest), LastGood: img.LastGood,
+		// A version's tag is pinned only to get a second push of it past the nodes' caches.
+		TemporaryPin: ref.Digest != "" && owned.Digest == "" && to.Tag == owned.EffectiveTag() && !img.Rule.FollowsDigest(),
+	}
+	// Without a record of it, the pods may not show the last good digest: there are none, or most have the new one already.
+	c, good := img.Current, img.LastGood
+	recorded := c != nil && (c.Health != Ready || c.target() == to)
+	isNew := versionOf(good) == to || good.Tag == to.Tag && slices.ContainsFunc(scan.Result.Same, func(s rollout.Sighting) bool {
+		return string(image.DigestOfImageID(s.ImageID)) == good.Digest
+	})
+	if !recorded && (good.Digest == "" || isNew) && !img.hasFailed(string(from)) {
+		change.LastGood = ImageOf(owned, from)
+	}
+	if slices.Contains(scan.Query.Announced, to.Tag) {
+		change.AnnouncedAt = img.announcedAt(to.Tag, scan.Query.Hints)
+	}
+	return change
+}
+
+func (img *ImageState) announcedAt(tag string, hints []Hint) *metav1.MicroTime {
+	for _, hint := range hints {
+		if hint.Tag == tag && hint.Authenticated {
+			return new(metav1.NewMicroTime(hint.Received.Truncate(time.Microsecond)))
+		}
+	}
+	if c := last(img.Changes, func(c *Change) bool { return c.To.Tag == tag }); c != nil {
+		return c.AnnouncedAt
+	}
+	return nil
+}
+
+// leavingDigest returns the digest that the template's image stands for until this update.
+func (d *decision) leavingDigest(img *ImageState, to Version) image.Digest {
+	c, scan := img.Current, d.facts.Scans[img.Name]
+	if img.Spec.Digest != "" {
+		return img.Spec.Digest
+	}
+	if c != nil && c.IsOpen() && c.target() != to {
+		return image.Digest(c.To.Digest)
+	}
+	pods := d.comparablePods(img.Container)
+	if to.Tag == img.Spec.EffectiveTag() {
+		pods = d.oldPods(img, scan.Result)
+	}
+	switch digest := commonestDigest(pods, img.Name); {
+	case digest != "":
+		return digest
+	case c != nil:
+		return image.Digest(c.To.Digest)
+	}
+	if compared := d.imagesToCompare(img, scan.Triggers.Baseline); scan.Query.Follow && len(pods) == 0 && len(compared) > 0 {
+		return image.DigestOfImageID(compared[0].ImageID)
+	}
+	return scan.Result.Leaving
+}
+
+// commonestDigest returns the digest that most ready pods have. Unready pods only break a tie.
+func commonestDigest(pods []*rollout.Pod, container string) image.Digest {
+	weights := map[image.Digest]int{}
+	var best image.Digest
+	for _, pod := range pods {
+		sighting, _ := pod.Sighting(container)
+		digest := image.DigestOfImageID(sighting.ImageID)
+		if digest == "" {
+			continue
+		}
+		if weights[digest]++; pod.Ready() {
+			weights[digest] += len(pods)
+		}
+		if cmp.Or(cmp.Compare(weights[digest], weights[best]), cmp.Compare(best, digest)) > 0 {
+			best = digest
+		}
+	}
+	return best
+}

@@ -1,0 +1,97 @@
+package update
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// maxEvictions bounds the evictions in one plan, so that the last of them still rests on a recent read.
+const maxEvictions = 20
+
+// Refusal is the API server's refusal to evict a pod. The zero Refusal is none.
+type Refusal struct {
+	Pod rollout.Pod
+	// Why is the API server's message, and ByBudget is true if a disruption budget is the cause.
+	Why      string
+	ByBudget bool
+	// Since is when the first of the refusals came, and At when the last one did.
+	Since, At time.Time
+}
+
+// retryAt is when to try the eviction again. A budget's status trails the pods by a moment, so the first tries come
+// quickly. A refusal may also last for days, and each try costs a read from the API server and a registry request.
+func (r Refusal) retryAt() time.Time {
+	refusedFor := r.At.Sub(r.Since)
+	if refusedFor > 10*time.Minute {
+		return r.At.Add(30 * time.Second)
+	}
+	return r.At.Add(min(max(refusedFor/2, 250*time.Millisecond), 5*time.Second))
+}
+
+// refusalCause is zero for the first second, since such a short refusal is normal.
+func (d *decision) refusalCause() rollout.Cause {
+	r := d.facts.Refusal
+	if r.Since.IsZero() || d.now.Sub(r.Since) < time.Second {
+		return rollout.Cause{}
+	}
+	message := r.Pod.Name + " cannot be evicted: " + r.Why
+	if r.ByBudget && !r.Pod.Ready() {
+		message += fmt.Sprintf("; the budget protects this pod although it is not ready: run kubectl delete pod -n %s %s, "+
+			"and set unhealthyPodEvictionPolicy: AlwaysAllow in the budget so that Skeg may replace such pods", d.Key.Namespace, r.Pod.Name)
+	}
+	return rollout.Cause{Reason: rollout.ReasonEvictionBlocked, Message: message}
+}
+
+// replacePods evicts the pods that the outcome names, or restarts the workload once more. The outcome may be nil.
+func (d *decision) replacePods(outcome *rollout.Outcome) {
+	if outcome == nil || len(outcome.Evict) == 0 && !outcome.Retry {
+		return
+	}
+	d.plan.Evicting = true
+	g := d.currentGoal()
+	// If the plan has started or ended an update since the pods were judged, the outcome is for another goal.
+	if !g.isOpen() || d.stored.Update(g.lead.Name) == nil || len(d.plan.Actions) > 0 || d.facts.Delivery.State == DeliveryRunning {
+		return
+	}
+	if retryAt := d.facts.Refusal.retryAt(); d.now.Before(retryAt) {
+		d.requeueBy(retryAt)
+		return
+	}
+	// A replacement pulls whatever a bare tag serves, so the registry must have just confirmed that.
+	if bare := d.bareTags(g); !d.isFresh(bare) || slices.ContainsFunc(bare, d.isTagMissing) {
+		return
+	}
+	d.needLiveRead()
+	action := Action{Kind: Evict, Update: g.lead.Name, Pods: outcome.Evict[:min(len(outcome.Evict), maxEvictions)]}
+	if len(outcome.Evict) == 0 {
+		action = Action{Kind: Restart, Update: g.lead.Name, Write: Write{RestartFor: d.nextRestart(g.lead)}}
+	}
+	action.OnSuccess = d.afterReplacing(g.lead, action.Kind, outcome.Retry)
+	d.plan.Actions = append(d.plan.Actions, action)
+}
+
+// afterReplacing returns the record as it should be once the action has worked, or nil if it stays as it is.
+func (d *decision) afterReplacing(u *Update, kind ActionKind, retry bool) *v1alpha1.ImageUpdate {
+	wasRefused := kind == Evict && d.refusalCause().Reason != ""
+	if !retry && !wasRefused {
+		return nil
+	}
+	record := u.DeepCopy()
+	if retry {
+		record.Status.Rollout.StaleRetries++
+	}
+	if wasRefused {
+		// The wait for the budget must not come out of the new pod's time.
+		record.Status.Rollout.LastProgressAt = metav1.NewMicroTime(d.now)
+	}
+	if kind == Restart && record.Spec.Strategy == v1alpha1.StrategyTerminate {
+		record.Spec.Strategy = v1alpha1.StrategyRestart
+	}
+	return record
+}

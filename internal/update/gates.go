@@ -1,0 +1,136 @@
+package update
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// holdOf returns what keeps a draft from starting, if anything does. Nothing holds a rollback.
+func (d *decision) holdOf(draft *draft) (policy.Hold, bool) {
+	if hold, held := d.gateHold(draft.Update, draft.unverified, d.now); held {
+		return hold, true
+	}
+	if draft.unworkable != "" {
+		return policy.Hold{Reason: ReasonStrategyCannotWork, Message: draft.unworkable}, true
+	}
+	if d.needsSlot(draft.Update) && !d.facts.SlotFree {
+		message := fmt.Sprintf("waiting for a turn, as max-concurrent-rollouts is %d", d.facts.MaxRollouts)
+		return policy.Hold{Reason: ReasonQueued, Message: message}, true
+	}
+	return policy.Hold{}, false
+}
+
+// recordedHold is gateHold without a scan. It takes the record's word on the signature.
+func (s *State) recordedHold(u *Update, now time.Time) (policy.Hold, bool) {
+	if u.Status.Reason != policy.ReasonAwaitingSignature {
+		return s.gateHold(u, "", now)
+	}
+	hold, held := s.gateHold(u, u.Status.Message, now)
+	if hold.Reason == policy.ReasonAwaitingSignature {
+		hold.Message = u.Status.Message
+	}
+	return hold, held
+}
+
+// gateHold returns the first gate that holds the update. Unverified says why its signature is not valid, if it is not.
+func (s *State) gateHold(u *Update, unverified string, now time.Time) (policy.Hold, bool) {
+	if u.IsRollback() {
+		return policy.Hold{}, false
+	}
+	// Stored times are rounded down to a second, and a gate must not open early.
+	askedAt := s.askedAt(u, now).Add(time.Second)
+	candidate := policy.Candidate{
+		FirstSeen: s.firstSeen(u).Add(time.Second), AskedAt: askedAt, Unverified: unverified, SteadyUntil: s.steadyUntil(u),
+	}
+	for _, vote := range u.Spec.Votes {
+		// A daemon that was down at the deadline finds late votes. One from the future only shows that a clock is wrong.
+		late := vote.At.After(askedAt.Add(s.Settings.Gates.ApprovalDeadline())) && !vote.At.After(now)
+		if vote.Decision == v1alpha1.DecisionApprove && u.countsVote(vote) && !late {
+			candidate.Approvers = append(candidate.Approvers, vote.By)
+		}
+	}
+	if hold, held := s.Settings.Gates.Hold(candidate, now); held {
+		return hold, true
+	}
+	if s.Rollout.Paused {
+		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "the " + string(s.Key.Kind) + " is paused"}, true
+	}
+	return policy.Hold{}, false
+}
+
+// askedAt is when people were first asked to approve. Another gate may have held the record long before that.
+func (s *State) askedAt(u *Update, now time.Time) time.Time {
+	if condition := u.condition(conditionApprovalRequested); condition != nil {
+		return condition.LastTransitionTime.Time
+	}
+	// The first release stored this time only in the notice.
+	for _, notice := range u.Status.Notices {
+		if notice.Reason == policy.ReasonAwaitingApproval {
+			return notice.At.Time
+		}
+	}
+	return now.Truncate(time.Second)
+}
+
+// firstSeen is when the youngest of the update's images was first seen.
+func (s *State) firstSeen(u *Update) time.Time {
+	if resumed := s.resumed(u); resumed != nil {
+		return resumed.CreationTimestamp.Time
+	}
+	var youngest time.Time
+	for _, c := range u.Changes {
+		seen := u.CreationTimestamp.Time
+		for _, earlier := range s.Updates {
+			// An image that waited in a record together with others keeps its age when that record is split.
+			same := earlier.Change(c.Name)
+			if same != nil && len(earlier.Changes) > 1 && same.sameTarget(c) && earlier.CreationTimestamp.Time.Before(seen) {
+				seen = earlier.CreationTimestamp.Time
+			}
+		}
+		if seen.After(youngest) {
+			youngest = seen
+		}
+	}
+	return youngest
+}
+
+// resumed returns the timed-out update that this one takes up again, or nil. Its gates were open for the same images.
+func (s *State) resumed(u *Update) *Update {
+	img := s.Image(u.Changes[0].Name)
+	if img == nil || img.Retry == nil || img.Retry.Overridden {
+		return nil
+	}
+	if earlier := img.Retry.Update; earlier.resumable() && slices.Equal(earlier.Digests(), u.Digests()) {
+		return earlier
+	}
+	return nil
+}
+
+// Eligible returns the pending updates that have reached their minimum age and that no gate holds, newest first.
+// Their signatures are not taken into account, since only a scan can check those.
+func (s *State) Eligible(now time.Time) []*Update {
+	if s.Settings.Gates.MinAge() == 0 {
+		return nil
+	}
+	eligible := filter(s.Pending(), func(u *Update) bool {
+		_, held := s.gateHold(u, "", now)
+		return !held && !u.IsRollback()
+	})
+	slices.Reverse(eligible)
+	return eligible
+}
+
+func (s *State) eligible(img *ImageState, now time.Time) []Version {
+	var versions []Version
+	for _, u := range s.Eligible(now) {
+		if c := u.Change(img.Name); c != nil && !slices.Contains(versions, c.target()) {
+			versions = append(versions, c.target())
+		}
+	}
+	return versions
+}

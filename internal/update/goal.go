@@ -1,0 +1,206 @@
+package update
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// maxCleanExitAge matches the longest run whose end counts as a crash. A worker with longer runs needs no exception.
+const maxCleanExitAge = time.Hour
+
+// goal is what the pods are being judged against: every change that is in the template and has not been verified.
+type goal struct {
+	changes []*Change
+	// lead is the newest open update among them, or the newest of all if none is open. The progress is read from it.
+	lead *Update
+}
+
+func (d *decision) currentGoal() goal {
+	var g goal
+	for _, img := range d.Images {
+		c := img.Current
+		if c == nil || !d.awaitsVerification(c) {
+			continue
+		}
+		g.changes = append(g.changes, c)
+		if g.lead == nil || c.IsOpen() && !g.isOpen() || c.IsOpen() == g.isOpen() && c.Update.order() > g.lead.order() {
+			g.lead = c.Update
+		}
+	}
+	return g
+}
+
+func (d *decision) awaitsVerification(c *Change) bool {
+	if c.IsOpen() {
+		return true
+	}
+	// A bare tag that serves another image no longer leads to this change, whatever the template says.
+	result := d.facts.Scans[c.Name].Result
+	moved := !d.isPinned(c) && result != nil && result.tagMoved(c)
+	return c.Health != Ready && !c.RollbackRequested && !moved
+}
+
+func (g goal) isOpen() bool {
+	return slices.ContainsFunc(g.changes, func(c *Change) bool { return c.Update == g.lead && c.IsOpen() })
+}
+
+// updates returns the updates that the changes belong to.
+func updatesOf(changes []*Change) []*Update {
+	var updates []*Update
+	for _, c := range changes {
+		if !slices.Contains(updates, c.Update) {
+			updates = append(updates, c.Update)
+		}
+	}
+	return updates
+}
+
+// isPinned reports whether every pod from the present template must have the change's image.
+func (s *State) isPinned(c *Change) bool {
+	img := s.Image(c.Name)
+	return string(img.Spec.Digest) == c.To.Digest || img.Role == policy.RoleVolume
+}
+
+// RolloutGoal returns what an observer who asks no registry should judge the pods against to follow this update.
+func (s *State) RolloutGoal(u *Update) rollout.Goal {
+	d := &decision{State: s}
+	return d.rolloutGoal(goal{changes: filter(u.Changes, func(c *Change) bool { return s.Image(c.Name) != nil }), lead: u})
+}
+
+func (d *decision) rolloutGoal(g goal) rollout.Goal {
+	settings := d.Settings
+	out := rollout.Goal{
+		Terminate: d.terminates(), Timeout: settings.Timeout, MaxRestarts: settings.MaxRestarts, FailFast: settings.FailFast,
+		EarlierRestarts: g.lead.earlierRestarts(), WatchedSince: d.facts.WatchedSince, Refused: d.refusalCause(),
+		// One timeout has announced the refusal already. More of them would only repeat that.
+		WaitForEviction: d.wouldResume(g.lead) && slices.ContainsFunc(d.earlierTries(g.lead), (*Update).resumable),
+	}
+	switch {
+	case d.Invalid != nil:
+		out.Paused = rollout.Cause{Reason: ReasonInvalidSettings, Message: d.Invalid.Error()}
+		out.Terminate = true // The strategy is unknown, so an OnDelete workload must not be called Applied yet.
+	case settings.Gates.Paused() && !g.lead.IsRollback():
+		out.Paused = rollout.Cause{Reason: rollout.ReasonPaused, Message: "updates are paused"}
+	}
+	for _, c := range g.changes {
+		target, withheld := d.target(c)
+		out.Targets, out.Withheld = append(out.Targets, target), cmp.Or(withheld, out.Withheld)
+	}
+	bare := d.bareTags(g)
+	if slices.ContainsFunc(bare, d.isTagMissing) {
+		// A replacement could not be pulled, so no pod may be found to be old. The deadline still holds.
+		for i := range out.Targets {
+			out.Targets[i].Other = nil
+		}
+	}
+	for _, c := range g.changes {
+		if err := d.facts.Scans[c.Name].Err; err != nil && len(bare) > 0 {
+			out.Withheld = rollout.Cause{Reason: ReasonRegistryUnavailable, Message: "no pod is evicted while the registry fails: " + err.Error()}
+		}
+	}
+	return out
+}
+
+// target returns the image that one container must run, and why no pod may be evicted for it, if none may.
+func (d *decision) target(c *Change) (rollout.Target, rollout.Cause) {
+	target := rollout.Target{Container: c.Name, Digest: image.Digest(c.To.Digest), Pinned: !d.dependsOnTag(c)}
+	result := d.facts.Scans[c.Name].Result
+	switch {
+	case target.Pinned, result == nil:
+	case result.tagMoved(c):
+		message := fmt.Sprintf("tag %s has moved on to %s", c.To.Tag, result.Served.Short())
+		return target, rollout.Cause{Reason: ReasonTagMoved, Message: message}
+	default:
+		target.Same, target.Other = result.Same, result.Other
+	}
+	return target, rollout.Cause{}
+}
+
+// dependsOnTag reports whether the pods' digests have to be compared with what the change's tag serves. A version
+// tag is not followed after its update is Done, and the pods from the present template then count as having it.
+func (s *State) dependsOnTag(c *Change) bool {
+	followed := c.IsOpen() || c.movesTag() || s.Image(c.Name).followsTag(nil)
+	return followed && !s.isPinned(c)
+}
+
+// bareTags returns the goal's changes whose replacement pods get whatever the tag serves.
+func (d *decision) bareTags(g goal) []*Change {
+	return filter(g.changes, func(c *Change) bool {
+		img := d.Image(c.Name)
+		return img.Spec.Digest == "" && img.followsTag(nil)
+	})
+}
+
+func (d *decision) isTagMissing(c *Change) bool {
+	scan := d.facts.Scans[c.Name]
+	return scan.Result != nil && scan.Result.Served == ""
+}
+
+// wouldResume reports whether the update would go on if a refused eviction made it time out now. Such a timeout
+// says nothing against the image. It counts as a failure only if there are new pods and the owner wants them rolled back.
+func (s *State) wouldResume(u *Update) bool {
+	noPodRanIt := u.Status.Rollout == nil || u.Status.Rollout.MostAvailable == 0
+	return !u.IsRollback() && (noPodRanIt || s.Settings.OnFailure != policy.OnFailureRollback)
+}
+
+// earlierTries returns the other updates that were for one of this update's images.
+func (s *State) earlierTries(u *Update) []*Update {
+	return filter(s.Updates, func(other *Update) bool {
+		return other.Name != u.Name && slices.ContainsFunc(u.Changes, func(c *Change) bool {
+			earlier := other.Change(c.Name)
+			return earlier != nil && earlier.To.Digest == c.To.Digest
+		})
+	})
+}
+
+// initialProgress returns the progress of a rollout that starts now. It keeps what earlier tries learned about the image.
+func (d *decision) initialProgress(u *Update) rollout.Progress {
+	progress := rollout.Begin(d.Pods, d.now)
+	progress.Wanted = d.Rollout.Replicas
+	progress.ExitsByDesign = slices.ContainsFunc(u.Changes, d.exitsCleanly)
+	for _, earlier := range d.earlierTries(u) {
+		progress.ExitsByDesign = progress.ExitsByDesign || earlier.ExitsByDesign()
+		progress.CrashedAfter = max(progress.CrashedAfter, earlier.crashedAfter())
+	}
+	return progress
+}
+
+// progress returns the lead's progress, with what is known about the goal's other images.
+func (g goal) progress() rollout.Progress {
+	progress := g.lead.Progress()
+	for _, c := range g.changes {
+		progress.ExitsByDesign = progress.ExitsByDesign || c.Update.ExitsByDesign()
+		progress.CrashedAfter = max(progress.CrashedAfter, c.Update.crashedAfter())
+	}
+	return progress
+}
+
+// ownProgress returns the goal's progress as one of its updates stores it, with that update's own start.
+func ownProgress(u *Update, shared rollout.Progress) rollout.Progress {
+	own := u.Progress()
+	shared.Started, shared.NewestPodAtStart, shared.ExitsByDesign = own.Started, own.NewestPodAtStart, own.ExitsByDesign
+	return shared
+}
+
+// exitsCleanly reports whether the last good image keeps exiting with code 0. One such exit, or an old one,
+// is not enough, since a container that is stopped for a failed liveness probe may exit with that code too.
+func (d *decision) exitsCleanly(c *Change) bool {
+	if c.From.Digest != c.LastGood.Digest || c.From.Digest == c.To.Digest {
+		return false
+	}
+	return slices.ContainsFunc(d.Pods, func(pod rollout.Pod) bool {
+		container, _ := pod.Container(c.Name)
+		// A runtime may report a pinned index by one of its manifests.
+		isOld := string(image.DigestOfImageID(container.ImageID)) == c.From.Digest || strings.HasSuffix(container.Image, "@"+c.From.Digest)
+		run := container.LastRun
+		keepsExiting := run != nil && run.ExitCode == 0 && container.Restarts >= 2 && d.now.Sub(run.Ended) < maxCleanExitAge
+		return isOld && pod.Live() && keepsExiting
+	})
+}

@@ -1,0 +1,247 @@
+package update
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// Stage is how far an update has come. This file has every transition between stages, and no other file sets a phase.
+//
+//	          hold                   deliver                 converge
+//	(new) ----------> Gated ------------------> Delivering ------------> Converging
+//	                   |  ^                        |   |                     |
+//	                   |  +------- withdraw -------+   |                     |
+//	                   v                               v                     v
+//	                 finish:                         finish:               finish:
+//	     Rejected, Expired, Superseded              TimedOut       Succeeded, Applied, Failed,
+//	                                                                  TimedOut, Superseded
+//
+// A new update that no gate holds starts at Delivering, and one that needs no write to the template at Converging.
+type Stage string
+
+// The stages.
+const (
+	// Gated means that something holds the update, and the workload is untouched. Its phase is Pending.
+	Gated Stage = "Gated"
+	// Delivering means that the change is on its way to the pod template. Its phase is Rolling.
+	Delivering Stage = "Delivering"
+	// Converging means that the template has the change, and the pods are being replaced. Its phase is Rolling.
+	Converging Stage = "Converging"
+	// Done means that the update has a final phase.
+	Done Stage = "Done"
+)
+
+func stageOf(record *v1alpha1.ImageUpdate) Stage {
+	switch status := &record.Status; {
+	case status.Phase == "", status.Phase == v1alpha1.PhasePending:
+		return Gated
+	case status.Phase != v1alpha1.PhaseRolling:
+		return Done
+	case status.Rollout == nil:
+		return Gated // Only a record that was edited by hand can be Rolling without progress.
+	case status.Rollout.Generation == 0:
+		return Delivering
+	}
+	return Converging
+}
+
+// hold keeps an update Gated, and stores it if it is new. It is false while a delivery has yet to be cancelled.
+func (d *decision) hold(u *Update, hold policy.Hold) bool {
+	if !d.withdraw(u) {
+		return false
+	}
+	if d.Update(u.Name) == nil && d.dependsOnPods(u) {
+		d.needLiveRead()
+	}
+	d.requeueBy(hold.Until)
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		record.Spec.Containers, record.Spec.Strategy = u.Spec.Containers, u.Spec.Strategy
+		setPhase(record, v1alpha1.PhasePending, hold.Reason, hold.Message, d.now)
+		if record.Status.HeldUntil = nil; !hold.Until.IsZero() {
+			record.Status.HeldUntil = new(storedTime(hold.Until))
+		}
+		if hold.Reason == policy.ReasonAwaitingApproval {
+			setCondition(record, conditionApprovalRequested, hold.Reason, "", d.askedAt(u, d.now))
+		}
+		if !hold.Expired {
+			d.announce(record, EventWaiting, hold.Reason, hold.Message)
+		}
+	})
+	if hold.Expired {
+		d.finish(u, v1alpha1.PhaseExpired, hold.Reason, hold.Message)
+	}
+	return true
+}
+
+// deliver moves an update to Delivering, or tries its delivery again. The record is saved before the workload is touched.
+func (d *decision) deliver(u *Update) {
+	write := d.writeFor(u)
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		record.Spec.Containers, record.Spec.Strategy = u.Spec.Containers, u.Spec.Strategy
+		if stageOf(record) == Gated {
+			record.Status.Rollout = &v1alpha1.Rollout{Order: d.nextOrder()}
+			setProgress(record, d.initialProgress(u))
+			setPhase(record, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", d.now)
+		}
+		if newest := rollout.Begin(d.Pods, d.now).NewestPodAtStart; !newest.IsZero() {
+			record.Status.Rollout.NewestPodAtStart = new(metav1.NewTime(newest))
+		}
+		if u.IsRollback() {
+			d.announce(record, EventRollbackStarted, "", "")
+		} else {
+			d.announce(record, EventStarted, "", "")
+		}
+		if write.isEmpty() {
+			// The pods that exist will be judged, so their restarts up to now must not count.
+			setEarlierRestarts(record, rollout.CrashingContainers(d.Pods))
+		}
+	})
+	if write.isEmpty() {
+		d.converge(u)
+		return
+	}
+	d.warnBeforeWrite(u, write)
+	d.plan.Actions = append(d.plan.Actions, Action{Kind: Deliver, Update: u.Name, Write: write})
+}
+
+// withdraw moves a Delivering update back to Gated. It is false until the delivery has been cancelled.
+func (d *decision) withdraw(u *Update) bool {
+	if u = d.Update(u.Name); u == nil || u.Stage != Delivering {
+		return true
+	}
+	if delivery := d.deliveryOf(u); delivery.State != DeliveryCancelled {
+		if d.mayCall(delivery) {
+			d.plan.Actions = append(d.plan.Actions, Action{Kind: Cancel, Update: u.Name, Write: d.writeFor(u)})
+			d.facts.Delivery = Delivery{Update: u.Name, State: DeliveryRunning}
+		}
+		return false
+	}
+	d.needLiveRead() // The change may have reached the template just before it was cancelled.
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		record.Status.Rollout = nil
+		setPhase(record, v1alpha1.PhasePending, ReasonQueued, "its delivery was cancelled", d.now)
+	})
+	return true
+}
+
+// noteRefusal shows at once that the delivery was refused, as by an admission policy, and gives up at the deadline.
+func (d *decision) noteRefusal(u *Update, cause string) {
+	timeout := d.Rollout.Timeout(d.Settings.Timeout)
+	overdue := d.now.Sub(u.Status.Rollout.StartedAt.Time) > timeout && d.now.Sub(d.facts.WatchedSince) > timeout
+	if overdue && u.Status.Reason == reasonPatchRefused {
+		d.finish(u, v1alpha1.PhaseTimedOut, reasonPatchRefused, cause)
+		return
+	}
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		setPhase(record, v1alpha1.PhaseRolling, reasonPatchRefused, cause, d.now)
+		d.announce(record, EventWaiting, reasonPatchRefused, cause)
+	})
+}
+
+// converge moves an update to Converging. The pods get their whole timeout, however long the delivery took.
+func (d *decision) converge(u *Update) {
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		progress := record.Status.Rollout
+		progress.Generation = max(d.Rollout.Generation, 1)
+		progress.StartedAt, progress.LastProgressAt = storedTime(d.now), metav1.NewMicroTime(d.now)
+		setPhase(record, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", d.now)
+	})
+	d.requeueBy(d.now)
+}
+
+// noteProgress keeps an update Converging, with the pods' progress and what it waits for.
+func (d *decision) noteProgress(u *Update, progress rollout.Progress, cause rollout.Cause) {
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		setProgress(record, progress)
+		setPhase(record, v1alpha1.PhaseRolling, string(cause.Reason), cause.Message, d.now)
+		if cause.Reason == rollout.ReasonStaleImage {
+			setCondition(record, conditionStaleImage, string(cause.Reason), "", d.now)
+		}
+		if cause.IsTrouble() {
+			d.announce(record, EventWaiting, string(cause.Reason), cause.Message)
+		}
+	})
+}
+
+// finish gives an update its final phase. It does nothing while a delivery that could still arrive has to be cancelled.
+func (d *decision) finish(u *Update, phase v1alpha1.Phase, reason, message string) {
+	if reason != reasonPatchRefused && !d.withdraw(u) {
+		return
+	}
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		setPhase(record, phase, reason, message, d.now)
+		event := Event(phase)
+		if u.IsRollback() && (phase == v1alpha1.PhaseSucceeded || phase == v1alpha1.PhaseApplied) {
+			event = EventRolledBack
+		}
+		d.announce(record, event, reason, message)
+	})
+}
+
+// supersede ends one change of a Converging update. The update itself goes on as long as it has another.
+func (d *decision) supersede(c *Change, reason, message string) {
+	u := d.Update(c.Update.Name)
+	if len(u.openChanges()) == 1 {
+		d.finish(u, v1alpha1.PhaseSuperseded, reason, message)
+		return
+	}
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		editNote(record, c.Name, func(note *changeNote) {
+			note.Phase, note.Reason, note.Message = v1alpha1.PhaseSuperseded, reason, cleanMessage(message)
+		})
+		if reason != ReasonUnmanaged {
+			// The other image replaces every pod again, so the remaining changes get their whole timeout once more.
+			record.Status.Rollout.MostAvailable, record.Status.Rollout.LastProgressAt = 0, metav1.NewMicroTime(d.now)
+		}
+	})
+}
+
+// verifyLate notes that the pods are ready on changes whose update is Done. The record's phase stays.
+func (d *decision) verifyLate(u *Update, changes []*Change, outcome rollout.Outcome) {
+	failed := filter(u.Changes, func(c *Change) bool { return c.RolloutFailed })
+	whole := isFailure(u.Status.Phase) && len(failed) == len(changes) && !slices.ContainsFunc(failed, (*Change).hasOwnVerdict)
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		if slices.ContainsFunc(changes, func(c *Change) bool { return c.RolloutFailed }) {
+			d.announce(record, EventCompletedLate, string(outcome.Reason), outcome.Message)
+		}
+		if whole {
+			record.Status.CompletedLateAt = new(storedTime(d.now))
+			setProgress(record, ownProgress(u, outcome.Progress))
+			return
+		}
+		for _, c := range changes {
+			editNote(record, c.Name, func(note *changeNote) { note.Verified = true })
+		}
+	})
+}
+
+// failLate blames a failure on changes whose update is Done, and was not found at fault then. The record's phase stays.
+func (d *decision) failLate(u *Update, changes []*Change, outcome rollout.Outcome) {
+	phase := v1alpha1.Phase(outcome.Verdict)
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		for _, c := range changes {
+			editNote(record, c.Name, func(note *changeNote) {
+				note.Phase, note.Reason, note.Message, note.Excused = phase, string(outcome.Reason), cleanMessage(outcome.Message), false
+			})
+		}
+		setProgress(record, ownProgress(u, outcome.Progress))
+		d.announce(record, Event(phase), reasonFailedLater, outcome.Message)
+	})
+}
+
+func (c *Change) hasOwnVerdict() bool { return c.note.Phase != "" }
+
+func (s *State) nextOrder() int64 {
+	var order int64
+	for _, u := range s.Updates {
+		if u.Status.Rollout != nil {
+			order = max(order, u.order())
+		}
+	}
+	return order + 1
+}

@@ -1,0 +1,207 @@
+package update
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
+)
+
+// observeTemplate records what others have done to the images that Skeg wrote, and ends the changes that are gone.
+func (d *decision) observeTemplate() {
+	for _, img := range d.Tracked() {
+		d.noteOverride(d.Image(img.Name))
+	}
+	d.noteUndoneRestart()
+	for _, u := range d.InStage(Converging) {
+		for _, c := range u.openChanges() {
+			d.endIfGone(d.Update(u.Name).Change(c.Name))
+		}
+	}
+}
+
+// endIfGone ends an open change that is no longer in the template. The other changes of its update go on.
+func (d *decision) endIfGone(c *Change) {
+	img := d.Image(c.Name)
+	switch {
+	case c.InPlace:
+	case img == nil:
+		d.supersede(c, ReasonUnmanaged, d.unmanagedMessage())
+	case img.Last != c && img.Last.Update.IsRollback():
+		d.supersede(c, ReasonRolledBack, "rolled back by "+img.Last.Update.Name)
+	case img.Last != c:
+		d.supersede(c, ReasonNewerImage, "replaced by "+img.Last.Update.Name)
+	case len(c.Update.openChanges()) > 1 && !d.isBeingDelivered(img):
+		// It is not known yet whether this is a revert, but the verdict on the other changes must not wait for that.
+		d.needLiveRead()
+		d.supersede(c, reasonChangedByOther, img.overrideMessage())
+	}
+}
+
+func (s *State) unmanagedMessage() string {
+	return fmt.Sprintf("the %s no longer has a policy for this image", s.Key.Kind)
+}
+
+// isBeingDelivered reports whether a call that writes the container's image has yet to return.
+func (d *decision) isBeingDelivered(img *ImageState) bool {
+	c := last(img.Changes, func(c *Change) bool { return c.Update.Stage == Delivering })
+	return c != nil && d.deliveryOf(c.Update).State == DeliveryRunning
+}
+
+// noteOverride records that someone else has replaced Skeg's last change. After a revert, further edits change nothing.
+func (d *decision) noteOverride(img *ImageState) {
+	c := img.Last
+	if c == nil || c.Reverted || img.templateMatches(c.To) || d.isBeingDelivered(img) {
+		return
+	}
+	index := slices.Index(c.Update.Changes, c)
+	if c.Overridden && slices.Contains(c.Update.Status.Override.Images[index:], img.Spec.String()) {
+		return
+	}
+	var served image.Digest
+	if result := d.results[img.Name]; result != nil {
+		served = result.Served
+	} else if img.Spec.Digest != "" && img.Rule.FollowsDigest() {
+		return // Only the registry can tell whether this pin is older.
+	}
+	d.needLiveRead() // The cache does not keep the field managers.
+	kind, reason, message := overrideReplaced, reasonChangedByOther, img.overrideMessage()
+	if img.Writer.Manager != managerCommand && img.isOlderThan(c, served) {
+		kind, reason = overrideReverted, ReasonReverted
+		if d.mayReapply(c, img.Writer) {
+			kind = overrideReapply
+		}
+		message = d.revertMessage(img, kind)
+	}
+	d.edit(c.Update, func(record *v1alpha1.ImageUpdate) {
+		d.setOverride(record, img, kind)
+		if kind != overrideReplaced {
+			d.announce(record, EventReverted, reason, message)
+		}
+	})
+	if c.IsOpen() {
+		d.supersede(c, reason, message)
+	}
+}
+
+// setOverride stores one container's override. The record's own field sums up all its containers.
+func (d *decision) setOverride(record *v1alpha1.ImageUpdate, img *ImageState, kind overrideKind) {
+	override := &v1alpha1.Override{Manager: img.Writer.Manager, At: storedTime(d.now)}
+	blocks := false
+	for _, c := range ReadUpdate(record).Changes {
+		present := ""
+		if sibling := d.Image(c.Name); sibling != nil && sibling.Last.Update.Name == record.Name {
+			present = sibling.Spec.String()
+		}
+		own := c.overrideKind()
+		if c.Name == img.Name {
+			own = kind
+		} else if own == "" {
+			present = c.To.Image // If it was changed too, that is classified on its own.
+		}
+		override.Images = append(override.Images, present)
+		override.Reverted = override.Reverted || own == overrideReverted || own == overrideReapply
+		blocks = blocks || own == overrideReverted
+		if own != "" && len(record.Spec.Containers) > 1 {
+			editNote(record, c.Name, func(note *changeNote) { note.Override = own })
+		}
+	}
+	override.Reapply = override.Reverted && !blocks
+	record.Status.Override = override
+}
+
+func (c *Change) overrideKind() overrideKind {
+	switch {
+	case c.reapply:
+		return overrideReapply
+	case c.Reverted:
+		return overrideReverted
+	case c.Overridden:
+		return overrideReplaced
+	}
+	return ""
+}
+
+// noteUndoneRestart ends a restart whose annotation has left the template. The images show nothing of that.
+func (d *decision) noteUndoneRestart() {
+	u := d.Latest
+	if u == nil || u.Stage != Converging || u.Spec.Strategy != v1alpha1.StrategyRestart || !u.InPlace() || d.restartedFor(u) {
+		return
+	}
+	if slices.ContainsFunc(d.InStage(Delivering), d.restartedFor) {
+		return // The next update has written its own name, and the rest of its change has yet to arrive.
+	}
+	d.needLiveRead()
+	message := "the restart was undone, as by kubectl rollout undo; that stands until a newer image or skeg retry" + d.ownerAdvice()
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		record.Status.Override = &v1alpha1.Override{At: storedTime(d.now), Reverted: true}
+		d.announce(record, EventReverted, ReasonReverted, message)
+	})
+	d.finish(u, v1alpha1.PhaseSuperseded, ReasonReverted, message)
+}
+
+// isOlderThan reports whether the template's image takes the change back.
+func (img *ImageState) isOlderThan(c *Change, served image.Digest) bool {
+	tag, pin := img.Spec.EffectiveTag(), img.Spec.Digest
+	switch {
+	case !img.sameRepository(c.To), string(pin) == c.To.Digest:
+		return false
+	case c.Update.IsRollback():
+		// Only a return to the image that failed undoes a rollback. Under a moved tag, removing the pin is such a return.
+		return c.movesTag() && tag == c.From.Tag && (pin == "" || string(pin) == c.From.Digest)
+	case tag == c.To.Tag && pin == "":
+		return c.movesTag()
+	case tag == c.To.Tag:
+		return pin != served
+	case img.Rule.Lower(c.To.Tag, tag):
+		return false
+	}
+	ranEarlier := slices.ContainsFunc(img.Changes, func(earlier *Change) bool { return !earlier.Update.IsRollback() && earlier.From.Tag == tag })
+	return ranEarlier || img.Rule.Lower(tag, c.To.Tag)
+}
+
+// mayReapply allows one more try against a stale manifest, but none against a person, and no fight with a tool.
+func (d *decision) mayReapply(c *Change, writer Writer) bool {
+	if d.Settings.OnRevert != policy.OnRevertReapply || writer.ByHand || c.Update.IsRollback() || c.Health == Failed {
+		return false
+	}
+	return !slices.ContainsFunc(d.Updates, func(earlier *Update) bool {
+		reapplied := slices.ContainsFunc(earlier.Changes, func(c *Change) bool { return c.reapply })
+		return earlier.Name != c.Update.Name && reapplied && d.now.Sub(earlier.Status.Override.At.Time) < time.Hour
+	})
+}
+
+func (img *ImageState) overrideMessage() string {
+	return fmt.Sprintf("%s set %s to %s", img.Writer, img.Name, img.Spec)
+}
+
+func (d *decision) revertMessage(img *ImageState, kind overrideKind) string {
+	message := fmt.Sprintf("%s put %s back to %s in place of %s; ", img.Writer, img.Name, img.Spec, img.Last.To.Image)
+	switch {
+	case kind == overrideReapply:
+		message += "updating once more, as on-revert is reapply"
+	case img.Last.Update.IsRollback():
+		message += "the rollback is undone, and new pods may get the image that failed"
+	default:
+		message += "that stands until a newer image or skeg retry"
+	}
+	if img.Writer.ByHand {
+		return message
+	}
+	if advice := ToolAdvice(cmp.Or(img.Writer.Tool, d.DeployedBy)); advice != "" {
+		message += ". " + advice
+	}
+	return message + d.ownerAdvice()
+}
+
+// String names the field manager in a message.
+func (w Writer) String() string {
+	if w.Manager == "" {
+		return "someone"
+	}
+	return fmt.Sprintf("field manager %q", w.Manager)
+}

@@ -1,0 +1,161 @@
+package update
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// Query returns what to ask the registry about a tracked container. It is false if there is nothing to ask.
+func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query, bool) {
+	q := Query{
+		Rule: img.Rule, Current: img.Spec, Access: s.Access, Platforms: s.Platforms, Hints: triggers.Hints,
+		Follow: img.followsTag(triggers.Hints), Queued: s.eligible(img, now), Verify: s.Settings.Gates.Verify(),
+	}
+	for _, c := range img.Blocks {
+		q.Blocks = append(q.Blocks, Block{Version: c.target(), Only: !c.CoversLowerTags(), Why: "update " + c.Update.Name + " " + c.outcome()})
+	}
+	if r := s.dueRollback(img, triggers.Served); r != nil && s.canRestore(r) {
+		q.Restore, q.RestoreIndex = versionOf(r.to), img.deployedDigest(r.to.Tag)
+	}
+	if img.Rule.ChoosesTags() {
+		prompted := triggers.Check || len(triggers.Hints) > 0
+		q.List = s.Settings.Poll || prompted || img.Retry != nil || img.Pending() != nil
+		q.Announced = img.announcedTags(triggers.Hints)
+	}
+	if len(s.Platforms) == 0 {
+		q.Ready = s.readySightings(img)
+	}
+	if q.Follow {
+		q.Running = s.imagesToCompare(img, triggers.Baseline)
+	}
+	return q, q.List || q.Follow || q.Restore != Version{}
+}
+
+// outcome says what became of a change that blocks its image. It follows the name of the update.
+func (c *Change) outcome() string {
+	switch {
+	case c.RollbackRequested:
+		return "was rolled back"
+	case c.Phase == v1alpha1.PhaseRejected:
+		return "was rejected"
+	case c.Phase == v1alpha1.PhaseExpired:
+		return "expired"
+	case c.RolloutFailed && c.Phase == v1alpha1.PhaseTimedOut:
+		return "timed out"
+	case c.RolloutFailed:
+		return "failed"
+	}
+	return "was reverted"
+}
+
+// followsTag reports whether the current tag's digest matters. Under a version policy, it does
+// only while the last update is in progress or has failed, since a second push of that tag may be the fix.
+func (img *ImageState) followsTag(hints []Hint) bool {
+	c := img.Current
+	switch {
+	case img.Spec.EffectiveTag() == "":
+		return false
+	case img.Rule.FollowsDigest():
+		return true
+	case c == nil:
+		return false
+	case c.IsOpen() && img.Spec.Digest == "":
+		return true
+	case c.Update.IsRollback():
+		return false
+	}
+	// The update may have begun while the registry still served another image than the announced one.
+	announcedEarlier := slices.ContainsFunc(hints, func(h Hint) bool {
+		return h.Tag == c.To.Tag && h.Digest != "" && h.Received.Before(c.Update.Status.Rollout.StartedAt.Add(time.Second))
+	})
+	return c.RolloutFailed || announcedEarlier
+}
+
+// imagesToCompare returns the images that what the tag serves is compared with.
+func (s *State) imagesToCompare(img *ImageState, baseline image.Digest) []rollout.Sighting {
+	if img.Spec.Digest != "" {
+		return []rollout.Sighting{{ImageID: string(img.Spec.Digest)}}
+	}
+	all := sightings(s.comparablePods(img.Container), img.Name)
+	switch c, noPods := img.Current, s.HasNoPodsFor(img); {
+	case c != nil && (c.IsOpen() || c.RolloutFailed || noPods):
+		all = append(all, rollout.Sighting{ImageID: c.To.Digest})
+	case baseline != "" && noPods:
+		all = append(all, rollout.Sighting{ImageID: string(baseline)})
+	}
+	// A pending update must keep its votes and its age while there happens to be no pod.
+	if c := img.Pending(); len(all) == 0 && c != nil && c.From.Image == img.Spec.String() && c.From.Digest != "" {
+		all = append(all, rollout.Sighting{ImageID: c.From.Digest})
+	}
+	return all
+}
+
+func (s *State) readySightings(img *ImageState) []rollout.Sighting {
+	var ready []*rollout.Pod
+	for i := range s.Pods {
+		if s.Pods[i].Ready() {
+			ready = append(ready, &s.Pods[i])
+		}
+	}
+	return sightings(ready, img.Name)
+}
+
+// sightings returns the distinct images that a container has in these pods, in a fixed order.
+func sightings(pods []*rollout.Pod, container string) []rollout.Sighting {
+	var all []rollout.Sighting
+	for _, pod := range pods {
+		if sighting, ok := pod.Sighting(container); ok && !slices.Contains(all, sighting) {
+			all = append(all, sighting)
+		}
+	}
+	slices.SortFunc(all, func(a, b rollout.Sighting) int {
+		return cmp.Or(cmp.Compare(a.ImageID, b.ImageID), cmp.Compare(a.Platform.String(), b.Platform.String()))
+	})
+	return all
+}
+
+// announcedTags returns the tags that authenticated webhooks have named since the last such tag was deployed.
+// A pending record keeps its tag in the list after the hint is gone.
+func (img *ImageState) announcedTags(hints []Hint) []string {
+	var deployed time.Time
+	var pending []string
+	for _, c := range img.Changes {
+		switch {
+		case c.AnnouncedAt == nil:
+		case c.Update.isPending(), c == img.Retry:
+			pending = slices.Insert(pending, 0, c.To.Tag)
+		case c.Update.Delivered() && c.AnnouncedAt.After(deployed):
+			deployed = c.AnnouncedAt.Time
+		}
+	}
+	var tags []string
+	for _, hint := range hints {
+		if hint.Authenticated && hint.Received.Truncate(time.Microsecond).After(deployed) {
+			tags = append(tags, hint.Tag)
+		}
+	}
+	return append(tags, pending...)
+}
+
+// deployedDigest returns the digest under which Skeg last deployed this tag, if that went well.
+func (img *ImageState) deployedDigest(tag string) image.Digest {
+	c := last(img.Changes, (*Change).EndedWell)
+	if c == nil || c.To.Tag != tag {
+		return ""
+	}
+	digest, _ := image.ParseDigest(c.To.Digest)
+	return digest
+}
+
+// RecordedDigest returns the digest that the newest record has for this tag, if any has one.
+func (img *ImageState) RecordedDigest(tag string) image.Digest {
+	if c := last(img.Changes, func(c *Change) bool { return c.To.Tag == tag && !c.Update.IsRollback() }); c != nil {
+		return image.Digest(c.To.Digest)
+	}
+	return ""
+}

@@ -1,0 +1,41 @@
+package update
+
+// The reasons for which an update is held, besides those of the gates and of the pods.
+const (
+	ReasonQueued              = "Queued"
+	ReasonStrategyCannotWork  = "StrategyCannotWork"
+	ReasonRegistryUnavailable = "RegistryUnavailable"
+	ReasonInvalidSettings     = "InvalidSettings"
+	reasonPatchRefused        = "PatchRefused"
+)
+
+// The reasons for which an update ends without a verdict from its pods.
+const (
+	ReasonNewerImage     = "NewerImage"
+	ReasonTagMoved       = "TagMoved"
+	ReasonRolledBack     = "RolledBack"
+	ReasonReverted       = "Reverted"
+	ReasonUnmanaged      = "Unmanaged"
+	reasonChangedByOther = "ChangedByOther"
+	reasonFlappedBack    = "FlappedBack"
+	reasonNoLongerWanted = "NoLongerWanted"
+	reasonVotedDown      = "VotedDown"
+)
+
+// The reasons of warnings, and of notices that come after the verdict.
+const (
+	ReasonPinMissing         = "PinMissing"
+	ReasonRegistryError      = "RegistryError"
+	ReasonIgnoredSetting     = "IgnoredSetting"
+	reasonExclusiveVolume    = "ExclusiveVolume"
+	reasonFailedLater        = "FailedLater"
+	reasonGateUndone         = "GateUndone"
+	reasonRecordLost         = "RecordLost"
+	reasonRecordRefused      = "RecordRefused"
+	reasonRegistryWarning    = "RegistryWarning"
+	reasonRollbackDelayed    = "RollbackDelayed"
+	reasonRollbackImpossible = "RollbackImpossible"
+	reasonSharedOwnership    = "SharedOwnership"
+	reasonUnpinnedTag        = "UnpinnedTag"
+	reasonWorkloadDown       = "WorkloadDown"
+)

@@ -1,0 +1,110 @@
+package update
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"skeg.dev/skeg/api/v1alpha1"
+)
+
+// keptRecords is how many records a workload keeps, besides the older ones that still matter.
+const keptRecords = 10
+
+// quotaDelay is how long a quota's usage may take to show that a record was deleted.
+const quotaDelay = 10 * time.Second
+
+// SaveError is the API server's refusal to store a record. The zero SaveError is none.
+type SaveError struct {
+	Message string
+	// Quota is true if a ResourceQuota is the cause.
+	Quota bool
+	// Since is when the first of the refusals came.
+	Since time.Time
+}
+
+// recoverRecords repairs the records after a restore from a backup, and creates again those that were deleted mid-rollout.
+func (d *decision) recoverRecords() {
+	for _, u := range d.Updates {
+		owned := slices.ContainsFunc(u.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == d.UID })
+		// A generation never falls. So either the cache is behind, or this is a restored workload that counts from 1 again.
+		ahead := u.Delivered() && u.Status.Rollout.Generation > max(d.Rollout.Generation, 1)
+		if owned && !ahead {
+			continue
+		}
+		d.needLiveRead()
+		d.edit(u, func(record *v1alpha1.ImageUpdate) {
+			if !owned {
+				record.OwnerReferences = d.ownerReferences()
+			}
+			if ahead {
+				record.Status.Rollout.Generation = max(d.Rollout.Generation, 1)
+			}
+		})
+	}
+	d.plan.Memory.Rolling = nil
+	for _, record := range d.facts.Memory.Rolling {
+		if d.Update(record.Name) == nil {
+			d.needLiveRead() // The records may have gone because the workload was deleted.
+			d.edit(ReadUpdate(record), func(again *v1alpha1.ImageUpdate) { again.UID, again.ResourceVersion = "", "" })
+			d.plan.Memory.Rolling = append(d.plan.Memory.Rolling, record)
+		}
+	}
+	for _, u := range d.stored.InStage(Delivering, Converging) {
+		d.plan.Memory.Rolling = d.plan.Memory.Rolling.With(u.ImageUpdate)
+	}
+}
+
+// warnOfLostRecords covers records that were deleted while no daemon ran. Only the field manager then shows that
+// an image is Skeg's doing, and only a live read has that, so it is checked once per generation that has failing pods.
+func (d *decision) warnOfLostRecords() {
+	unexplained := filter(d.Tracked(), func(img *ImageState) bool { return img.Failing && len(img.Changes) == 0 })
+	if len(unexplained) == 0 || d.plan.Memory.writersCheckedAt == d.Rollout.Generation {
+		return
+	}
+	d.needLiveRead()
+	d.plan.Memory.writersCheckedAt = d.Rollout.Generation
+	for _, img := range unexplained {
+		if img.Writer.Manager == managerDaemon {
+			d.addWarning(LevelError, reasonRecordLost, fmt.Sprintf("container %s fails on %s, which Skeg wrote, but the record of that "+
+				"update is gone, so Skeg cannot roll it back; set a good image yourself, or push a fix", img.Name, img.Spec))
+		}
+	}
+}
+
+// prune deletes the old records that nothing depends on. If a quota is full, it makes room among the newer ones too.
+func (d *decision) prune() {
+	updates, refusal := d.stored.Updates, d.facts.SaveError
+	prunable := func(u *Update) bool { return d.stored.isPrunable(u) && d.isPrunable(d.Update(u.Name)) }
+	doomed := filter(updates[:max(0, len(updates)-keptRecords)], prunable)
+	spare := filter(updates, prunable)
+	if refusal.Quota && len(doomed) == 0 && len(spare) > 0 && d.now.Sub(d.plan.Memory.prunedAt) >= quotaDelay {
+		doomed, d.plan.Memory.prunedAt = spare[:1], d.now
+	}
+	for _, u := range doomed {
+		d.plan.Prune = append(d.plan.Prune, u.ImageUpdate)
+	}
+	makesRoom := refusal.Quota && d.now.Sub(refusal.Since) < 2*quotaDelay && d.now.Sub(d.plan.Memory.prunedAt) < 2*quotaDelay
+	if refusal.Message != "" && !makesRoom {
+		d.addWarning(LevelError, reasonRecordRefused, "no update or rollback can go ahead, since its record cannot be stored: "+refusal.Message)
+	}
+}
+
+func (s *State) isPrunable(u *Update) bool {
+	if u.Stage != Done || u.HasUndeliveredNotices() || u == s.Updates[len(s.Updates)-1] {
+		return false
+	}
+	return !slices.ContainsFunc(u.Changes, func(c *Change) bool {
+		img := s.Image(c.Name)
+		if img == nil {
+			// The container may get its policy back. Its changes still matter then, unless a later update went well.
+			return !slices.ContainsFunc(s.Updates, func(later *Update) bool {
+				next := later.Change(c.Name)
+				return later.Spec.Sequence > u.Spec.Sequence && next != nil && next.EndedWell() && !later.IsRollback()
+			})
+		}
+		return c == img.Last || c == img.Retry || c.Blocked && !c.Outdated
+	})
+}

@@ -1,0 +1,138 @@
+package update
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
+)
+
+// ErrRefused is in the chain of every error for a person's request that makes no sense as things stand.
+var ErrRefused = errors.New("refused")
+
+type refusedError string
+
+func (r refusedError) Error() string { return string(r) }
+func (refusedError) Unwrap() error   { return ErrRefused }
+
+// Refuse returns an error that wraps ErrRefused and has only the given text.
+func Refuse(format string, args ...any) error { return refusedError(fmt.Sprintf(format, args...)) }
+
+// CheckVote returns why the update takes no vote from this person, or nil if it does.
+func (u *Update) CheckVote(by string, now time.Time) error {
+	status, voted := u.Status, slices.IndexFunc(u.Spec.Votes, func(v v1alpha1.Vote) bool { return v.By == by })
+	// The record says that it has expired only once a daemon has seen it.
+	expired := status.Reason == policy.ReasonAwaitingApproval && status.HeldUntil != nil && !now.Before(status.HeldUntil.Time)
+	switch {
+	case status.Phase != v1alpha1.PhasePending:
+		return Refuse("update %s is %s; only a Pending one takes votes", u.Name, status.Phase)
+	case expired:
+		return Refuse("the request for update %s expired at %s", u.Name, status.HeldUntil.UTC().Format(time.RFC3339))
+	case voted >= 0:
+		return Refuse("%s has already voted on update %s (%s)", by, u.Name, u.Spec.Votes[voted].Decision)
+	}
+	return nil
+}
+
+// RollbackTarget returns the update that a request for a rollback should be added to, among those with a selected change.
+// That is the one whose container is broken, and otherwise the last one.
+func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
+	var newest, broken *Update
+	for _, u := range s.Updates {
+		if !u.Delivered() || u.IsRollback() || !slices.ContainsFunc(u.Changes, selected) {
+			continue
+		}
+		if newest == nil || u.order() > newest.order() {
+			newest = u
+		}
+		if s.isBroken(u) && s.CheckRollback(u) == nil && (broken == nil || u.order() > broken.order()) {
+			broken = u
+		}
+	}
+	if newest == nil {
+		return nil, Refuse("nothing to roll back: no update by Skeg is on record")
+	}
+	// A second request must not undo a good update while the broken one is still on its way back.
+	if waiting := last(s.Updates, func(u *Update) bool { return s.isBroken(u) && s.AwaitsRollback(u) }); broken == nil && waiting != nil {
+		return nil, s.CheckRollback(waiting)
+	}
+	target := cmp.Or(broken, newest)
+	return target, s.CheckRollback(target)
+}
+
+// isBroken reports whether one of the update's images is in the template, and has failed or is failing.
+func (s *State) isBroken(u *Update) bool {
+	return slices.ContainsFunc(u.Changes, func(c *Change) bool {
+		return c.InPlace && (c.Health == Failed || c.Health == Unverified && s.Image(c.Name).Failing)
+	})
+}
+
+// CheckRollback returns why the update cannot be rolled back, or nil if it can.
+func (s *State) CheckRollback(u *Update) error {
+	undo := s.RollbackOf(u)
+	inPlace := filter(u.Changes, func(c *Change) bool {
+		return c.InPlace && c.Phase != v1alpha1.PhaseSuperseded || c.InPlace && !c.hasOwnVerdict()
+	})
+	switch {
+	case u.IsRollback():
+		return Refuse("update %s is itself a rollback; to go forward again, push a fix or use skeg retry", u.Name)
+	case s.triedRollback(u):
+		return Refuse("update %s has had its rollback, %s; to go forward again, push a fix or use skeg retry", u.Name, undo.Name)
+	case !slices.ContainsFunc(u.Changes, func(c *Change) bool { return s.Image(c.Name) != nil }):
+		return Refuse("the image of update %s has no policy now, so the daemon leaves it alone; give it one, or set the image yourself", u.Name)
+	case len(inPlace) == 0:
+		return Refuse("nothing to roll back: someone else has changed the image since update %s", u.Name)
+	case u.LastRequest().Action == v1alpha1.ActionRollback:
+		return Refuse("%s has already asked to roll back update %s", u.LastRequest().By, u.Name)
+	case !slices.ContainsFunc(inPlace, (*Change).hasWayBack):
+		return Refuse("nothing to return to: update %s knows no earlier good image", u.Name)
+	}
+	return nil
+}
+
+// Blocks reports whether any of the update's images is blocked.
+func (u *Update) Blocks() bool {
+	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return c.Blocked })
+}
+
+// BlocksNewest reports whether the update blocks an image that no later, good update has left behind.
+func (u *Update) BlocksNewest() bool {
+	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return c.Blocked && !c.Outdated })
+}
+
+// RetryTargets returns the updates whose blocks a retry should lift, among those with a selected change.
+// Those that a good update has left behind stay blocked, unless there are no others.
+func (s *State) RetryTargets(selected func(*Change) bool) []*Update {
+	blocking := filter(s.Updates, func(u *Update) bool { return u.Blocks() && slices.ContainsFunc(u.Changes, selected) })
+	if recent := filter(blocking, (*Update).BlocksNewest); len(recent) > 0 {
+		return recent
+	}
+	return blocking
+}
+
+// CheckUnpin returns why the container should keep its pin, given what its bare tag serves. It is nil if it need not.
+func (s *State) CheckUnpin(img *ImageState, served image.Digest, now time.Time) error {
+	tag, moved := img.Spec.Tag, served != img.Spec.Digest
+	block := last(img.Blocks, func(c *Change) bool { return c.To.Digest == string(served) })
+	hold, held := s.Settings.Gates.Hold(policy.Candidate{}, now)
+	switch rolling := s.InStage(Converging); {
+	case block != nil && moved:
+		return Refuse("tag %s serves %s, which update %s blocks", tag, served.Short(), block.Update.Name)
+	case served == "":
+		return Refuse("tag %s is not in the registry", tag)
+	case s.Settings.Gates.Pins():
+		return Refuse("a bare tag could move past approvals, min-age or verify")
+	case held && moved:
+		return Refuse("tag %s has moved to %s, and a gate holds that: %s", tag, served.Short(), hold.Message)
+	case len(rolling) > 0:
+		return Refuse("update %s is still rolling", rolling[0].Name)
+	case !img.PullAlways && img.Rule.FollowsDigest():
+		return Refuse("the imagePullPolicy of %s is not Always, so each node would run whichever build of %s it has", img.Name, tag)
+	}
+	return nil
+}

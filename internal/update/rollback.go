@@ -1,0 +1,273 @@
+package update
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// rollback is one container's return from a bad image.
+type rollback struct {
+	img *ImageState
+	bad *Change
+	to  v1alpha1.Image
+}
+
+// dueRollback returns the rollback that a container needs, or nil. Served is what its tag serves, if that is known.
+func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
+	c := img.Current
+	if c == nil || c.Update.IsRollback() {
+		return nil
+	}
+	if c.Health == Failed && !s.triedRollback(c.Update) && (c.RollbackRequested || s.rollsBack(s.rollsBackByDefault(c))) {
+		return &rollback{img, c, img.LastGood}
+	}
+	if img.Spec.Digest != "" || !img.Rule.FollowsDigest() || !s.rollsBack(true) {
+		return nil
+	}
+	// The followed tag may have moved back to an image that is known to be bad, which every new pod would pull.
+	bad := last(img.Changes, func(earlier *Change) bool {
+		undo := s.RollbackOf(earlier.Update)
+		gaveUp := undo != nil && undo.Failure() != nil
+		return earlier != c && earlier.Blocked && earlier.isBad() && earlier.To.Digest == string(served) && !gaveUp
+	})
+	if bad == nil {
+		return nil
+	}
+	return &rollback{img, bad, img.LastGood}
+}
+
+// triedRollback reports whether the update's rollback has been written, or has failed to be.
+// To try one again and again would keep a fix from going ahead.
+func (s *State) triedRollback(bad *Update) bool {
+	return slices.ContainsFunc(s.Updates, func(u *Update) bool {
+		return u.Spec.RollbackOf == bad.Name && (u.Delivered() || u.Failure() != nil)
+	})
+}
+
+// rollsBack reports whether the settings call for an automatic rollback.
+func (s *State) rollsBack(byDefault bool) bool {
+	if s.Settings.Gates.Paused() {
+		return false
+	}
+	return s.Settings.OnFailure == policy.OnFailureRollback || s.Settings.OnFailure == "" && byDefault
+}
+
+// rollsBackByDefault is true for a moved tag, since every pod that restarts would pull the bad image.
+func (s *State) rollsBackByDefault(c *Change) bool {
+	// A rollback replaces every pod through the template. That would go round the budget that held this update,
+	// or take the workload down once more to give it the image that its stale nodes give it anyway.
+	switch rollout.Reason(c.Reason) {
+	case rollout.ReasonEvictionBlocked:
+		return false
+	case rollout.ReasonStaleImage:
+		if rollout.RetryCausesOutage(s.Rollout, s.terminates()) {
+			return false
+		}
+	default:
+	}
+	return slices.ContainsFunc(c.Update.Changes, func(sibling *Change) bool { return sibling.InPlace && sibling.LastGood.Tag == sibling.To.Tag })
+}
+
+// canRestore reports whether the rollback has an earlier image to ask the registry for.
+func (s *State) canRestore(r *rollback) bool {
+	sameImage := r.to.Tag == r.bad.To.Tag && (r.to.Digest == "" || r.to.Digest == r.bad.To.Digest)
+	if s.Rollout.Paused || r.to.Tag == "" || sameImage || !r.img.sameRepository(r.to) {
+		return false
+	}
+	if r.to.Digest == "" {
+		return !s.Settings.Gates.Pins() // With no digest on record, the old tag could lead past a gate.
+	}
+	_, err := image.ParseDigest(r.to.Digest)
+	return err == nil
+}
+
+func (d *decision) rollbackOf(img *ImageState) *rollback {
+	return d.dueRollback(img, d.facts.Scans[img.Name].Triggers.Served)
+}
+
+// expectsRollback reports whether the container is due to be rolled back, and nothing is known to prevent that for good.
+func (d *decision) expectsRollback(img *ImageState) bool {
+	r := d.rollbackOf(img)
+	return r != nil && d.obstacleTo(r).Reason != reasonRollbackImpossible
+}
+
+// obstacleTo says why a rollback cannot start. It is zero if it can, or if the registry's answer is only on its way.
+func (d *decision) obstacleTo(r *rollback) policy.Hold {
+	result := d.results[r.img.Name]
+	switch {
+	case d.Rollout.Paused:
+		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "no rollback begins while the " + string(d.Key.Kind) + " is paused"}
+	case !d.canRestore(r), result != nil && result.Restore == nil:
+		return policy.Hold{Reason: reasonRollbackImpossible, Message: fmt.Sprintf(
+			"cannot roll back: the registry has no earlier image to return to (last good: %s, digest %s)", r.to.Image, cmp.Or(r.to.Digest, "unknown"))}
+	case d.restoreFor(r) != nil:
+	case d.Invalid != nil:
+		return policy.Hold{Reason: ReasonInvalidSettings, Message: "the rollback waits until the settings are valid: " + d.Invalid.Error()}
+	case d.registryProblem(r.img.Name) != "":
+		return policy.Hold{Reason: ReasonRegistryUnavailable, Message: "the rollback waits for the registry: " + d.registryProblem(r.img.Name)}
+	}
+	return policy.Hold{}
+}
+
+// restoreFor returns the image that the rollback can write now, or nil.
+func (d *decision) restoreFor(r *rollback) *Restore {
+	if !d.canRestore(r) {
+		return nil
+	}
+	if result := d.results[r.img.Name]; result != nil && !d.isRegistryUnusable(r.img.Name) {
+		return result.Restore
+	}
+	// An image that was pinned in the template can be written again as it was. The registry is still asked first,
+	// in case it has dropped that digest. While the settings are invalid, only a person's request counts.
+	good, _ := image.Parse(r.to.Image)
+	if good.Digest != "" && d.isRegistryUnusable(r.img.Name) && (d.Invalid == nil || r.bad.RollbackRequested) {
+		return &Restore{Digest: good.Digest}
+	}
+	if result := d.results[r.img.Name]; result != nil {
+		return result.Restore
+	}
+	return nil
+}
+
+// isRegistryUnusable reports whether a rollback would have to wait for more than a moment to hear from the registry.
+func (d *decision) isRegistryUnusable(container string) bool {
+	scan := d.facts.Scans[container]
+	slow := !scan.WaitingSince.IsZero() && d.now.Sub(scan.WaitingSince) >= FreshFor
+	return d.Invalid != nil || scan.Err != nil || slow
+}
+
+// restoresWithoutRegistry reports whether the update is a rollback that does not wait for a fresh scan.
+func (d *decision) restoresWithoutRegistry(u *Update) bool {
+	if !u.IsRollback() {
+		return false
+	}
+	return d.isFresh(filter(u.Changes, func(c *Change) bool {
+		good, _ := image.Parse(c.LastGood.Image)
+		return good.Digest == "" || !d.isRegistryUnusable(c.Name)
+	}))
+}
+
+// dueRollbacks returns the containers' rollbacks.
+func (d *decision) dueRollbacks() []*rollback {
+	var due []*rollback
+	for _, img := range d.Images {
+		if r := d.rollbackOf(img); r != nil {
+			due = append(due, r)
+		}
+	}
+	return due
+}
+
+// rollbackDraft returns the rollback of the newest bad update that has a container which can go back now, or nil.
+func (d *decision) rollbackDraft() *draft {
+	due := d.dueRollbacks()
+	for _, bad := range slices.Backward(d.Updates) {
+		spec := v1alpha1.ImageUpdateSpec{Trigger: v1alpha1.TriggerRollback, RollbackOf: bad.Name, By: bad.LastRequest().By}
+		for _, r := range due {
+			if restore := d.restoreFor(r); r.bad.Update == bad && restore != nil {
+				spec.Containers = append(spec.Containers, d.changeBack(r, restore))
+			}
+		}
+		if spec.Containers != nil {
+			return d.newDraft(spec)
+		}
+	}
+	return nil
+}
+
+// changeBack pins the good digest, unless its own tag still leads to it.
+func (s *State) changeBack(r *rollback, restore *Restore) v1alpha1.ContainerUpdate {
+	before, _ := image.Parse(r.to.Image)
+	to := r.img.Spec.With(r.to.Tag, restore.Digest)
+	if before.Digest == "" && restore.TagServesIt && r.to.Tag != r.img.Spec.EffectiveTag() && !s.Settings.Gates.Pins() {
+		to.Digest = ""
+	}
+	return v1alpha1.ContainerUpdate{
+		Name: r.img.Name, From: ImageOf(r.img.Spec, image.Digest(r.bad.To.Digest)), To: ImageOf(to, restore.Digest), LastGood: r.to,
+		TemporaryPin: to.Digest != "" && before.Digest == "",
+	}
+}
+
+// advanceRollback starts a rollback that is due, and reports whether updates have to wait for one.
+func (d *decision) advanceRollback() bool {
+	d.noteRollbackDelays()
+	awaited := false
+	for _, r := range d.dueRollbacks() {
+		// Containers that changed together go back together, unless a registry keeps one waiting for too long.
+		if d.canRestore(r) && d.restoreFor(r) == nil && d.awaits(r.img.Name) {
+			awaited = true
+		}
+		if since := d.facts.Scans[r.img.Name].WaitingSince; d.now.Before(since.Add(FreshFor)) {
+			d.requeueBy(since.Add(FreshFor))
+		}
+	}
+	draft := d.rollbackDraft()
+	if awaited || draft == nil {
+		return awaited
+	}
+	bad := d.Update(draft.Spec.RollbackOf)
+	left := filter(bad.Changes, func(c *Change) bool {
+		stillDeployed := c.InPlace || d.Image(c.Name) == nil
+		return stillDeployed && draft.Change(c.Name) == nil && c.Phase != v1alpha1.PhaseSuperseded && c.LastGood.Digest != c.To.Digest
+	})
+	if d.start(draft.Update) && len(left) > 0 && slices.ContainsFunc(draft.Changes, func(c *Change) bool { return bad.Change(c.Name).InPlace }) {
+		d.edit(draft.Update, func(record *v1alpha1.ImageUpdate) {
+			d.announce(record, EventWarning, reasonRollbackImpossible,
+				"cannot roll back "+Describe(left)+": the registry does not serve an earlier image, or the container has no policy now")
+		})
+	}
+	return true
+}
+
+// noteRollbackDelays stores on each bad update why its rollback does not start, and removes that once it no longer holds.
+func (d *decision) noteRollbackDelays() {
+	due := d.dueRollbacks()
+	for _, u := range d.Updates {
+		own := filter(due, func(r *rollback) bool { return r.bad.Update == u })
+		stored := u.condition(conditionRollbackDelayed)
+		if len(own) == 0 && stored != nil {
+			d.edit(u, func(record *v1alpha1.ImageUpdate) {
+				meta.RemoveStatusCondition(&record.Status.Conditions, conditionRollbackDelayed)
+			})
+		}
+		if len(own) == 0 || slices.ContainsFunc(own, func(r *rollback) bool { return d.obstacleTo(r).Reason == "" }) {
+			continue
+		}
+		obstacle := d.obstacleTo(own[0])
+		if stored != nil && stored.Reason == obstacle.Reason {
+			continue
+		}
+		d.edit(u, func(record *v1alpha1.ImageUpdate) {
+			setCondition(record, conditionRollbackDelayed, obstacle.Reason, obstacle.Message, d.now)
+			if obstacle.Reason == reasonRollbackImpossible {
+				d.announce(record, EventWarning, reasonRollbackImpossible, obstacle.Message)
+			} else {
+				d.announce(record, EventWarning, reasonRollbackDelayed, obstacle.Message)
+			}
+		})
+	}
+}
+
+// RollbackDelay says why the update's rollback has not started. It is empty if the daemon has found no obstacle.
+func (u *Update) RollbackDelay() string {
+	if condition := u.condition(conditionRollbackDelayed); condition != nil {
+		return condition.Message
+	}
+	return ""
+}
+
+// AwaitsRollback reports whether a rollback of the update is due, has not been written, and is not known to be impossible.
+func (s *State) AwaitsRollback(u *Update) bool {
+	if condition := u.condition(conditionRollbackDelayed); condition != nil && condition.Reason == reasonRollbackImpossible {
+		return false
+	}
+	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return c.InPlace && s.dueRollback(s.Image(c.Name), "") != nil })
+}

@@ -1,0 +1,98 @@
+package update
+
+import (
+	"cmp"
+	"slices"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// running returns the image that most ready pods run. Until Skeg's last change has been verified, the pods that
+// already have it are left out as long as others are ready, since those others are what still serves for certain.
+func (s *State) running(img *ImageState) v1alpha1.Image {
+	ready := s.readyImages(img)
+	if c := img.Current; c != nil && c.Health != Ready {
+		if old := filter(ready, func(i v1alpha1.Image) bool { return !c.isTarget(i) }); len(old) > 0 {
+			ready = old
+		}
+	}
+	counts := map[v1alpha1.Image]int{}
+	var most v1alpha1.Image
+	for _, i := range ready {
+		counts[i]++
+		// The digest breaks a tie, so that the order of the pods does not matter.
+		if cmp.Or(cmp.Compare(counts[i], counts[most]), cmp.Compare(most.Digest, i.Digest)) > 0 {
+			most = i
+		}
+	}
+	return most
+}
+
+// readyImages returns the container's image in each ready pod.
+func (s *State) readyImages(img *ImageState) []v1alpha1.Image {
+	var images []v1alpha1.Image
+	for i := range s.Pods {
+		pod := &s.Pods[i]
+		container, ok := pod.Container(img.Name)
+		if !ok || !pod.Ready() {
+			continue
+		}
+		ref := img.Spec
+		if !s.isOnTemplate(pod, img.Container) {
+			ref, _ = image.Parse(container.Image)
+		}
+		images = append(images, ImageOf(ref, cmp.Or(ref.Digest, image.DigestOfImageID(container.ImageID))))
+	}
+	return images
+}
+
+// isTarget reports whether a pod's image is the one that this change deploys.
+func (c *Change) isTarget(i v1alpha1.Image) bool {
+	if c.From.Tag != c.To.Tag {
+		// A runtime may report the image by another digest, such as that of one platform's manifest.
+		return i.Tag == c.To.Tag
+	}
+	return i.Digest == c.To.Digest
+}
+
+// lastGood returns the newest image that pods were seen ready on, and that has not failed since.
+// If there is none, it returns the image that someone else put in the template.
+func (s *State) lastGood(img *ImageState) v1alpha1.Image {
+	owned, current := img.unpinned(), img.Current
+	// A CronJob has no pods that could verify an image, so its last one is as good as any.
+	neverVerified := current != nil && current.Health == Unverified && s.Rollout.Kind == rollout.KindCronJob
+	if current != nil && current.Health != Ready && !neverVerified {
+		return img.skipFailed(current.LastGood)
+	}
+	running, onTemplate := img.Running, img.Running.Image == img.Spec.String()
+	usable := img.sameRepository(running) && !img.hasFailed(running.Digest)
+	switch {
+	case current != nil && (!usable || !onTemplate || slices.ContainsFunc(s.readyImages(img), current.isTargetDigest)):
+		return ImageOf(owned, image.Digest(current.To.Digest))
+	case usable && onTemplate:
+		// Pods that restart pull whatever a bare tag serves, so they may have moved on without Skeg.
+		return ImageOf(owned, image.Digest(running.Digest))
+	case usable:
+		return running
+	}
+	return ImageOf(owned, img.Spec.Digest)
+}
+
+func (c *Change) isTargetDigest(i v1alpha1.Image) bool { return i.Digest == c.To.Digest }
+
+// skipFailed goes further back if the stored last good image was rolled back after it had been stored.
+func (img *ImageState) skipFailed(good v1alpha1.Image) v1alpha1.Image {
+	for _, c := range slices.Backward(img.Changes) {
+		if c.isBad() && c.To.Digest == good.Digest {
+			good = c.LastGood
+		}
+	}
+	return good
+}
+
+// hasFailed reports whether the image with this digest failed or was rolled back.
+func (img *ImageState) hasFailed(digest string) bool {
+	return slices.ContainsFunc(img.Changes, func(c *Change) bool { return c.isBad() && c.To.Digest == digest })
+}

@@ -1,0 +1,169 @@
+package update
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// Scan is what is known from the registry about one container.
+type Scan struct {
+	// Triggers are those that the container's query should be built with now.
+	Triggers Triggers
+	// Result answers Query, which may be an earlier one. It is nil if there has been no answer for the present image.
+	Query  Query
+	Result *Result
+	// Since is the earliest time at which a request behind the result can have started.
+	Since time.Time
+	// FreshUntil is when the result gets too old to start a rollout or evict a pod on.
+	FreshUntil time.Time
+
+	// Err is the error of the last request, and RetryAt is when the next one may start.
+	Err     error
+	RetryAt time.Time
+	// InFlightSince is zero unless a request is running.
+	InFlightSince time.Time
+	// WaitingSince is when the first request started that has had no answer, however often it was retried. It may be zero.
+	WaitingSince time.Time
+}
+
+// Triggers are the reasons to ask the registry that cannot be read from the cluster.
+type Triggers struct {
+	// Hints are the pushes that have not been acted on yet, newest first.
+	Hints []Hint
+	// Check asks for the tags even if the workload is not polled.
+	Check bool
+	// Baseline is the first digest that was seen for a followed tag with no pods to compare.
+	Baseline image.Digest
+	// Served is what the current tag served in the last result.
+	Served image.Digest
+}
+
+// Hint is a push that a webhook has announced, and that the registry may not show yet.
+type Hint struct {
+	image.Hint
+	// Before is what the tag served before, if that is known.
+	Before image.Digest
+}
+
+// Version is a tag with the digest that it had or has. The zero Version is none.
+type Version struct {
+	Tag    string
+	Digest image.Digest
+}
+
+func versionOf(i v1alpha1.Image) Version { return Version{Tag: i.Tag, Digest: image.Digest(i.Digest)} }
+
+// Query is all that a Result depends on, apart from the registry.
+type Query struct {
+	Rule      policy.Rule
+	Current   image.Reference
+	Access    Access
+	Platforms []image.Platform
+	// Ready has the images of the ready pods if there are no Platforms, since those show what the nodes can run.
+	Ready []rollout.Sighting
+
+	// List asks for a better tag, and Follow asks what the current tag serves.
+	List, Follow bool
+	// Running are the images to compare with what the current tag serves.
+	Running []rollout.Sighting
+	Hints   []Hint
+	// Announced are the tags that authenticated webhooks have named, newest first.
+	Announced []string
+	Blocks    []Block
+	// Queued are the earlier candidates that no gate holds any more, newest first.
+	Queued []Version
+	Verify policy.KeyRef
+
+	// Restore is the image that a rollback wants. If the registry has it, no better tag is looked for.
+	Restore Version
+	// RestoreIndex may be the index that Restore is a part of, since some runtimes report such a part.
+	RestoreIndex image.Digest
+}
+
+// Covers reports whether the result of this query also answers the next one.
+func (q Query) Covers(next Query) bool {
+	if slices.ContainsFunc(next.Running, func(s rollout.Sighting) bool { return !slices.Contains(q.Running, s) }) {
+		return false
+	}
+	// Pods that disappear, or turn ready or unready, do not outdate a result. The next poll takes them into account.
+	next.Running, next.Ready = q.Running, q.Ready
+	return reflect.DeepEqual(q, next)
+}
+
+// Block keeps an image, and every lower tag, from being chosen.
+type Block struct {
+	Version
+	// Only is true if lower tags may go ahead.
+	Only bool
+	// Why follows the word "blocked" in a reason.
+	Why string
+}
+
+// Candidate is an image that the policy allows and that the nodes can run.
+type Candidate struct {
+	Version
+	// Unverified says why its signature is not valid, if one is required.
+	Unverified string
+}
+
+// Result is the registry's answer to a Query.
+type Result struct {
+	// Served is the current tag's digest. It is empty if the tag is not followed, or does not exist.
+	Served image.Digest
+	// Same and Other split the query's Running by whether each is the served image.
+	Same, Other []rollout.Sighting
+	// Moved is the served image, if there is any Other and the served image can be deployed.
+	Moved *Candidate
+	// Best is the highest better tag that can be deployed.
+	Best *Candidate
+	// Leaving is the image in use, if it was read to compare a candidate with it.
+	Leaving image.Digest
+
+	// Queued has those of the query's Queued that can still be deployed, and Withdrawn those that cannot.
+	// The ones after the first with a valid signature are not examined, and are in neither list.
+	Queued    []Candidate
+	Withdrawn []Version
+	// Restore is set if the registry has the image that the query wants to return to.
+	Restore *Restore
+	// PinChecked is true if the registry said whether it has the digest in the template, and PinMissing if it has not.
+	PinChecked, PinMissing bool
+
+	// Awaited names the hinted tags that do not yet serve what was announced.
+	Awaited []string
+	// Absent names the candidates that the registry does not have at all.
+	Absent []string
+	// Passed has the candidates that the registry's answers, or a block, ruled out.
+	Passed []policy.Passed
+	// Unusable has those of Passed that the registry serves whole, and that waiting will not make deployable.
+	Unusable []policy.Passed
+	// Reason says why this was chosen, or why nothing was.
+	Reason string
+	// Unclear is true if nothing was chosen because no move is known to be safe. Reason then says what to do.
+	Unclear bool
+	// Warnings are for the workload's owner.
+	Warnings []string
+	// TagsSum is a hash of the repository's tags. It is zero if they were not listed.
+	TagsSum uint64
+}
+
+// HasCandidate reports whether there is a better tag or a moved one.
+func (r *Result) HasCandidate() bool { return r.Best != nil || r.Moved != nil }
+
+// tagMoved reports whether the tag now serves another image than the one that the change deploys.
+func (r *Result) tagMoved(c *Change) bool {
+	target := rollout.Sighting{ImageID: c.To.Digest}
+	return r.Served != "" && string(r.Served) != c.To.Digest && !slices.Contains(r.Same, target)
+}
+
+// Restore is an earlier image that the registry still has.
+type Restore struct {
+	Digest image.Digest
+	// TagServesIt is true if the tag alone leads to it.
+	TagServesIt bool
+}

@@ -1,0 +1,207 @@
+package update
+
+import (
+	"cmp"
+	"slices"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// History is one workload's records, oldest first. They are shared with a cache, so copy one before changing it.
+type History []*v1alpha1.ImageUpdate
+
+// With returns a copy of the history that has this record, in place of any earlier version of it.
+func (h History) With(record *v1alpha1.ImageUpdate) History {
+	next := append(h.Without(record.Name), record)
+	slices.SortFunc(next, func(a, b *v1alpha1.ImageUpdate) int {
+		return cmp.Or(cmp.Compare(a.Spec.Sequence, b.Spec.Sequence), cmp.Compare(a.Name, b.Name))
+	})
+	return next
+}
+
+// Without returns a copy of the history that lacks the named record.
+func (h History) Without(name string) History {
+	return slices.DeleteFunc(slices.Clone(h), func(record *v1alpha1.ImageUpdate) bool { return record.Name == name })
+}
+
+// State is all that the cluster knows about one workload's images. Fold computes it, and nothing changes it afterwards.
+type State struct {
+	Workload
+	// Images has one entry for each of the workload's Containers.
+	Images []*ImageState
+	// Updates has one entry for each record, oldest first.
+	Updates []*Update
+	// Latest is the update that reached the pod template last, or nil.
+	Latest *Update
+}
+
+// ImageState is what is known about one container's image.
+type ImageState struct {
+	Container
+	// Rule is zero while the settings are invalid.
+	Rule policy.Rule
+	// Changes has all the recorded changes to this container, oldest first.
+	Changes []*Change
+	// Last is the change that reached the template last, or nil.
+	Last *Change
+	// Current is Last if the template still has its image, and nil if someone else has replaced it.
+	Current *Change
+	// Running is the image that serves. It is zero if no pod is ready.
+	Running v1alpha1.Image
+	// LastGood is the image that a rollback of the next update would return to. Its digest may be unknown.
+	LastGood v1alpha1.Image
+	// Blocks has the changes whose images must not be deployed again, oldest first.
+	Blocks []*Change
+	// Retry is the change whose image may be tried again and has not been yet, or nil.
+	Retry *Change
+	// Failing is true if this container crashes or cannot start in a pod that has the template's image.
+	Failing bool
+}
+
+// Fold computes the state from a workload and its records. No other code interprets the records.
+func Fold(w Workload, history History) *State {
+	s := &State{Workload: w}
+	for _, record := range history {
+		u := ReadUpdate(record)
+		s.Updates = append(s.Updates, u)
+		if u.Delivered() && (s.Latest == nil || u.order() > s.Latest.order()) {
+			s.Latest = u
+		}
+	}
+	for _, c := range w.Containers {
+		s.Images = append(s.Images, s.foldImage(c))
+	}
+	return s
+}
+
+func (s *State) foldImage(c Container) *ImageState {
+	img := &ImageState{Container: c}
+	img.Rule, _ = s.Settings.Rule(c.Name)
+	for _, u := range s.Updates {
+		if change := u.Change(c.Name); change != nil {
+			img.Changes = append(img.Changes, change)
+			if u.Delivered() && (img.Last == nil || u.order() > img.Last.Update.order()) {
+				img.Last = change
+			}
+		}
+	}
+	if img.Last != nil && !img.Last.Overridden && img.templateMatches(img.Last.To) {
+		img.Current, img.Last.InPlace = img.Last, true
+	}
+	for _, change := range img.Changes {
+		change.foldHealth(img)
+		if change.Blocked {
+			img.Blocks = append(img.Blocks, change)
+		}
+	}
+	img.Retry = img.retry()
+	img.Running = s.running(img)
+	img.LastGood = s.lastGood(img)
+	img.Failing = slices.ContainsFunc(s.comparablePods(c), func(pod *rollout.Pod) bool {
+		container, _ := pod.Container(c.Name)
+		return container.Trouble != nil
+	})
+	return img
+}
+
+// History returns the records that the state was computed from.
+func (s *State) History() History {
+	history := make(History, len(s.Updates))
+	for i, u := range s.Updates {
+		history[i] = u.ImageUpdate
+	}
+	return history
+}
+
+// Image returns the state of the named container, or nil if it is not among the workload's Containers.
+func (s *State) Image(container string) *ImageState {
+	return last(s.Images, func(img *ImageState) bool { return img.Name == container })
+}
+
+// Tracked returns the images that have a policy. There are none while the settings are invalid.
+func (s *State) Tracked() []*ImageState {
+	if s.Invalid != nil {
+		return nil
+	}
+	return s.Images
+}
+
+// Update returns the named update, or nil.
+func (s *State) Update(name string) *Update {
+	return last(s.Updates, func(u *Update) bool { return u.Name == name })
+}
+
+// InStage returns the updates that are in one of these stages, oldest first.
+func (s *State) InStage(stages ...Stage) []*Update {
+	return filter(s.Updates, func(u *Update) bool { return slices.Contains(stages, u.Stage) })
+}
+
+// Pending returns the open updates that have not reached the template, oldest first.
+func (s *State) Pending() []*Update { return s.InStage(Gated, Delivering) }
+
+// RollbackOf returns the newest update that rolls this one back, or nil.
+func (s *State) RollbackOf(bad *Update) *Update {
+	return last(s.Updates, func(u *Update) bool { return u.Spec.RollbackOf == bad.Name })
+}
+
+// Pending returns the container's newest change that is open and has not reached the template, or nil.
+func (img *ImageState) Pending() *Change {
+	return last(img.Changes, func(c *Change) bool { return c.Update.isPending() })
+}
+
+// templateMatches reports whether the template names this image. An admission webhook may have added the digest.
+func (img *ImageState) templateMatches(to v1alpha1.Image) bool {
+	spec := img.Spec.String()
+	return spec == to.Image || spec == to.Image+"@"+to.Digest
+}
+
+// sameRepository is false for an image from a repository that the container no longer uses.
+func (img *ImageState) sameRepository(other v1alpha1.Image) bool {
+	ref, err := image.Parse(other.Image)
+	return err == nil && ref.Repository == img.Spec.Repository
+}
+
+// unpinned returns the image as its owner wants it, which is without a pin that Skeg added for one update only.
+func (img *ImageState) unpinned() image.Reference {
+	if img.Last != nil && img.Last.TemporaryPin && img.templateMatches(img.Last.To) {
+		return img.Spec.With(img.Spec.Tag, "")
+	}
+	return img.Spec
+}
+
+func (img *ImageState) retry() *Change {
+	for _, c := range slices.Backward(img.Changes) {
+		switch {
+		case c.Update.IsRollback(), c.Update.isPending():
+		case c.Update.retried(), c.reapply, c.Update.resumable() && c.RolloutFailed && !c.Overridden:
+			return c
+		case c.Update.Delivered(), c.Blocked:
+			return nil
+		}
+	}
+	return nil
+}
+
+// filter returns the items that pass the test.
+func filter[T any](items []T, test func(T) bool) []T {
+	var found []T
+	for _, item := range items {
+		if test(item) {
+			found = append(found, item)
+		}
+	}
+	return found
+}
+
+// last returns the last item that passes the test, or nil.
+func last[T any](items []*T, test func(*T) bool) *T {
+	for _, item := range slices.Backward(items) {
+		if test(item) {
+			return item
+		}
+	}
+	return nil
+}

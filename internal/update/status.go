@@ -1,0 +1,354 @@
+package update
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/sanitize"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// StatusState is how a tracked image stands, in one stable word.
+type StatusState string
+
+// The states, in the order in which they need attention.
+const (
+	// StateInvalid means that invalid settings stop every update of the workload.
+	StateInvalid  StatusState = "Invalid"
+	StateFailed   StatusState = "Failed"
+	StateTimedOut StatusState = "TimedOut"
+	// StateStalled is a rollout that has met trouble and may yet heal.
+	StateStalled StatusState = "Stalled"
+	// StateUnpullable means that the registry no longer has the digest that the template names.
+	StateUnpullable StatusState = "Unpullable"
+	// StateUnknown means that the registry gave no answer.
+	StateUnknown StatusState = "Unknown"
+	// StateUntracked means that there are settings for Skeg, and that they have no effect.
+	StateUntracked  StatusState = "Untracked"
+	StateRolledBack StatusState = "RolledBack"
+	// StateBlocked means that the last update was rejected, expired or reverted.
+	StateBlocked StatusState = "Blocked"
+	// StateNotReady means that pods are missing, and no update is the cause.
+	StateNotReady StatusState = "NotReady"
+	// StateHeld is an update that waits at a gate.
+	StateHeld    StatusState = "Held"
+	StateRolling StatusState = "Rolling"
+	// StateAvailable is an update that nothing holds and that has not begun.
+	StateAvailable StatusState = "Available"
+	StatePaused    StatusState = "Paused"
+	StateCurrent   StatusState = "Current"
+)
+
+func (s StatusState) rank() int {
+	return slices.Index([]StatusState{
+		StateInvalid, StateFailed, StateTimedOut, StateStalled, StateUnpullable, StateUnknown, StateUntracked,
+		StateRolledBack, StateBlocked, StateNotReady, StateHeld, StateRolling, StateAvailable, StatePaused, StateCurrent,
+	}, s)
+}
+
+// Trouble reports whether someone should have a look.
+func (s StatusState) Trouble() bool { return s.rank() < StateHeld.rank() }
+
+// ReasonUnclearTag means that the image stays because Skeg cannot tell which other tag would be safe.
+const ReasonUnclearTag = "UnclearTag"
+
+// ImageStatus describes one tracked image, or a workload that has settings and tracks none. Its text is safe to show.
+// Its JSON form is what skeg get and the web page's API print.
+type ImageStatus struct {
+	Namespace string       `json:"namespace"`
+	Kind      rollout.Kind `json:"kind"`
+	Name      string       `json:"name"`
+	Container string       `json:"container,omitempty"`
+	// Image is the reference as the pod template has it.
+	Image  string `json:"image,omitempty"`
+	Policy string `json:"policy,omitempty"`
+	// Running is the version that serves, and Available the one that is next, failed or is blocked.
+	Running   string      `json:"running,omitempty"`
+	Available string      `json:"available,omitempty"`
+	State     StatusState `json:"state"`
+	// Ready counts the pods on the update's target while one is under way or has failed, and otherwise all ready pods.
+	Ready  int32 `json:"ready"`
+	Wanted int32 `json:"wanted"`
+	// OldServing counts the ready pods that are not on the target while an update is under way or has failed.
+	OldServing int32 `json:"oldServing,omitempty"`
+	// Reason is for programs, and Why for people.
+	Reason    string    `json:"reason,omitempty"`
+	Why       string    `json:"why,omitempty"`
+	HeldUntil time.Time `json:"heldUntil,omitzero"`
+	// Record names the ImageUpdate that the state comes from.
+	Record string `json:"record,omitempty"`
+	// RegistryError is set whenever the last request to the registry failed, whatever the state.
+	RegistryError string `json:"registryError,omitempty"`
+	// Warnings are about the workload's settings. Only its first image has them.
+	Warnings []string `json:"warnings,omitempty"`
+	// Next is the update or rollback that the scans call for, or nil.
+	Next *Next `json:"-"`
+}
+
+// Next is one container's part in the update or rollback that the scans call for.
+type Next struct {
+	v1alpha1.ContainerUpdate
+	Strategy   v1alpha1.Strategy
+	RollbackOf string
+	// Hold is zero unless something keeps it from starting.
+	Hold policy.Hold
+}
+
+// CompareStatus puts trouble first, and goes by name within a state.
+func CompareStatus(a, b *ImageStatus) int {
+	if a.State != b.State {
+		return cmp.Compare(a.State.rank(), b.State.rank())
+	}
+	return cmp.Or(
+		strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name),
+		cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Container, b.Container),
+	)
+}
+
+func (d *decision) status() []ImageStatus {
+	base := ImageStatus{Namespace: d.Key.Namespace, Kind: d.Key.Kind, Name: d.Key.Name, Ready: d.ReadyPods(), Wanted: d.Rollout.Replicas}
+	var all []ImageStatus
+	switch {
+	case d.Invalid != nil:
+		base.State, base.Reason, base.Why = StateInvalid, ReasonInvalidSettings, d.Invalid.Error()
+		if u := last(d.Updates, d.AwaitsRollback); u != nil {
+			base.Record, base.Why = u.Name, base.Why+"; the rollback of update "+u.Name+" waits for this"
+		}
+		all = append(all, base)
+	case len(d.Images) == 0 && len(d.Settings.Warnings) > 0:
+		base.State, base.Reason, base.Why = StateUntracked, ReasonIgnoredSetting, strings.Join(d.Settings.Warnings, "; ")
+		all = append(all, base)
+	default:
+		next := d.rollbackDraft()
+		if next == nil {
+			next = d.newestDraft()
+		}
+		for _, img := range d.Images {
+			all = append(all, d.imageStatus(base, img, next))
+		}
+	}
+	for i := range all {
+		st := &all[i]
+		for _, text := range []*string{&st.Policy, &st.Running, &st.Available, &st.Reason, &st.Why, &st.RegistryError} {
+			*text = sanitize.Line(*text)
+		}
+	}
+	for _, warning := range d.Settings.Warnings {
+		all[0].Warnings = append(all[0].Warnings, sanitize.Line(warning))
+	}
+	return all
+}
+
+func (d *decision) imageStatus(st ImageStatus, img *ImageState, next *draft) ImageStatus {
+	st.Container, st.Image, st.Policy, st.Running = img.Name, img.Spec.String(), img.Rule.String(), img.short(img.Running)
+	if d.HasNoPodsFor(img) {
+		st.Running = img.short(ImageOf(img.Spec, img.Spec.Digest))
+	}
+	if next != nil && next.Change(img.Name) != nil {
+		st.Next = &Next{ContainerUpdate: next.Change(img.Name).ContainerUpdate, Strategy: next.Spec.Strategy, RollbackOf: next.Spec.RollbackOf}
+		if hold, held := d.holdOf(next); held {
+			st.Next.Hold = hold
+		}
+	}
+	current, pending := img.Current, img.Pending()
+	switch {
+	case pending != nil && pending.Update.Stage == Delivering:
+		d.showRollout(&st, img, pending)
+	case current != nil && (current.IsOpen() || current.RolloutFailed):
+		d.showRollout(&st, img, current)
+	default:
+		d.showAtRest(&st, img)
+	}
+	d.addProblems(&st, img)
+	return st
+}
+
+// short formats one of the container's images, with the digest only where the tag does not tell them apart.
+func (img *ImageState) short(i v1alpha1.Image) string {
+	if i.Tag == "" || img.Rule.FollowsDigest() && i.Tag == img.Spec.EffectiveTag() {
+		return Short(i.Tag, image.Digest(i.Digest))
+	}
+	return i.Tag
+}
+
+func (st *ImageStatus) from(img *ImageState, c *Change, state StatusState) {
+	st.State, st.Record, st.Reason, st.Why, st.Available = state, c.Update.Name, c.Reason, c.Message, img.short(c.To)
+}
+
+// showRollout describes a change that is under way or has failed.
+func (d *decision) showRollout(st *ImageStatus, img *ImageState, c *Change) {
+	st.from(img, c, StateRolling)
+	if c.RolloutFailed {
+		st.State = StatusState(c.Phase)
+	} else if c.Update.IsStalled() {
+		st.State = StateStalled
+	}
+	st.Ready, st.Wanted, st.OldServing = c.Update.Status.Rollout.Available, c.Update.Status.Rollout.Wanted, d.OldServing(c.Update)
+	if st.State != StateRolling && st.OldServing > 0 {
+		st.Why = DescribePods(st.OldServing, st.Ready, st.Wanted) + ": " + st.Why
+	}
+	if c.Update.IsRollback() {
+		st.Why = "rollback: " + st.Why
+	}
+	if pending := img.Pending(); pending != nil && pending != c {
+		st.Why += fmt.Sprintf("; %s waits: %s", img.short(pending.To), pending.Message)
+	}
+}
+
+// IsStalled reports whether the update is under way and has met trouble.
+func (u *Update) IsStalled() bool {
+	return u.Status.Phase == v1alpha1.PhaseRolling && rollout.Cause{Reason: rollout.Reason(u.Status.Reason)}.IsTrouble()
+}
+
+// OldServing counts the ready pods that lack one of the update's images.
+func (s *State) OldServing(u *Update) (n int32) {
+	for _, c := range u.Changes {
+		if img := s.Image(c.Name); img != nil && (c.InPlace || u.isPending()) {
+			old := filter(s.readyImages(img), func(i v1alpha1.Image) bool { return !c.isTarget(i) })
+			n = max(n, int32(len(old))) //nolint:gosec // It is a count of pods.
+		}
+	}
+	// A runtime may report the new image under another digest, but the record's count of new pods knows better.
+	if progress := u.Status.Rollout; progress != nil && u.Stage == Converging {
+		n = min(n, max(0, s.ReadyPods()-progress.Available))
+	}
+	return n
+}
+
+// DescribePods words the counts of a rollout so that a stalled one does not read as an outage.
+func DescribePods(oldServing, ready, wanted int32) string {
+	switch oldServing {
+	case 0:
+		return fmt.Sprintf("%d of %d ready", ready, wanted)
+	case 1:
+		return fmt.Sprintf("1 old pod serving, %d of %d new ready", ready, wanted)
+	}
+	return fmt.Sprintf("%d old pods serving, %d of %d new ready", oldServing, ready, wanted)
+}
+
+// showAtRest describes an image that has no rollout under way.
+func (d *decision) showAtRest(st *ImageStatus, img *ImageState) {
+	newest := last(img.Changes, func(c *Change) bool { return !c.Update.IsRollback() && (c.Update.Delivered() || c.Blocked) })
+	switch pending := img.Pending(); {
+	case pending != nil:
+		st.from(img, pending, StateHeld)
+		hold, held := d.PendingHold(pending.Update, d.now)
+		st.Reason, st.Why, st.HeldUntil = hold.Reason, hold.Message, hold.Until.UTC().Truncate(time.Second)
+		if !held {
+			st.State, st.Why = StateAvailable, "the gates are open, and the daemon has not begun the update"
+		}
+	case st.Next != nil && st.Next.RollbackOf == "":
+		d.showAvailable(st, img)
+	case newest != nil && newest.Blocked && !img.Rule.Lower(newest.To.Tag, img.Spec.EffectiveTag()):
+		d.showBlock(st, img, newest)
+	default:
+		d.showCurrent(st, img)
+	}
+	if st.Ready >= st.Wanted {
+		return
+	}
+	// Pods that are only starting must not hide another state, but those that fail matter more than any of them.
+	cause := rollout.Judge(d.Rollout, d.Pods, rollout.Goal{}, rollout.Begin(d.Pods, d.now), d.now).Cause
+	if st.State == StateCurrent || st.State == StatePaused && st.Available == "" {
+		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message
+	} else if st.Ready == 0 && cause.IsTrouble() {
+		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message+". Also: "+st.Why
+	}
+}
+
+// PendingHold returns what holds a pending update now. The gates are asked afresh, since the record lags behind a vote.
+func (s *State) PendingHold(u *Update, now time.Time) (policy.Hold, bool) {
+	if s.Invalid != nil {
+		return policy.Hold{Reason: ReasonInvalidSettings, Message: s.Invalid.Error()}, true
+	}
+	if hold, held := s.recordedHold(u, now); held {
+		return hold, true
+	}
+	// Only the daemon knows whether these still hold.
+	if slices.Contains([]string{ReasonQueued, ReasonStrategyCannotWork, ReasonRegistryUnavailable}, u.Status.Reason) {
+		return policy.Hold{Reason: u.Status.Reason, Message: u.Status.Message}, true
+	}
+	return policy.Hold{}, false
+}
+
+func (d *decision) showAvailable(st *ImageStatus, img *ImageState) {
+	st.State, st.Available = StateAvailable, img.short(st.Next.To)
+	switch hold := st.Next.Hold; {
+	case hold.Reason != "":
+		st.State, st.Reason, st.Why, st.HeldUntil = StateHeld, hold.Reason, hold.Message, hold.Until.UTC()
+	case d.Settings.Poll:
+		st.Why = "due at the next poll"
+	default:
+		st.Why = st.Available + " is available; waiting for a webhook, or skeg check"
+	}
+}
+
+// showBlock describes a container whose newest update did not stay.
+func (d *decision) showBlock(st *ImageStatus, img *ImageState, c *Change) {
+	st.from(img, c, StateBlocked)
+	st.Why = c.BlockCause()
+	// The record's own reason is that of the rollout, which may have gone well.
+	if c.RollbackRequested {
+		st.Reason = ReasonRolledBack
+	} else if c.Reverted && !c.RolloutFailed {
+		st.Reason = ReasonReverted
+	}
+	if c.isBad() && img.Current != nil && img.Current.Update.IsRollback() {
+		st.State = StateRolledBack
+	}
+	if d.Settings.Gates.Paused() && !c.InPlace {
+		st.State, st.Reason = StatePaused, string(rollout.ReasonPaused)
+		st.Why = fmt.Sprintf("updates are paused; %s is blocked, as its update %s: %s", st.Available, c.outcome(), st.Why)
+	}
+}
+
+func (d *decision) showCurrent(st *ImageStatus, img *ImageState) {
+	st.State = StateCurrent
+	if img.Current != nil {
+		st.Record = img.Current.Update.Name
+	}
+	if result := d.results[img.Name]; result != nil {
+		if st.Why = result.Reason; result.Unclear {
+			st.Reason = ReasonUnclearTag
+		}
+	} else if !d.Settings.Poll {
+		st.Why = "not polled, so a newer image waits for a webhook, or skeg check"
+	}
+	switch {
+	case img.Spec.EffectiveTag() == "":
+		st.State, st.Reason = StateUntracked, ReasonIgnoredSetting
+		st.Why = "the image has a digest and no tag, so there is nothing to follow; add the tag to it"
+	case d.Settings.Gates.Paused():
+		st.State, st.Reason, st.Why = StatePaused, string(rollout.ReasonPaused), "updates are paused"
+	}
+}
+
+// addProblems adds what must show whatever the state is.
+func (d *decision) addProblems(st *ImageStatus, img *ImageState) {
+	if c := img.Current; c != nil && c.Update.RollbackDelay() != "" {
+		st.Why += "; " + c.Update.RollbackDelay()
+	} else if c != nil && d.AwaitsRollback(c.Update) || st.Next != nil && st.Next.RollbackOf != "" {
+		st.Why = strings.TrimPrefix(st.Why+"; a rollback is due", "; ")
+	}
+	pinMissing := img.Spec.Digest != "" && img.missingPinRecord() != nil
+	if result := d.results[img.Name]; result != nil {
+		pinMissing = result.PinMissing
+	}
+	if pinMissing && st.State.rank() > StateUnpullable.rank() {
+		st.State, st.Reason = StateUnpullable, ReasonPinMissing
+		st.Why = strings.TrimSuffix(img.pinMissingMessage()+". Also: "+st.Why, ". Also: ")
+	}
+	switch st.RegistryError = d.registryProblem(img.Name); {
+	case st.RegistryError == "", st.Reason == ReasonRegistryUnavailable:
+	case st.State == StateCurrent:
+		st.State, st.Reason, st.Why = StateUnknown, ReasonRegistryUnavailable, st.RegistryError
+	case !strings.Contains(st.Why, st.RegistryError):
+		st.Why += "; the registry fails too: " + st.RegistryError
+	}
+}

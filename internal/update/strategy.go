@@ -1,0 +1,73 @@
+package update
+
+import (
+	"fmt"
+	"slices"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// referenceTo returns what the template should say for the container to run this version.
+func (s *State) referenceTo(img *ImageState, to Version) image.Reference {
+	owned := img.unpinned()
+	if owned.Digest != "" || s.Settings.Gates.Pins() || s.Settings.Strategy == policy.StrategyPin {
+		return owned.With(to.Tag, to.Digest)
+	}
+	if to.Tag != owned.EffectiveTag() {
+		return owned.With(to.Tag, "")
+	}
+	// A node that has the tag will not pull it again, and an image volume cannot show which digest it got.
+	cached := !img.PullAlways && s.Settings.Strategy == policy.StrategyAuto
+	if cached || img.Role == policy.RoleVolume || s.needsPin(img) {
+		return owned.With(to.Tag, to.Digest)
+	}
+	return owned
+}
+
+// needsPin reports whether auto must give up on the container's bare tag: a node has
+// answered it with the old image, and trying the tag again would take the workload down.
+func (s *State) needsPin(img *ImageState) bool {
+	c := img.Current
+	if c == nil || !c.IsOpen() || c.Update.IsRollback() || c.Update.condition(conditionStaleImage) == nil {
+		return false
+	}
+	return s.Settings.Strategy == policy.StrategyAuto && rollout.RetryCausesOutage(s.Rollout, false)
+}
+
+// strategyFor returns how the update reaches the pods, and why the strategy that the user chose cannot work, if it cannot.
+func (d *decision) strategyFor(u *Update) (strategy v1alpha1.Strategy, unworkable string) {
+	var writes, pins, restarts bool
+	for _, c := range u.Changes {
+		img := d.Image(c.Name)
+		to, _ := image.Parse(c.To.Image)
+		writes, pins = writes || c.To.Image != c.From.Image, pins || to.Digest != ""
+		if to.Digest != "" || !c.movesTag() || u.IsRollback() {
+			continue
+		}
+		restarts = restarts || d.needsRestart(img)
+		if !img.PullAlways {
+			unworkable = fmt.Sprintf("strategy %s cannot fetch a moved tag, as the imagePullPolicy of %s is not Always; "+
+				"set it to Always, or the strategy to auto", d.Settings.Strategy, c.Name)
+		}
+	}
+	canSparePod := d.Settings.Strategy == policy.StrategyAuto && d.Rollout.MaxUnavailable > 0 && d.Rollout.Replicas > 0
+	switch {
+	case pins:
+		return v1alpha1.StrategyPin, unworkable
+	case writes:
+		return v1alpha1.StrategyPatch, unworkable
+	case d.terminates(), canSparePod, !restarts:
+		return v1alpha1.StrategyTerminate, unworkable
+	}
+	return v1alpha1.StrategyRestart, unworkable
+}
+
+// needsRestart is false if the old pods are gone, or their controller is replacing them anyway. They only have to be judged then.
+func (d *decision) needsRestart(img *ImageState) bool {
+	return d.Rollout.Replicas == 0 || slices.ContainsFunc(d.oldPods(img, d.facts.Scans[img.Name].Result), func(pod *rollout.Pod) bool {
+		return pod.Current || d.Rollout.OnDelete
+	})
+}
