@@ -2,15 +2,16 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// There is no status subresource: a record and its state are written in one
-// request, so no crash can leave half of one, and a backup restores it whole.
+// ImageUpdate has no status subresource, so that the spec and the status are written in one request. A crash therefore
+// cannot leave a record without its status, and a restored backup includes the status.
 
-// ImageUpdate records one update of one workload. It is memory, not a command:
-// Skeg deploys only what the workload's policy chooses.
+// ImageUpdate is the record of one image update of one workload. Skeg creates it before it changes the workload.
+// Creating an ImageUpdate or editing its images deploys nothing, because Skeg deploys only what the workload's policy
+// chooses. Several records of one workload can be Rolling at once if they are for different containers.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=iu
-// +kubebuilder:metadata:annotations="skeg.dev/schema-revision=1"
+// +kubebuilder:metadata:annotations="skeg.dev/schema-revision=2"
 // +kubebuilder:printcolumn:name="Workload",type=string,JSONPath=`.status.summary.workload`
 // +kubebuilder:printcolumn:name="From",type=string,JSONPath=`.status.summary.from`
 // +kubebuilder:printcolumn:name="To",type=string,JSONPath=`.status.summary.to`
@@ -25,7 +26,9 @@ type ImageUpdate struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec describes the update, and holds the votes and requests that users have added.
 	Spec ImageUpdateSpec `json:"spec"`
+	// Status is the progress and the result of the update. Only Skeg writes it.
 	// +optional
 	Status ImageUpdateStatus `json:"status"`
 }
@@ -37,69 +40,92 @@ type ImageUpdateList struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata,omitempty"`
 
+	// Items is the list of ImageUpdates.
 	Items []ImageUpdate `json:"items"`
 }
 
-// ImageUpdateSpec says what changes and why. People add votes and requests; Skeg writes the rest.
+// ImageUpdateSpec describes what an update changes and why. Users add votes and requests, and Skeg writes the other
+// fields.
 type ImageUpdateSpec struct {
+	// Workload identifies the workload that is updated. It is in the same namespace as this record.
 	Workload WorkloadRef `json:"workload"`
-	// Sequence numbers a workload's records in the order of their creation.
+	// Sequence numbers the records of a workload in the order in which they were created, starting at 1.
 	Sequence int64 `json:"sequence"`
-	// Containers lists the containers and image volumes that change together.
+	// Containers lists the containers and image volumes that are updated together. Once the record exists, the
+	// containers that it names and their target tags and digests never change.
 	// +kubebuilder:validation:MinItems=1
 	Containers []ContainerUpdate `json:"containers"`
-	Trigger    Trigger           `json:"trigger"`
-	// By names the webhook's sender, or the person who asked.
-	By       string   `json:"by,omitempty"`
+	// Trigger is what caused the update: "poll" (a scheduled check of the registry), "webhook", "drift" (the pods were
+	// found to run another image than their tag points to), "check" (the skeg check command), "retry" (a user's
+	// request), "reapply" (another tool reverted an update) or "rollback".
+	Trigger Trigger `json:"trigger"`
+	// By is the sender of the webhook, or the name of the user who requested the retry or the rollback. It is empty
+	// otherwise.
+	By string `json:"by,omitempty"`
+	// Strategy is how the pods are moved to the new image: "patch" writes a tag to the workload, "pin" writes a tag
+	// and a digest, "terminate" evicts the old pods without changing the workload, and "restart" sets an annotation on
+	// the pod template.
 	Strategy Strategy `json:"strategy"`
-	// RollbackOf names the record that this one undoes.
+	// RollbackOf is the name of the ImageUpdate that this one rolls back. It is empty unless this update is a
+	// rollback.
 	RollbackOf string `json:"rollbackOf,omitempty"`
-	// Votes has at most one vote for each person.
+	// Votes lists the approvals and rejections of this update, at most one for each user. The skeg approve and skeg
+	// reject commands add them.
 	// +listType=map
 	// +listMapKey=by
 	// +kubebuilder:validation:MaxItems=100
 	Votes []Vote `json:"votes,omitempty"`
-	// Requests has what people asked for, oldest first. The last one holds.
+	// Requests lists the retries and rollbacks that users have requested, oldest first. Only the last request is in
+	// effect. The skeg retry and skeg rollback commands add them.
 	// +kubebuilder:validation:MaxItems=100
 	Requests []Request `json:"requests,omitempty"`
 }
 
-// WorkloadRef names a workload in the record's namespace.
+// WorkloadRef identifies a workload in the same namespace as the record.
 type WorkloadRef struct {
+	// Kind is the kind of the workload, such as Deployment or StatefulSet.
 	Kind string `json:"kind"`
+	// Name is the name of the workload.
 	Name string `json:"name"`
 }
 
-// ContainerUpdate is the change to one container or image volume.
+// ContainerUpdate describes the change to the image of one container or image volume.
 type ContainerUpdate struct {
+	// Name is the name of the container, init container or image volume in the pod template.
 	Name string `json:"name"`
-	From Image  `json:"from"`
-	To   Image  `json:"to"`
-	// LastGood is what a rollback returns to. It differs from From if an earlier update did not finish.
+	// From is the image that the container had before this update.
+	From Image `json:"from"`
+	// To is the target of this update. Its tag and digest never change once the record exists.
+	To Image `json:"to"`
+	// LastGood is the image that a rollback of this update restores. It can differ from the previous image, for
+	// example if the update before this one did not succeed.
 	LastGood Image `json:"lastGood"`
-	// TemporaryPin is true if Skeg pinned To for this update alone, as for a rollback. The next one removes the pin.
+	// TemporaryPin is true if Skeg added a digest to the image reference for this update only, as it does to roll back
+	// a tag that has moved. The next update removes the digest.
 	TemporaryPin bool `json:"temporaryPin,omitempty"`
-	// AnnouncedAt is when an authenticated webhook named the tag, if one did.
+	// AnnouncedAt is the time at which an authenticated webhook announced the target tag. It is unset if no such
+	// webhook was received.
 	AnnouncedAt *metav1.MicroTime `json:"announcedAt,omitempty"`
 }
 
-// Image is one state of a container's image.
+// Image identifies the image of a container before or after an update.
 type Image struct {
-	// Image is the reference as the workload's spec has it.
+	// Image is the image reference as it is written in the workload's pod template.
 	Image string `json:"image"`
-	Tag   string `json:"tag,omitempty"`
-	// Digest is empty if no pod showed it.
+	// Tag is the tag of the image.
+	Tag string `json:"tag,omitempty"`
+	// Digest is the digest of the image. It is empty if it is unknown, for example because no pod reported it.
 	Digest string `json:"digest,omitempty"`
 }
 
-// Trigger says what led to an update.
+// Trigger is what caused an update.
 type Trigger string
 
 // The triggers.
 const (
 	TriggerPoll    Trigger = "poll"
 	TriggerWebhook Trigger = "webhook"
-	// TriggerDrift means that the pods were found to differ from their tag.
+	// TriggerDrift means that the pods were found to run another image than their tag points to.
 	TriggerDrift    Trigger = "drift"
 	TriggerCheck    Trigger = "check"
 	TriggerRetry    Trigger = "retry"
@@ -107,34 +133,37 @@ const (
 	TriggerRollback Trigger = "rollback"
 )
 
-// Strategy says how the pods are brought to the new image.
+// Strategy is how the pods are moved to the new image.
 type Strategy string
 
 // The strategies.
 const (
-	// StrategyPatch writes a new tag, or removes a rollback's pin.
+	// StrategyPatch writes a new tag to the workload, or removes the digest that a rollback added.
 	StrategyPatch Strategy = "patch"
-	// StrategyPin writes tag@digest.
+	// StrategyPin writes a tag and a digest to the workload, as tag@digest.
 	StrategyPin Strategy = "pin"
-	// StrategyTerminate evicts old pods and leaves the spec alone.
+	// StrategyTerminate evicts the old pods and does not change the workload.
 	StrategyTerminate Strategy = "terminate"
-	// StrategyRestart sets a pod template annotation.
+	// StrategyRestart sets an annotation on the pod template, so that the workload's controller replaces the pods.
 	StrategyRestart Strategy = "restart"
 )
 
-// Vote is one person's answer to a request for approval.
+// Vote is one user's approval or rejection of a Pending update.
 type Vote struct {
-	// By is the user name that Kubernetes authenticated.
+	// By is the name of the user who voted, as Kubernetes authenticated it.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=512
-	By       string   `json:"by"`
+	By string `json:"by"`
+	// Decision is Approve or Reject.
 	Decision Decision `json:"decision"`
-	// Digests are those of the record's targets, in order. A vote for others does not count.
-	Digests []string    `json:"digests"`
-	At      metav1.Time `json:"at"`
+	// Digests lists the target digests that the user voted on, in the order of spec.containers. The vote counts only
+	// if they match the targets of this record.
+	Digests []string `json:"digests"`
+	// At is the time at which the user voted.
+	At metav1.Time `json:"at"`
 }
 
-// Decision is for or against.
+// Decision says whether a vote approves or rejects an update.
 //
 // +kubebuilder:validation:Enum=Approve;Reject
 type Decision string
@@ -145,12 +174,15 @@ const (
 	DecisionReject  Decision = "Reject"
 )
 
-// Request is a person's wish about an update that has begun or ended.
+// Request is a user's request to retry or roll back an update.
 type Request struct {
+	// Action is Retry, which unblocks the target image so that Skeg can deploy it again, or Rollback, which blocks the
+	// target image and restores the last good one.
 	Action Action `json:"action"`
-	// By is the user name that Kubernetes authenticated.
+	// By is the name of the user who made the request, as Kubernetes authenticated it.
 	// +kubebuilder:validation:MaxLength=512
-	By string      `json:"by"`
+	By string `json:"by"`
+	// At is the time at which the user made the request.
 	At metav1.Time `json:"at"`
 }
 
@@ -161,8 +193,8 @@ type Action string
 
 // The actions.
 const (
-	// ActionRetry lifts the block on the record's image.
+	// ActionRetry unblocks the record's target image, so that Skeg can deploy it again.
 	ActionRetry Action = "Retry"
-	// ActionRollback blocks the record's image and returns to the last good one.
+	// ActionRollback blocks the record's target image and restores the last good one.
 	ActionRollback Action = "Rollback"
 )

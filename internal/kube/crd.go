@@ -28,6 +28,11 @@ var CRDManifest string
 // CRDInstallCommand is what an administrator runs where the daemon may not.
 const CRDInstallCommand = "skeg crd | kubectl apply --server-side --force-conflicts -f -"
 
+// CRDOldestCompatibleRevision is the oldest schema revision that this build works with. Revision 2 differs from
+// revision 1 only in its descriptions. Raise this when the schema gains a field, since the API server drops the
+// fields that its CRD lacks. The chart's templates/_crd.tpl has the same number, and a test compares them.
+const CRDOldestCompatibleRevision = 1
+
 const (
 	crdName = v1alpha1.Resource + "." + v1alpha1.Group
 	crdPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + crdName
@@ -60,23 +65,31 @@ func (d definition) revision() int {
 
 // CheckCRD compares the cluster's definition with this build's. Any REST client of the cluster will do.
 func CheckCRD(ctx context.Context, client rest.Interface) (CRDState, error) {
+	state, _, err := compareCRD(ctx, client)
+	return state, err
+}
+
+// compareCRD is CheckCRD, and also reports whether this build works with the cluster's definition as it is.
+func compareCRD(ctx context.Context, client rest.Interface) (state CRDState, compatible bool, err error) {
 	body, err := client.Get().AbsPath(crdPath).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
 	if apierrors.IsForbidden(err) {
 		if err = served(ctx, client); err == nil {
-			return CRDCurrent, nil
+			return CRDCurrent, true, nil
 		}
 	}
 	if apierrors.IsNotFound(err) {
-		return CRDMissing, nil
+		return CRDMissing, false, nil
 	}
 	var theirs, ours definition
 	if err = errors.Join(err, yaml.Unmarshal(body, &theirs), yaml.Unmarshal([]byte(CRDManifest), &ours)); err != nil {
-		return CRDMissing, fmt.Errorf("read CRD %s: %w", crdName, err)
+		return CRDMissing, false, fmt.Errorf("read CRD %s: %w", crdName, err)
 	}
 	if theirs.revision() > ours.revision() || reflect.DeepEqual(theirs.Spec, ours.Spec) {
-		return CRDCurrent, nil
+		return CRDCurrent, true, nil
 	}
-	return CRDOutdated, nil
+	// A definition that differs at this build's own revision has been edited, so it may lack any field.
+	compatible = theirs.revision() >= CRDOldestCompatibleRevision && theirs.revision() < ours.revision()
+	return CRDOutdated, compatible, nil
 }
 
 func served(ctx context.Context, client rest.Interface) error {
@@ -84,8 +97,9 @@ func served(ctx context.Context, client rest.Interface) error {
 }
 
 // EnsureCRD brings the definition up to date, and returns once the API server serves it.
+// If this account may not write the definition, an older one that this build works with is left as it is.
 func EnsureCRD(ctx context.Context, client rest.Interface) error {
-	state, err := CheckCRD(ctx, client)
+	state, compatible, err := compareCRD(ctx, client)
 	if err != nil {
 		return err
 	}
@@ -94,6 +108,8 @@ func EnsureCRD(ctx context.Context, client rest.Interface) error {
 			Param("fieldManager", "skeg").Param("force", "true").Body([]byte(CRDManifest)).Do(ctx).Error()
 	}
 	switch {
+	case apierrors.IsForbidden(err) && compatible:
+		// The upgrade was optional.
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("the CRD %s is missing or outdated, and this account may not install it; have an administrator run: %s", crdName, CRDInstallCommand)
 	case err != nil:

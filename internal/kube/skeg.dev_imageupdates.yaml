@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.23.0
-    skeg.dev/schema-revision: "1"
+    skeg.dev/schema-revision: "2"
   name: imageupdates.skeg.dev
 spec:
   group: skeg.dev
@@ -55,8 +55,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          ImageUpdate records one update of one workload. It is memory, not a command:
-          Skeg deploys only what the workload's policy chooses.
+          ImageUpdate is the record of one image update of one workload. Skeg creates it before it changes the workload.
+          Creating an ImageUpdate or editing its images deploys nothing, because Skeg deploys only what the workload's policy
+          chooses. Several records of one workload can be Rolling at once if they are for different containers.
         properties:
           apiVersion:
             description: |-
@@ -76,73 +77,91 @@ spec:
           metadata:
             type: object
           spec:
-            description: ImageUpdateSpec says what changes and why. People add votes
-              and requests; Skeg writes the rest.
+            description: Spec describes the update, and holds the votes and requests
+              that users have added.
             properties:
               by:
-                description: By names the webhook's sender, or the person who asked.
+                description: |-
+                  By is the sender of the webhook, or the name of the user who requested the retry or the rollback. It is empty
+                  otherwise.
                 type: string
               containers:
-                description: Containers lists the containers and image volumes that
-                  change together.
+                description: |-
+                  Containers lists the containers and image volumes that are updated together. Once the record exists, the
+                  containers that it names and their target tags and digests never change.
                 items:
-                  description: ContainerUpdate is the change to one container or image
-                    volume.
+                  description: ContainerUpdate describes the change to the image of
+                    one container or image volume.
                   properties:
                     announcedAt:
-                      description: AnnouncedAt is when an authenticated webhook named
-                        the tag, if one did.
+                      description: |-
+                        AnnouncedAt is the time at which an authenticated webhook announced the target tag. It is unset if no such
+                        webhook was received.
                       format: date-time
                       type: string
                     from:
-                      description: Image is one state of a container's image.
+                      description: From is the image that the container had before
+                        this update.
                       properties:
                         digest:
-                          description: Digest is empty if no pod showed it.
+                          description: Digest is the digest of the image. It is empty
+                            if it is unknown, for example because no pod reported
+                            it.
                           type: string
                         image:
-                          description: Image is the reference as the workload's spec
-                            has it.
+                          description: Image is the image reference as it is written
+                            in the workload's pod template.
                           type: string
                         tag:
+                          description: Tag is the tag of the image.
                           type: string
                       required:
                       - image
                       type: object
                     lastGood:
-                      description: LastGood is what a rollback returns to. It differs
-                        from From if an earlier update did not finish.
+                      description: |-
+                        LastGood is the image that a rollback of this update restores. It can differ from the previous image, for
+                        example if the update before this one did not succeed.
                       properties:
                         digest:
-                          description: Digest is empty if no pod showed it.
+                          description: Digest is the digest of the image. It is empty
+                            if it is unknown, for example because no pod reported
+                            it.
                           type: string
                         image:
-                          description: Image is the reference as the workload's spec
-                            has it.
+                          description: Image is the image reference as it is written
+                            in the workload's pod template.
                           type: string
                         tag:
+                          description: Tag is the tag of the image.
                           type: string
                       required:
                       - image
                       type: object
                     name:
+                      description: Name is the name of the container, init container
+                        or image volume in the pod template.
                       type: string
                     temporaryPin:
-                      description: TemporaryPin is true if Skeg pinned To for this
-                        update alone, as for a rollback. The next one removes the
-                        pin.
+                      description: |-
+                        TemporaryPin is true if Skeg added a digest to the image reference for this update only, as it does to roll back
+                        a tag that has moved. The next update removes the digest.
                       type: boolean
                     to:
-                      description: Image is one state of a container's image.
+                      description: To is the target of this update. Its tag and digest
+                        never change once the record exists.
                       properties:
                         digest:
-                          description: Digest is empty if no pod showed it.
+                          description: Digest is the digest of the image. It is empty
+                            if it is unknown, for example because no pod reported
+                            it.
                           type: string
                         image:
-                          description: Image is the reference as the workload's spec
-                            has it.
+                          description: Image is the image reference as it is written
+                            in the workload's pod template.
                           type: string
                         tag:
+                          description: Tag is the tag of the image.
                           type: string
                       required:
                       - image
@@ -156,23 +175,28 @@ spec:
                 minItems: 1
                 type: array
               requests:
-                description: Requests has what people asked for, oldest first. The
-                  last one holds.
+                description: |-
+                  Requests lists the retries and rollbacks that users have requested, oldest first. Only the last request is in
+                  effect. The skeg retry and skeg rollback commands add them.
                 items:
-                  description: Request is a person's wish about an update that has
-                    begun or ended.
+                  description: Request is a user's request to retry or roll back an
+                    update.
                   properties:
                     action:
-                      description: Action is what a Request asks for.
+                      description: |-
+                        Action is Retry, which unblocks the target image so that Skeg can deploy it again, or Rollback, which blocks the
+                        target image and restores the last good one.
                       enum:
                       - Retry
                       - Rollback
                       type: string
                     at:
+                      description: At is the time at which the user made the request.
                       format: date-time
                       type: string
                     by:
-                      description: By is the user name that Kubernetes authenticated.
+                      description: By is the name of the user who made the request,
+                        as Kubernetes authenticated it.
                       maxLength: 512
                       type: string
                   required:
@@ -183,41 +207,55 @@ spec:
                 maxItems: 100
                 type: array
               rollbackOf:
-                description: RollbackOf names the record that this one undoes.
+                description: |-
+                  RollbackOf is the name of the ImageUpdate that this one rolls back. It is empty unless this update is a
+                  rollback.
                 type: string
               sequence:
-                description: Sequence numbers a workload's records in the order of
-                  their creation.
+                description: Sequence numbers the records of a workload in the order
+                  in which they were created, starting at 1.
                 format: int64
                 type: integer
               strategy:
-                description: Strategy says how the pods are brought to the new image.
+                description: |-
+                  Strategy is how the pods are moved to the new image: "patch" writes a tag to the workload, "pin" writes a tag
+                  and a digest, "terminate" evicts the old pods without changing the workload, and "restart" sets an annotation on
+                  the pod template.
                 type: string
               trigger:
-                description: Trigger says what led to an update.
+                description: |-
+                  Trigger is what caused the update: "poll" (a scheduled check of the registry), "webhook", "drift" (the pods were
+                  found to run another image than their tag points to), "check" (the skeg check command), "retry" (a user's
+                  request), "reapply" (another tool reverted an update) or "rollback".
                 type: string
               votes:
-                description: Votes has at most one vote for each person.
+                description: |-
+                  Votes lists the approvals and rejections of this update, at most one for each user. The skeg approve and skeg
+                  reject commands add them.
                 items:
-                  description: Vote is one person's answer to a request for approval.
+                  description: Vote is one user's approval or rejection of a Pending
+                    update.
                   properties:
                     at:
+                      description: At is the time at which the user voted.
                       format: date-time
                       type: string
                     by:
-                      description: By is the user name that Kubernetes authenticated.
+                      description: By is the name of the user who voted, as Kubernetes
+                        authenticated it.
                       maxLength: 512
                       minLength: 1
                       type: string
                     decision:
-                      description: Decision is for or against.
+                      description: Decision is Approve or Reject.
                       enum:
                       - Approve
                       - Reject
                       type: string
                     digests:
-                      description: Digests are those of the record's targets, in order.
-                        A vote for others does not count.
+                      description: |-
+                        Digests lists the target digests that the user voted on, in the order of spec.containers. The vote counts only
+                        if they match the targets of this record.
                       items:
                         type: string
                       type: array
@@ -233,11 +271,15 @@ spec:
                 - by
                 x-kubernetes-list-type: map
               workload:
-                description: WorkloadRef names a workload in the record's namespace.
+                description: Workload identifies the workload that is updated. It
+                  is in the same namespace as this record.
                 properties:
                   kind:
+                    description: Kind is the kind of the workload, such as Deployment
+                      or StatefulSet.
                     type: string
                   name:
+                    description: Name is the name of the workload.
                     type: string
                 required:
                 - kind
@@ -251,16 +293,19 @@ spec:
             - workload
             type: object
           status:
-            description: ImageUpdateStatus is what Skeg has observed and done.
+            description: Status is the progress and the result of the update. Only
+              Skeg writes it.
             properties:
               completedLateAt:
-                description: CompletedLateAt is when the pods became ready after all,
-                  following Failed or TimedOut.
+                description: |-
+                  CompletedLateAt is the time at which the new pods became available, if that happened after the update had ended
+                  as Failed or TimedOut. The phase does not change in that case.
                 format: date-time
                 type: string
               conditions:
-                description: Conditions has Finished, Succeeded and Failed, for kubectl
-                  wait.
+                description: |-
+                  Conditions holds the conditions Finished, Succeeded and Failed, for use with kubectl wait. An update that timed
+                  out through no fault of its image also has the condition Resumable.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -320,36 +365,46 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               finishedAt:
+                description: FinishedAt is the time at which the update reached a
+                  final phase.
                 format: date-time
                 type: string
               heldUntil:
-                description: HeldUntil is when the gate that holds a Pending update
-                  opens or expires, if that is known.
+                description: |-
+                  HeldUntil is the time at which the gate that holds a Pending update opens, or at which its request for approval
+                  expires. It is unset if that time is unknown, and in every other phase.
                 format: date-time
                 type: string
               message:
-                description: Message gives the cause in plain words.
+                description: Message is a human-readable explanation of the phase.
+                  Its wording can change between releases.
                 type: string
               notices:
-                description: Notices lists what was announced, and who has yet to
-                  receive it.
+                description: Notices lists the notifications about this update, and
+                  the receivers to which each has yet to be delivered.
                 items:
-                  description: Notice is one announcement. It is stored before it
-                    is sent, so it survives a restart.
+                  description: Notice is one notification about an update. Skeg stores
+                    it before sending it, so that a restart does not lose it.
                   properties:
                     at:
+                      description: At is the time at which the event happened.
                       format: date-time
                       type: string
                     detail:
-                      description: Detail is kept until every receiver has the notice.
+                      description: Detail is the human-readable text of the notification.
+                        It is removed once no delivery is outstanding.
                       type: string
                     event:
+                      description: Event is what happened, such as Started, Waiting
+                        or RolledBack, or the name of a final phase.
                       type: string
                     reason:
+                      description: Reason is a CamelCase identifier for the cause
+                        of the event. It can be empty.
                       type: string
                     undelivered:
-                      description: Undelivered names the receivers that have not taken
-                        it yet.
+                      description: Undelivered lists the names of the receivers to
+                        which the notification has yet to be delivered.
                       items:
                         type: string
                       type: array
@@ -359,83 +414,105 @@ spec:
                   type: object
                 type: array
               override:
-                description: Override is set once someone else has changed the image
-                  that this update wrote.
+                description: Override is set if a user or another tool has changed
+                  the image that this update wrote to the workload.
                 properties:
                   at:
+                    description: At is the time at which Skeg noticed the change.
                     format: date-time
                     type: string
                   images:
-                    description: Images are what the workload had then, in the order
-                      of spec.containers.
+                    description: Images lists the images that the workload had after
+                      the change, in the order of spec.containers.
                     items:
                       type: string
                     type: array
                   manager:
-                    description: Manager is the field manager that made it.
+                    description: Manager is the field manager that made the change.
+                      It is empty if it is unknown.
                     type: string
                   reapply:
-                    description: Reapply is true if Skeg may update once more.
+                    description: |-
+                      Reapply is true if Skeg may apply the reverted update one more time, because the workload's on-revert setting is
+                      "reapply".
                     type: boolean
                   reverted:
-                    description: Reverted is true if it put an older image back.
+                    description: Reverted is true if the change restored an older
+                      image, or undid the restart that this update made.
                     type: boolean
                 required:
                 - at
                 type: object
               phase:
-                description: Phase is where an update stands. Every phase but Pending
-                  and Rolling is final.
+                description: |-
+                  Phase is the stage that the update has reached. It is Pending while the update waits to start, and Rolling while
+                  it is in progress. The other phases are final: Succeeded (the new pods are available), Failed, TimedOut, Applied
+                  (the change was made, but there are no pods to verify or Kubernetes does not replace them all), Superseded
+                  (another change replaced the update), Rejected (a user voted against it) and Expired (it was not approved in
+                  time).
                 type: string
               reason:
-                description: Reason is a stable word for why the update is in its
-                  phase.
+                description: |-
+                  Reason is a CamelCase identifier that says why the update is in its phase, such as AwaitingApproval. It is
+                  stable across releases, so programs can rely on it.
                 type: string
               rollout:
-                description: Rollout is set once the update has begun.
+                description: Rollout is the progress of the update. It is unset until
+                  the update starts.
                 properties:
                   available:
-                    description: Available counts the pods that are available on the
-                      target.
+                    description: Available is the number of available pods that run
+                      the target images.
                     format: int32
                     type: integer
                   clockStopped:
-                    description: ClockStopped is true while the timeout does not count,
-                      as under a pause.
+                    description: ClockStopped is true while the timeout is suspended,
+                      for example because the workload is paused.
                     type: boolean
                   generation:
-                    description: Generation is the workload's once the update was
-                      applied, and zero before.
+                    description: |-
+                      Generation is the workload's generation at which the pod template first showed the change. It is zero before
+                      then.
                     format: int64
                     type: integer
                   lastProgressAt:
-                    description: LastProgressAt is when MostAvailable last rose, or
-                      a hold ended. The timeout counts from it.
+                    description: |-
+                      LastProgressAt is the time from which the rollout's timeout is measured. It is reset when mostAvailable
+                      increases, and when the timeout resumes after it was suspended.
                     format: date-time
                     type: string
                   mostAvailable:
-                    description: MostAvailable is the highest Available so far.
+                    description: |-
+                      MostAvailable is the highest number of pods that have been available on the target images at once. Only a number
+                      above it counts as progress. It is lowered if the workload is scaled down.
                     format: int32
                     type: integer
                   newestPodAtStart:
-                    description: NewestPodAtStart tells replacements from the pods
-                      that were there before, by the API server's clock.
+                    description: |-
+                      NewestPodAtStart is the creation time of the newest pod that existed when the rollout started. Pods that were
+                      created later count as replacements. Comparing creation times avoids any dependence on Skeg's own clock.
                     format: date-time
                     type: string
                   order:
-                    description: Order numbers a workload's rollouts as they began.
-                      A held record can begin after a later one.
+                    description: |-
+                      Order numbers the rollouts of a workload in the order in which they started. It can differ from the order of
+                      spec.sequence, because an update that a gate held can start after one that was created later.
                     format: int64
                     type: integer
                   staleRetries:
-                    description: StaleRetries counts the retries since the last progress,
-                      as for a replacement that came back on the old image.
+                    description: |-
+                      StaleRetries is the number of times since the last progress that Skeg has tried again to replace a pod, for
+                      example because its replacement started with the old image.
                     format: int32
                     type: integer
                   startedAt:
+                    description: StartedAt is the time at which the rollout started.
                     format: date-time
                     type: string
                   wanted:
+                    description: |-
+                      Wanted is the number of pods that must be available on the target images for the rollout to complete. It changes
+                      if the workload is scaled.
                     format: int32
                     type: integer
                 required:
@@ -446,16 +523,24 @@ spec:
                 - wanted
                 type: object
               summary:
-                description: Summary is short text for kubectl's columns. Programs
-                  should read the other fields.
+                description: Summary holds short texts for the columns of kubectl
+                  get. Programs should read the other fields instead.
                 properties:
                   from:
+                    description: From is a short form of the previous images, separated
+                      by commas.
                     type: string
                   ready:
+                    description: Ready is the number of available pods on the target
+                      images and the number that are wanted, such as "2/3".
                     type: string
                   to:
+                    description: To is a short form of the target images, separated
+                      by commas.
                     type: string
                   workload:
+                    description: Workload is the kind and name of the workload, such
+                      as "deployment/web".
                     type: string
                 type: object
             type: object
