@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,6 +24,13 @@ func newPrivateCRD(t *testing.T, w *harness.World, release *harness.Release) pri
 	p := privateCRD{w: w, chart: t.TempDir(), name: "copies." + w.Namespace + ".skeg.dev"}
 	w.Must(os.CopyFS(p.chart, os.DirFS(release.Chart)))
 	release.Chart = p.chart
+	// The copy accepts no older revision, as if each of the test's revisions had added a field.
+	helpers := filepath.Join(p.chart, "templates", "_crd.tpl")
+	text, err := os.ReadFile(helpers)
+	w.Must(err)
+	const assignment = "$oldestCompatibleRevision := "
+	strict := strings.Replace(string(text), fmt.Sprint(assignment, kube.CRDOldestCompatibleRevision), assignment+"$ourRevision", 1)
+	w.Must(os.WriteFile(helpers, []byte(strict), 0o600))
 	t.Cleanup(func() {
 		remove := exec.CommandContext(context.Background(), "kubectl", "delete", "crd", p.name, "--ignore-not-found", "--wait=false")
 		if output, err := remove.CombinedOutput(); err != nil {

@@ -10,10 +10,16 @@ over an object that is someone else's, so such a CRD is only checked.
   {{- $theirs := lookup $ours.apiVersion $ours.kind "" $ours.metadata.name }}
   {{- $notes := dig "metadata" "annotations" (dict) $theirs }}
   {{- $revision := "skeg.dev/schema-revision" }}
+  {{- $theirRevision := get $notes $revision | int }}
+  {{- $ourRevision := get $ours.metadata.annotations $revision | int }}
+  {{- /* This is CRDOldestCompatibleRevision in internal/kube, and a test compares them. */}}
+  {{- $oldestCompatibleRevision := 1 }}
   {{- if not $theirs }}true
-  {{- else if gt (get $notes $revision | int) (get $ours.metadata.annotations $revision | int) }}
+  {{- else if gt $theirRevision $ourRevision }}
     {{- /* A newer CRD serves this version too, and is never downgraded. */}}
   {{- else if and (eq (get $notes "meta.helm.sh/release-name") .Release.Name) (eq (get $notes "meta.helm.sh/release-namespace") .Release.Namespace) }}true
+  {{- else if and (ge $theirRevision $oldestCompatibleRevision) (lt $theirRevision $ourRevision) }}
+    {{- /* The daemon works with this older CRD, so its owner need not upgrade it first. */}}
   {{- else if ne (toJson $theirs.spec.versions) (toJson $ours.spec.versions) }}
     {{- fail (printf "the CRD %s is outdated, and is not this release's to upgrade. Upgrade the release that owns it first, or run with this version's binary: skeg crd | kubectl apply --server-side --force-conflicts -f -" $ours.metadata.name) }}
   {{- end }}

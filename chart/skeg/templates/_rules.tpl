@@ -77,7 +77,7 @@
   verbs: [list, watch]
 {{- end }}
 
-{{/* With this the daemon refuses to start on an outdated CRD, which would drop fields of its records. */}}
+{{/* Reading the CRD lets the daemon refuse to start on one so old that it would drop fields of the records. */}}
 {{- define "skeg.crdRules" -}}
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
