@@ -22,8 +22,9 @@ import (
 const (
 	// baselinePrefix is the stored format's version. Any change needs a new one, and later releases must read this one.
 	baselinePrefix = "v1."
-	// mostStored keeps the ConfigMap under the API server's 1 MiB. Further baselines live in memory alone.
-	mostStored = 5000
+	// maxStoredBaselines keeps the ConfigMap under the API server's limit of 1 MiB. Any further baselines are kept
+	// only in memory.
+	maxStoredBaselines = 5000
 )
 
 // Baselines keeps baselines in one ConfigMap, under the key "v1.UID.CONTAINER". A value
@@ -36,11 +37,11 @@ type Baselines struct {
 
 	mu      sync.Mutex
 	entries map[string]string
-	// version is the ConfigMap's resourceVersion when it was last read or written, or empty.
-	version string
+	// resourceVersion is the ConfigMap's resourceVersion when it was last read or written, or empty.
+	resourceVersion string
 }
 
-// NewBaselines returns an empty store. With a nil client it lives in memory alone.
+// NewBaselines returns an empty store. If the client is nil, the baselines are kept only in memory.
 func NewBaselines(client typedcorev1.ConfigMapInterface, name string, log logrus.FieldLogger) *Baselines {
 	return &Baselines{client: client, name: name, log: log, dirty: make(chan struct{}, 1), entries: map[string]string{}}
 }
@@ -59,10 +60,10 @@ func (s *Baselines) Load(ctx context.Context, exists func(types.UID) bool) error
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.version = stored.ResourceVersion
+	s.resourceVersion = stored.ResourceVersion
 	for key, value := range stored.Data {
-		rest, ours := strings.CutPrefix(key, baselinePrefix)
-		if uid, _, _ := strings.Cut(rest, "."); !ours || exists(types.UID(uid)) {
+		suffix, knownFormat := strings.CutPrefix(key, baselinePrefix)
+		if uid, _, _ := strings.Cut(suffix, "."); !knownFormat || exists(types.UID(uid)) {
 			s.entries[key] = value
 		}
 	}
@@ -73,7 +74,7 @@ func (s *Baselines) Load(ctx context.Context, exists func(types.UID) bool) error
 func (s *Baselines) Get(uid types.UID, container string, ref image.Reference) image.Digest {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	text, ok := strings.CutPrefix(s.entries[keyOf(uid, container)], tagHash(ref))
+	text, ok := strings.CutPrefix(s.entries[baselineKey(uid, container)], baselineTagHash(ref))
 	if digest, err := image.ParseDigest(text); ok && err == nil {
 		return digest
 	}
@@ -84,27 +85,27 @@ func (s *Baselines) Get(uid types.UID, container string, ref image.Reference) im
 func (s *Baselines) Put(uid types.UID, container string, ref image.Reference, digest image.Digest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.entries[keyOf(uid, container)] = tagHash(ref) + string(digest)
-	s.touch()
+	s.entries[baselineKey(uid, container)] = baselineTagHash(ref) + string(digest)
+	s.markDirty()
 }
 
-// Forget drops a container's baseline. It leaves the ConfigMap with the next write.
+// Forget removes a container's baseline. That causes no write, so it stays in the ConfigMap until the next one.
 func (s *Baselines) Forget(uid types.UID, container string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.entries, keyOf(uid, container))
+	delete(s.entries, baselineKey(uid, container))
 }
 
-func keyOf(uid types.UID, container string) string {
+func baselineKey(uid types.UID, container string) string {
 	return baselinePrefix + string(uid) + "." + container
 }
 
-func tagHash(ref image.Reference) string {
+func baselineTagHash(ref image.Reference) string {
 	sum := sha256.Sum256([]byte(string(ref.Repository) + ":" + ref.EffectiveTag()))
 	return fmt.Sprintf("%x ", sum[:4])
 }
 
-func (s *Baselines) touch() {
+func (s *Baselines) markDirty() {
 	select {
 	case s.dirty <- struct{}{}:
 	default:
@@ -116,24 +117,25 @@ func (s *Baselines) Run(ctx context.Context) {
 	if s.client == nil {
 		return
 	}
-	defer s.writeAtStop(ctx)
+	defer s.writeOnShutdown(ctx)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.dirty:
 		}
-		pause := time.Second
+		delay := time.Second
 		if err := s.write(ctx); err != nil {
-			s.touch()
-			if pause = 15 * time.Second; ctx.Err() == nil {
+			s.markDirty()
+			delay = 15 * time.Second
+			if ctx.Err() == nil {
 				s.log.WithError(err).Warn("baselines are not stored yet")
 			}
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(delay):
 		}
 	}
 }
@@ -149,20 +151,21 @@ func (s *Baselines) write(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.version = stored.ResourceVersion
+	s.resourceVersion = stored.ResourceVersion
 	return nil
 }
 
-// writeAtStop stores the last changes, unless a new leader has written meanwhile.
-func (s *Baselines) writeAtStop(ctx context.Context) {
+// writeOnShutdown stores the last changes, unless a new leader has written meanwhile.
+func (s *Baselines) writeOnShutdown(ctx context.Context) {
 	if len(s.dirty) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	next, version := s.snapshot()
+	next, resourceVersion := s.snapshot()
 	var err error
-	if next.ResourceVersion = version; version == "" {
+	next.ResourceVersion = resourceVersion
+	if resourceVersion == "" {
 		_, err = s.client.Create(ctx, next, metav1.CreateOptions{})
 	} else {
 		_, err = s.client.Update(ctx, next, metav1.UpdateOptions{})
@@ -172,13 +175,13 @@ func (s *Baselines) writeAtStop(ctx context.Context) {
 	}
 }
 
-func (s *Baselines) snapshot() (next *corev1.ConfigMap, version string) {
+func (s *Baselines) snapshot() (next *corev1.ConfigMap, resourceVersion string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	data := maps.Clone(s.entries)
-	if len(data) > mostStored {
-		s.log.Warnf("only %d of %d baselines will survive a restart", mostStored, len(data))
-		maps.DeleteFunc(data, func(string, string) bool { return len(data) > mostStored })
+	if len(data) > maxStoredBaselines {
+		s.log.Warnf("only %d of %d baselines will survive a restart", maxStoredBaselines, len(data))
+		maps.DeleteFunc(data, func(string, string) bool { return len(data) > maxStoredBaselines })
 	}
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Data: data}, s.version
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Data: data}, s.resourceVersion
 }

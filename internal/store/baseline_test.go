@@ -20,10 +20,10 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-const digest = "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+const baselineDigest = "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
-// configMap models one ConfigMap, so that time can be virtual.
-type configMap struct {
+// fakeBaselineConfigMap is a client for one ConfigMap in memory. It does no I/O, so tests can use it under synctest.
+type fakeBaselineConfigMap struct {
 	typedcorev1.ConfigMapInterface
 	mu     sync.Mutex
 	stored *corev1.ConfigMap
@@ -31,13 +31,13 @@ type configMap struct {
 	err    error
 }
 
-func (c *configMap) fail(err error) {
+func (c *fakeBaselineConfigMap) fail(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.err = err
 }
 
-func (c *configMap) do(write *corev1.ConfigMap, mustExist bool) (*corev1.ConfigMap, error) {
+func (c *fakeBaselineConfigMap) do(write *corev1.ConfigMap, mustExist bool) (*corev1.ConfigMap, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -54,22 +54,24 @@ func (c *configMap) do(write *corev1.ConfigMap, mustExist bool) (*corev1.ConfigM
 	return c.stored, nil
 }
 
-func (c *configMap) Get(context.Context, string, metav1.GetOptions) (*corev1.ConfigMap, error) {
+func (c *fakeBaselineConfigMap) Get(context.Context, string, metav1.GetOptions) (*corev1.ConfigMap, error) {
 	return c.do(nil, true)
 }
 
-func (c *configMap) Update(_ context.Context, m *corev1.ConfigMap, _ metav1.UpdateOptions) (*corev1.ConfigMap, error) {
+func (c *fakeBaselineConfigMap) Update(_ context.Context, m *corev1.ConfigMap, _ metav1.UpdateOptions) (*corev1.ConfigMap, error) {
 	return c.do(m, true)
 }
 
-func (c *configMap) Create(_ context.Context, m *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
+func (c *fakeBaselineConfigMap) Create(_ context.Context, m *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
 	return c.do(m, false)
 }
 
-func latest() image.Reference { return image.Reference{Repository: "example.com/web", Tag: "latest"} }
+func latestRef() image.Reference {
+	return image.Reference{Repository: "example.com/web", Tag: "latest"}
+}
 
-// load is a process's start, in a cluster where every workload but "deleted" exists.
-func load(t *testing.T, client typedcorev1.ConfigMapInterface) *Baselines {
+// loadBaselines loads a store as a new process would, in a cluster where every workload except "deleted" exists.
+func loadBaselines(t *testing.T, client typedcorev1.ConfigMapInterface) *Baselines {
 	t.Helper()
 	log, _ := test.NewNullLogger()
 	s := NewBaselines(client, "baselines", log)
@@ -81,125 +83,126 @@ func load(t *testing.T, client typedcorev1.ConfigMapInterface) *Baselines {
 
 func expectBaseline(t *testing.T, s *Baselines, uid types.UID, want image.Digest) {
 	t.Helper()
-	if got := s.Get(uid, "app", latest()); got != want {
+	if got := s.Get(uid, "app", latestRef()); got != want {
 		t.Errorf("the baseline of %s is %q, want %q", uid, got, want)
 	}
 }
 
 func TestABaselineBelongsToOneContainerAndTag(t *testing.T) {
-	s := load(t, nil)
-	s.Put("web", "app", latest(), digest)
+	s := loadBaselines(t, nil)
+	s.Put("web", "app", latestRef(), baselineDigest)
 
-	expectBaseline(t, s, "web", digest)
+	expectBaseline(t, s, "web", baselineDigest)
 	expectBaseline(t, s, "other", "")
-	if got := s.Get("web", "app", latest().With("", "")); got != digest {
+	if got := s.Get("web", "app", latestRef().With("", "")); got != baselineDigest {
 		t.Errorf("no tag means latest, but gives %q", got)
 	}
 	elsewhere := image.Reference{Repository: "example.com/api", Tag: "latest"}
-	if got := s.Get("web", "proxy", latest()) + s.Get("web", "app", latest().With("main", "")) + s.Get("web", "app", elsewhere); got != "" {
+	got := s.Get("web", "proxy", latestRef()) + s.Get("web", "app", latestRef().With("main", "")) + s.Get("web", "app", elsewhere)
+	if got != "" {
 		t.Errorf("another container, tag or repository gives %q", got)
 	}
 }
 
 func TestTheNextProcessFindsTheBaselinesThatStillMatter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cluster := &configMap{}
-		s := load(t, cluster)
+		client := &fakeBaselineConfigMap{}
+		s := loadBaselines(t, client)
 		go s.Run(t.Context())
-		s.Put("forgotten", "app", latest(), digest)
+		s.Put("forgotten", "app", latestRef(), baselineDigest)
 		s.Forget("forgotten", "app")
-		s.Put("deleted", "app", latest(), digest)
-		s.Put("web", "app", latest(), digest)
+		s.Put("deleted", "app", latestRef(), baselineDigest)
+		s.Put("web", "app", latestRef(), baselineDigest)
 		time.Sleep(time.Hour)
 
-		next := load(t, cluster)
-		expectBaseline(t, next, "web", digest)
+		next := loadBaselines(t, client)
+		expectBaseline(t, next, "web", baselineDigest)
 		expectBaseline(t, next, "deleted", "")
 		expectBaseline(t, next, "forgotten", "")
 	})
 }
 
 func TestStoppingStoresTheLastBaselinesUnlessANewLeaderHasWritten(t *testing.T) {
-	for _, overtaken := range []bool{false, true} {
+	for _, newLeaderWrote := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			cluster := &configMap{}
-			s := load(t, cluster)
-			term, end := context.WithCancel(t.Context())
-			go s.Run(term)
-			s.Put("first", "app", latest(), digest)
+			client := &fakeBaselineConfigMap{}
+			s := loadBaselines(t, client)
+			ctx, cancel := context.WithCancel(t.Context())
+			go s.Run(ctx)
+			s.Put("first", "app", latestRef(), baselineDigest)
 			synctest.Wait()
-			s.Put("last", "app", latest(), digest)
+			s.Put("last", "app", latestRef(), baselineDigest)
 			newest := types.UID("last")
-			if overtaken {
+			if newLeaderWrote {
 				newest = "theirs"
-				successor := load(t, cluster)
+				successor := loadBaselines(t, client)
 				go successor.Run(t.Context())
-				successor.Put(newest, "app", latest(), digest)
+				successor.Put(newest, "app", latestRef(), baselineDigest)
 				synctest.Wait()
 			}
 
-			end()
+			cancel()
 			synctest.Wait()
 
-			expectBaseline(t, load(t, cluster), newest, digest)
+			expectBaseline(t, loadBaselines(t, client), newest, baselineDigest)
 		})
 	}
 }
 
 func TestTheStoredFormatOpensAndADamagedEntryHarmsNoOther(t *testing.T) {
 	const tag = "2d0dd555 "
-	s := load(t, &configMap{stored: &corev1.ConfigMap{Data: map[string]string{
-		"v1.web.app": tag + digest, "v1.cut.app": tag + digest[:20], "v1.bare.app": digest, "nonsense": "",
+	s := loadBaselines(t, &fakeBaselineConfigMap{stored: &corev1.ConfigMap{Data: map[string]string{
+		"v1.web.app": tag + baselineDigest, "v1.cut.app": tag + baselineDigest[:20], "v1.bare.app": baselineDigest, "nonsense": "",
 	}}})
 
-	expectBaseline(t, s, "web", digest)
+	expectBaseline(t, s, "web", baselineDigest)
 	expectBaseline(t, s, "cut", "")
 	expectBaseline(t, s, "bare", "")
 }
 
 func TestAnEntryOfALaterFormatIsLeftAlone(t *testing.T) {
-	cluster := &configMap{stored: &corev1.ConfigMap{Data: map[string]string{"v2.deleted": "new"}}}
-	if err := load(t, cluster).write(t.Context()); err != nil || cluster.stored.Data["v2.deleted"] != "new" {
-		t.Errorf("a write left %v, with error %v", cluster.stored.Data, err)
+	client := &fakeBaselineConfigMap{stored: &corev1.ConfigMap{Data: map[string]string{"v2.deleted": "new"}}}
+	if err := loadBaselines(t, client).write(t.Context()); err != nil || client.stored.Data["v2.deleted"] != "new" {
+		t.Errorf("a write left %v, with error %v", client.stored.Data, err)
 	}
 }
 
 func TestABurstCostsTwoWritesAndStaysUnderTheSizeLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cluster := &configMap{}
-		s := load(t, cluster)
+		client := &fakeBaselineConfigMap{}
+		s := loadBaselines(t, client)
 		go s.Run(t.Context())
 		for i := range 10000 {
-			s.Put(types.UID(fmt.Sprintf("%036d", i)), strings.Repeat("c", 63), latest(), digest)
+			s.Put(types.UID(fmt.Sprintf("%036d", i)), strings.Repeat("c", 63), latestRef(), baselineDigest)
 		}
 		time.Sleep(time.Hour)
 		synctest.Wait()
 
 		size := 0
-		for key, value := range cluster.stored.Data {
+		for key, value := range client.stored.Data {
 			size += len(key) + len(value)
 		}
-		if cluster.writes > 2 || len(cluster.stored.Data) != mostStored || size > 1<<20 {
-			t.Errorf("%d writes stored %d baselines in %d bytes", cluster.writes, len(cluster.stored.Data), size)
+		if client.writes > 2 || len(client.stored.Data) != maxStoredBaselines || size > 1<<20 {
+			t.Errorf("%d writes stored %d baselines in %d bytes", client.writes, len(client.stored.Data), size)
 		}
 	})
 }
 
 func TestAnOutageOnlyDelaysAWriteAndIsNotTakenForAnEmptyStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cluster, away := &configMap{}, errors.New("connection refused")
-		s := load(t, cluster)
-		cluster.fail(away)
+		client, errOutage := &fakeBaselineConfigMap{}, errors.New("connection refused")
+		s := loadBaselines(t, client)
+		client.fail(errOutage)
 		go s.Run(t.Context())
-		s.Put("web", "app", latest(), digest)
+		s.Put("web", "app", latestRef(), baselineDigest)
 		time.Sleep(time.Minute)
-		if err := s.Load(t.Context(), nil); !errors.Is(err, away) {
+		if err := s.Load(t.Context(), nil); !errors.Is(err, errOutage) {
 			t.Errorf("loading during the outage gives %v", err)
 		}
 
-		cluster.fail(nil)
+		client.fail(nil)
 		time.Sleep(time.Minute)
 
-		expectBaseline(t, load(t, cluster), "web", digest)
+		expectBaseline(t, loadBaselines(t, client), "web", baselineDigest)
 	})
 }

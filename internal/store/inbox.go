@@ -17,28 +17,28 @@ import (
 )
 
 var (
-	// errFull means that the inbox, or one repository's share of it, has no room for another tag.
-	errFull    = errors.New("the inbox is full")
-	errStopped = errors.New("the inbox has stopped")
+	// errInboxFull means that the inbox has reached its limit on tags, either in total or for one repository.
+	errInboxFull    = errors.New("the inbox is full")
+	errInboxStopped = errors.New("the inbox has stopped")
 )
 
 // InboxOptions configures an Inbox.
 type InboxOptions struct {
 	// Client is already namespaced. If it is nil, hints are kept in memory only.
 	Client corev1client.ConfigMapInterface
-	// Name is the ConfigMap's.
+	// Name is the name of the ConfigMap.
 	Name string
-	// OnHint is called once for each version of a hint that Hints begins to
-	// return, from any goroutine and with no lock held. It should not block.
+	// OnHint is called once for each new version of a hint, as soon as Hints returns that version. It may be called
+	// from any goroutine, with no lock held, and should not block.
 	OnHint func(image.Hint)
 	Log    logrus.FieldLogger
 }
 
-// Inbox holds the hints that the leader has not finished with.
+// Inbox holds the hints (accepted webhooks) that the leader has not yet finished processing.
 //
-// The hints are in one bounded ConfigMap, so that a push that any replica has acknowledged reaches the
-// leader and survives a crash. Each version of a hint has a key of its own. Adding and removing are then
-// merge patches that cannot conflict, and removing one version cannot take a newer one with it.
+// The hints are stored in one ConfigMap of bounded size, so that a push that any replica has acknowledged reaches the
+// leader and survives a crash. Each version of a hint has its own key. Additions and removals are therefore merge
+// patches that cannot conflict, and removing one version never removes a newer one.
 type Inbox struct {
 	client corev1client.ConfigMapInterface
 	name   string
@@ -49,14 +49,14 @@ type Inbox struct {
 	writeSoon chan struct{}
 	stopped   chan struct{}
 	synced    atomic.Bool
-	// budget and restUntil belong to the writer.
-	budget    *rate.Limiter
-	restUntil time.Time
+	// writeLimiter and throttledUntil are used only by the goroutine of runWriter, so they need no lock.
+	writeLimiter   *rate.Limiter
+	throttledUntil time.Time
 
-	mu     sync.RWMutex
-	ledger *ledger
-	// next is the write that will carry the ledger's unsent changes.
-	next *commit
+	mu    sync.RWMutex
+	state *inboxState
+	// nextWrite is the write that will store the state's pending changes.
+	nextWrite *inboxWrite
 }
 
 // NewInbox returns an empty Inbox. It stores nothing until Run is called.
@@ -68,16 +68,16 @@ func NewInbox(options InboxOptions) *Inbox {
 		options.OnHint = func(image.Hint) {}
 	}
 	return &Inbox{
-		client:    options.Client,
-		name:      options.Name,
-		onHint:    options.OnHint,
-		log:       options.Log.WithField("inbox", options.Name),
-		writeNow:  make(chan struct{}, 1),
-		writeSoon: make(chan struct{}, 1),
-		stopped:   make(chan struct{}),
-		budget:    rate.NewLimiter(bytesPerSecond, burstBytes),
-		ledger:    newLedger(options.Client != nil),
-		next:      newCommit(),
+		client:       options.Client,
+		name:         options.Name,
+		onHint:       options.OnHint,
+		log:          options.Log.WithField("inbox", options.Name),
+		writeNow:     make(chan struct{}, 1),
+		writeSoon:    make(chan struct{}, 1),
+		stopped:      make(chan struct{}),
+		writeLimiter: rate.NewLimiter(inboxBytesPerSecond, inboxBurstBytes),
+		state:        newInboxState(options.Client != nil),
+		nextWrite:    newInboxWrite(),
 	}
 }
 
@@ -95,7 +95,7 @@ func (i *Inbox) Run(ctx context.Context) error {
 	}
 	var group sync.WaitGroup
 	group.Go(func() { informer.run(ctx, &i.synced) })
-	i.writeUntilDone(ctx)
+	i.runWriter(ctx)
 	group.Wait()
 	return nil
 }
@@ -103,31 +103,31 @@ func (i *Inbox) Run(ctx context.Context) error {
 // Synced reports whether the hints that were stored at start have been read.
 func (i *Inbox) Synced() bool { return i.client == nil || i.synced.Load() }
 
-// Put returns nil once the hints are stored, or already done with. They are
-// visible, and OnHint has been called, before the write begins.
+// Put returns nil once the hints are stored in the ConfigMap, or have already been passed to Done. Hints returns them,
+// and OnHint is called for them, before the write begins.
 //
-// An error withdraws nothing, since many senders never try again: the hints
-// that had room stay visible, and their write is retried. A hint's Received is
-// moved forward if that is needed to make it the newest for its tag.
+// Many senders never retry a webhook, so an error does not undo the call: the hints that fitted in the inbox stay
+// visible, and their write is retried. A hint's Received time is moved forward if that is needed to make it the newest
+// for its tag.
 func (i *Inbox) Put(ctx context.Context, hints []image.Hint) error {
 	if len(hints) == 0 {
 		return nil
 	}
-	var refused error
+	var putErr error
 	i.mu.Lock()
 	for _, hint := range hints {
-		if err := i.ledger.put(hint, time.Now()); err != nil {
-			refused = fmt.Errorf("keep hint for %s:%s: %w", hint.Repository, hint.Tag, err)
+		if err := i.state.put(hint, time.Now()); err != nil {
+			putErr = fmt.Errorf("keep hint for %s:%s: %w", hint.Repository, hint.Tag, err)
 		}
 	}
-	write := i.next
-	i.unlockAndAnnounce()
+	write := i.nextWrite
+	i.unlockAndNotify()
 	if i.client == nil {
-		return refused
+		return putErr
 	}
-	signal(i.writeNow)
-	if refused != nil {
-		return refused
+	wakeInboxWriter(i.writeNow)
+	if putErr != nil {
+		return putErr
 	}
 	if err := write.wait(ctx, i.stopped); err != nil {
 		return fmt.Errorf("write ConfigMap %q: %w", i.name, err)
@@ -139,7 +139,7 @@ func (i *Inbox) Put(ctx context.Context, hints []image.Hint) error {
 func (i *Inbox) Hints(repository image.Repository) []image.Hint {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
-	return newestFirst(i.ledger.appendHints(nil, repository))
+	return sortHintsNewestFirst(i.state.appendHints(nil, repository))
 }
 
 // All returns the hints of every repository, newest first.
@@ -147,35 +147,35 @@ func (i *Inbox) All() []image.Hint {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
 	var hints []image.Hint
-	for repository := range i.ledger.repositories {
-		hints = i.ledger.appendHints(hints, repository)
+	for repository := range i.state.repositories {
+		hints = i.state.appendHints(hints, repository)
 	}
-	return newestFirst(hints)
+	return sortHintsNewestFirst(hints)
 }
 
 // Done hides this version of a hint at once and removes it from the ConfigMap
 // soon after. A newer version stays. Done neither blocks nor calls OnHint.
 func (i *Inbox) Done(hint image.Hint) {
 	i.mu.Lock()
-	i.ledger.done(hint)
+	i.state.done(hint)
 	i.mu.Unlock()
-	signal(i.writeSoon)
+	wakeInboxWriter(i.writeSoon)
 }
 
-func (i *Inbox) unlockAndAnnounce() {
-	news := i.ledger.takeNews()
+func (i *Inbox) unlockAndNotify() {
+	hints := i.state.takeNewHints()
 	i.mu.Unlock()
-	for _, hint := range news {
+	for _, hint := range hints {
 		i.onHint(hint)
 	}
 }
 
-func newestFirst(hints []image.Hint) []image.Hint {
+func sortHintsNewestFirst(hints []image.Hint) []image.Hint {
 	slices.SortFunc(hints, func(a, b image.Hint) int { return compareHints(b, a) })
 	return hints
 }
 
-func signal(c chan<- struct{}) {
+func wakeInboxWriter(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

@@ -16,8 +16,8 @@ const (
 	// keyPrefix is the stored format's version. Fields may be added under it;
 	// any other change needs a new prefix, and later releases must read this one.
 	keyPrefix = "v1."
-	// maxValueBytes keeps a full inbox under a ConfigMap's limit of 1 MiB.
-	maxValueBytes = 900
+	// maxInboxValueBytes keeps a full inbox under a ConfigMap's limit of 1 MiB.
+	maxInboxValueBytes = 900
 )
 
 type storedHint struct {
@@ -29,10 +29,10 @@ type storedHint struct {
 	Received      time.Time        `json:"received"`
 }
 
-// encode derives the key from the value, so that replicas need not agree on
-// anything. To a reader, what follows the prefix is opaque.
-func encode(hint image.Hint) (key, value string, err error) {
-	if err := validate(hint); err != nil {
+// encodeHint derives the key from a hash of the value, so that replicas can choose keys without coordinating. Readers
+// must treat the part after the prefix as opaque.
+func encodeHint(hint image.Hint) (key, value string, err error) {
+	if err := validateHint(hint); err != nil {
 		return "", "", err
 	}
 	data, err := json.Marshal(storedHint{
@@ -42,14 +42,14 @@ func encode(hint image.Hint) (key, value string, err error) {
 	if err != nil {
 		return "", "", fmt.Errorf("encode hint: %w", err)
 	}
-	if len(data) > maxValueBytes {
-		return "", "", fmt.Errorf("the hint takes %d bytes, over the limit of %d", len(data), maxValueBytes)
+	if len(data) > maxInboxValueBytes {
+		return "", "", fmt.Errorf("the hint takes %d bytes, over the limit of %d", len(data), maxInboxValueBytes)
 	}
 	sum := sha256.Sum256(data)
 	return keyPrefix + hex.EncodeToString(sum[:16]), string(data), nil
 }
 
-func decode(key, value string) (image.Hint, error) {
+func decodeHint(key, value string) (image.Hint, error) {
 	if !strings.HasPrefix(key, keyPrefix) {
 		return image.Hint{}, errors.New("this release does not know its format")
 	}
@@ -61,10 +61,10 @@ func decode(key, value string) (image.Hint, error) {
 		Repository: stored.Repository, Tag: stored.Tag, Digest: stored.Digest,
 		Sender: stored.Sender, Authenticated: stored.Authenticated, Received: stored.Received,
 	}
-	return hint, validate(hint)
+	return hint, validateHint(hint)
 }
 
-func validate(hint image.Hint) error {
+func validateHint(hint image.Hint) error {
 	name := string(hint.Repository) + ":" + hint.Tag
 	if hint.Digest != "" {
 		name += "@" + string(hint.Digest)

@@ -10,46 +10,46 @@ import (
 )
 
 // Every later release must read this entry. Do not change it.
-const storedV1 = `{"repository":"registry.example.com/acme/web","tag":"1.2.3",` +
+const storedHintV1 = `{"repository":"registry.example.com/acme/web","tag":"1.2.3",` +
 	`"digest":"sha256:d9aa7ccbed65452c23523ed57c04b69c20975ab6dcf93efb2706b77da8a8c36a",` +
 	`"sender":"harbor","authenticated":true,"received":"2026-03-04T10:20:30.123456789Z"}`
 
 func hintV1() image.Hint {
 	return image.Hint{
-		Repository: web, Tag: "1.2.3", Digest: "sha256:d9aa7ccbed65452c23523ed57c04b69c20975ab6dcf93efb2706b77da8a8c36a",
+		Repository: webRepository, Tag: "1.2.3", Digest: "sha256:d9aa7ccbed65452c23523ed57c04b69c20975ab6dcf93efb2706b77da8a8c36a",
 		Sender: "harbor", Authenticated: true, Received: time.Date(2026, 3, 4, 10, 20, 30, 123456789, time.UTC),
 	}
 }
 
 func TestHintsAreWrittenInFormatV1(t *testing.T) {
-	key, value, err := encode(hintV1())
-	if err != nil || value != storedV1 || !strings.HasPrefix(key, "v1.") {
+	key, value, err := encodeHint(hintV1())
+	if err != nil || value != storedHintV1 || !strings.HasPrefix(key, "v1.") {
 		t.Errorf("got %s: %s, %v", key, value, err)
 	}
-	if size := maxTags * (len(key) + maxValueBytes); size > 1<<20 {
+	if size := maxInboxTags * (len(key) + maxInboxValueBytes); size > 1<<20 {
 		t.Errorf("a full inbox can take %d bytes, more than a ConfigMap holds", size)
 	}
 }
 
 func TestFormatV1IsReadAndOtherEntriesAreLeftAlone(t *testing.T) {
 	foreign := map[string]string{
-		"v2.0a":       storedV1,
+		"v2.0a":       storedHintV1,
 		"note":        "hello",
-		"v1.cut":      storedV1[:40],
+		"v1.cut":      storedHintV1[:40],
 		"v1.null":     "null",
-		"v1.tag":      strings.Replace(storedV1, "1.2.3", "../x", 1),
-		"v1.digest":   strings.Replace(storedV1, "sha256:d9", "sha256:", 1),
+		"v1.tag":      strings.Replace(storedHintV1, "1.2.3", "../x", 1),
+		"v1.digest":   strings.Replace(storedHintV1, "sha256:d9", "sha256:", 1),
 		"v1.timeless": `{"repository":"registry.example.com/acme/web","tag":"9"}`,
 	}
-	for _, value := range []string{storedV1, `{"addedLater":[1],` + storedV1[1:]} {
-		withServer(t, func(t *testing.T, s *server) {
+	for _, value := range []string{storedHintV1, `{"addedLater":[1],` + storedHintV1[1:]} {
+		withInboxServer(t, func(t *testing.T, s *inboxServer) {
 			data := maps.Clone(foreign)
 			data["v1.5f0c6e1a9b3d4c7e8f2a1b0c9d8e7f6a"] = value
 			s.seed(data)
-			r := start(t, s)
-			expect(t, "hints", r.All(), hintV1())
+			r := startInbox(t, s)
+			expectHints(t, "hints", r.All(), hintV1())
 			r.Done(hintV1())
-			settle()
+			waitForInboxIdle()
 			if left, _ := s.state(); !maps.Equal(left, foreign) {
 				t.Errorf("the ConfigMap holds %v", left)
 			}

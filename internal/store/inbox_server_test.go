@@ -23,9 +23,9 @@ import (
 
 const inboxName = "skeg-inbox"
 
-// server models one ConfigMap. Unlike client-go's fake it has resource
+// inboxServer models one ConfigMap. Unlike client-go's fake it has resource
 // versions, and a test can slow its writes and its watches.
-type server struct {
+type inboxServer struct {
 	corev1client.ConfigMapInterface
 	t *testing.T
 
@@ -34,25 +34,27 @@ type server struct {
 	changed chan struct{}
 	current *corev1.ConfigMap
 	writes  int
-	faults  faults
+	faults  inboxFaults
 }
 
-type faults struct {
+type inboxFaults struct {
 	writeTime, watchLag time.Duration
-	// err fails writes: after they took effect if applied is set.
+	// err, if set, is returned by every write. If applied is true, the write takes effect nevertheless.
 	err     error
 	applied bool
 }
 
-func newServer(t *testing.T) *server { return &server{t: t, changed: make(chan struct{})} }
+func newInboxServer(t *testing.T) *inboxServer {
+	return &inboxServer{t: t, changed: make(chan struct{})}
+}
 
-func (s *server) set(f faults) {
+func (s *inboxServer) set(f inboxFaults) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.faults = f
 }
 
-func (s *server) state() (data map[string]string, writes int) {
+func (s *inboxServer) state() (data map[string]string, writes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.current != nil {
@@ -61,7 +63,7 @@ func (s *server) state() (data map[string]string, writes int) {
 	return data, s.writes
 }
 
-func (s *server) publish(kind watch.EventType, object *corev1.ConfigMap) *corev1.ConfigMap {
+func (s *inboxServer) publish(kind watch.EventType, object *corev1.ConfigMap) *corev1.ConfigMap {
 	object.ResourceVersion = strconv.Itoa(len(s.history) + 1)
 	if kind == watch.Added {
 		object.UID = types.UID(object.ResourceVersion)
@@ -73,18 +75,18 @@ func (s *server) publish(kind watch.EventType, object *corev1.ConfigMap) *corev1
 	return object
 }
 
-func (s *server) seed(data map[string]string) {
+func (s *inboxServer) seed(data map[string]string) {
 	s.publish(watch.Added, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: inboxName}, Data: maps.Clone(data)})
 }
 
-func (s *server) remove() {
+func (s *inboxServer) remove() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.publish(watch.Deleted, s.current.DeepCopy())
 	s.current = nil
 }
 
-func (s *server) write(ctx context.Context, apply func() (*corev1.ConfigMap, error)) (*corev1.ConfigMap, error) {
+func (s *inboxServer) write(ctx context.Context, apply func() (*corev1.ConfigMap, error)) (*corev1.ConfigMap, error) {
 	s.mu.Lock()
 	f := s.faults
 	s.writes++
@@ -106,7 +108,7 @@ func (s *server) write(ctx context.Context, apply func() (*corev1.ConfigMap, err
 	return object, err
 }
 
-func (s *server) Create(ctx context.Context, object *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
+func (s *inboxServer) Create(ctx context.Context, object *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
 	return s.write(ctx, func() (*corev1.ConfigMap, error) {
 		if s.current != nil {
 			return nil, apierrors.NewAlreadyExists(corev1.Resource("configmaps"), inboxName)
@@ -115,7 +117,7 @@ func (s *server) Create(ctx context.Context, object *corev1.ConfigMap, _ metav1.
 	})
 }
 
-func (s *server) Patch(
+func (s *inboxServer) Patch(
 	ctx context.Context, _ string, _ types.PatchType, body []byte, _ metav1.PatchOptions, _ ...string,
 ) (*corev1.ConfigMap, error) {
 	return s.write(ctx, func() (*corev1.ConfigMap, error) {
@@ -139,13 +141,13 @@ func (s *server) Patch(
 	})
 }
 
-func (s *server) checkSelector(options metav1.ListOptions) {
+func (s *inboxServer) checkSelector(options metav1.ListOptions) {
 	if options.FieldSelector != "metadata.name="+inboxName {
 		s.t.Errorf("field selector %q would need access to every ConfigMap", options.FieldSelector)
 	}
 }
 
-func (s *server) List(_ context.Context, options metav1.ListOptions) (*corev1.ConfigMapList, error) {
+func (s *inboxServer) List(_ context.Context, options metav1.ListOptions) (*corev1.ConfigMapList, error) {
 	s.checkSelector(options)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -156,7 +158,7 @@ func (s *server) List(_ context.Context, options metav1.ListOptions) (*corev1.Co
 	return list, nil
 }
 
-func (s *server) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+func (s *inboxServer) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	s.checkSelector(options)
 	next, err := strconv.Atoi(options.ResourceVersion)
 	events := make(chan watch.Event)
@@ -182,25 +184,25 @@ func (s *server) Watch(ctx context.Context, options metav1.ListOptions) (watch.I
 	return watch.NewProxyWatcher(events), err
 }
 
-// replica is a running Inbox and what it has announced.
-type replica struct {
+// inboxReplica is a running Inbox, with the hints for which it has called OnHint.
+type inboxReplica struct {
 	*Inbox
 	logs *test.Hook
 	stop func()
 
-	announcedMu sync.Mutex
-	announced   []image.Hint
+	notifiedMu sync.Mutex
+	notified   []image.Hint
 }
 
-func start(t *testing.T, client corev1client.ConfigMapInterface) *replica {
+func startInbox(t *testing.T, client corev1client.ConfigMapInterface) *inboxReplica {
 	t.Helper()
 	log, logs := test.NewNullLogger()
-	r := &replica{logs: logs}
+	r := &inboxReplica{logs: logs}
 	r.Inbox = NewInbox(InboxOptions{Client: client, Name: inboxName, Log: log, OnHint: func(hint image.Hint) {
 		r.Hints(hint.Repository) // This would hang if a lock were held.
-		r.announcedMu.Lock()
-		defer r.announcedMu.Unlock()
-		r.announced = append(r.announced, hint)
+		r.notifiedMu.Lock()
+		defer r.notifiedMu.Unlock()
+		r.notified = append(r.notified, hint)
 	}})
 	ctx, cancel := context.WithCancel(t.Context())
 	finished := make(chan error)
@@ -210,7 +212,7 @@ func start(t *testing.T, client corev1client.ConfigMapInterface) *replica {
 		if err := <-finished; err != nil {
 			t.Error(err)
 		}
-		settle()
+		waitForInboxIdle()
 	})
 	t.Cleanup(r.stop)
 	synctest.Wait()
@@ -220,21 +222,21 @@ func start(t *testing.T, client corev1client.ConfigMapInterface) *replica {
 	return r
 }
 
-func (r *replica) news() []image.Hint {
-	r.announcedMu.Lock()
-	defer r.announcedMu.Unlock()
-	return r.announced
+func (r *inboxReplica) notifiedHints() []image.Hint {
+	r.notifiedMu.Lock()
+	defer r.notifiedMu.Unlock()
+	return r.notified
 }
 
-func (r *replica) mustPut(t *testing.T, hints ...image.Hint) {
+func (r *inboxReplica) mustPut(t *testing.T, hints ...image.Hint) {
 	t.Helper()
 	if err := r.Put(t.Context(), hints); err != nil {
 		t.Fatal(err)
 	}
 }
 
-// settle lets every delay and retry run out, on the virtual clock.
-func settle() {
+// waitForInboxIdle advances synctest's clock until every delay and retry is over.
+func waitForInboxIdle() {
 	time.Sleep(time.Minute)
 	synctest.Wait()
 }

@@ -14,25 +14,25 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-type informer struct {
+type inboxInformer struct {
 	shared  cache.SharedIndexInformer
 	handler cache.ResourceEventHandlerRegistration
 }
 
-func (i *Inbox) newInformer() (informer, error) {
+func (i *Inbox) newInformer() (inboxInformer, error) {
 	shared := cache.NewSharedIndexInformer(i.listWatch(), &corev1.ConfigMap{}, 0, nil)
-	if err := shared.SetWatchErrorHandlerWithContext(i.watchFailed); err != nil {
-		return informer{}, err
+	if err := shared.SetWatchErrorHandlerWithContext(i.logWatchError); err != nil {
+		return inboxInformer{}, err
 	}
 	handler, err := shared.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(object any) { i.observe(object, false) },
 		UpdateFunc: func(_, object any) { i.observe(object, false) },
 		DeleteFunc: func(object any) { i.observe(object, true) },
 	})
-	return informer{shared, handler}, err
+	return inboxInformer{shared, handler}, err
 }
 
-func (in informer) run(ctx context.Context, synced *atomic.Bool) {
+func (in inboxInformer) run(ctx context.Context, synced *atomic.Bool) {
 	var group sync.WaitGroup
 	group.Go(func() { in.shared.RunWithContext(ctx) })
 	select {
@@ -43,7 +43,7 @@ func (in informer) run(ctx context.Context, synced *atomic.Bool) {
 	group.Wait()
 }
 
-// listWatch selects by name, which lets a Role grant it by resourceNames.
+// listWatch selects the ConfigMap by name, so that a Role can limit access to it with resourceNames.
 func (i *Inbox) listWatch() cache.ListerWatcher {
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, i.name).String()
 	return cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
@@ -55,15 +55,15 @@ func (i *Inbox) listWatch() cache.ListerWatcher {
 			options.FieldSelector = selector
 			return i.client.Watch(ctx, options)
 		},
-	}, listFirst{})
+	}, noWatchList{})
 }
 
-// listFirst turns streaming lists off. They save nothing on one object.
-type listFirst struct{}
+// noWatchList turns off client-go's streaming lists, which have no benefit for a single object.
+type noWatchList struct{}
 
-func (listFirst) IsWatchListSemanticsUnSupported() bool { return true }
+func (noWatchList) IsWatchListSemanticsUnSupported() bool { return true }
 
-func (i *Inbox) watchFailed(ctx context.Context, _ *cache.Reflector, err error) {
+func (i *Inbox) logWatchError(ctx context.Context, _ *cache.Reflector, err error) {
 	switch {
 	case ctx.Err() != nil, apierrors.IsResourceExpired(err):
 	case apierrors.IsForbidden(err):
@@ -84,14 +84,14 @@ func (i *Inbox) observe(object any, deleted bool) {
 	var unreadable []error
 	i.mu.Lock()
 	if deleted {
-		i.ledger.observeDeletion()
+		i.state.observeDeletion()
 	} else {
-		unreadable = i.ledger.observe(stored)
+		unreadable = i.state.observe(stored)
 	}
-	if len(i.ledger.unsent) > 0 {
-		signal(i.writeSoon)
+	if len(i.state.pending) > 0 {
+		wakeInboxWriter(i.writeSoon)
 	}
-	i.unlockAndAnnounce()
+	i.unlockAndNotify()
 	if len(unreadable) > 0 {
 		i.log.WithError(unreadable[0]).WithField("entries", len(unreadable)).Warn("skipping entries of the webhook inbox")
 	}

@@ -12,56 +12,56 @@ import (
 )
 
 const (
-	fieldManager = "skeg"
-	// removalDelay lets removals share a write, with each other or with a Put.
-	removalDelay     = 250 * time.Millisecond
-	maxRetryDelay    = 8 * time.Second
-	writeTimeout     = 5 * time.Second
-	lastWriteTimeout = time.Second
+	inboxFieldManager = "skeg"
+	// inboxRemovalDelay is how long a removal waits, so that it can share a write with other removals or with a Put.
+	inboxRemovalDelay    = 250 * time.Millisecond
+	maxInboxRetryDelay   = 8 * time.Second
+	inboxWriteTimeout    = 5 * time.Second
+	inboxShutdownTimeout = time.Second
 )
 
-// Each write puts a whole copy of the ConfigMap in etcd, until the next
-// compaction. Unpaced, a flood of webhooks on a crowded inbox could fill etcd.
+// Writes are rate-limited by size, because etcd keeps a whole copy of the ConfigMap for each write until the next
+// compaction. Without a limit, a flood of webhooks on a large inbox could fill etcd.
 const (
-	bytesPerSecond = 512 << 10
-	burstBytes     = 4 << 20
-	// maxChargeBytes keeps a pause short enough for a Put that waits for it.
-	maxChargeBytes = bytesPerSecond / 2
+	inboxBytesPerSecond = 512 << 10
+	inboxBurstBytes     = 4 << 20
+	// maxInboxWriteCost caps what one write counts against the limit, so that a Put waits at most about half a second.
+	maxInboxWriteCost = inboxBytesPerSecond / 2
 )
 
-// commit is one write, shared by every Put that came since the last began.
-type commit struct {
+// inboxWrite is one write of the ConfigMap. Every Put since the start of the previous write waits for it.
+type inboxWrite struct {
 	finished chan struct{}
 	err      error
 }
 
-func newCommit() *commit { return &commit{finished: make(chan struct{})} }
+func newInboxWrite() *inboxWrite { return &inboxWrite{finished: make(chan struct{})} }
 
-func (c *commit) wait(ctx context.Context, stopped <-chan struct{}) error {
-	err := errStopped
+func (w *inboxWrite) wait(ctx context.Context, stopped <-chan struct{}) error {
+	err := errInboxStopped
 	select {
-	case <-c.finished:
+	case <-w.finished:
 	case <-stopped:
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
 	select {
-	case <-c.finished:
-		return c.err
+	case <-w.finished:
+		return w.err
 	default:
 		return err
 	}
 }
 
-// writeUntilDone is the only writer, so a removal never overtakes the write
-// that added its key.
-func (i *Inbox) writeUntilDone(ctx context.Context) {
+// runWriter writes pending changes until ctx ends. It is the only writer, so the removal of a key is never sent before
+// the write that added it.
+func (i *Inbox) runWriter(ctx context.Context) {
 	var due <-chan time.Time
-	delay := removalDelay
+	delay := inboxRemovalDelay
 	for {
 		select {
 		case <-ctx.Done():
-			i.flushAtStop(ctx)
+			i.flushOnShutdown(ctx)
 			return
 		case <-i.writeSoon:
 			if due == nil {
@@ -71,45 +71,45 @@ func (i *Inbox) writeUntilDone(ctx context.Context) {
 		case <-i.writeNow:
 		case <-due:
 		}
-		i.rest(ctx)
-		err := i.flush(ctx, writeTimeout)
+		i.waitForRateLimit(ctx)
+		err := i.flush(ctx, inboxWriteTimeout)
 		if err == nil {
-			due, delay = nil, removalDelay
+			due, delay = nil, inboxRemovalDelay
 			continue
 		}
-		if delay == removalDelay && ctx.Err() == nil {
+		if delay == inboxRemovalDelay && ctx.Err() == nil {
 			i.log.WithError(err).Warn("cannot write the webhook inbox; trying again")
 		}
-		due, delay = time.After(delay), min(2*delay, maxRetryDelay)
+		due, delay = time.After(delay), min(2*delay, maxInboxRetryDelay)
 	}
 }
 
-// rest waits until the earlier writes are paid for, which takes no time outside a flood.
-func (i *Inbox) rest(ctx context.Context) {
-	if pause := time.Until(i.restUntil); pause > 0 {
+// waitForRateLimit waits until the rate limit allows another write. It returns at once except during a flood.
+func (i *Inbox) waitForRateLimit(ctx context.Context) {
+	if delay := time.Until(i.throttledUntil); delay > 0 {
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause):
+		case <-time.After(delay):
 		}
 	}
 }
 
-func (i *Inbox) charge(stored *corev1.ConfigMap) {
+func (i *Inbox) recordWriteCost(stored *corev1.ConfigMap) {
 	now := time.Now()
-	i.restUntil = now.Add(i.budget.ReserveN(now, min(stored.Size(), maxChargeBytes)).DelayFrom(now))
+	i.throttledUntil = now.Add(i.writeLimiter.ReserveN(now, min(stored.Size(), maxInboxWriteCost)).DelayFrom(now))
 }
 
-// flushAtStop spares the next process the hints that this one has finished with.
-func (i *Inbox) flushAtStop(ctx context.Context) {
-	if err := i.flush(context.WithoutCancel(ctx), lastWriteTimeout); err != nil {
+// flushOnShutdown writes the last removals, so that the next process does not handle those hints again.
+func (i *Inbox) flushOnShutdown(ctx context.Context) {
+	if err := i.flush(context.WithoutCancel(ctx), inboxShutdownTimeout); err != nil {
 		i.log.WithError(err).Warn("cannot write the webhook inbox before stopping")
 	}
 }
 
 func (i *Inbox) flush(ctx context.Context, timeout time.Duration) error {
 	i.mu.Lock()
-	sent, write := i.ledger.takeUnsent(), i.next
-	i.next = newCommit()
+	sent, write := i.state.takePending(), i.nextWrite
+	i.nextWrite = newInboxWrite()
 	i.mu.Unlock()
 	defer close(write.finished)
 	if len(sent) == 0 {
@@ -118,26 +118,26 @@ func (i *Inbox) flush(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var resourceVersion string
-	resourceVersion, write.err = i.store(ctx, sent)
+	resourceVersion, write.err = i.applyPatch(ctx, sent)
 	i.mu.Lock()
 	if write.err == nil {
-		i.ledger.wrote(sent, resourceVersion)
+		i.state.writeSucceeded(sent, resourceVersion)
 	} else {
-		i.ledger.failed(sent)
+		i.state.writeFailed(sent)
 	}
-	i.unlockAndAnnounce()
+	i.unlockAndNotify()
 	return write.err
 }
 
-// store applies changes and returns the ConfigMap's new resourceVersion.
-func (i *Inbox) store(ctx context.Context, sent changes) (string, error) {
+// applyPatch patches the ConfigMap, or creates it if it is missing, and returns its new resourceVersion.
+func (i *Inbox) applyPatch(ctx context.Context, sent inboxPatch) (string, error) {
 	stored, err := i.patch(ctx, sent)
 	if apierrors.IsNotFound(err) {
 		first := i.newConfigMap(sent)
 		if len(first.Data) == 0 {
 			return "", nil
 		}
-		stored, err = i.client.Create(ctx, first, metav1.CreateOptions{FieldManager: fieldManager})
+		stored, err = i.client.Create(ctx, first, metav1.CreateOptions{FieldManager: inboxFieldManager})
 		if apierrors.IsAlreadyExists(err) {
 			stored, err = i.patch(ctx, sent)
 		}
@@ -145,21 +145,21 @@ func (i *Inbox) store(ctx context.Context, sent changes) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	i.charge(stored)
+	i.recordWriteCost(stored)
 	return stored.ResourceVersion, nil
 }
 
-func (i *Inbox) patch(ctx context.Context, sent changes) (*corev1.ConfigMap, error) {
+func (i *Inbox) patch(ctx context.Context, sent inboxPatch) (*corev1.ConfigMap, error) {
 	patch, err := json.Marshal(struct {
-		Data changes `json:"data"`
+		Data inboxPatch `json:"data"`
 	}{sent})
 	if err != nil {
 		return nil, err
 	}
-	return i.client.Patch(ctx, i.name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	return i.client.Patch(ctx, i.name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: inboxFieldManager})
 }
 
-func (i *Inbox) newConfigMap(sent changes) *corev1.ConfigMap {
+func (i *Inbox) newConfigMap(sent inboxPatch) *corev1.ConfigMap {
 	data := map[string]string{}
 	for key, value := range sent {
 		if value != nil {
@@ -168,7 +168,7 @@ func (i *Inbox) newConfigMap(sent changes) *corev1.ConfigMap {
 	}
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: i.name, Labels: map[string]string{
-			"app.kubernetes.io/managed-by": fieldManager,
+			"app.kubernetes.io/managed-by": inboxFieldManager,
 			"app.kubernetes.io/component":  "inbox",
 		}},
 		Data: data,
