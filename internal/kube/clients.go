@@ -23,28 +23,28 @@ type Clients interface {
 	AuthorizationV1() authorizationv1.AuthorizationV1Interface
 }
 
-// NewClients returns clients that share one connection. Each group has the config's rate limit to itself.
+// NewClients returns clients that share one HTTP client. The config's rate limit applies to each API group separately.
 func NewClients(config *rest.Config) (Clients, error) {
 	if config.UserAgent == "" {
 		config = rest.CopyConfig(config)
 		config.UserAgent = rest.DefaultKubernetesUserAgent()
 	}
-	shared, err := rest.HTTPClientFor(config)
+	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}
-	var c clients
+	var c clientSet
 	var errs [6]error
-	c.core, errs[0] = corev1.NewForConfigAndClient(config, shared)
-	c.apps, errs[1] = appsv1.NewForConfigAndClient(config, shared)
-	c.batch, errs[2] = batchv1.NewForConfigAndClient(config, shared)
-	c.coordination, errs[3] = coordinationv1.NewForConfigAndClient(config, shared)
-	c.authentication, errs[4] = authenticationv1.NewForConfigAndClient(config, shared)
-	c.authorization, errs[5] = authorizationv1.NewForConfigAndClient(config, shared)
+	c.core, errs[0] = corev1.NewForConfigAndClient(config, httpClient)
+	c.apps, errs[1] = appsv1.NewForConfigAndClient(config, httpClient)
+	c.batch, errs[2] = batchv1.NewForConfigAndClient(config, httpClient)
+	c.coordination, errs[3] = coordinationv1.NewForConfigAndClient(config, httpClient)
+	c.authentication, errs[4] = authenticationv1.NewForConfigAndClient(config, httpClient)
+	c.authorization, errs[5] = authorizationv1.NewForConfigAndClient(config, httpClient)
 	return c, cmp.Or(errs[:]...)
 }
 
-type clients struct {
+type clientSet struct {
 	core           corev1.CoreV1Interface
 	apps           appsv1.AppsV1Interface
 	batch          batchv1.BatchV1Interface
@@ -53,14 +53,14 @@ type clients struct {
 	authorization  authorizationv1.AuthorizationV1Interface
 }
 
-func (c clients) CoreV1() corev1.CoreV1Interface    { return c.core }
-func (c clients) AppsV1() appsv1.AppsV1Interface    { return c.apps }
-func (c clients) BatchV1() batchv1.BatchV1Interface { return c.batch }
+func (c clientSet) CoreV1() corev1.CoreV1Interface    { return c.core }
+func (c clientSet) AppsV1() appsv1.AppsV1Interface    { return c.apps }
+func (c clientSet) BatchV1() batchv1.BatchV1Interface { return c.batch }
 
-func (c clients) CoordinationV1() coordinationv1.CoordinationV1Interface { return c.coordination }
+func (c clientSet) CoordinationV1() coordinationv1.CoordinationV1Interface { return c.coordination }
 
-func (c clients) AuthenticationV1() authenticationv1.AuthenticationV1Interface {
+func (c clientSet) AuthenticationV1() authenticationv1.AuthenticationV1Interface {
 	return c.authentication
 }
 
-func (c clients) AuthorizationV1() authorizationv1.AuthorizationV1Interface { return c.authorization }
+func (c clientSet) AuthorizationV1() authorizationv1.AuthorizationV1Interface { return c.authorization }

@@ -20,12 +20,12 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 )
 
-// CRDManifest is the definition, as YAML.
+// CRDManifest is the CustomResourceDefinition of ImageUpdate, as YAML.
 //
 //go:embed skeg.dev_imageupdates.yaml
 var CRDManifest string
 
-// CRDInstallCommand is what an administrator runs where the daemon may not.
+// CRDInstallCommand is the command with which an administrator installs the CRD if the daemon is not allowed to.
 const CRDInstallCommand = "skeg crd | kubectl apply --server-side --force-conflicts -f -"
 
 // CRDOldestCompatibleRevision is the oldest schema revision that this build works with. Revision 2 differs from
@@ -36,8 +36,9 @@ const CRDOldestCompatibleRevision = 1
 const (
 	crdName = v1alpha1.Resource + "." + v1alpha1.Group
 	crdPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + crdName
-	// revisionKey rises with each release that changes the schema, so that an old replica never downgrades it.
-	revisionKey = "skeg.dev/schema-revision"
+	// crdRevisionAnnotation is raised by each release that changes the schema, so that an old replica can recognize a
+	// newer CRD and does not downgrade it.
+	crdRevisionAnnotation = "skeg.dev/schema-revision"
 )
 
 // CRDState is how the cluster's definition compares with this build's.
@@ -47,19 +48,20 @@ type CRDState int
 const (
 	CRDMissing CRDState = iota
 	CRDOutdated
-	// CRDCurrent also covers a newer definition, and one that is served but may not be read.
+	// CRDCurrent means that the CRD is this build's or newer. A CRD that this account may not read also counts as
+	// current if the API server serves its group.
 	CRDCurrent
 )
 
-type definition struct {
+type crdDocument struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
 		Versions []map[string]any `json:"versions"`
 	} `json:"spec"`
 }
 
-func (d definition) revision() int {
-	revision, _ := strconv.Atoi(d.Metadata.Annotations[revisionKey])
+func (d crdDocument) revision() int {
+	revision, _ := strconv.Atoi(d.Metadata.Annotations[crdRevisionAnnotation])
 	return revision
 }
 
@@ -73,14 +75,14 @@ func CheckCRD(ctx context.Context, client rest.Interface) (CRDState, error) {
 func compareCRD(ctx context.Context, client rest.Interface) (state CRDState, compatible bool, err error) {
 	body, err := client.Get().AbsPath(crdPath).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
 	if apierrors.IsForbidden(err) {
-		if err = served(ctx, client); err == nil {
+		if err = checkCRDServed(ctx, client); err == nil {
 			return CRDCurrent, true, nil
 		}
 	}
 	if apierrors.IsNotFound(err) {
 		return CRDMissing, false, nil
 	}
-	var theirs, ours definition
+	var theirs, ours crdDocument
 	if err = errors.Join(err, yaml.Unmarshal(body, &theirs), yaml.Unmarshal([]byte(CRDManifest), &ours)); err != nil {
 		return CRDMissing, false, fmt.Errorf("read CRD %s: %w", crdName, err)
 	}
@@ -92,8 +94,9 @@ func compareCRD(ctx context.Context, client rest.Interface) (state CRDState, com
 	return CRDOutdated, compatible, nil
 }
 
-func served(ctx context.Context, client rest.Interface) error {
-	return client.Get().AbsPath("/apis", v1alpha1.Group, v1alpha1.Version).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Error()
+func checkCRDServed(ctx context.Context, client rest.Interface) error {
+	return client.Get().AbsPath("/apis", v1alpha1.Group, v1alpha1.Version).
+		SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Error()
 }
 
 // EnsureCRD brings the definition up to date, and returns once the API server serves it.
@@ -111,12 +114,13 @@ func EnsureCRD(ctx context.Context, client rest.Interface) error {
 	case apierrors.IsForbidden(err) && compatible:
 		// The upgrade was optional.
 	case apierrors.IsForbidden(err):
-		return fmt.Errorf("the CRD %s is missing or outdated, and this account may not install it; have an administrator run: %s", crdName, CRDInstallCommand)
+		return fmt.Errorf("the CRD %s is missing or outdated, and this account may not install it; "+
+			"have an administrator run: %s", crdName, CRDInstallCommand)
 	case err != nil:
 		return fmt.Errorf("install CRD %s: %w", crdName, err)
 	}
 	err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 20*time.Second, true, func(ctx context.Context) (bool, error) {
-		return served(ctx, client) == nil, nil
+		return checkCRDServed(ctx, client) == nil, nil
 	})
 	if err != nil {
 		return fmt.Errorf("wait for the API server to serve %s: %w", crdName, err)

@@ -73,7 +73,7 @@ func crdAtRevision(revision int) string {
 }
 
 func TestEnsureCRD(t *testing.T) {
-	var ours definition
+	var ours crdDocument
 	if err := yaml.Unmarshal([]byte(CRDManifest), &ours); err != nil {
 		t.Fatal(err)
 	}

@@ -15,20 +15,21 @@ import (
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
-const records = v1alpha1.Resource + "." + v1alpha1.Group
+const imageUpdatesResource = v1alpha1.Resource + "." + v1alpha1.Group
 
 // Permission is one verb on one resource.
 type Permission struct {
 	authorizationv1.ResourceAttributes
-	// Without says what is lost if it is denied. It is empty if the daemon cannot run without it.
+	// Without describes what stops working if the permission is denied. It is empty if the permission is required.
 	Without string
 }
 
-// Setup is the part of the daemon's configuration that decides what it needs.
+// Setup is the part of the daemon's configuration that determines which permissions it needs.
 type Setup struct {
-	// Namespaces has one empty name to mean all.
+	// Namespaces lists the watched namespaces. A single empty name means all namespaces.
 	Namespaces []string
-	// Home is the namespace of the Lease and ConfigMaps, and Instance their name.
+	// Home is the namespace of the Lease and the ConfigMaps. Instance is the name of the Lease, and the prefix of the
+	// ConfigMaps' names.
 	Home, Instance            string
 	DryRun, LeaderElect, Logs bool
 }
@@ -39,83 +40,92 @@ func (s Setup) Inbox() string { return s.Instance + "-inbox" }
 // Baselines returns the name of the ConfigMap that holds baselines.
 func (s Setup) Baselines() string { return s.Instance + "-baselines" }
 
-// Needs returns all that a daemon with this setup uses. Secrets are left out, as access may be granted by name.
+// Needs returns every permission that a daemon with this setup uses. Secrets are left out, because access to them may
+// be granted by name.
 func (s Setup) Needs() []Permission {
-	needs := expand("", "list watch", "nodes", "", "platforms and a DaemonSet's failed nodes are inferred from the pods, which is less exact")
+	permissions := expandPermissions("", "list watch", "nodes", "",
+		"platforms and a DaemonSet's failed nodes are inferred from the pods, which is less exact")
 	for _, namespace := range s.Namespaces {
-		needs = append(needs, s.needsIn(namespace)...)
+		permissions = append(permissions, s.namespacePermissions(namespace)...)
 	}
 	if s.DryRun {
-		return needs
+		return permissions
 	}
-	needs = slices.Concat(needs,
-		expand(s.Home, "create", "configmaps", "", ""),
-		expand(s.Home, "list watch patch", "configmaps", s.Inbox(), ""),
-		expand(s.Home, "get update", "configmaps", s.Baselines(), ""))
+	permissions = slices.Concat(permissions,
+		expandPermissions(s.Home, "create", "configmaps", "", ""),
+		expandPermissions(s.Home, "list watch patch", "configmaps", s.Inbox(), ""),
+		expandPermissions(s.Home, "get update", "configmaps", s.Baselines(), ""))
 	if s.LeaderElect {
 		const leases = "leases.coordination.k8s.io"
-		needs = slices.Concat(needs, expand(s.Home, "create", leases, "", ""), expand(s.Home, "get update", leases, s.Instance, ""))
+		permissions = slices.Concat(permissions,
+			expandPermissions(s.Home, "create", leases, "", ""),
+			expandPermissions(s.Home, "get update", leases, s.Instance, ""))
 	}
-	return needs
+	return permissions
 }
 
-func (s Setup) needsIn(namespace string) []Permission {
+func (s Setup) namespacePermissions(namespace string) []Permission {
 	var workloads string
 	for _, kind := range kubernetes.Kinds() {
 		if kind.Updatable {
 			workloads += " " + kind.Resource.GroupResource().String()
 		}
 	}
-	needs := slices.Concat(
-		expand(namespace, "get list watch", workloads, "", ""),
-		expand(namespace, "list watch", "pods replicasets.apps controllerrevisions.apps", "", ""),
-		expand(namespace, "get", "serviceaccounts", "", "ServiceAccounts' pull secrets are not used"))
+	permissions := slices.Concat(
+		expandPermissions(namespace, "get list watch", workloads, "", ""),
+		expandPermissions(namespace, "list watch", "pods replicasets.apps controllerrevisions.apps", "", ""),
+		expandPermissions(namespace, "get", "serviceaccounts", "", "ServiceAccounts' pull secrets are not used"))
 	if s.DryRun {
-		return needs
+		return permissions
 	}
-	needs = slices.Concat(needs,
-		expand(namespace, "patch", workloads, "", ""),
-		expand(namespace, "create", "pods/eviction", "", ""),
-		expand(namespace, "list watch create update delete", records, "", ""),
-		expand(namespace, "get list create patch", "events", "", "Events are not written, or not read for the cause of a failure"),
-		expand(namespace, "get", "persistentvolumeclaims", "", "there is no warning before a surge onto a ReadWriteOnce volume"))
+	permissions = slices.Concat(permissions,
+		expandPermissions(namespace, "patch", workloads, "", ""),
+		expandPermissions(namespace, "create", "pods/eviction", "", ""),
+		expandPermissions(namespace, "list watch create update delete", imageUpdatesResource, "", ""),
+		expandPermissions(namespace, "get list create patch", "events", "",
+			"Events are not written, or not read for the cause of a failure"),
+		expandPermissions(namespace, "get", "persistentvolumeclaims", "",
+			"there is no warning before a surge onto a ReadWriteOnce volume"))
 	if s.Logs {
-		needs = append(needs, expand(namespace, "get", "pods/log", "", "notices have no log lines")...)
+		permissions = append(permissions, expandPermissions(namespace, "get", "pods/log", "", "notices have no log lines")...)
 	}
-	return needs
+	return permissions
 }
 
-// RecordReads returns what a dry run needs to take earlier updates into account.
+// RecordReads returns the permissions that a dry run needs to take earlier updates into account.
 func (s Setup) RecordReads() []Permission {
-	var needs []Permission
+	var permissions []Permission
 	for _, namespace := range s.Namespaces {
-		needs = append(needs, expand(namespace, "list watch", records, "", "")...)
+		permissions = append(permissions, expandPermissions(namespace, "list watch", imageUpdatesResource, "", "")...)
 	}
-	return needs
+	return permissions
 }
 
-// expand takes verbs and resources as lists separated by spaces, each resource as RESOURCE[/SUBRESOURCE][.GROUP].
-func expand(namespace, verbs, resources, name, without string) []Permission {
-	var needs []Permission
+// expandPermissions returns a permission for each verb on each resource. Both lists are separated by spaces, and each
+// resource is written as RESOURCE[/SUBRESOURCE][.GROUP].
+func expandPermissions(namespace, verbs, resources, name, without string) []Permission {
+	var permissions []Permission
 	for text := range strings.FieldsSeq(resources) {
 		attributes := authorizationv1.ResourceAttributes{Namespace: namespace, Name: name}
 		text, attributes.Group, _ = strings.Cut(text, ".")
 		attributes.Resource, attributes.Subresource, _ = strings.Cut(text, "/")
 		for attributes.Verb = range strings.FieldsSeq(verbs) {
-			needs = append(needs, Permission{attributes, without})
+			permissions = append(permissions, Permission{attributes, without})
 		}
 	}
-	return needs
+	return permissions
 }
 
-// DeniedPermissions returns the needs that the caller's own account lacks.
-func DeniedPermissions(ctx context.Context, reviews typedv1.SelfSubjectAccessReviewInterface, needs []Permission) ([]Permission, error) {
-	allowed := make([]bool, len(needs))
+// DeniedPermissions returns those of the permissions that the client's own account lacks.
+func DeniedPermissions(
+	ctx context.Context, reviews typedv1.SelfSubjectAccessReviewInterface, permissions []Permission,
+) ([]Permission, error) {
+	allowed := make([]bool, len(permissions))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
-	for i, need := range needs {
+	for i, permission := range permissions {
 		group.Go(func() error {
-			spec := authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &need.ResourceAttributes}
+			spec := authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &permission.ResourceAttributes}
 			review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 			allowed[i] = err == nil && review.Status.Allowed
 			return err
@@ -125,43 +135,43 @@ func DeniedPermissions(ctx context.Context, reviews typedv1.SelfSubjectAccessRev
 		return nil, fmt.Errorf("check permissions: %w", err)
 	}
 	var denied []Permission
-	for i, need := range needs {
+	for i, permission := range permissions {
 		if !allowed[i] {
-			denied = append(denied, need)
+			denied = append(denied, permission)
 		}
 	}
 	return denied, nil
 }
 
-// DescribePermissions words needs for one line, such as "list, watch pods in namespace shop".
-func DescribePermissions(needs []Permission) string {
-	const most = 3
+// DescribePermissions formats permissions as one line, such as "list, watch pods in namespace shop".
+func DescribePermissions(permissions []Permission) string {
+	const maxObjects = 3
 	var objects []string
 	verbs := map[string][]string{}
-	for _, need := range needs {
-		object := need.object()
+	for _, permission := range permissions {
+		object := permission.describeObject()
 		if verbs[object] == nil {
 			objects = append(objects, object)
 		}
-		verbs[object] = append(verbs[object], need.Verb)
+		verbs[object] = append(verbs[object], permission.Verb)
 	}
 	var parts []string
-	for _, object := range objects[:min(len(objects), most)] {
+	for _, object := range objects[:min(len(objects), maxObjects)] {
 		parts = append(parts, strings.Join(verbs[object], ", ")+" "+object)
 	}
-	if len(objects) > most {
-		parts = append(parts, fmt.Sprintf("and %d more", len(objects)-most))
+	if len(objects) > maxObjects {
+		parts = append(parts, fmt.Sprintf("and %d more", len(objects)-maxObjects))
 	}
 	return strings.Join(parts, "; ")
 }
 
-func (n Permission) object() string {
-	object := strings.TrimSuffix(n.Resource+"/"+n.Subresource, "/")
-	if n.Name != "" {
-		object += " named " + n.Name
+func (p Permission) describeObject() string {
+	object := strings.TrimSuffix(p.Resource+"/"+p.Subresource, "/")
+	if p.Name != "" {
+		object += " named " + p.Name
 	}
-	if n.Namespace == "" {
+	if p.Namespace == "" {
 		return object + " cluster-wide"
 	}
-	return object + " in namespace " + n.Namespace
+	return object + " in namespace " + p.Namespace
 }
