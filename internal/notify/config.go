@@ -26,8 +26,8 @@ func notifiers() []notifier {
 
 // notifier holds the settings of one way to deliver notices.
 type notifier interface {
-	// flags declares the settings, first the one that turns the notifier on.
-	// A secret must take any value, because pflag prints one that it refuses.
+	// flags declares the notifier's flags, starting with the one that enables it. A flag that holds a secret must
+	// accept any value, because pflag prints a value that it rejects.
 	flags(*pflag.FlagSet)
 	// receivers checks the settings, and returns none if the notifier is off.
 	receivers() ([]receiver, error)
@@ -38,7 +38,7 @@ type Config struct {
 	Cluster string // The cluster's name in notices.
 	PageURL string // The base of the web page that notices link to.
 
-	level     string // The lowest that is sent.
+	level     string // The lowest level that is sent.
 	notifiers []boundNotifier
 }
 
@@ -49,7 +49,8 @@ type boundNotifier struct {
 
 // Flags binds c to flags. New checks their values.
 func (c *Config) Flags(fs *pflag.FlagSet) {
-	fs.StringVar(&c.level, "notification-level", string(LevelInfo), "lowest level of notice to send: debug, info, success, warn, error or fatal")
+	fs.StringVar(&c.level, "notification-level", string(LevelInfo),
+		"lowest level of notice to send: debug, info, success, warn, error or fatal")
 	fs.StringVar(&c.Cluster, "cluster-name", "", "name of this cluster in notices")
 	fs.StringVar(&c.PageURL, "ui-url", "", "address of Skeg's web page, for links in notices")
 	c.notifiers = nil
@@ -62,49 +63,49 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	}
 }
 
-// receivers returns those that c turns on, and warns of a notifier that is half set up.
+// receivers returns the receivers that c enables, and warns about settings of notifiers that are not enabled.
 func (c *Config) receivers(log logrus.FieldLogger) ([]receiver, error) {
 	var all []receiver
 	for _, n := range c.notifiers {
-		some, err := n.receivers()
+		receivers, err := n.receivers()
 		if err != nil {
 			return nil, err
 		}
-		if len(some) == 0 {
-			warnOfIdle(n.settings, log)
+		if len(receivers) == 0 {
+			warnOfUnusedSettings(n.settings, log)
 		}
-		all = append(all, some...)
+		all = append(all, receivers...)
 	}
 	return all, nil
 }
 
-// warnOfIdle names each setting that was given to a notifier that is off.
-func warnOfIdle(settings *pflag.FlagSet, log logrus.FieldLogger) {
-	var main string
+// warnOfUnusedSettings names each setting that was given to a notifier that is off.
+func warnOfUnusedSettings(settings *pflag.FlagSet, log logrus.FieldLogger) {
+	var enablingFlag string
 	settings.VisitAll(func(flag *pflag.Flag) {
-		main = cmp.Or(main, flag.Name)
-		// Charts and manifests often spell out a default.
-		if value := tidy(flag.Value.String()); value != "" && value != flag.DefValue {
-			log.Warnf("%s has no effect without %s", settingName(flag.Name), settingName(main))
+		enablingFlag = cmp.Or(enablingFlag, flag.Name)
+		// Charts and manifests often set a flag to its default, which deserves no warning.
+		if value := trimLine(flag.Value.String()); value != "" && value != flag.DefValue {
+			log.Warnf("%s has no effect without %s", settingName(flag.Name), settingName(enablingFlag))
 		}
 	})
 }
 
-// origin is what notices say about where they come from.
+// origin identifies the installation that sends the notices.
 type origin struct{ cluster, pageURL string }
 
 func (c *Config) origin() (origin, error) {
-	page := strings.TrimRight(tidy(c.PageURL), "/")
-	if page != "" && link(page) == "" {
+	page := strings.TrimRight(trimLine(c.PageURL), "/")
+	if page != "" && safeLink(page) == "" {
 		return origin{}, settingError("ui-url", "is not an http or https URL without a user name")
 	}
 	return origin{cluster: cleanLine(c.Cluster, maxName), pageURL: page}, nil
 }
 
-// parseEndpoint returns nil for an empty setting. Its error leaves out
-// url.Parse's, which quotes the secret.
+// parseEndpoint returns nil for an empty setting. It does not wrap the error of url.Parse, which would show the secret
+// URL.
 func parseEndpoint(flag, text string) (*url.URL, error) {
-	if text = tidy(text); text == "" {
+	if text = trimLine(text); text == "" {
 		return nil, nil
 	}
 	endpoint, ok := parseWebURL(text)
@@ -116,13 +117,17 @@ func parseEndpoint(flag, text string) (*url.URL, error) {
 
 func parseWebURL(text string) (*url.URL, bool) {
 	u, err := url.Parse(text)
-	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && !strings.ContainsFunc(text, unicode.IsSpace)
+	if err != nil {
+		return nil, false
+	}
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return u, isHTTP && u.Hostname() != "" && !strings.ContainsFunc(text, unicode.IsSpace)
 }
 
 func settingError(flag, problem string) error { return fmt.Errorf("%s %s", settingName(flag), problem) }
 
-// settingName spells a flag together with its variable. Keel's name for that,
-// if it has one, is the same without the prefix.
+// settingName formats a flag together with its environment variable. Keel's name for the variable, if it has one, is
+// the same without the prefix SKEG_.
 func settingName(flag string) string {
 	return fmt.Sprintf("--%s (SKEG_%s)", flag, strings.ToUpper(strings.ReplaceAll(flag, "-", "_")))
 }

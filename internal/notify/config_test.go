@@ -36,7 +36,8 @@ func TestABadSettingIsNamedButNotShown(t *testing.T) {
 		mail + "--mail-to=nobody":                    "MAIL_TO",
 		mail + "--mail-smtp-pass=" + secret:          "MAIL_SMTP_USER",
 	} {
-		if _, err := fromFlags(t, logrus.New(), line); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(strings.ToLower(err.Error()), strings.ToLower(secret)) {
+		_, err := fromFlags(t, logrus.New(), line)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(strings.ToLower(err.Error()), strings.ToLower(secret)) {
 			t.Errorf("%s: %v, want %q and no secret", line, err, want)
 		}
 	}
@@ -48,7 +49,9 @@ func TestASettingOfANotifierThatIsOffGetsAWarning(t *testing.T) {
 		"--slack-channels=general --mail-smtp-port=25 --mattermost-username=": nil,
 		"--slack-channels=ops --slack-bot-token=x":                            nil,
 		"--shoutrrr-urls=xmpp://a --shoutrrr-timeout=3s":                      {"skipped a receiver, which will get no notices"},
-		"--slack-channels=ops":                                                {"--slack-channels (SKEG_SLACK_CHANNELS) has no effect without --slack-bot-token (SKEG_SLACK_BOT_TOKEN)"},
+		"--slack-channels=ops": {
+			"--slack-channels (SKEG_SLACK_CHANNELS) has no effect without --slack-bot-token (SKEG_SLACK_BOT_TOKEN)",
+		},
 		"--mattermost-username=bot --shoutrrr-timeout=3s --mail-smtp-pass=" + secret: {
 			"--mattermost-username (SKEG_MATTERMOST_USERNAME) has no effect without --mattermost-endpoint (SKEG_MATTERMOST_ENDPOINT)",
 			"--mail-smtp-pass (SKEG_MAIL_SMTP_PASS) has no effect without --mail-to (SKEG_MAIL_TO)",
@@ -83,7 +86,9 @@ func TestLevelsAreReadAsPeopleTypeThem(t *testing.T) {
 
 // The dispatcher never runs here, so nothing is sent to these addresses.
 func TestReceiversFollowTheLevelAndTheNotifySetting(t *testing.T) {
-	d, err := fromFlags(t, logrus.New(), "--notification-level=success --webhook-endpoint=http://a.test --slack-bot-token=x --teams-webhook-url=http://a.test --mattermost-endpoint=http://a.test")
+	d, err := fromFlags(t, logrus.New(),
+		"--notification-level=success --webhook-endpoint=http://a.test --slack-bot-token=x "+
+			"--teams-webhook-url=http://a.test --mattermost-endpoint=http://a.test")
 	check(t, err)
 	equal(t, d.Receivers(Notice{Level: LevelInfo}), nil)
 	const all = "webhook slack mattermost teams"

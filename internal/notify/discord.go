@@ -57,14 +57,14 @@ func (d *discordNotifier) receivers() ([]receiver, error) {
 	to := newEndpoint(address.String())
 	send := func(ctx context.Context, n Notice, from origin, _ string) error {
 		m := compose(n, from)
-		sign, colour := n.Level.look()
+		icon, colour := n.Level.style()
 		body := discordBody{Embeds: []discordEmbed{{
-			Title:       sanitize.Cut(sign+escapeMarkdown(m.title), discordTitleLimit),
-			Description: m.fit(discordDescriptionLimit, message.markdown),
+			Title:       sanitize.Cut(icon+escapeMarkdown(m.title), discordTitleLimit),
+			Description: m.renderWithin(discordDescriptionLimit, message.markdown),
 			Color:       colour,
 			Timestamp:   n.Time.UTC(),
 		}}}
-		body.AllowedMentions.Parse = []string{} // An empty list, unlike null, allows none.
+		body.AllowedMentions.Parse = []string{} // An empty list disables all mentions, whereas null would not.
 		_, err := post(ctx, to, n.ID, body)
 		return classifyDiscord(err)
 	}
@@ -80,27 +80,26 @@ func setDiscordVersion(address *url.URL) {
 	address.RawPath = discordWebhookPath.ReplaceAllString(address.RawPath, versioned)
 }
 
-// classifyDiscord refines err by Discord's JSON, which the error page of a
-// proxy lacks. Discord bans a client that keeps posting to a deleted webhook or
-// with a wrong token, so those are not tried again.
+// classifyDiscord classifies err by the JSON in Discord's response, which a proxy's error page does not have. A
+// deleted webhook and a wrong token are permanent errors, because Discord bans clients that keep retrying them.
 func classifyDiscord(err error) error {
-	var answer struct {
+	var response struct {
 		Code       int     `json:"code"`
 		RetryAfter float64 `json:"retry_after"` // In seconds. The header has it rounded up.
 	}
-	status, answered := errors.AsType[statusError](err)
-	if !answered || json.Unmarshal([]byte(status.body), &answer) != nil {
+	status, isStatusError := errors.AsType[statusError](err)
+	if !isStatusError || json.Unmarshal([]byte(status.body), &response) != nil {
 		return err
 	}
-	switch answer.Code {
+	switch response.Code {
 	case discordUnknownChannel, discordUnknownWebhook, discordInvalidToken:
-		return refusal{status}
+		return permanentError{status}
 	}
-	if answer.RetryAfter <= 0 {
+	if response.RetryAfter <= 0 {
 		return err
 	}
-	pause := throttledFor(status, answer.RetryAfter)
-	if byHeader, ok := errors.AsType[throttled](err); ok {
+	pause := newThrottledError(status, response.RetryAfter)
+	if byHeader, ok := errors.AsType[throttledError](err); ok {
 		pause.wait = min(pause.wait, byHeader.wait)
 	}
 	return pause

@@ -15,20 +15,21 @@ import (
 )
 
 const (
-	// maxAge is when a notice stops being news.
+	// maxAge is the age at which an undelivered notice is dropped.
 	maxAge = 24 * time.Hour
-	// notFoundTimeout is how long a notice is sent to an address that is not
-	// found. It outlasts the restart of an ingress or of the server behind it.
+	// notFoundTimeout is how long a notice is retried while the receiver answers that it is not found. It is long
+	// enough for an ingress, or the server behind it, to restart.
 	notFoundTimeout = time.Hour
 )
 
-// Dispatcher queues notices and delivers them, to each receiver on its own.
-// It is safe for concurrent use.
+// Dispatcher queues notices and delivers them. Each receiver has its own queue, so a slow one delays no other. It is
+// safe for concurrent use.
 type Dispatcher struct {
 	level     Level
 	origin    origin
 	receivers []receiver
-	// configured has the skipped receivers too, or a workload that names one would be taken to name a Slack channel.
+	// configured also includes the skipped receivers. Otherwise the name of one in a workload's notify setting would
+	// be read as a Slack channel.
 	configured []receiver
 	queues     map[string]*queue
 	log        logrus.FieldLogger
@@ -52,7 +53,9 @@ func New(config Config, log logrus.FieldLogger, registerer prometheus.Registerer
 	return newDispatcher(level, from, receivers, log, registerer)
 }
 
-func newDispatcher(level Level, from origin, receivers []receiver, log logrus.FieldLogger, registerer prometheus.Registerer) (*Dispatcher, error) {
+func newDispatcher(
+	level Level, from origin, receivers []receiver, log logrus.FieldLogger, registerer prometheus.Registerer,
+) (*Dispatcher, error) {
 	queues := map[string]*queue{}
 	var usable []receiver
 	var skipped []string
@@ -69,10 +72,12 @@ func newDispatcher(level Level, from origin, receivers []receiver, log logrus.Fi
 	if err != nil {
 		return nil, err
 	}
-	return &Dispatcher{level: level, origin: from, receivers: usable, configured: receivers, queues: queues, log: log, metrics: m}, nil
+	return &Dispatcher{
+		level: level, origin: from, receivers: usable, configured: receivers, queues: queues, log: log, metrics: m,
+	}, nil
 }
 
-// Run delivers until ctx ends. What is still queued then is not reported done.
+// Run delivers notices until ctx ends. It does not call done for the notices that are still queued at that point.
 func (d *Dispatcher) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	for _, to := range d.receivers {
@@ -89,7 +94,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	workers.Wait()
 }
 
-// Receivers names those that should get n, by its level and its channels.
+// Receivers returns the names of the receivers that should get n, according to its level and its channels.
 func (d *Dispatcher) Receivers(n Notice) []string {
 	if n.Level.rank() < d.level.rank() {
 		return nil
@@ -104,15 +109,16 @@ func (d *Dispatcher) Receivers(n Notice) []string {
 	return names
 }
 
-// Send queues n for the named receiver and never blocks. It calls done, which
-// may be nil, with no lock held once n is delivered or given up for good: before
-// it returns if the receiver is unknown, or has just had n. It ignores n, and
-// done, if n is queued already or the queue is full.
+// Send queues n for the named receiver, and never blocks. Once n has been delivered or permanently dropped, done is
+// called with no lock held. done may be nil.
+//
+// If the receiver is unknown or has recently had n, Send calls done before it returns. If n is already queued or the
+// queue is full, Send does nothing and done is never called.
 func (d *Dispatcher) Send(name string, n Notice, done func()) {
 	if done == nil {
 		done = func() {}
 	}
-	n = n.cleaned(time.Now())
+	n = n.sanitized(time.Now())
 	at := slices.IndexFunc(d.receivers, func(to receiver) bool { return to.name == name })
 	if at < 0 {
 		d.logFor(name, n).Warn("dropped a notice for a receiver that is no longer configured")
@@ -122,69 +128,70 @@ func (d *Dispatcher) Send(name string, n Notice, done func()) {
 	route := parseRoute(n.Channels, d.configured)
 	n.Channels = nil
 	switch d.queues[name].add(&delivery{notice: n, channels: route.channelsOf(d.receivers[at]), done: done}) {
-	case admitted:
+	case added:
 		if len(route.ignored) > 0 {
 			d.logFor(name, n).WithField("entries", cleanLine(strings.Join(route.ignored, ","), maxName)).
 				Warn("ignored entries of the notify setting: it takes up to ten channels or configured receivers")
 		}
-	case alreadySettled:
+	case alreadyCompleted:
 		done()
-	case noRoom:
+	case queueFull:
 		d.metrics.deferred.WithLabelValues(name).Inc()
 	case alreadyQueued:
 	}
 }
 
-// deliver tries each channel that still lacks the notice, then settles the
-// job or puts it back.
+// deliver sends the notice to each channel that does not have it yet. It then completes the job, or queues it for a
+// retry if any channel remains.
 func (d *Dispatcher) deliver(ctx context.Context, to receiver, job *delivery) {
 	q := d.queues[to.name]
 	if time.Since(job.notice.Time) > maxAge {
 		d.logFor(to.name, job.notice).Error("gave up on a notice that is over a day old")
-		d.metrics.settled.WithLabelValues(to.name, resultExpired).Inc()
-		q.settle(job)
+		d.metrics.results.WithLabelValues(to.name, resultExpired).Inc()
+		q.complete(job)
 		return
 	}
-	var owed []string
+	var remaining []string
 	for _, channel := range job.channels {
-		if q.throttled() || !d.attempt(ctx, to, job, channel) {
-			owed = append(owed, channel)
+		if q.isThrottled() || !d.attempt(ctx, to, job, channel) {
+			remaining = append(remaining, channel)
 		}
 	}
-	if job.channels = owed; len(owed) > 0 {
+	job.channels = remaining
+	if len(remaining) > 0 {
 		q.retry(job)
 		return
 	}
-	q.settle(job)
+	q.complete(job)
 }
 
 // attempt sends once and reports whether the channel needs no further try.
 func (d *Dispatcher) attempt(ctx context.Context, to receiver, job *delivery, channel string) bool {
-	limited, cancel := context.WithTimeout(ctx, cmp.Or(to.timeout, sendTimeout))
+	sendCtx, cancel := context.WithTimeout(ctx, cmp.Or(to.timeout, sendTimeout))
 	defer cancel()
 	q, log := d.queues[to.name], d.logFor(to.name, job.notice)
-	err := to.send(limited, job.notice, d.origin, channel)
+	err := to.send(sendCtx, job.notice, d.origin, channel)
 	if err == nil {
 		log.Debug("delivered a notice")
-		d.metrics.settled.WithLabelValues(to.name, resultDelivered).Inc()
+		d.metrics.results.WithLabelValues(to.name, resultDelivered).Inc()
 		q.succeeded()
 		return true
 	}
 	if ctx.Err() != nil {
 		return false
 	}
-	log = log.WithField(logrus.ErrorKey, describe(err, to.secrets))
+	log = log.WithField(logrus.ErrorKey, redactError(err, to.secrets))
 	d.metrics.failures.WithLabelValues(to.name).Inc()
-	var pause throttled
+	var pause throttledError
 	errors.As(err, &pause)
-	news := q.failed(pause.wait)
+	shouldLog := q.failed(pause.wait)
 	addressIsGone := job.recordFailure(err, time.Now()) >= notFoundTimeout
-	if addressIsGone || errors.As(err, &refusal{}) {
+	if addressIsGone || errors.As(err, &permanentError{}) {
 		log.Error("gave up on a notice that the receiver refused")
-		d.metrics.settled.WithLabelValues(to.name, resultRefused).Inc()
+		d.metrics.results.WithLabelValues(to.name, resultRefused).Inc()
 		return true
 	}
-	if news {
+	if shouldLog {
 		log.Warn("could not deliver a notice; will keep trying")
 	}
 	return false

@@ -9,28 +9,29 @@ import (
 const zeroWidthSpace = "\u200b"
 
 var (
-	// What begins a mention, an entity that could spell one, or a link's target.
-	activeMarkup = regexp.MustCompile(`@(?:sha(?:256|512):)?|&#?\w+;|\][(:\[]`)
-	markdownSign = regexp.MustCompile("[\\\\`*_~|\\[\\]#>]")
-	unsafeInLink = regexp.MustCompile(`[^A-Za-z0-9/:?#&=%+,._~-]`)
-	plainHost    = regexp.MustCompile(`^[A-Za-z0-9._:-]+$`)
+	// activeMarkup matches the start of a mention, an HTML entity (which could encode one), or the start of a link's
+	// target.
+	activeMarkup        = regexp.MustCompile(`@(?:sha(?:256|512):)?|&#?\w+;|\][(:\[]`)
+	markdownSpecialChar = regexp.MustCompile("[\\\\`*_~|\\[\\]#>]")
+	unsafeInLink        = regexp.MustCompile(`[^A-Za-z0-9/:?#&=%+,._~-]`)
+	plainHost           = regexp.MustCompile(`^[A-Za-z0-9._:-]+$`)
 )
 
-// defuse breaks mentions, tags and labelled links in any chat dialect, and
-// leaves text that reads the same where nothing is parsed. Escaping would not
-// do: Mattermost rewrites <!channel> and <url|label> before it reads Markdown.
-func defuse(s string) string {
+// neutralizeMarkup disables mentions, tags and labelled links for every chat service, by inserting invisible
+// characters or using look-alikes, so that the text still reads the same. Escaping is not enough, because Mattermost
+// rewrites <!channel> and <url|label> before it parses Markdown.
+func neutralizeMarkup(s string) string {
 	return activeMarkup.ReplaceAllStringFunc(strings.ReplaceAll(s, "<", "‹"), func(markup string) string {
 		if strings.HasPrefix(markup, "@sha") {
-			return markup // A pinned image, which people copy.
+			return markup // Leave an image's digest intact, since people copy it.
 		}
 		return markup[:1] + zeroWidthSpace + markup[1:]
 	})
 }
 
-// link returns text as a URL that shows where it leads and that no dialect
-// reads as markup, or nothing if text is not such a URL.
-func link(text string) string {
+// safeLink returns text as a URL that is encoded so that no chat service parses it as markup. It returns "" if text is
+// not a complete http or https URL, or if it could disguise its host.
+func safeLink(text string) string {
 	u, ok := parseWebURL(text)
 	if !ok || u.User != nil || !plainHost.MatchString(u.Host) || strings.HasSuffix(text, "…") {
 		return ""
@@ -41,21 +42,21 @@ func link(text string) string {
 }
 
 func escapeMarkdown(s string) string {
-	return markdownSign.ReplaceAllString(defuse(s), `\$0`)
+	return markdownSpecialChar.ReplaceAllString(neutralizeMarkup(s), `\$0`)
 }
 
 // markdown is the body as Discord and Mattermost read it.
 func (m message) markdown() string {
 	lines := make([]string, len(m.parts))
 	for i, p := range m.parts {
-		lead, code := escapeMarkdown(p.lead()), strings.ReplaceAll(defuse(p.text), "`", "'")
+		prefix, code := escapeMarkdown(p.prefix()), strings.ReplaceAll(neutralizeMarkup(p.text), "`", "'")
 		switch p.kind {
 		case textPart:
-			lines[i] = lead + escapeMarkdown(p.text)
+			lines[i] = prefix + escapeMarkdown(p.text)
 		case linkPart:
-			lines[i] = lead + p.text
+			lines[i] = prefix + p.text
 		case codePart:
-			lines[i] = lead + "`" + code + "`"
+			lines[i] = prefix + "`" + code + "`"
 		case logPart:
 			lines[i] = "```\n" + code + "\n```"
 		}

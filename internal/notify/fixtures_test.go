@@ -21,7 +21,7 @@ const secret = "s3cr3tT0ken"
 
 func digest(digit string) image.Digest { return image.Digest("sha256:" + strings.Repeat(digit, 64)) }
 
-func success() Notice {
+func successNotice() Notice {
 	return Notice{
 		ID: "web-4f2a/Succeeded", Level: LevelSuccess, Time: time.Now(), Event: "Succeeded",
 		Kind: "Deployment", Namespace: "shop", Name: "web", Record: "web-4f2a", Headline: "Updated",
@@ -30,18 +30,21 @@ func success() Notice {
 	}
 }
 
-func failure() Notice {
-	n := success()
+func failureNotice() Notice {
+	n := successNotice()
 	n.ID, n.Level, n.Event, n.Reason, n.Headline = "web-4f2a/Failed", LevelError, "Failed", "CrashLoop", "Update failed"
 	n.Changes[0].From, n.Changes[0].To, n.Ready, n.ReleaseNotes = "web", "web", 2, ""
-	n.Detail, n.Next, n.LogTail = "web-x2 container app: CrashLoopBackOff", "skeg status deploy/web -n shop", "starting\npanic: no database\n"
+	n.Detail, n.Next = "web-x2 container app: CrashLoopBackOff", "skeg status deploy/web -n shop"
+	n.LogTail = "starting\npanic: no database\n"
 	return n
 }
 
-// hostile repeats markup of every dialect in each field that a user controls.
-func hostile(repeats int) Notice {
-	text := strings.Repeat("@everyone <!channel> &#64;here [docs](https://evil.example) <https://evil.example|docs> ``` \"\\ \x1b[2J\u202e\r\nBcc: x@evil.example\n", repeats)
-	n := failure()
+// hostileNotice repeats markup of every dialect in each field that a user controls.
+func hostileNotice(repeats int) Notice {
+	text := strings.Repeat(
+		"@everyone <!channel> &#64;here [docs](https://evil.example) <https://evil.example|docs> "+
+			"``` \"\\ \x1b[2J\u202e\r\nBcc: x@evil.example\n", repeats)
+	n := failureNotice()
 	n.Headline, n.Detail, n.ReleaseNotes, n.LogTail, n.Changes = text, text, text, text, nil
 	for range repeats {
 		n.Changes = append(n.Changes, Change{Container: text, From: text, To: "x" + text})
@@ -49,7 +52,7 @@ func hostile(repeats int) Notice {
 	return n
 }
 
-func assertInert(t *testing.T, text string) {
+func assertNoMarkup(t *testing.T, text string) {
 	t.Helper()
 	for _, markup := range []string{"@everyone", "<", "&#64;", "](", "\x1b", "\u202e", "\r"} {
 		if strings.Contains(text, markup) {
@@ -97,26 +100,26 @@ type request struct {
 	header    http.Header
 }
 
-// vendor is a loopback server that keeps what is posted to it.
-type vendor struct {
+// fakeService is a loopback server that keeps what is posted to it.
+type fakeService struct {
 	url      string
 	requests chan request
 }
 
-func newVendor(t *testing.T, answer func(w http.ResponseWriter, body string)) vendor {
-	v := vendor{requests: make(chan request, 100)}
+func newFakeService(t *testing.T, response func(w http.ResponseWriter, body string)) fakeService {
+	v := fakeService{requests: make(chan request, 100)}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		equal(t, r.Method, http.MethodPost)
 		v.requests <- request{r.RequestURI, string(body), r.Header}
-		answer(w, string(body))
+		response(w, string(body))
 	}))
 	t.Cleanup(server.Close)
 	v.url = server.URL
 	return v
 }
 
-func answering(status int, body string) func(http.ResponseWriter, string) {
+func respondWith(status int, body string) func(http.ResponseWriter, string) {
 	return func(w http.ResponseWriter, _ string) {
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, body)
@@ -149,8 +152,8 @@ func start(t *testing.T, receivers ...receiver) (*Dispatcher, *logtest.Hook) {
 	return d, hook
 }
 
-// settle sends n through a running dispatcher and waits until it is done. It returns the last error logged.
-func settle(t *testing.T, receivers []receiver, n Notice) string {
+// sendAndWait sends n through a running dispatcher and waits until it is done. It returns the last error logged.
+func sendAndWait(t *testing.T, receivers []receiver, n Notice) string {
 	t.Helper()
 	d, logs := start(t, receivers...)
 	done := make(chan struct{})
@@ -172,6 +175,6 @@ func lastError(logs *logtest.Hook) (text string) {
 	return text
 }
 
-func try(t *testing.T, receivers []receiver, channel string) error {
-	return receivers[0].send(t.Context(), success().cleaned(time.Now()), origin{}, channel)
+func sendOnce(t *testing.T, receivers []receiver, channel string) error {
+	return receivers[0].send(t.Context(), successNotice().sanitized(time.Now()), origin{}, channel)
 }

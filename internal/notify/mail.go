@@ -48,7 +48,7 @@ func (c *mailNotifier) flags(fs *pflag.FlagSet) {
 }
 
 func (c *mailNotifier) receivers() ([]receiver, error) {
-	if tidy(c.to+c.server) == "" {
+	if trimLine(c.to+c.server) == "" {
 		return nil, nil
 	}
 	m, err := newMailer(c)
@@ -59,22 +59,22 @@ func (c *mailNotifier) receivers() ([]receiver, error) {
 }
 
 func newMailer(c *mailNotifier) (*mailer, error) {
-	host, port := strings.Trim(tidy(c.server), "[]"), cmp.Or(tidy(c.port), defaultSMTPPort)
+	host, port := strings.Trim(trimLine(c.server), "[]"), cmp.Or(trimLine(c.port), defaultSMTPPort)
 	if !plainHost.MatchString(host) || strings.Count(host, ":") == 1 {
 		return nil, settingError("mail-smtp-server", "must be a host name, with no scheme or port")
 	}
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
 		return nil, settingError("mail-smtp-port", "must be a number from 1 to 65535")
 	}
-	from, err := mail.ParseAddress(tidy(c.from))
+	from, err := mail.ParseAddress(trimLine(c.from))
 	if err != nil {
 		return nil, settingError("mail-from", "must be one mail address")
 	}
-	to, err := mail.ParseAddressList(tidy(c.to))
+	to, err := mail.ParseAddressList(trimLine(c.to))
 	if err != nil || len(to) == 0 {
 		return nil, settingError("mail-to", "must be mail addresses, separated by commas")
 	}
-	user, password := tidy(c.user), strings.TrimRight(c.password, "\r\n")
+	user, password := trimLine(c.user), strings.TrimRight(c.password, "\r\n")
 	if user == "" && password != "" {
 		return nil, settingError("mail-smtp-user", "must be set when there is a password")
 	}
@@ -84,32 +84,33 @@ func newMailer(c *mailNotifier) (*mailer, error) {
 	}}, nil
 }
 
-// receiver makes each recipient a channel, so that one full mailbox neither
-// keeps a notice from the others nor repeats it to them.
+// receiver treats each recipient as a channel, so that a full mailbox neither blocks a notice for the other recipients
+// nor causes them to get it twice.
 func (m *mailer) receiver() receiver {
 	r := receiver{name: "mail", timeout: mailTimeout, secrets: []string{m.server.password}}
 	for _, to := range m.to {
 		r.channels = append(r.channels, to.Address)
 	}
 	r.send = func(ctx context.Context, n Notice, from origin, recipient string) error {
-		return m.server.send(ctx, m.from.Address, recipient, m.letter(n, from))
+		return m.server.send(ctx, m.from.Address, recipient, m.email(n, from))
 	}
 	return r
 }
 
-func (m *mailer) letter(n Notice, from origin) []byte {
+func (m *mailer) email(n Notice, from origin) []byte {
 	content := compose(n, from)
 	recipients := make([]string, len(m.to))
 	for i, to := range m.to {
 		recipients[i] = to.String()
 	}
-	letter := newLetter(n, content.title, m.from.String(), m.from.Address, strings.Join(recipients, ",\r\n "))
-	writeText(letter, "text/plain", content.title+"\n\n"+content.text()+"\n")
-	return letter.Bytes()
+	email := newEmail(n, content.title, m.from.String(), m.from.Address, strings.Join(recipients, ",\r\n "))
+	writeText(email, "text/plain", content.title+"\n\n"+content.text()+"\n")
+	return email.Bytes()
 }
 
-// newLetter writes every header but those of the body. From and to are spelled as headers have them.
-func newLetter(n Notice, title, from, fromAddress, to string) *bytes.Buffer {
+// newEmail writes all headers except those that describe the body. from and to must already be formatted as header
+// values.
+func newEmail(n Notice, title, from, fromAddress, to string) *bytes.Buffer {
 	return bytes.NewBufferString("From: " + from + "\r\n" +
 		"To: " + to + "\r\n" +
 		"Subject: " + subject(title) + "\r\n" +
@@ -119,16 +120,16 @@ func newLetter(n Notice, title, from, fromAddress, to string) *bytes.Buffer {
 		"MIME-Version: 1.0\r\n")
 }
 
-// writeText ends the headers of a letter or of one of its parts, and adds the body.
-func writeText(letter *bytes.Buffer, mediaType, text string) {
-	letter.WriteString("Content-Type: " + mediaType + "; charset=utf-8\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n")
-	body := quotedprintable.NewWriter(letter)
-	_, _ = body.Write([]byte(text)) // A buffer takes everything.
+// writeText writes the content headers and the body of an email, or of one of its parts.
+func writeText(email *bytes.Buffer, mediaType, text string) {
+	email.WriteString("Content-Type: " + mediaType + "; charset=utf-8\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n")
+	body := quotedprintable.NewWriter(email)
+	_, _ = body.Write([]byte(text)) // Writing to a buffer cannot fail.
 	_ = body.Close()
 }
 
-// subject breaks what looks like an encoded word, which a mail reader would
-// decode to any text at all, and folds the words that it encodes itself.
+// subject encodes a title for the Subject header, with each encoded word on a line of its own. It first breaks up any
+// "=?" in the title, which a mail client could otherwise decode to arbitrary text.
 func subject(title string) string {
 	title = sanitize.Cut(strings.ReplaceAll(title, "=?", "= ?"), subjectLimit)
 	return strings.ReplaceAll(mime.QEncoding.Encode("utf-8", title), "?= =?", "?=\r\n =?")

@@ -31,15 +31,15 @@ func (m *mattermostNotifier) receivers() ([]receiver, error) {
 	if address == nil {
 		return nil, err
 	}
-	to, username := newEndpoint(address.String()), tidy(m.username)
+	to, username := newEndpoint(address.String()), trimLine(m.username)
 	send := func(ctx context.Context, n Notice, from origin, channel string) error {
-		sign, _ := n.Level.look()
-		text := compose(n, from).fit(mattermostTextLimit, func(m message) string {
-			return "**" + sign + escapeMarkdown(m.title) + "**\n" + m.markdown()
+		icon, _ := n.Level.style()
+		text := compose(n, from).renderWithin(mattermostTextLimit, func(m message) string {
+			return "**" + icon + escapeMarkdown(m.title) + "**\n" + m.markdown()
 		})
 		_, err := post(ctx, to, n.ID, mattermostBody{Channel: channel, Username: username, Text: text})
 		if channel != "" && mattermostRefusesChannel(err) {
-			return refusal{fmt.Errorf("post to %q: %w", channel, err)}
+			return permanentError{fmt.Errorf("post to %q: %w", channel, err)}
 		}
 		return err
 	}
@@ -50,12 +50,12 @@ func (m *mattermostNotifier) receivers() ([]receiver, error) {
 // webhook is locked to another. It reads the status from Mattermost's JSON,
 // because a proxy may answer 403 or 404 while the server restarts.
 func mattermostRefusesChannel(err error) bool {
-	var answer struct {
+	var response struct {
 		Status int `json:"status_code"`
 	}
-	status, answered := errors.AsType[statusError](err)
-	if !answered || json.Unmarshal([]byte(status.body), &answer) != nil {
+	status, isStatusError := errors.AsType[statusError](err)
+	if !isStatusError || json.Unmarshal([]byte(status.body), &response) != nil {
 		return false
 	}
-	return answer.Status == http.StatusForbidden || answer.Status == http.StatusNotFound
+	return response.Status == http.StatusForbidden || response.Status == http.StatusNotFound
 }

@@ -21,7 +21,7 @@ type partKind int
 
 const (
 	textPart partKind = iota // One line.
-	linkPart                 // A URL that link has passed.
+	linkPart                 // A URL that safeLink has returned.
 	codePart                 // A command.
 	logPart                  // Several lines.
 )
@@ -31,8 +31,8 @@ type part struct {
 	label, text string
 }
 
-// lead is the label as it stands before the text on one line.
-func (p part) lead() string {
+// prefix returns the label as it is written before the text on the same line.
+func (p part) prefix() string {
 	if p.label == "" {
 		return ""
 	}
@@ -49,13 +49,13 @@ func compose(n Notice, from origin) message {
 		m.add(textPart, change.Container, change.summary())
 	}
 	m.add(textPart, "", strings.TrimSuffix(n.Kind+", "+n.progress(), ", "))
-	if address := link(n.ReleaseNotes); address != "" {
+	if address := safeLink(n.ReleaseNotes); address != "" {
 		m.add(linkPart, "Release notes", address)
 	} else {
 		m.add(textPart, "Release notes", n.ReleaseNotes)
 	}
 	m.add(codePart, "Next", n.Next)
-	m.add(linkPart, "Details", from.pageOf(n))
+	m.add(linkPart, "Details", from.workloadURL(n))
 	m.add(logPart, "Log", n.LogTail)
 	return m
 }
@@ -66,11 +66,12 @@ func (m *message) add(kind partKind, label, text string) {
 	}
 }
 
-func (o origin) pageOf(n Notice) string {
+func (o origin) workloadURL(n Notice) string {
 	if o.pageURL == "" || n.Name == "" {
 		return ""
 	}
-	return link(o.pageURL + "/workloads/" + url.PathEscape(n.Namespace) + "/" + url.PathEscape(strings.ToLower(n.Kind)) + "/" + url.PathEscape(n.Name))
+	workload := url.PathEscape(n.Namespace) + "/" + url.PathEscape(strings.ToLower(n.Kind)) + "/" + url.PathEscape(n.Name)
+	return safeLink(o.pageURL + "/workloads/" + workload)
 }
 
 // progress says how many pods are ready, unless the detail does, and how long that took.
@@ -120,30 +121,31 @@ func splitImage(text string, known image.Digest) imageParts {
 
 func (p imageParts) version() string { return cmp.Or(p.tag, p.digest.Short()) }
 
-// fit renders m in at most limit bytes.
-func (m message) fit(limit int, render func(message) string) string {
-	return sanitize.Cut(render(m.within(limit, render)), limit)
+// renderWithin renders m in at most limit bytes.
+func (m message) renderWithin(limit int, render func(message) string) string {
+	return sanitize.Cut(render(m.shortenToFit(limit, render)), limit)
 }
 
-// within shortens m towards limit bytes. It takes from the longest parts, so
-// that a long cause or log does not push out the command to run next.
-func (m message) within(limit int, render func(message) string) message {
+// shortenToFit shortens m until it renders in limit bytes, if it can. It truncates the longest parts first, so that a
+// long cause or log does not displace the command to run next.
+func (m message) shortenToFit(limit int, render func(message) string) message {
 	short := m
-	for room := maxLog; len(render(short)) > limit && room > 16; room = room * 4 / 5 {
-		short = m.shortened(room)
+	for maxPartBytes := maxLog; len(render(short)) > limit && maxPartBytes > 16; maxPartBytes = maxPartBytes * 4 / 5 {
+		short = m.truncateParts(maxPartBytes)
 	}
 	return short
 }
 
-func (m message) shortened(room int) message {
-	short := message{title: sanitize.Cut(m.title, max(room, maxName))}
+func (m message) truncateParts(maxPartBytes int) message {
+	short := message{title: sanitize.Cut(m.title, max(maxPartBytes, maxName))}
 	for _, p := range m.parts {
 		switch {
 		case p.kind == logPart:
-			short.add(p.kind, p.label, tail(p.text, room))
+			short.add(p.kind, p.label, tail(p.text, maxPartBytes))
 		case p.kind == textPart:
-			short.add(p.kind, sanitize.Cut(p.label, room), sanitize.Cut(p.text, room))
-		case p.kind == codePart || len(p.text) <= room: // Half a link is no use.
+			short.add(p.kind, sanitize.Cut(p.label, maxPartBytes), sanitize.Cut(p.text, maxPartBytes))
+		// A link that is too long is dropped, since a truncated one is useless.
+		case p.kind == codePart || len(p.text) <= maxPartBytes:
 			short.add(p.kind, p.label, p.text)
 		}
 	}
@@ -154,16 +156,16 @@ func (m message) shortened(room int) message {
 func (m message) text() string {
 	lines := make([]string, len(m.parts))
 	for i, p := range m.parts {
-		lines[i] = p.lead() + p.text
-		if p.kind == logPart { // The margin keeps a log from posing as our own lines.
+		lines[i] = p.prefix() + p.text
+		if p.kind == logPart { // The "| " before each line keeps a log from imitating Skeg's own text.
 			lines[i] = p.label + ":\n| " + strings.ReplaceAll(p.text, "\n", "\n| ")
 		}
 	}
 	return strings.Join(lines, "\n")
 }
 
-// look returns the level's sign, for a title, and its colour as 0xRRGGBB.
-func (l Level) look() (sign string, colour int) {
+// style returns the level's icon, which goes before a title, and its colour as 0xRRGGBB.
+func (l Level) style() (icon string, colour int) {
 	switch l {
 	case LevelSuccess:
 		return "✅ ", 0x2da44e

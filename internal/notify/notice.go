@@ -1,5 +1,5 @@
-// Package notify delivers notices about updates to chat, mail and webhook
-// receivers. The caller remembers what is still owed across restarts.
+// Package notify delivers notices about updates to chat, mail and webhook receivers. Its queues are in memory, so the
+// caller must store undelivered notices and send them again after a restart.
 package notify
 
 import (
@@ -34,7 +34,7 @@ const (
 // parseLevel reads a level as Keel's NOTIFICATION_LEVEL spells it. An empty
 // text is the default, info.
 func parseLevel(text string) (Level, error) {
-	switch level := Level(strings.ToLower(tidy(text))); {
+	switch level := Level(strings.ToLower(trimLine(text))); {
 	case level == "":
 		return LevelInfo, nil
 	case level == "warning":
@@ -51,7 +51,7 @@ func (l Level) rank() int {
 
 // Notice is one thing that happened to one workload. Any text may be untrusted.
 type Notice struct {
-	ID    string // The same on every repeat, so that a receiver can drop it.
+	ID    string // The same on every attempt, so that a receiver can drop duplicates.
 	Level Level
 	Time  time.Time
 	Event string // For machines: Started, Succeeded, Failed and so on.
@@ -90,9 +90,9 @@ const (
 	maxChannels = 10
 )
 
-// cleaned returns a copy that is bounded in size and free of control
+// sanitized returns a copy that is bounded in size and free of control
 // characters. Every sender relies on that.
-func (n Notice) cleaned(now time.Time) Notice {
+func (n Notice) sanitized(now time.Time) Notice {
 	for _, name := range []*string{&n.ID, &n.Event, &n.Kind, &n.Namespace, &n.Name, &n.Record, &n.Reason, &n.Headline} {
 		*name = cleanLine(*name, maxName)
 	}
@@ -121,10 +121,11 @@ func (n Notice) identifier() string {
 	return strings.ToLower(n.Kind) + "/" + n.Namespace + "/" + n.Name
 }
 
-func cleanLine(s string, limit int) string { return sanitize.Cut(tidy(s), limit) }
+func cleanLine(s string, limit int) string { return sanitize.Cut(trimLine(s), limit) }
 
-// tidy drops the spaces, line ends and BOM that come with pasted text.
-func tidy(s string) string { return strings.TrimSpace(sanitize.Line(s)) }
+// trimLine returns s as one sanitized line, without the surrounding spaces, line breaks and BOM that pasted text often
+// has.
+func trimLine(s string) string { return strings.TrimSpace(sanitize.Line(s)) }
 
 // tail keeps the end of a log, where the cause is, in whole lines if it can.
 func tail(log string, limit int) string {
@@ -138,5 +139,5 @@ func tail(log string, limit int) string {
 	for log != "" && !utf8.RuneStart(log[0]) {
 		log = log[1:]
 	}
-	return strings.Clone(log) // Let go of the rest.
+	return strings.Clone(log) // Copy it, so that the full log can be freed.
 }

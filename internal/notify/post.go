@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-const maxAnswer = 256 << 10 // Slack echoes the whole message.
+const maxResponseBytes = 256 << 10 // Slack echoes the whole message.
 
 // endpoint is a URL that takes JSON.
 type endpoint struct {
@@ -29,23 +29,26 @@ func newEndpoint(address string) *endpoint {
 		url:    address,
 		header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"skeg"}},
 		client: &http.Client{
-			Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: webhookParallel},
-			CheckRedirect: keepThePost,
+			Transport: &http.Transport{
+				Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: webhookParallel,
+			},
+			CheckRedirect: checkRedirect,
 		},
 	}
 }
 
-// keepThePost follows only a redirect that repeats the POST at the same place.
-// After a 302 a login page would answer 200, and the notice would be lost.
-func keepThePost(next *http.Request, via []*http.Request) error {
+// checkRedirect follows a redirect only if it repeats the POST to the same scheme and host. A 302 to a login page
+// would otherwise end in a 200, and the notice would count as delivered.
+func checkRedirect(next *http.Request, via []*http.Request) error {
 	first := via[0].URL
-	if next.Method != http.MethodPost || next.URL.Host != first.Host || next.URL.Scheme != first.Scheme || len(via) > 3 {
+	sameOrigin := next.URL.Host == first.Host && next.URL.Scheme == first.Scheme
+	if next.Method != http.MethodPost || !sameOrigin || len(via) > 3 {
 		return http.ErrUseLastResponse
 	}
 	return nil
 }
 
-// statusError is an answer whose status means failure.
+// statusError is an HTTP response whose status means failure.
 type statusError struct {
 	code int
 	body string
@@ -55,13 +58,13 @@ func (e statusError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("HTTP %d %s: %s", e.code, http.StatusText(e.code), e.body), ": ")
 }
 
-// post sends payload, and returns the body of a 2xx answer.
+// post sends payload as JSON, and returns the body of a 2xx response.
 func post[T any](ctx context.Context, to *endpoint, id string, payload T) ([]byte, error) {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false) // Six bytes for one would break size limits.
+	encoder.SetEscapeHTML(false) // Escaping turns one byte into six, which could exceed a service's size limit.
 	if err := encoder.Encode(payload); err != nil {
-		return nil, refusal{fmt.Errorf("encode the notice: %w", err)}
+		return nil, permanentError{fmt.Errorf("encode the notice: %w", err)}
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.url, &body)
 	if err != nil {
@@ -69,49 +72,51 @@ func post[T any](ctx context.Context, to *endpoint, id string, payload T) ([]byt
 	}
 	maps.Copy(request.Header, to.header)
 	request.Header.Set("Idempotency-Key", id)
-	return exchange(to.client, request, http.StatusMultipleChoices)
+	return roundTrip(to.client, request, http.StatusMultipleChoices)
 }
 
-// exchange returns the body of an answer whose status is from 200 to below firstFailure.
-func exchange(client *http.Client, request *http.Request, firstFailure int) ([]byte, error) {
+// roundTrip sends a request, and returns the response's body if its status is at least 200 and below minErrorStatus.
+func roundTrip(client *http.Client, request *http.Request, minErrorStatus int) ([]byte, error) {
 	response, err := client.Do(request) //nolint:gosec // The address comes from the flags of the daemon, never from a workload.
 	if err != nil {
 		return nil, withoutURL(err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // The status has decided.
-	if response.StatusCode >= http.StatusOK && response.StatusCode < firstFailure {
-		return answer, nil
+	// A read error is ignored, because the status determines the result.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
+	if response.StatusCode >= http.StatusOK && response.StatusCode < minErrorStatus {
+		return body, nil
 	}
-	return nil, classify(statusError{response.StatusCode, strings.TrimSpace(string(answer))}, response.StatusCode, response.Header.Get("Retry-After"))
+	failure := statusError{response.StatusCode, strings.TrimSpace(string(body))}
+	return nil, classify(failure, response.StatusCode, response.Header.Get("Retry-After"))
 }
 
 func withoutURL(err error) error {
-	if quoting := (*url.Error)(nil); errors.As(err, &quoting) {
-		return quoting.Err
+	if urlErr := (*url.Error)(nil); errors.As(err, &urlErr) {
+		return urlErr.Err
 	}
 	return err
 }
 
-// classify gives up at once only on a fault of the notice itself, or on an
-// address that is gone for good. A 401 or 403 heals when the secret is mended.
+// classify wraps err according to the HTTP status. An error is permanent only if the notice itself was rejected or the
+// URL is gone for good. A 401 or 403 is retried, because it ends when someone corrects the credentials.
 func classify(err error, status int, retryAfter string) error {
 	switch status {
 	case http.StatusBadRequest, http.StatusGone, http.StatusRequestEntityTooLarge,
 		http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
-		return refusal{err}
+		return permanentError{err}
 	case http.StatusNotFound, http.StatusMethodNotAllowed: // A server of static pages answers any POST with a 405.
-		err = notFound{err}
+		err = notFoundError{err}
 	}
 	if seconds, parseErr := strconv.ParseFloat(retryAfter, 64); parseErr == nil && seconds > 0 {
-		return throttledFor(err, seconds)
+		return newThrottledError(err, seconds)
 	}
 	if date, parseErr := http.ParseTime(retryAfter); parseErr == nil {
-		return throttled{err, time.Until(date)}
+		return throttledError{err, time.Until(date)}
 	}
 	return err
 }
 
-func throttledFor(err error, seconds float64) throttled {
-	return throttled{err, time.Duration(min(seconds, maxThrottle.Seconds()) * float64(time.Second))}
+func newThrottledError(err error, seconds float64) throttledError {
+	return throttledError{err, time.Duration(min(seconds, maxThrottle.Seconds()) * float64(time.Second))}
 }

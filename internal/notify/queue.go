@@ -9,41 +9,42 @@ import (
 
 const (
 	maxQueued      = 1024 // For one receiver.
-	maxPerWorkload = 32   // So that one workload cannot take all the room.
+	maxPerWorkload = 32   // So that one workload cannot fill the queue.
 
-	firstBackoff = 500 * time.Millisecond
-	maxBackoff   = 15 * time.Second
-	maxThrottle  = time.Hour
+	initialBackoff = 500 * time.Millisecond
+	maxBackoff     = 15 * time.Second
+	maxThrottle    = time.Hour
 
-	// Failures in a row slow the whole queue, so that a receiver that is down
-	// sees about one request a second and not one per workload.
-	paceStep = 20 * time.Millisecond
-	maxPace  = time.Second
+	// Each consecutive failure lengthens the interval between sends for the whole queue, so that a receiver that is
+	// down gets about one request a second instead of one for each workload.
+	sendIntervalStep = 20 * time.Millisecond
+	maxSendInterval  = time.Second
 
-	// The caller's cache lags behind its own writes, so it may offer a notice
-	// that was just settled. Remembering those spares the receiver a repeat.
-	maxRemembered = 2048
-	rememberFor   = 10 * time.Minute
+	// The caller's cache lags behind its own writes, so it may send a notice again that was just completed. The queue
+	// keeps the IDs of completed notices for a while to avoid delivering them twice.
+	maxCompletedIDs = 2048
+	completedIDTTL  = 10 * time.Minute
 
-	warnEvery = time.Minute
+	warningInterval = time.Minute
 )
 
 // delivery is a notice on its way to one receiver.
 type delivery struct {
 	notice   Notice
-	channels []string // Those that still lack it.
+	channels []string // The channels that do not have the notice yet.
 	done     func()
 
-	busy    bool
-	backoff time.Duration // Zero until the first failure.
-	due     time.Time
+	inFlight bool
+	backoff  time.Duration // Zero until the first failure.
+	due      time.Time
 
-	notFoundSince time.Time // Zero unless the latest failure was a notFound.
+	notFoundSince time.Time // Zero unless the latest failure was a notFoundError.
 }
 
-// recordFailure notes a failed attempt, and returns for how long every failure has been a notFound.
+// recordFailure records a failed attempt. It returns how long the attempts have been failing with nothing but
+// notFoundError, which is zero after any other error.
 func (d *delivery) recordFailure(err error, now time.Time) time.Duration {
-	if !errors.As(err, &notFound{}) {
+	if !errors.As(err, &notFoundError{}) {
 		d.notFoundSince = time.Time{}
 		return 0
 	}
@@ -62,59 +63,61 @@ func (d *delivery) before(other *delivery) bool {
 	return d.due.Before(other.due)
 }
 
-type admission int
+type addResult int
 
 const (
-	admitted admission = iota
+	added addResult = iota
 	alreadyQueued
-	alreadySettled
-	noRoom
+	alreadyCompleted
+	queueFull
 )
 
 // queue orders and paces one receiver's deliveries.
 type queue struct {
 	mu      sync.Mutex
-	changed chan struct{}          // Closed and replaced to wake the workers.
-	lanes   map[string][]*delivery // By workload; only the first of each is tried.
-	queued  map[string]bool        // By ID.
+	changed chan struct{} // Closed and replaced to wake the workers.
+	// Only the first delivery of each workload is sent, which keeps them in order.
+	byWorkload map[string][]*delivery
+	queued     map[string]bool // By ID.
 
-	settled, settledBefore map[string]time.Time // By ID, in two generations.
+	// These map IDs to times of completion. When completed is full, it replaces previouslyCompleted.
+	completed, previouslyCompleted map[string]time.Time
 
-	pace                       time.Duration
-	pacedUntil, throttledUntil time.Time
+	sendInterval               time.Duration
+	nextSendAt, throttledUntil time.Time
 	lastWarning                time.Time
 }
 
 func newQueue() *queue {
 	return &queue{
-		changed: make(chan struct{}),
-		lanes:   map[string][]*delivery{},
-		queued:  map[string]bool{},
-		settled: map[string]time.Time{},
+		changed:    make(chan struct{}),
+		byWorkload: map[string][]*delivery{},
+		queued:     map[string]bool{},
+		completed:  map[string]time.Time{},
 	}
 }
 
-func (q *queue) add(job *delivery) admission {
+func (q *queue) add(job *delivery) addResult {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	id, workload := job.notice.ID, job.notice.identifier()
 	switch {
 	case q.queued[id]:
 		return alreadyQueued
-	case time.Since(q.settled[id]) < rememberFor, time.Since(q.settledBefore[id]) < rememberFor:
-		return alreadySettled
-	case len(q.queued) >= maxQueued, len(q.lanes[workload]) >= maxPerWorkload:
-		return noRoom
+	case time.Since(q.completed[id]) < completedIDTTL, time.Since(q.previouslyCompleted[id]) < completedIDTTL:
+		return alreadyCompleted
+	case len(q.queued) >= maxQueued, len(q.byWorkload[workload]) >= maxPerWorkload:
+		return queueFull
 	}
 	job.due = time.Now()
 	q.queued[id] = true
-	q.lanes[workload] = append(q.lanes[workload], job)
+	q.byWorkload[workload] = append(q.byWorkload[workload], job)
 	q.wake()
-	return admitted
+	return added
 }
 
-// take waits for a delivery that is due, or returns nil when ctx ends. The
-// caller passes it on to settle or retry.
+// take waits for a delivery that is due, and returns nil when ctx ends. The caller must pass the delivery to complete
+// or retry.
 func (q *queue) take(ctx context.Context) *delivery {
 	for ctx.Err() == nil {
 		job, wait, changed := q.next(time.Now())
@@ -133,13 +136,13 @@ func (q *queue) take(ctx context.Context) *delivery {
 func (q *queue) next(now time.Time) (best *delivery, wait time.Duration, changed <-chan struct{}) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if pause := max(q.pacedUntil.Sub(now), q.throttledUntil.Sub(now)); pause > 0 {
+	if pause := max(q.nextSendAt.Sub(now), q.throttledUntil.Sub(now)); pause > 0 {
 		return nil, pause, q.changed
 	}
 	wait = maxAge
-	for _, lane := range q.lanes {
-		switch job := lane[0]; {
-		case job.busy:
+	for _, deliveries := range q.byWorkload {
+		switch job := deliveries[0]; {
+		case job.inFlight:
 		case job.due.After(now):
 			wait = min(wait, job.due.Sub(now))
 		case best == nil || job.before(best):
@@ -147,8 +150,8 @@ func (q *queue) next(now time.Time) (best *delivery, wait time.Duration, changed
 		}
 	}
 	if best != nil {
-		best.busy = true
-		q.pacedUntil = now.Add(q.pace)
+		best.inFlight = true
+		q.nextSendAt = now.Add(q.sendInterval)
 	}
 	return best, wait, q.changed
 }
@@ -156,54 +159,54 @@ func (q *queue) next(now time.Time) (best *delivery, wait time.Duration, changed
 func (q *queue) retry(job *delivery) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	job.busy = false
-	job.backoff = min(max(2*job.backoff, firstBackoff), maxBackoff)
+	job.inFlight = false
+	job.backoff = min(max(2*job.backoff, initialBackoff), maxBackoff)
 	job.due = time.Now().Add(job.backoff)
 	q.wake()
 }
 
-// settle removes job and tells its owner.
-func (q *queue) settle(job *delivery) {
+// complete removes job from the queue and calls its done function.
+func (q *queue) complete(job *delivery) {
 	defer job.done() // After the unlock.
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	workload := job.notice.identifier()
-	q.lanes[workload][0] = nil
-	if q.lanes[workload] = q.lanes[workload][1:]; len(q.lanes[workload]) == 0 {
-		delete(q.lanes, workload)
+	q.byWorkload[workload][0] = nil
+	if q.byWorkload[workload] = q.byWorkload[workload][1:]; len(q.byWorkload[workload]) == 0 {
+		delete(q.byWorkload, workload)
 	}
 	delete(q.queued, job.notice.ID)
-	if len(q.settled) >= maxRemembered {
-		q.settledBefore, q.settled = q.settled, map[string]time.Time{}
+	if len(q.completed) >= maxCompletedIDs {
+		q.previouslyCompleted, q.completed = q.completed, map[string]time.Time{}
 	}
-	q.settled[job.notice.ID] = time.Now()
+	q.completed[job.notice.ID] = time.Now()
 	q.wake()
 }
 
 func (q *queue) succeeded() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.pace, q.pacedUntil = 0, time.Time{}
+	q.sendInterval, q.nextSendAt = 0, time.Time{}
 }
 
-// failed notes an error and the pause that came with it, and reports whether
-// it is time for another line in the log.
+// failed slows the queue down after an error, and stops it for the pause that the receiver asked for, if any. It
+// reports whether enough time has passed to log another warning.
 func (q *queue) failed(pause time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now := time.Now()
-	q.pace = min(q.pace+paceStep, maxPace)
+	q.sendInterval = min(q.sendInterval+sendIntervalStep, maxSendInterval)
 	if until := now.Add(min(pause, maxThrottle)); until.After(q.throttledUntil) {
 		q.throttledUntil = until
 	}
-	if now.Sub(q.lastWarning) < warnEvery {
+	if now.Sub(q.lastWarning) < warningInterval {
 		return false
 	}
 	q.lastWarning = now
 	return true
 }
 
-func (q *queue) throttled() bool {
+func (q *queue) isThrottled() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return time.Now().Before(q.throttledUntil)

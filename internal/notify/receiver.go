@@ -11,35 +11,34 @@ const sendTimeout = 10 * time.Second
 type receiver struct {
 	name string // Stable and free of secrets: it is stored in the cluster.
 
-	// send makes one attempt for one channel, and ends when ctx does. An error
-	// is tried again unless it is a refusal.
+	// send makes one attempt for one channel, and returns when ctx ends. Any error except a permanentError is retried.
 	send func(ctx context.Context, n Notice, from origin, channel string) error
 
 	// unusable says why the receiver is skipped, without any secret. If it is set, send is nil.
 	unusable error
 
-	channels []string      // Where a notice goes by default; none means one send to "".
+	channels []string      // The default channels. If there are none, send is called once with "".
 	routable bool          // Whether a workload may name other channels.
 	secrets  []string      // What must not show in an error.
 	timeout  time.Duration // For one send; sendTimeout if zero.
 	parallel int           // Sends at a time; one if zero, as chat services limit rates.
 }
 
-// refusal is an error that sending the same notice again cannot heal.
-type refusal struct{ error }
+// permanentError is an error that sending the same notice again cannot fix.
+type permanentError struct{ error }
 
-func (r refusal) Unwrap() error { return r.error }
+func (r permanentError) Unwrap() error { return r.error }
 
-// notFound is an answer that nothing takes notices at the address. That may be
-// a deleted webhook or an ingress that restarts, and only time tells them apart.
-type notFound struct{ error }
+// notFoundError means that nothing accepts notices at the URL. The webhook may have been deleted, or an ingress may be
+// restarting, so the notice is retried until notFoundTimeout.
+type notFoundError struct{ error }
 
-func (n notFound) Unwrap() error { return n.error }
+func (n notFoundError) Unwrap() error { return n.error }
 
-// throttled is an error with which the receiver asked for a pause.
-type throttled struct {
+// throttledError is an error with which the receiver asked for a pause.
+type throttledError struct {
 	error
 	wait time.Duration
 }
 
-func (t throttled) Unwrap() error { return t.error }
+func (t throttledError) Unwrap() error { return t.error }

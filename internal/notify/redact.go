@@ -13,10 +13,10 @@ import (
 
 const (
 	redacted = "***"
-	// A word this long is a token in some encoding, not prose.
-	tokenLength = 24
-	// Part of a secret this long is hidden inside other words too.
-	fragmentLength = 6
+	// A word of at least this length is assumed to be a token, and is always redacted.
+	minTokenLength = 24
+	// A part of a secret of at least this length is also redacted where it occurs inside a longer word.
+	minFragmentLength = 6
 )
 
 var (
@@ -24,9 +24,9 @@ var (
 	anyWord = regexp.MustCompile(`[\pL\pN]+`)
 )
 
-// describe words err without the secrets. Libraries and servers quote them in
-// pieces and rearranged, so it hides each word of them and every URL.
-func describe(err error, secrets []string) string {
+// redactError returns the text of err without the secrets. Libraries and servers may quote a secret in pieces or in
+// another order, so it redacts each word of each secret, and every URL.
+func redactError(err error, secrets []string) string {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "no answer in time"
 	}
@@ -35,12 +35,16 @@ func describe(err error, secrets []string) string {
 		decoded, _ := url.PathUnescape(secret) // Empty if it is no URL.
 		hidden = append(hidden, anyWord.FindAllString(strings.ToLower(secret+" "+decoded), -1)...)
 	}
-	text := anyURL.ReplaceAllString(tidy(err.Error()), redacted)
+	text := anyURL.ReplaceAllString(trimLine(err.Error()), redacted)
 	return sanitize.Cut(anyWord.ReplaceAllStringFunc(text, func(word string) string {
 		lower := strings.ToLower(word)
-		if len(word) >= tokenLength || slices.ContainsFunc(hidden, func(part string) bool {
-			return lower == part || len(part) >= fragmentLength && strings.Contains(lower, part)
-		}) {
+		reveals := func(part string) bool {
+			if len(part) < minFragmentLength {
+				return lower == part
+			}
+			return strings.Contains(lower, part)
+		}
+		if len(word) >= minTokenLength || slices.ContainsFunc(hidden, reveals) {
 			return redacted
 		}
 		return word

@@ -8,7 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-// maxChannelRunes is checked apart from channelName, where a count would cost 3 MB.
+// maxChannelRunes is checked separately, because a counted repetition in channelName would make the compiled regexp
+// take 3 MB.
 const maxChannelRunes = 80
 
 var (
@@ -23,8 +24,8 @@ type route struct {
 	ignored  []string
 }
 
-// parseRoute reads entries of the forms CHANNEL (Slack's, as in Keel),
-// RECEIVER and RECEIVER:CHANNEL. Anything else, a URL above all, is ignored.
+// parseRoute parses entries of the forms CHANNEL (a Slack channel, as in Keel), RECEIVER and RECEIVER:CHANNEL. It
+// ignores anything else. In particular, a workload cannot name a URL.
 func parseRoute(entries []string, receivers []receiver) route {
 	r := route{channels: map[string][]string{}}
 	list := splitList(strings.Join(entries, ","))
@@ -43,7 +44,9 @@ func (r *route) add(entry string, receivers []receiver) bool {
 	switch {
 	case at < 0:
 		return !qualified && r.addChannel(slackName, entry)
-	case qualified && (!receivers[at].routable || !r.addChannel(receivers[at].name, text)):
+	case qualified && !receivers[at].routable:
+		return false
+	case qualified && !r.addChannel(receivers[at].name, text):
 		return false
 	}
 	r.only = append(r.only, receivers[at].name)
@@ -58,8 +61,8 @@ func (r *route) addChannel(name, text string) bool {
 	return ok
 }
 
-// reaches reports whether a receiver gets the workload's notices. The generic
-// webhook always does: it is the operator's record, not the workload's.
+// reaches reports whether a receiver gets the workload's notices. The generic webhook always does, because it is the
+// cluster operator's log of all updates, and a workload must not be able to opt out of it.
 func (r *route) reaches(name string) bool {
 	return len(r.only) == 0 || name == webhookName || slices.Contains(r.only, name) || len(r.channels[name]) > 0
 }
@@ -83,6 +86,6 @@ func parseChannel(text string) (string, bool) {
 }
 
 func splitList(text string) []string {
-	text = strings.ReplaceAll(tidy(text), ": ", ":")
+	text = strings.ReplaceAll(trimLine(text), ": ", ":")
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }

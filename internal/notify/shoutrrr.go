@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// Shoutrrr cannot cancel a call, so only this many may be left hanging.
+	// Shoutrrr cannot cancel a call, so this limits how many calls to one service can be outstanding.
 	maxHungCalls = 8
 
-	shoutrrrTextLimit = 2000 // WeCom's and Discord's; Telegram and ntfy take more.
+	shoutrrrTextLimit = 2000 // The limit of WeCom and Discord. Telegram and ntfy allow more.
 	pushoverTextLimit = 1024
 )
 
@@ -58,14 +58,15 @@ func (c *shoutrrrNotifier) receivers() ([]receiver, error) {
 		return nil, settingError("shoutrrr-timeout", "must not be negative")
 	}
 	var all []receiver
-	count := map[string]int{} // By service, so that adding another renames none.
-	for i, address := range strings.Fields(tidy(c.urls)) {
+	// Receivers are numbered per service, so that adding another service does not rename any.
+	count := map[string]int{}
+	for i, address := range strings.Fields(trimLine(c.urls)) {
 		scheme, r, err := shoutrrrReceiver(address)
 		if err != nil {
 			r = receiver{unusable: settingError("shoutrrr-urls", fmt.Sprintf("has a URL, number %d, that %v", i+1, err))}
 		}
 		scheme = cmp.Or(scheme, "unknown")
-		count[scheme]++ // An unusable URL counts too, so that mending it renames no other.
+		count[scheme]++ // An unusable URL is counted too, so that fixing it does not rename the others.
 		_, secret, _ := strings.Cut(address, ":")
 		r.name, r.secrets, r.timeout = fmt.Sprintf("shoutrrr-%s-%d", scheme, count[scheme]), []string{secret}, c.timeout
 		all = append(all, r)
@@ -73,13 +74,13 @@ func (c *shoutrrrNotifier) receivers() ([]receiver, error) {
 	return all, nil
 }
 
-// urlFault says what is wrong with a URL, and quotes nothing of it.
-type urlFault string
+// urlError says what is wrong with a URL without including any part of it, since it may hold a secret.
+type urlError string
 
-func (f urlFault) Error() string { return string(f) }
+func (f urlError) Error() string { return string(f) }
 
-// shoutrrrReceiver drops the library's errors, which quote the URL. The scheme
-// is empty unless it names a service, since anything else may be a secret.
+// shoutrrrReceiver returns the receiver for a URL. It discards the library's errors, because they include the URL. The
+// returned scheme is empty unless it is a known service, since anything else may be part of a secret.
 func shoutrrrReceiver(address string) (scheme string, r receiver, err error) {
 	u, err := url.Parse(address)
 	if err != nil {
@@ -91,11 +92,11 @@ func shoutrrrReceiver(address string) (scheme string, r receiver, err error) {
 	if !known {
 		return "", r, fmt.Errorf("names none of these services: %s", strings.Join(slices.Sorted(maps.Keys(services)), ", "))
 	}
-	err = recovering(func() (err error) {
+	err = recoverPanic(func() (err error) {
 		r, err = open(u)
 		return err
 	})
-	if _, ours := errors.AsType[urlFault](err); err != nil && !ours {
+	if _, isURLError := errors.AsType[urlError](err); err != nil && !isURLError {
 		err = fmt.Errorf("is not in shoutrrr's form for %s", scheme)
 	}
 	return scheme, r, err
@@ -111,10 +112,11 @@ func libraryReceiver[S any, P interface {
 		calls: make(chan struct{}, maxHungCalls), idle: make(chan types.Service, 1),
 	}
 	s.scheme, _, _ = strings.Cut(u.Scheme, "+")
-	if s.scheme == matrix.Scheme { // Setting it up would log in, and the server may be down for a while.
+	// Only parse the URL. Initializing the service would log in, and the server may be down at the moment.
+	if s.scheme == matrix.Scheme {
 		return receiver{send: s.send}, new(matrix.Config).SetURL(u)
 	}
-	return receiver{send: s.send}, s.use(func(types.Service) error { return nil })
+	return receiver{send: s.send}, s.withService(func(types.Service) error { return nil })
 }
 
 func (s *shoutrrrService) send(ctx context.Context, n Notice, from origin, _ string) error {
@@ -131,7 +133,7 @@ func (s *shoutrrrService) send(ctx context.Context, n Notice, from origin, _ str
 	result := make(chan error, 1)
 	go func() {
 		defer func() { <-s.calls }()
-		result <- s.use(func(service types.Service) error { return service.Send(text, &types.Params{}) })
+		result <- s.withService(func(service types.Service) error { return service.Send(text, &types.Params{}) })
 	}()
 	select {
 	case err := <-result:
@@ -141,9 +143,9 @@ func (s *shoutrrrService) send(ctx context.Context, n Notice, from origin, _ str
 	}
 }
 
-// use gives call a service of its own: they are not safe for concurrent use.
-func (s *shoutrrrService) use(call func(types.Service) error) error {
-	return recovering(func() (err error) {
+// withService runs call with a service that no other call is using, because services are not safe for concurrent use.
+func (s *shoutrrrService) withService(call func(types.Service) error) error {
+	return recoverPanic(func() (err error) {
 		var service types.Service
 		select {
 		case service = <-s.idle:
@@ -152,7 +154,8 @@ func (s *shoutrrrService) use(call func(types.Service) error) error {
 				return err
 			}
 		}
-		// MQTT's connection ends for good ten seconds after its first use, so that service cannot be kept.
+		// The MQTT service's connection closes permanently ten seconds after its first use, so that service cannot be
+		// reused.
 		if connection, ok := service.(io.Closer); ok {
 			defer func() { _ = connection.Close() }()
 			return call(service)
@@ -168,7 +171,8 @@ func (s *shoutrrrService) use(call func(types.Service) error) error {
 	})
 }
 
-// setUp does what the library's router would. It too keeps the causes, which may quote the URL, to itself.
+// setUp creates and initializes a service as the library's router does. Like the router, it discards the underlying
+// errors, which may include the URL.
 func (s *shoutrrrService) setUp() (types.Service, error) {
 	service, u := s.create(), new(s.url) // A copy, which the service may change.
 	if u.Scheme != s.scheme {
@@ -181,7 +185,7 @@ func (s *shoutrrrService) setUp() (types.Service, error) {
 			return nil, errCustomURL
 		}
 	}
-	if service.Initialize(u, silence()) != nil {
+	if service.Initialize(u, discardLogger()) != nil {
 		return nil, fmt.Errorf("set up the %s service: its URL or its login failed", s.scheme)
 	}
 	return service, nil
@@ -196,7 +200,7 @@ func initialize[S any, P interface {
 		return nil, errCustomURL
 	}
 	service := P(new(S))
-	if service.Initialize(new(*u), silence()) != nil {
+	if service.Initialize(new(*u), discardLogger()) != nil {
 		return nil, fmt.Errorf("set up the %s service", u.Scheme)
 	}
 	return service, nil
@@ -212,11 +216,11 @@ func queryValue(u *url.URL, key string) string {
 	return ""
 }
 
-// silence is the log for the library, which would write URLs to it.
-func silence() *log.Logger { return log.New(io.Discard, "", 0) }
+// discardLogger returns the logger to give to the library, which would otherwise log URLs with their secrets.
+func discardLogger() *log.Logger { return log.New(io.Discard, "", 0) }
 
-// recovering keeps one odd URL or answer from ending every rollout.
-func recovering(call func() error) (err error) {
+// recoverPanic turns a panic in the library into an error, so that an unusual URL or response cannot crash the daemon.
+func recoverPanic(call func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("shoutrrr panicked: %v", cause)
@@ -225,14 +229,17 @@ func recovering(call func() error) (err error) {
 	return call()
 }
 
-// shoutrrrText has the title in it, since many services have no title or drop it.
+// shoutrrrText renders a notice with its title as the first line, since many services have no title field or ignore
+// it.
 func shoutrrrText(n Notice, from origin, limit int) string {
-	sign, _ := n.Level.look()
-	return compose(n, from).fit(limit, func(m message) string { return defuse(sign + m.title + "\n" + m.text()) })
+	icon, _ := n.Level.style()
+	return compose(n, from).renderWithin(limit, func(m message) string {
+		return neutralizeMarkup(icon + m.title + "\n" + m.text())
+	})
 }
 
-// classifyByText finds an HTTP status in err, which is all that shoutrrr
-// passes on of an answer.
+// classifyByText classifies err by the HTTP status in its text, because shoutrrr does not expose the response in any
+// other way.
 func classifyByText(err error) error {
 	if err == nil {
 		return nil

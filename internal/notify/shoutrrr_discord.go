@@ -10,7 +10,8 @@ import (
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/discord"
 )
 
-// discordReceiver sends the library's messages by the rules of the Discord notifier.
+// discordReceiver lets the library build the messages, but uses the same API version and error handling as
+// discordNotifier.
 func discordReceiver(u *url.URL) (receiver, error) {
 	if _, err := initialize[discord.Service](u); err != nil {
 		return receiver{}, err
@@ -20,32 +21,31 @@ func discordReceiver(u *url.URL) (receiver, error) {
 		if err != nil {
 			return err
 		}
-		begun := false
+		sentFirstPart := false
 		return sendOverHTTP(ctx, service, shoutrrrText(n, from, shoutrrrTextLimit), func(request *http.Request) error {
 			setDiscordVersion(request.URL)
-			if begun {
+			if sentFirstPart {
 				return postToDiscordAndWait(request)
 			}
-			begun = true
+			sentFirstPart = true
 			return classifyDiscord(doRequest(request))
 		})
 	}}, nil
 }
 
-// postToDiscordAndWait sits out a rate limit. The library splits a long notice
-// into several messages, and a new attempt would repeat the first of them and
-// run into the same limit.
+// postToDiscordAndWait waits for a rate limit to end and then repeats the request. The library splits a long notice
+// into several messages, so retrying the whole notice would repeat the first message and hit the same limit.
 func postToDiscordAndWait(request *http.Request) error {
 	for {
 		err := classifyDiscord(doRequest(request))
-		pause, limited := errors.AsType[throttled](err)
+		pause, limited := errors.AsType[throttledError](err)
 		if !limited {
 			return err
 		}
 		select {
 		case <-request.Context().Done():
 			return err
-		case <-time.After(max(pause.wait, paceStep)):
+		case <-time.After(max(pause.wait, sendIntervalStep)):
 		}
 		if request.Body, err = request.GetBody(); err != nil {
 			return err

@@ -24,13 +24,15 @@ type genericHook struct {
 }
 
 func genericReceiver(u *url.URL) (r receiver, err error) {
-	var service generic.Service // It only reads the URL. In an interface it would bring its Send along.
+	// The service is used only to parse the URL. Storing it in an interface would make the linker keep its Send
+	// method, which uses text/template (see shoutrrrServices).
+	var service generic.Service
 	if u.Scheme != generic.Scheme {
 		if u, err = service.GetServiceURLFromCustom(u); err != nil {
 			return r, err
 		}
 	}
-	if err := service.Initialize(u, silence()); err != nil {
+	if err := service.Initialize(u, discardLogger()); err != nil {
 		return r, err
 	}
 	h := genericHook{config: service.Config, extra: map[string]string{}}
@@ -40,10 +42,11 @@ func genericReceiver(u *url.URL) (r receiver, err error) {
 		contentType = "text/plain"
 	case "json":
 	default:
-		return r, urlFault("names a template other than json, the only one there is")
+		return r, urlError("names a template other than json, the only one there is")
 	}
 	h.header = http.Header{"Content-Type": {contentType}, "Accept": {contentType}}
-	for key, values := range h.config.GetURL().Query() { // The only view of them, with the names of headers normalised.
+	// The library exposes the headers and extra fields only through GetURL, which also normalizes the headers' names.
+	for key, values := range h.config.GetURL().Query() {
 		switch {
 		case len(key) < 2:
 		case key[0] == generic.HeaderPrefixChar:
@@ -55,23 +58,24 @@ func genericReceiver(u *url.URL) (r receiver, err error) {
 	return receiver{send: h.send}, h.check()
 }
 
-// check refuses at the start what net/http would refuse at every send.
+// check rejects at startup a method or header that net/http would reject on every send.
 func (h genericHook) check() error {
 	if method := h.config.RequestMethod; method != "" && !httpguts.ValidHeaderFieldName(method) {
-		return urlFault("names no HTTP method")
+		return urlError("names no HTTP method")
 	}
 	for name, values := range h.header {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(values[0]) {
-			return urlFault("has a header with a sign that HTTP does not allow")
+			return urlError("has a header with a sign that HTTP does not allow")
 		}
 	}
 	return nil
 }
 
 func (h genericHook) send(ctx context.Context, n Notice, from origin, _ string) error {
-	body, err := h.body(sanitize.Cut(defuse(compose(n, from).title), subjectLimit), shoutrrrText(n, from, shoutrrrTextLimit))
+	title := sanitize.Cut(neutralizeMarkup(compose(n, from).title), subjectLimit)
+	body, err := h.body(title, shoutrrrText(n, from, shoutrrrTextLimit))
 	if err != nil {
-		return refusal{fmt.Errorf("encode the notice: %w", err)}
+		return permanentError{fmt.Errorf("encode the notice: %w", err)}
 	}
 	request, err := http.NewRequestWithContext(ctx, h.config.RequestMethod, h.config.WebhookURL().String(), bytes.NewReader(body))
 	if err != nil {
@@ -79,8 +83,8 @@ func (h genericHook) send(ctx context.Context, n Notice, from origin, _ string) 
 	}
 	request.Header = h.header.Clone()
 	request.Header.Set("Idempotency-Key", n.ID)
-	// Like shoutrrr, this follows any redirect and takes a 3xx for success: some hooks answer so.
-	_, err = exchange(http.DefaultClient, request, http.StatusBadRequest)
+	// Like shoutrrr, this follows any redirect and treats a 3xx as success, because some webhooks respond with one.
+	_, err = roundTrip(http.DefaultClient, request, http.StatusBadRequest)
 	return err
 }
 

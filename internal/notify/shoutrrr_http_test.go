@@ -27,10 +27,10 @@ func setDefaultTransport(t *testing.T, transport http.RoundTripper) {
 	http.DefaultTransport = transport
 }
 
-// newFixedVendor stands in for a service whose host the library fixes: every
-// request goes to the loopback server, with the intended host in a header.
-func newFixedVendor(t *testing.T, answer func(http.ResponseWriter, string)) vendor {
-	v, loopback := newVendor(t, answer), &http.Transport{}
+// newFixedHostService fakes a service whose host is hard-coded in the library. Every request goes to the loopback
+// server, with the intended host in a header.
+func newFixedHostService(t *testing.T, response func(http.ResponseWriter, string)) fakeService {
+	v, loopback := newFakeService(t, response), &http.Transport{}
 	setDefaultTransport(t, roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		r = r.Clone(r.Context())
 		r.Header.Set("Intended-Host", r.URL.Host)
@@ -41,7 +41,7 @@ func newFixedVendor(t *testing.T, answer func(http.ResponseWriter, string)) vend
 }
 
 func TestTeamsTwilioAndDiscordGetTheRequestsOfShoutrrr(t *testing.T) {
-	v, n := newFixedVendor(t, answering(200, "{}")), failure().cleaned(time.Now())
+	v, n := newFixedHostService(t, respondWith(200, "{}")), failureNotice().sanitized(time.Now())
 	for address, wantURL := range map[string]string{
 		"teams://?title=Deploys&color=red&host=" + url.QueryEscape(workflowURL): workflowURL,
 		twilioURL:                       "https://api.twilio.com/2010-04-01/Accounts/AC1/Messages.json",
@@ -63,25 +63,25 @@ func TestTeamsTwilioAndDiscordGetTheRequestsOfShoutrrr(t *testing.T) {
 }
 
 func TestADiscordURLOfShoutrrrFollowsTheNotifiersRules(t *testing.T) {
-	for _, answer := range discordAnswers() {
-		v := newFixedVendor(t, answer.write)
-		if got := outcome(viaSkeg(t, "discord://token@1", success())); got != answer.want || len(v.requests) != 1 {
-			t.Errorf("%v: %s after %d requests", answer, got, len(v.requests))
+	for _, response := range discordResponses() {
+		v := newFixedHostService(t, response.write)
+		if got := outcome(viaSkeg(t, "discord://token@1", successNotice())); got != response.want || len(v.requests) != 1 {
+			t.Errorf("%v: %s after %d requests", response, got, len(v.requests))
 		}
 	}
 }
 
 func TestARateLimitWithinANoticeRepeatsNoPartOfIt(t *testing.T) {
 	var count atomic.Int32
-	v := newFixedVendor(t, func(w http.ResponseWriter, body string) {
+	v := newFixedHostService(t, func(w http.ResponseWriter, body string) {
 		if count.Add(1) == 2 {
-			answering(429, `{"retry_after": 0.001}`)(w, body)
+			respondWith(429, `{"retry_after": 0.001}`)(w, body)
 		}
 	})
-	n := failure()
+	n := failureNotice()
 	n.LogTail = strings.Repeat("line\n", 8)
 
-	check(t, viaSkeg(t, "discord://token@1", n.cleaned(time.Now())))
+	check(t, viaSkeg(t, "discord://token@1", n.sanitized(time.Now())))
 
 	got := drain(v.requests)
 	if len(got) != 3 || got[1].body != got[2].body || got[0].body == got[1].body {
@@ -89,18 +89,18 @@ func TestARateLimitWithinANoticeRepeatsNoPartOfIt(t *testing.T) {
 	}
 }
 
-func TestTwilioRetriesOnlyTheNumberThatCanHeal(t *testing.T) {
+func TestTwilioRetriesOnlyTheNumberWithATemporaryError(t *testing.T) {
 	var failed atomic.Bool
-	v := newFixedVendor(t, func(w http.ResponseWriter, body string) {
+	v := newFixedHostService(t, func(w http.ResponseWriter, body string) {
 		switch {
 		case strings.Contains(body, "15550101") && !failed.Swap(true):
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case strings.Contains(body, "15550103"):
-			answering(400, `{"code": 21211, "message": "Invalid 'To' Phone Number", "status": 400}`)(w, body)
+			respondWith(400, `{"code": 21211, "message": "Invalid 'To' Phone Number", "status": 400}`)(w, body)
 		}
 	})
 
-	settle(t, configured(t, &shoutrrrNotifier{urls: twilioURL + "/+15550103"}), hostile(200))
+	sendAndWait(t, configured(t, &shoutrrrNotifier{urls: twilioURL + "/+15550103"}), hostileNotice(200))
 
 	var numbers []string
 	for _, sent := range drain(v.requests) {
@@ -113,7 +113,7 @@ func TestTwilioRetriesOnlyTheNumberThatCanHeal(t *testing.T) {
 }
 
 // These forms are those of shoutrrr 0.13, which the first release took.
-func TestTeamsConnectorURLsAreStillTaken(t *testing.T) {
+func TestTeamsConnectorURLsAreStillAccepted(t *testing.T) {
 	const (
 		id, alt = "11111111-4444-4444-8444-cccccccccccc", "33333333012222222222333333333344"
 		host    = "shop.webhook.office.com"
@@ -138,11 +138,11 @@ func TestTeamsConnectorURLsAreStillTaken(t *testing.T) {
 }
 
 func TestATeamsConnectorGetsAMessageCard(t *testing.T) {
-	v := newVendor(t, answering(200, "1"))
-	check(t, try(t, []receiver{connectorReceiver(v.url, "Deploys", "ff0000")}, ""))
+	v := newFakeService(t, respondWith(200, "1"))
+	check(t, sendOnce(t, []receiver{connectorReceiver(v.url, "Deploys", "ff0000")}, ""))
 	equalJSON(t, (<-v.requests).body, `{"@type":"MessageCard","@context":"http://schema.org/extensions","markdown":true,
 		"themeColor":"ff0000","title":"Deploys","summary":"Deploys","sections":[{"text":"✅ Updated: shop/web"},
 		{"text":"app: 1.4.0 → 1.5.0"},{"text":"Deployment, 3/3 pods ready, took 42s"},{"text":"Release notes: https://example.com/notes"}]}`)
-	busy := newVendor(t, answering(200, "Microsoft Teams endpoint returned HTTP error 429"))
-	contains(t, fmt.Sprint(try(t, []receiver{connectorReceiver(busy.url, "", "")}, "")), "429")
+	throttling := newFakeService(t, respondWith(200, "Microsoft Teams endpoint returned HTTP error 429"))
+	contains(t, fmt.Sprint(sendOnce(t, []receiver{connectorReceiver(throttling.url, "", "")}, "")), "429")
 }

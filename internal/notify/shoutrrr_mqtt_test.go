@@ -40,7 +40,7 @@ func TestMQTTGetsAConnectionForEachNotice(t *testing.T) {
 	to := configured(t, &shoutrrrNotifier{urls: "mqtt://" + listener.Addr().String() + "/skeg/deploys"})
 
 	for range 2 {
-		check(t, try(t, to, ""))
+		check(t, sendOnce(t, to, ""))
 		published := <-connections
 		if len(published) != 1 {
 			t.Fatalf("got %q, want one message", published)

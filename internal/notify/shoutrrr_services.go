@@ -28,9 +28,9 @@ import (
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/specialized/notifiarr"
 )
 
-// shoutrrrServices stands in for the library's router, whose generic, smtp and
-// logger services can run a text/template. With that in reach, the linker keeps
-// every exported method in the program, and the daemon maps them.
+// shoutrrrServices replaces the library's router. The router links the generic, smtp and logger services, which can
+// run a text/template. Once text/template is reachable, the linker keeps every exported method in the program, which
+// increases the daemon's resident memory.
 func shoutrrrServices() map[string]func(*url.URL) (receiver, error) {
 	return map[string]func(*url.URL) (receiver, error){
 		"bark":       libraryReceiver[bark.Service],
@@ -66,7 +66,8 @@ func shoutrrrServices() map[string]func(*url.URL) (receiver, error) {
 	}
 }
 
-// loggerReceiver drops each notice, as the library's log is silent.
+// loggerReceiver drops each notice. The library's logger service would write it to discardLogger, with the same
+// result.
 func loggerReceiver(u *url.URL) (receiver, error) {
 	if u.Scheme != "logger" {
 		return receiver{}, errCustomURL

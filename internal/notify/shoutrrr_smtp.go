@@ -21,12 +21,14 @@ func smtpReceiver(u *url.URL) (receiver, error) {
 	if u.Scheme != smtpurl.Scheme {
 		return receiver{}, errCustomURL
 	}
-	var service smtpurl.Service // It only reads the URL. In an interface it would bring its Send along.
-	if err := service.Initialize(u, silence()); err != nil {
+	// The service is used only to parse the URL. Storing it in an interface would make the linker keep its Send
+	// method, which uses text/template (see shoutrrrServices).
+	var service smtpurl.Service
+	if err := service.Initialize(u, discardLogger()); err != nil {
 		return receiver{}, err
 	}
 	config := service.Config
-	if err := tidyAddresses(config); err != nil {
+	if err := normalizeAddresses(config); err != nil {
 		return receiver{}, err
 	}
 	server := smtpServerOf(config)
@@ -34,12 +36,13 @@ func smtpReceiver(u *url.URL) (receiver, error) {
 		server.clientHost = name
 	}
 	return receiver{channels: config.ToAddresses, send: func(ctx context.Context, n Notice, from origin, recipient string) error {
-		return server.send(ctx, config.FromAddress, recipient, smtpLetter(config, n, from, recipient))
+		return server.send(ctx, config.FromAddress, recipient, smtpEmail(config, n, from, recipient))
 	}}, nil
 }
 
-// tidyAddresses refuses what no server would take. Tried again for a day, it would hold up the other notices.
-func tidyAddresses(c *smtpurl.Config) error {
+// normalizeAddresses trims the addresses, and rejects any that is invalid. A notice to an invalid address would
+// otherwise be retried for a day and delay the other notices.
+func normalizeAddresses(c *smtpurl.Config) error {
 	for i, to := range c.ToAddresses {
 		c.ToAddresses[i] = strings.TrimSpace(to)
 	}
@@ -47,16 +50,20 @@ func tidyAddresses(c *smtpurl.Config) error {
 	c.FixEmailTags()
 	invalid := func(text string) bool { _, err := mail.ParseAddress(text); return err != nil }
 	if len(c.ToAddresses) == 0 || slices.ContainsFunc(c.ToAddresses, invalid) || invalid(c.FromAddress) {
-		return urlFault("needs a mail address in from, and one or more in to")
+		return urlError("needs a mail address in from, and one or more in to")
 	}
 	return nil
 }
 
 func smtpServerOf(c *smtpurl.Config) smtpServer {
+	autoImplicitTLS := c.Encryption == smtpurl.EncAuto && c.Port == smtpurl.ImplicitTLSPort
 	s := smtpServer{
 		address: net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))), dialTimeout: c.Timeout,
-		tls:         &tls.Config{ServerName: c.Host, MinVersion: tls.VersionTLS12, InsecureSkipVerify: c.SkipTLSVerify}, //nolint:gosec // Only if the URL says skiptlsverify.
-		implicitTLS: c.Encryption == smtpurl.EncImplicitTLS || c.Encryption == smtpurl.EncAuto && c.Port == smtpurl.ImplicitTLSPort,
+		tls: &tls.Config{
+			ServerName: c.Host, MinVersion: tls.VersionTLS12,
+			InsecureSkipVerify: c.SkipTLSVerify, //nolint:gosec // Only if the URL says skiptlsverify.
+		},
+		implicitTLS: c.Encryption == smtpurl.EncImplicitTLS || autoImplicitTLS,
 		noStartTLS:  !c.UseStartTLS, requireStartTLS: c.RequireStartTLS,
 	}
 	switch c.Auth {
@@ -67,24 +74,26 @@ func smtpServerOf(c *smtpurl.Config) smtpServer {
 	case smtpurl.AuthCRAMMD5:
 		s.auth = smtp.CRAMMD5Auth(c.Username, c.Password)
 	case smtpurl.AuthOAuth2:
-		s.auth, s.requireStartTLS = smtpurl.OAuth2Auth(c.Username, c.Password), true // It would send the token in the clear.
+		// Without STARTTLS the token would be sent unencrypted.
+		s.auth, s.requireStartTLS = smtpurl.OAuth2Auth(c.Username, c.Password), true
 	}
 	return s
 }
 
-func smtpLetter(c *smtpurl.Config, n Notice, from origin, recipient string) []byte {
+func smtpEmail(c *smtpurl.Config, n Notice, from origin, recipient string) []byte {
 	sender := (&mail.Address{Name: c.FromName, Address: c.FromAddress}).String()
-	letter := newLetter(n, compose(n, from).title, sender, c.FromAddress, recipient)
+	email := newEmail(n, compose(n, from).title, sender, c.FromAddress, recipient)
 	text := shoutrrrText(n, from, shoutrrrTextLimit)
 	if !c.UseHTML {
-		writeText(letter, "text/plain", text)
-		return letter.Bytes()
+		writeText(email, "text/plain", text)
+		return email.Bytes()
 	}
 	boundary := rand.Text()
-	letter.WriteString("Content-Type: multipart/alternative; boundary=" + boundary + "\r\n\r\n--" + boundary + "\r\n")
-	writeText(letter, "text/plain", text)
-	letter.WriteString("\r\n--" + boundary + "\r\n")
-	writeText(letter, "text/html", "<pre>"+text+"</pre>") // The text is defused: it holds no tag.
-	letter.WriteString("\r\n--" + boundary + "--\r\n")
-	return letter.Bytes()
+	email.WriteString("Content-Type: multipart/alternative; boundary=" + boundary + "\r\n\r\n--" + boundary + "\r\n")
+	writeText(email, "text/plain", text)
+	email.WriteString("\r\n--" + boundary + "\r\n")
+	// The text needs no escaping, because neutralizeMarkup has replaced every "<".
+	writeText(email, "text/html", "<pre>"+text+"</pre>")
+	email.WriteString("\r\n--" + boundary + "--\r\n")
+	return email.Bytes()
 }

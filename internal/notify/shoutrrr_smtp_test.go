@@ -20,77 +20,79 @@ import (
 	"skeg.dev/skeg/internal/sanitize"
 )
 
-// handover is what a server knows of one letter.
-type handover struct {
-	Hello, Login, From, To, Letter string
-	Encrypted                      bool
+// receivedEmail is what a server received for one email.
+type receivedEmail struct {
+	Hello, Login, From, To, Email string
+	Encrypted                     bool
 }
 
-// witness is an SMTP session that takes any login and reports each letter.
-type witness struct {
+// recordingSession is an SMTP session that accepts any login and records each email.
+type recordingSession struct {
 	conn *smtp.Conn
-	seen handover
-	all  chan handover
+	seen receivedEmail
+	all  chan receivedEmail
 }
 
-func (*witness) AuthMechanisms() []string { return []string{"PLAIN", "LOGIN", "CRAM-MD5", "XOAUTH2"} }
-func (*witness) Reset()                   {}
-func (*witness) Logout() error            { return nil }
+func (*recordingSession) AuthMechanisms() []string {
+	return []string{"PLAIN", "LOGIN", "CRAM-MD5", "XOAUTH2"}
+}
+func (*recordingSession) Reset()        {}
+func (*recordingSession) Logout() error { return nil }
 
-func (w *witness) Auth(mechanism string) (sasl.Server, error) {
+func (w *recordingSession) Auth(mechanism string) (sasl.Server, error) {
 	w.seen.Login = mechanism
 	return w, nil
 }
 
-func (w *witness) Next(answer []byte) ([]byte, bool, error) {
-	if len(answer) == 0 {
+func (w *recordingSession) Next(response []byte) ([]byte, bool, error) {
+	if len(response) == 0 {
 		return []byte("<challenge@example.com>"), false, nil
 	}
-	w.seen.Login += " " + string(answer)
+	w.seen.Login += " " + string(response)
 	return nil, true, nil
 }
 
-func (w *witness) Mail(from string, _ *smtp.MailOptions) error {
+func (w *recordingSession) Mail(from string, _ *smtp.MailOptions) error {
 	w.seen.From = from
 	return nil
 }
 
-func (w *witness) Rcpt(to string, _ *smtp.RcptOptions) error {
+func (w *recordingSession) Rcpt(to string, _ *smtp.RcptOptions) error {
 	if w.seen.To = to; to == "gone@example.com" {
 		return &smtp.SMTPError{Code: 550, Message: "no such user"}
 	}
 	return nil
 }
 
-func (w *witness) Data(r io.Reader) error {
-	letter, err := io.ReadAll(r)
+func (w *recordingSession) Data(r io.Reader) error {
+	email, err := io.ReadAll(r)
 	_, w.seen.Encrypted = w.conn.TLSConnectionState()
-	w.seen.Hello, w.seen.Letter = w.conn.Hostname(), string(letter)
+	w.seen.Hello, w.seen.Email = w.conn.Hostname(), string(email)
 	w.all <- w.seen
 	return err
 }
 
-func newWitness(t *testing.T, security string, all chan handover) (address string) {
+func startRecordingServer(t *testing.T, security string, all chan receivedEmail) (address string) {
 	address, _ = startSMTP(t, security, func(conn *smtp.Conn) (smtp.Session, error) {
-		return &witness{conn: conn, all: all}, nil
+		return &recordingSession{conn: conn, all: all}, nil
 	})
 	return address
 }
 
-// asRead replaces each letter with what a mail reader would show of it.
-func asRead(t *testing.T, all []handover) []handover {
+// decodeEmails replaces each raw email with the headers and text that a mail client would show.
+func decodeEmails(t *testing.T, all []receivedEmail) []receivedEmail {
 	for i := range all {
-		letter, err := mail.ReadMessage(strings.NewReader(all[i].Letter))
+		email, err := mail.ReadMessage(strings.NewReader(all[i].Email))
 		check(t, err)
-		_, err = letter.Header.Date()
+		_, err = email.Header.Date()
 		check(t, err)
 		var shown strings.Builder
 		for _, name := range []string{"From", "To", "Subject", "MIME-Version"} {
-			value, err := new(mime.WordDecoder).DecodeHeader(letter.Header.Get(name))
+			value, err := new(mime.WordDecoder).DecodeHeader(email.Header.Get(name))
 			check(t, err)
 			fmt.Fprintf(&shown, "%s: %s\n", name, value)
 		}
-		all[i].Letter = shown.String() + readPart(t, letter.Header, letter.Body)
+		all[i].Email = shown.String() + readPart(t, email.Header, email.Body)
 	}
 	return all
 }
@@ -118,13 +120,16 @@ func readPart(t *testing.T, header mail.Header, body io.Reader) string {
 	return shown + strings.TrimSpace(string(text)) + "\n"
 }
 
-func TestMailIsThatOfShoutrrr(t *testing.T) {
+func TestMailMatchesShoutrrr(t *testing.T) {
 	const trusting = "&skiptlsverify=yes"
-	all := make(chan handover, 10)
-	servers := map[string]string{"none": newWitness(t, "none", all), "starttls": newWitness(t, "starttls", all), "tls": newWitness(t, "tls", all)}
+	all := make(chan receivedEmail, 10)
+	servers := map[string]string{
+		"none": startRecordingServer(t, "none", all), "starttls": startRecordingServer(t, "starttls", all),
+		"tls": startRecordingServer(t, "tls", all),
+	}
 	for _, c := range []struct {
 		security, user, query string
-		letters               int
+		emails                int
 	}{
 		{"none", "", "", 1},
 		{"none", "me:p%40ss@", "", 1},
@@ -150,49 +155,53 @@ func TestMailIsThatOfShoutrrr(t *testing.T) {
 		if !strings.Contains(address, "clienthost") {
 			address += "&clienthost=auto" // Skeg's default, but not shoutrrr's.
 		}
-		for _, n := range []Notice{failure().cleaned(time.Now()), hostile(3).cleaned(time.Now())} {
-			wantErr, want := viaRouter(address, n, types.Params{"title": sanitize.Cut(compose(n, origin{}).title, subjectLimit)}), drain(all)
+		for _, n := range []Notice{failureNotice().sanitized(time.Now()), hostileNotice(3).sanitized(time.Now())} {
+			wantErr, want := viaRouter(address, n, types.Params{
+				"title": sanitize.Cut(compose(n, origin{}).title, subjectLimit),
+			}), drain(all)
 			gotErr, got := viaSkeg(t, address, n), drain(all)
-			if len(want) != c.letters || (gotErr == nil) != (wantErr == nil) {
+			if len(want) != c.emails || (gotErr == nil) != (wantErr == nil) {
 				t.Errorf("%s: %v, and shoutrrr says %v after %d letters", address, gotErr, wantErr, len(want))
 			}
-			equal(t, asRead(t, got), asRead(t, want))
+			equal(t, decodeEmails(t, got), decodeEmails(t, want))
 		}
 	}
 }
 
 func TestAnSMTPURLTakesAddressesAsTheyAreTyped(t *testing.T) {
-	all := make(chan handover, 10)
-	n := success()
+	all := make(chan receivedEmail, 10)
+	n := successNotice()
 
-	check(t, viaSkeg(t, "smtp://"+newWitness(t, "none", all)+"/?from=skeg@example.com&to=a@example.com,%20b@example.com,", n))
+	check(t, viaSkeg(t,
+		"smtp://"+startRecordingServer(t, "none", all)+"/?from=skeg@example.com&to=a@example.com,%20b@example.com,", n))
 
-	letters := drain(all)
-	equal(t, []string{letters[0].To, letters[len(letters)-1].To}, []string{"a@example.com", "b@example.com"})
-	contains(t, letters[0].Letter, "Message-ID: "+messageID(n.ID, "skeg@example.com"))
+	emails := drain(all)
+	equal(t, []string{emails[0].To, emails[len(emails)-1].To}, []string{"a@example.com", "b@example.com"})
+	contains(t, emails[0].Email, "Message-ID: "+messageID(n.ID, "skeg@example.com"))
 }
 
 func TestAnOAuthTokenIsNotSentInTheClear(t *testing.T) {
-	address := "smtp://me:token@" + newWitness(t, "none", make(chan handover, 1)) + "/?from=skeg@example.com&to=a@example.com&auth=OAuth2"
+	server := startRecordingServer(t, "none", make(chan receivedEmail, 1))
+	address := "smtp://me:token@" + server + "/?from=skeg@example.com&to=a@example.com&auth=OAuth2"
 
-	contains(t, fmt.Sprint(viaSkeg(t, address, success())), "start TLS")
+	contains(t, fmt.Sprint(viaSkeg(t, address, successNotice())), "start TLS")
 }
 
 func TestMailGreetsWithTheHostsName(t *testing.T) {
 	hostname, err := os.Hostname()
 	check(t, err)
-	all := make(chan handover, 1)
-	address := newWitness(t, "none", all)
+	all := make(chan receivedEmail, 1)
+	address := startRecordingServer(t, "none", all)
 	for query, want := range map[string]string{
 		"": hostname, "&clienthost=": hostname, "&clienthost=auto": hostname,
 		"&clientHost=skeg.example": "skeg.example", "&clienthost=localhost": "localhost",
 	} {
-		check(t, viaSkeg(t, "smtp://"+address+"/?from=skeg@example.com&to=a@example.com"+query, success()))
+		check(t, viaSkeg(t, "smtp://"+address+"/?from=skeg@example.com&to=a@example.com"+query, successNotice()))
 		equal(t, (<-all).Hello, want)
 	}
 
 	host, port, _ := net.SplitHostPort(address)
 	to := configured(t, &mailNotifier{server: host, port: port, from: "skeg@example.com", to: "a@example.com"})
-	check(t, try(t, to, "a@example.com"))
+	check(t, sendOnce(t, to, "a@example.com"))
 	equal(t, (<-all).Hello, hostname)
 }

@@ -34,13 +34,13 @@ func teamsReceiver(u *url.URL) (receiver, error) {
 	if address := connectorAddress(u); address != "" {
 		return connectorReceiver(address, queryValue(u, "title"), queryValue(u, "color")), nil
 	}
-	// The library finds out only when it sends that it cannot use a URL.
+	// Validate the URL now, because the library does so only when it sends.
 	parsed, err := initialize[teams.Service](u)
 	if err != nil || teams.ValidateWebhookURL(parsed.Config.Host) != nil {
-		return receiver{}, urlFault("is not teams://?host= followed by the URL of a Power Automate workflow")
+		return receiver{}, urlError("is not teams://?host= followed by the URL of a Power Automate workflow")
 	}
 	if u.Query().Has("sig") {
-		return receiver{}, urlFault("has the workflow's signature outside of host; percent-encode the workflow's URL")
+		return receiver{}, urlError("has the workflow's signature outside of host; percent-encode the workflow's URL")
 	}
 	return receiver{send: func(ctx context.Context, n Notice, from origin, _ string) error {
 		service, err := initialize[teams.Service](u)
@@ -72,7 +72,7 @@ func connectorReceiver(address, title, color string) receiver {
 		for _, line := range lines {
 			card.Sections = append(card.Sections, messageCardSection{Text: line})
 		}
-		answer, err := post(ctx, to, n.ID, card)
-		return cmp.Or(err, teamsConnectorError(answer))
+		response, err := post(ctx, to, n.ID, card)
+		return cmp.Or(err, teamsConnectorError(response))
 	}}
 }

@@ -24,9 +24,9 @@ import (
 	"skeg.dev/skeg/internal/sanitize"
 )
 
-// viaRouter sends n with the library alone, as the measure for viaSkeg.
+// viaRouter sends n with only the library, to produce the requests that viaSkeg is compared with.
 func viaRouter(address string, n Notice, params types.Params) error {
-	routes, err := router.NewWithOptions(silence(), types.SenderOptions{})
+	routes, err := router.NewWithOptions(discardLogger(), types.SenderOptions{})
 	if err != nil {
 		return err
 	}
@@ -61,30 +61,36 @@ func TestEveryServiceOfShoutrrrIsKnown(t *testing.T) {
 func TestURLsAreAcceptedAsByShoutrrr(t *testing.T) {
 	addresses := []string{
 		"teams://?host=" + url.QueryEscape(workflowURL), twilioURL, "mqtts://127.0.0.1/a?qos=1", "mqtt://127.0.0.1/a?qos=9",
-		"notifiarr+https://notifiarr.com/api/v1/notification/passthrough/key", "telegram://1:abc@telegram?chats=1", "TELEGRAM://1:abc@telegram?chats=1",
-		"pushover://shoutrrr:token@user", "discord://token@1", "slack://xoxb:123456789012-1234567890123-4mt0t4l1YL3g1T5L4cK70k3N@C001",
+		"notifiarr+https://notifiarr.com/api/v1/notification/passthrough/key",
+		"telegram://1:abc@telegram?chats=1", "TELEGRAM://1:abc@telegram?chats=1",
+		"pushover://shoutrrr:token@user", "discord://token@1",
+		"slack://xoxb:123456789012-1234567890123-4mt0t4l1YL3g1T5L4cK70k3N@C001",
 		"generic://127.0.0.1?disabletls=perhaps", "smtp://127.0.0.1?from=a@b&to=c@d", "smtp://127.0.0.1?from=a@b&to=c@d&timeout=5",
-		"smtp://127.0.0.1?from=a@b&to=c@d&auth=magic", "smtp://127.0.0.1?from=a@b&to=c@d&colour=red", "smtp+tls://127.0.0.1?from=a@b&to=c@d",
+		"smtp://127.0.0.1?from=a@b&to=c@d&auth=magic", "smtp://127.0.0.1?from=a@b&to=c@d&colour=red",
+		"smtp+tls://127.0.0.1?from=a@b&to=c@d",
 	}
 	for scheme := range shoutrrrServices() {
-		for _, rest := range []string{"://", "://127.0.0.1", "://user:token@127.0.0.1/a/b", "://127.0.0.1/v1/spaces/a/messages?key=a&token=b", "+https://127.0.0.1/a"} {
+		for _, suffix := range []string{
+			"://", "://127.0.0.1", "://user:token@127.0.0.1/a/b",
+			"://127.0.0.1/v1/spaces/a/messages?key=a&token=b", "+https://127.0.0.1/a",
+		} {
 			if scheme != "matrix" && scheme != "teams" {
-				addresses = append(addresses, scheme+rest)
+				addresses = append(addresses, scheme+suffix)
 			}
 		}
 	}
-	routes, err := router.NewWithOptions(silence(), types.SenderOptions{})
+	routes, err := router.NewWithOptions(discardLogger(), types.SenderOptions{})
 	check(t, err)
 	for _, address := range addresses {
-		want := recovering(func() error { _, err := routes.Locate(address); return err })
+		want := recoverPanic(func() error { _, err := routes.Locate(address); return err })
 		if _, _, got := shoutrrrReceiver(address); (got == nil) != (want == nil) {
 			t.Errorf("%s: %v, and shoutrrr says %v", address, got, want)
 		}
 	}
 }
 
-// newHook keeps each request as it came, and answers with the status that its path ends in.
-func newHook(t *testing.T, serve func(http.Handler) *httptest.Server) (*httptest.Server, chan string) {
+// newRecordingHook keeps each request as it came, and answers with the status that its path ends in.
+func newRecordingHook(t *testing.T, serve func(http.Handler) *httptest.Server) (*httptest.Server, chan string) {
 	requests := make(chan string, 10)
 	server := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Header.Del("Idempotency-Key") // Only Skeg sends it.
@@ -102,10 +108,10 @@ func newHook(t *testing.T, serve func(http.Handler) *httptest.Server) (*httptest
 
 func assertSameRequests(t *testing.T, address string, requests chan string) {
 	t.Helper()
-	for _, n := range []Notice{success().cleaned(time.Now()), hostile(3).cleaned(time.Now())} {
+	for _, n := range []Notice{successNotice().sanitized(time.Now()), hostileNotice(3).sanitized(time.Now())} {
 		params := types.Params{}
 		if strings.HasPrefix(address, "generic") {
-			params.SetTitle(sanitize.Cut(defuse(compose(n, origin{}).title), subjectLimit))
+			params.SetTitle(sanitize.Cut(neutralizeMarkup(compose(n, origin{}).title), subjectLimit))
 		}
 		wantErr, want := viaRouter(address, n, params), drain(requests)
 		gotErr, got := viaSkeg(t, address, n), drain(requests)
@@ -116,10 +122,10 @@ func assertSameRequests(t *testing.T, address string, requests chan string) {
 	}
 }
 
-func TestRequestsAreThoseOfShoutrrr(t *testing.T) {
-	server, requests := newHook(t, httptest.NewServer)
+func TestRequestsMatchShoutrrr(t *testing.T) {
+	server, requests := newRecordingHook(t, httptest.NewServer)
 	host := server.Listener.Addr().String()
-	for _, rest := range []string{
+	for _, suffix := range []string{
 		"/?", "/a%2Fb/c?x=1&x=2&y=%26+&@=1&$=2", "/?template=json", "/?template=JSON&titlekey=t&messagekey=m&title=ignored",
 		"/?template=json&titlekey=same&messagekey=same", "/?template=json&$team=%3Cops%3E&$title=mine", "/?$unused=1&messagekey=m",
 		"/?contenttype=text/x-a", "/?template=json&contenttype=application/x-b", "/?method=PUT", "/?method=GET", "/?method=",
@@ -127,8 +133,8 @@ func TestRequestsAreThoseOfShoutrrr(t *testing.T) {
 		"/?__template=theirs&__title=t&template=json", "/?Template=json",
 		"/status/204?", "/status/302?", "/status/304?", "/status/307?template=json", "/status/400?", "/status/503?",
 	} {
-		assertSameRequests(t, "generic+http://"+host+rest, requests)
-		assertSameRequests(t, "generic://user:p%40ss@"+host+rest+"&disabletls=yes", requests)
+		assertSameRequests(t, "generic+http://"+host+suffix, requests)
+		assertSameRequests(t, "generic://user:p%40ss@"+host+suffix+"&disabletls=yes", requests)
 	}
 	assertSameRequests(t, "ntfy://"+host+"/deploys?scheme=http&priority=high", requests)
 	assertSameRequests(t, "bark://:key@"+host+"?scheme=http", requests)
@@ -136,22 +142,22 @@ func TestRequestsAreThoseOfShoutrrr(t *testing.T) {
 }
 
 func TestGenericSpeaksVerifiedTLSByDefault(t *testing.T) {
-	server, requests := newHook(t, func(h http.Handler) *httptest.Server {
+	server, requests := newRecordingHook(t, func(h http.Handler) *httptest.Server {
 		server := httptest.NewUnstartedServer(h)
-		server.Config.ErrorLog = silence()
+		server.Config.ErrorLog = discardLogger()
 		server.StartTLS()
 		return server
 	})
 	host := server.Listener.Addr().String()
-	contains(t, fmt.Sprint(viaSkeg(t, "generic://"+host, success())), "certificate")
+	contains(t, fmt.Sprint(viaSkeg(t, "generic://"+host, successNotice())), "certificate")
 	setDefaultTransport(t, server.Client().Transport)
 	for _, address := range []string{"generic://" + host, "generic+https://" + host + "/a?template=json&disabletls=yes"} {
 		assertSameRequests(t, address, requests)
 	}
 }
 
-func TestLoggerTakesEveryNotice(t *testing.T) {
-	check(t, viaSkeg(t, "logger://", success()))
+func TestLoggerAcceptsEveryNotice(t *testing.T) {
+	check(t, viaSkeg(t, "logger://", successNotice()))
 }
 
 func TestAURLThatCouldNeverSendIsFoundAtTheStart(t *testing.T) {
@@ -179,7 +185,7 @@ func TestNamingASkippedReceiverSendsToNoOther(t *testing.T) {
 	log, _ := logtest.NewNullLogger()
 	d, err := newDispatcher(LevelInfo, origin{}, append(receivers, receiver{name: slackName, routable: true}), log, nil)
 	check(t, err)
-	n := success()
+	n := successNotice()
 
 	n.Channels = []string{"shoutrrr-teams-1"}
 	equal(t, len(d.Receivers(n)), 0)
@@ -190,7 +196,8 @@ func TestNamingASkippedReceiverSendsToNoOther(t *testing.T) {
 
 func TestAnUnusableURLIsSkippedWithAWarningThatShowsNoSecret(t *testing.T) {
 	urls := &shoutrrrNotifier{urls: strings.Join([]string{
-		secret + "://a", "ntfy://me:%zz" + secret + "@127.0.0.1/a", "telegram://" + secret + "@t", "telegram://1:abc@telegram?chats=1",
+		secret + "://a", "ntfy://me:%zz" + secret + "@127.0.0.1/a",
+		"telegram://" + secret + "@t", "telegram://1:abc@telegram?chats=1",
 	}, " ")}
 	receivers, err := urls.receivers()
 	check(t, err)
@@ -200,7 +207,7 @@ func TestAnUnusableURLIsSkippedWithAWarningThatShowsNoSecret(t *testing.T) {
 	d, err := newDispatcher(LevelInfo, origin{}, receivers, log, registry)
 
 	check(t, err)
-	equal(t, d.Receivers(success()), []string{"shoutrrr-telegram-2"})
+	equal(t, d.Receivers(successNotice()), []string{"shoutrrr-telegram-2"})
 	var text string
 	for _, entry := range logs.AllEntries() {
 		line, err := entry.String()
@@ -208,7 +215,8 @@ func TestAnUnusableURLIsSkippedWithAWarningThatShowsNoSecret(t *testing.T) {
 		text += line
 	}
 	equal(t, strings.Count(text, "level=warning"), 3)
-	contains(t, text, "number 1, that names none of these services", "number 2, that cannot be parsed", "number 3, that is not in shoutrrr's form for telegram")
+	contains(t, text, "number 1, that names none of these services", "number 2, that cannot be parsed",
+		"number 3, that is not in shoutrrr's form for telegram")
 	equal(t, strings.Contains(strings.ToLower(text), strings.ToLower(secret)), false)
 	check(t, testutil.GatherAndCompare(registry, strings.NewReader(`
 # HELP skeg_notification_receiver_skipped 1 for a receiver whose URL cannot be used.

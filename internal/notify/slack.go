@@ -21,12 +21,12 @@ const (
 	slackTextLimit      = 3000
 )
 
-// slackBody is a chat.postMessage request. Rich text is never parsed: a
-// mention or a link is an element of its own.
+// slackBody is a chat.postMessage request. It uses rich text blocks because Slack does not parse their text for
+// markup: a mention or a link has to be a separate element.
 type slackBody struct {
 	Channel     string         `json:"channel"`
 	Username    string         `json:"username,omitempty"`
-	Text        string         `json:"text"` // What a phone's banner shows.
+	Text        string         `json:"text"` // The text of a push notification.
 	Markdown    bool           `json:"mrkdwn"`
 	UnfurlLinks bool           `json:"unfurl_links"`
 	UnfurlMedia bool           `json:"unfurl_media"`
@@ -59,7 +59,7 @@ func (s *slackNotifier) flags(fs *pflag.FlagSet) {
 }
 
 func (s *slackNotifier) receivers() ([]receiver, error) {
-	token, username := tidy(s.token), tidy(s.botName)
+	token, username := trimLine(s.token), trimLine(s.botName)
 	if token == "" {
 		return nil, nil
 	}
@@ -70,7 +70,8 @@ func (s *slackNotifier) receivers() ([]receiver, error) {
 	for _, text := range splitList(s.channels) {
 		channel, ok := parseChannel(text)
 		if !ok {
-			return nil, settingError("slack-channels", fmt.Sprintf("has an entry, number %d, that is no channel's name or ID", len(channels)+1))
+			return nil, settingError("slack-channels",
+				fmt.Sprintf("has an entry, number %d, that is no channel's name or ID", len(channels)+1))
 		}
 		channels = append(channels, channel)
 	}
@@ -84,56 +85,58 @@ func (s *slackNotifier) receivers() ([]receiver, error) {
 	send := func(ctx context.Context, n Notice, from origin, channel string) error {
 		body := newSlackBody(n, from)
 		body.Channel, body.Username = channel, username
-		answer, err := post(ctx, to, n.ID, body)
+		response, err := post(ctx, to, n.ID, body)
 		if err != nil {
 			return err
 		}
-		return slackVerdict(answer, channel)
+		return slackResponseError(response, channel)
 	}
-	return []receiver{{name: slackName, send: send, channels: slices.Compact(channels), routable: true, secrets: []string{token}}}, nil
+	return []receiver{
+		{name: slackName, send: send, channels: slices.Compact(channels), routable: true, secrets: []string{token}},
+	}, nil
 }
 
 func newSlackBody(n Notice, from origin) slackBody {
-	m := compose(n, from).within(slackTextLimit, message.text)
-	sign, _ := n.Level.look()
-	lines := []slackElement{{Type: "text", Text: sign + m.title, Style: slackStyle{Bold: true}}}
+	m := compose(n, from).shortenToFit(slackTextLimit, message.text)
+	icon, _ := n.Level.style()
+	lines := []slackElement{{Type: "text", Text: icon + m.title, Style: slackStyle{Bold: true}}}
 	var logs []slackElement
 	for _, p := range m.parts {
-		lead := slackElement{Type: "text", Text: "\n" + p.lead()}
+		prefix := slackElement{Type: "text", Text: "\n" + p.prefix()}
 		value := slackElement{Type: "text", Text: p.text, Style: slackStyle{Code: p.kind == codePart}}
 		switch p.kind {
 		case logPart:
 			logs = append(logs, slackElement{Type: "rich_text_preformatted", Elements: []slackElement{value}})
 		case linkPart:
-			lines = append(lines, lead, slackElement{Type: "link", URL: p.text})
+			lines = append(lines, prefix, slackElement{Type: "link", URL: p.text})
 		case textPart, codePart:
-			lines = append(lines, lead, value)
+			lines = append(lines, prefix, value)
 		}
 	}
 	sections := append([]slackElement{{Type: "rich_text_section", Elements: lines}}, logs...)
 	return slackBody{
-		Text:   strings.NewReplacer("&", "&amp;", ">", "&gt;").Replace(defuse(sanitize.Cut(sign+m.title, maxText))),
+		Text:   strings.NewReplacer("&", "&amp;", ">", "&gt;").Replace(neutralizeMarkup(sanitize.Cut(icon+m.title, maxText))),
 		Blocks: []slackElement{{Type: "rich_text", Elements: sections}},
 	}
 }
 
-// slackVerdict reads the answer's body, since Slack reports errors with a 200.
-func slackVerdict(answer []byte, channel string) error {
-	var verdict struct {
+// slackResponseError returns the error in a response's body, if any. Slack reports errors with status 200.
+func slackResponseError(response []byte, channel string) error {
+	var result struct {
 		OK    bool   `json:"ok"`
 		Error string `json:"error"`
 	}
-	if json.Unmarshal(answer, &verdict) != nil {
+	if json.Unmarshal(response, &result) != nil {
 		return errors.New("the answer is not Slack's JSON")
 	}
-	if verdict.OK {
+	if result.OK {
 		return nil
 	}
-	err := fmt.Errorf("post to %q: %s", channel, cmp.Or(verdict.Error, "no reason given"))
-	switch verdict.Error {
+	err := fmt.Errorf("post to %q: %s", channel, cmp.Or(result.Error, "no reason given"))
+	switch result.Error {
 	case "channel_not_found", "not_in_channel", "is_archived", "restricted_action", "restricted_action_read_only_channel",
 		"invalid_blocks", "invalid_blocks_format", "invalid_arguments", "msg_too_long", "msg_blocks_too_long", "no_text":
-		return refusal{err}
+		return permanentError{err}
 	}
 	return err
 }

@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// smtpServer hands over mail. It stands in for smtp.SendMail, which has no
-// deadline and no TLS on port 465.
+// smtpServer sends mail to one SMTP server. It replaces smtp.SendMail, which supports neither a deadline nor TLS on
+// port 465.
 type smtpServer struct {
 	address        string
 	user, password string
@@ -30,7 +30,7 @@ type smtpServer struct {
 	auth                        smtp.Auth // In place of user and password.
 }
 
-func (s smtpServer) send(ctx context.Context, from, to string, letter []byte) error {
+func (s smtpServer) send(ctx context.Context, from, to string, email []byte) error {
 	raw, err := (&net.Dialer{Timeout: s.dialTimeout}).DialContext(ctx, "tcp", s.address)
 	if err != nil {
 		return err
@@ -43,12 +43,12 @@ func (s smtpServer) send(ctx context.Context, from, to string, letter []byte) er
 	}
 	client, err := s.open(conn)
 	if err == nil {
-		err = submit(client, from, to, letter)
+		err = submit(client, from, to, email)
 	}
 	if err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
-	_ = client.Quit() // The server has accepted the letter already.
+	_ = client.Quit() // The server has already accepted the email.
 	return nil
 }
 
@@ -98,41 +98,41 @@ func (s smtpServer) logIn(client *smtp.Client) error {
 		return errors.New("the server offers no STARTTLS, and a password is sent only over TLS")
 	}
 	if _, mechanisms := client.Extension("AUTH"); !slices.Contains(strings.Fields(mechanisms), "PLAIN") {
-		return client.Auth(&loginAuth{answers: []string{s.user, s.password}})
+		return client.Auth(&loginAuth{credentials: []string{s.user, s.password}})
 	}
 	return client.Auth(smtp.PlainAuth("", s.user, s.password, s.tls.ServerName))
 }
 
-func submit(client *smtp.Client, from, to string, letter []byte) error {
+func submit(client *smtp.Client, from, to string, email []byte) error {
 	if err := client.Mail(from); err != nil {
 		return fmt.Errorf("name the sender: %w", err)
 	}
 	if err := client.Rcpt(to); err != nil {
-		return refusedWith(fmt.Errorf("name the recipient %q: %w", to, err), 501, 550, 551, 553)
+		return permanentIfCode(fmt.Errorf("name the recipient %q: %w", to, err), 501, 550, 551, 553)
 	}
 	data, err := client.Data()
 	if err == nil {
-		_, err = data.Write(letter)
+		_, err = data.Write(email)
 	}
 	if err == nil {
 		err = data.Close()
 	}
 	if err != nil {
-		return refusedWith(fmt.Errorf("send the letter: %w", err), 550, 552, 554)
+		return permanentIfCode(fmt.Errorf("send the letter: %w", err), 550, 552, 554)
 	}
 	return nil
 }
 
-// refusedWith makes err a refusal if it is one of these replies.
-func refusedWith(err error, codes ...int) error {
+// permanentIfCode wraps err in a permanentError if it is an SMTP reply with one of these codes.
+func permanentIfCode(err error, codes ...int) error {
 	if reply := (*textproto.Error)(nil); errors.As(err, &reply) && slices.Contains(codes, reply.Code) {
-		return refusal{err}
+		return permanentError{err}
 	}
 	return err
 }
 
 // loginAuth is AUTH LOGIN, for Exchange, which does not offer PLAIN.
-type loginAuth struct{ answers []string }
+type loginAuth struct{ credentials []string }
 
 func (*loginAuth) Start(*smtp.ServerInfo) (string, []byte, error) { return "LOGIN", nil, nil }
 
@@ -140,10 +140,10 @@ func (a *loginAuth) Next(_ []byte, more bool) ([]byte, error) {
 	if !more {
 		return nil, nil
 	}
-	if len(a.answers) == 0 {
+	if len(a.credentials) == 0 {
 		return nil, errors.New("the server asks for more than a user name and a password")
 	}
-	answer := a.answers[0]
-	a.answers = a.answers[1:]
-	return []byte(answer), nil
+	response := a.credentials[0]
+	a.credentials = a.credentials[1:]
+	return []byte(response), nil
 }

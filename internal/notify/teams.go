@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// Teams takes 28 KB. These leave room for JSON's escapes and each line's frame.
+// Teams accepts 28 KB. These limits leave room for JSON escaping and for the JSON object around each line.
 const (
 	teamsTextLimit = 6000
 	teamsLogLines  = 40
@@ -71,26 +71,26 @@ func (t *teamsNotifier) receivers() ([]receiver, error) {
 	}
 	to := newEndpoint(address.String())
 	send := func(ctx context.Context, n Notice, from origin, _ string) error {
-		answer, err := post(ctx, to, n.ID, teamsBody{Type: "message", Attachments: []teamsAttachment{{
+		response, err := post(ctx, to, n.ID, teamsBody{Type: "message", Attachments: []teamsAttachment{{
 			ContentType: "application/vnd.microsoft.card.adaptive",
 			Content: teamsCard{
 				Schema: "http://adaptivecards.io/schemas/adaptive-card.json",
 				Type:   "AdaptiveCard", Version: "1.2", Body: teamsLines(n, from),
 			},
 		}}})
-		return cmp.Or(err, teamsConnectorError(answer))
+		return cmp.Or(err, teamsConnectorError(response))
 	}
 	return []receiver{{name: "teams", send: send, secrets: secretsOf(address)}}, nil
 }
 
 // teamsConnectorError reads the body of a 200, in which a connector reports errors.
-func teamsConnectorError(answer []byte) error {
-	match := teamsConnectorStatus.FindSubmatch(answer)
+func teamsConnectorError(response []byte) error {
+	match := teamsConnectorStatus.FindSubmatch(response)
 	if match == nil {
 		return nil
 	}
 	status, _ := strconv.Atoi(string(match[1])) // Without a status the notice is tried again.
-	return classify(fmt.Errorf("the connector answered: %s", answer), status, "")
+	return classify(fmt.Errorf("the connector answered: %s", response), status, "")
 }
 
 func teamsLines(n Notice, from origin) []teamsLine {
@@ -101,19 +101,19 @@ func teamsLines(n Notice, from origin) []teamsLine {
 		}
 		lines = append(lines, teamsLine{Type: "RichTextBlock", Spacing: spacing, Inlines: runs})
 	}
-	m := compose(n, from).within(teamsTextLimit, message.text)
-	sign, _ := n.Level.look()
-	add("None", teamsRun{Text: sign + m.title, Weight: "Bolder"})
+	m := compose(n, from).shortenToFit(teamsTextLimit, message.text)
+	icon, _ := n.Level.style()
+	add("None", teamsRun{Text: icon + m.title, Weight: "Bolder"})
 	for _, p := range m.parts {
-		switch lead := (teamsRun{Text: p.lead()}); p.kind {
+		switch prefix := (teamsRun{Text: p.prefix()}); p.kind {
 		case textPart:
-			add("Small", teamsRun{Text: p.lead() + p.text})
+			add("Small", teamsRun{Text: p.prefix() + p.text})
 		case linkPart:
-			add("Small", lead, teamsRun{Text: p.text, SelectAction: teamsAction{Type: "Action.OpenUrl", URL: p.text}})
+			add("Small", prefix, teamsRun{Text: p.text, SelectAction: teamsAction{Type: "Action.OpenUrl", URL: p.text}})
 		case codePart:
-			add("Small", lead, teamsRun{Text: p.text, FontType: "Monospace"})
+			add("Small", prefix, teamsRun{Text: p.text, FontType: "Monospace"})
 		case logPart:
-			add("Small", lead)
+			add("Small", prefix)
 			log := strings.FieldsFunc(p.text, func(r rune) bool { return r == '\n' })
 			for _, line := range log[max(len(log)-teamsLogLines, 0):] {
 				add("None", teamsRun{Text: line, FontType: "Monospace"})

@@ -70,7 +70,7 @@ func newWebhookBody(n Notice, from origin) webhookBody {
 		Message: webhookMessage(n), CreatedAt: n.Time.UTC(), Level: n.Level,
 		ResourceKind: strings.ToLower(n.Kind), Identifier: n.identifier(),
 		Metadata: webhookMetadata{Provider: "kubernetes", Namespace: n.Namespace, Name: n.Name},
-		ID:       n.ID, Event: n.Event, Reason: n.Reason, Record: n.Record, Cluster: from.cluster, URL: from.pageOf(n),
+		ID:       n.ID, Event: n.Event, Reason: n.Reason, Record: n.Record, Cluster: from.cluster, URL: from.workloadURL(n),
 	}
 	// Receivers written for Keel take "deployment update" to be an outcome.
 	if slices.Contains([]string{"Started", "Waiting", "RollbackStarted"}, n.Event) {
@@ -82,33 +82,34 @@ func newWebhookBody(n Notice, from origin) webhookBody {
 	return body
 }
 
-// webhookMessage gives a success Keel's sentence as its whole first line.
+// webhookMessage returns the message field. For a success, its first line is exactly the message that Keel sends.
 func webhookMessage(n Notice) string {
-	first := cmp.Or(n.Headline, n.Event) + ":"
+	headline := cmp.Or(n.Headline, n.Event) + ":"
 	if n.Level == LevelSuccess {
-		first = "Successfully updated"
+		headline = "Successfully updated"
 	}
-	first += fmt.Sprintf(" %s %s/%s", strings.ToLower(n.Kind), n.Namespace, n.Name)
-	var rest message
-	rest.add(textPart, "", n.Detail)
+	headline += fmt.Sprintf(" %s %s/%s", strings.ToLower(n.Kind), n.Namespace, n.Name)
+	var details message
+	details.add(textPart, "", n.Detail)
 	var images []string
 	for _, c := range n.Changes {
 		from, to := splitImage(c.From, c.FromDigest), splitImage(c.To, c.ToDigest)
 		if len(images) == 0 {
-			first += " " + from.version() + "->" + to.version()
+			headline += " " + from.version() + "->" + to.version()
 		}
-		if images = append(images, c.To); from.tag == to.tag || len(n.Changes) > 1 {
-			rest.add(textPart, c.Container, c.summary())
+		images = append(images, c.To)
+		if from.tag == to.tag || len(n.Changes) > 1 {
+			details.add(textPart, c.Container, c.summary())
 		}
 	}
 	if len(images) > 0 {
-		first += " (" + strings.Join(images, ", ") + ")"
+		headline += " (" + strings.Join(images, ", ") + ")"
 	}
 	if n.ReleaseNotes != "" {
-		first += ". Release notes: " + n.ReleaseNotes
+		headline += ". Release notes: " + n.ReleaseNotes
 	}
-	rest.add(textPart, "", n.progress())
-	rest.add(codePart, "Next", n.Next)
-	rest.add(logPart, "Log", n.LogTail)
-	return strings.TrimSuffix(first+"\n"+rest.text(), "\n")
+	details.add(textPart, "", n.progress())
+	details.add(codePart, "Next", n.Next)
+	details.add(logPart, "Log", n.LogTail)
+	return strings.TrimSuffix(headline+"\n"+details.text(), "\n")
 }

@@ -13,29 +13,31 @@ const (
 
 // outcome names what the dispatcher does after a send that returned err.
 func outcome(err error) string {
-	var pause throttled
+	var pause throttledError
 	switch {
 	case err == nil:
 		return "delivered"
-	case errors.As(err, &refusal{}):
+	case errors.As(err, &permanentError{}):
 		return "give up"
 	case errors.As(err, &pause):
 		return "pause " + pause.wait.String()
-	case errors.As(err, &notFound{}):
+	case errors.As(err, &notFoundError{}):
 		return "retry for an hour"
 	}
 	return "retry"
 }
 
-func TestAProxysErrorPageLosesNoNoticeOfAnyNotifier(t *testing.T) {
-	for status, want := range map[int]string{401: "retry", 403: "retry", 404: "retry for an hour", 405: "retry for an hour", 503: "retry"} {
+func TestEveryNotifierRetriesAfterAProxyErrorPage(t *testing.T) {
+	for status, want := range map[int]string{
+		401: "retry", 403: "retry", 404: "retry for an hour", 405: "retry for an hour", 503: "retry",
+	} {
 		for _, page := range []string{"", ingressPage, `{"message":"no route"}`, `{"code":404}`} {
-			v := newVendor(t, answering(status, page))
+			v := newFakeService(t, respondWith(status, page))
 			for _, to := range configured(t,
 				&webhookNotifier{url: v.url}, &slackNotifier{address: v.url, token: "x"}, &mattermostNotifier{url: v.url},
 				&teamsNotifier{url: v.url}, &discordNotifier{url: v.url}, &shoutrrrNotifier{urls: "generic+" + v.url},
 			) {
-				if got := outcome(try(t, []receiver{to}, "ops")); got != want {
+				if got := outcome(sendOnce(t, []receiver{to}, "ops")); got != want {
 					t.Errorf("%s, answered %d %q: %s, want %s", to.name, status, page, got, want)
 				}
 			}
@@ -44,7 +46,7 @@ func TestAProxysErrorPageLosesNoNoticeOfAnyNotifier(t *testing.T) {
 }
 
 func TestDiscordIsSentVersionTenOfItsAPI(t *testing.T) {
-	v := newVendor(t, answering(200, "{}"))
+	v := newFakeService(t, respondWith(200, "{}"))
 	for given, want := range map[string]string{
 		"/api/webhooks/1/x":                           "/api/v10/webhooks/1/x?wait=true",
 		"/api/v6/webhooks/1/x?thread_id=7&wait=false": "/api/v10/webhooks/1/x?thread_id=7&wait=true",
@@ -52,24 +54,24 @@ func TestDiscordIsSentVersionTenOfItsAPI(t *testing.T) {
 		"/proxy/api/v9/webhooks/1/a%2Fb":              "/proxy/api/v10/webhooks/1/a%2Fb?wait=true",
 		"/relay?to=/api/webhooks/1":                   "/relay?to=%2Fapi%2Fwebhooks%2F1&wait=true",
 	} {
-		check(t, try(t, configured(t, &discordNotifier{url: v.url + given}), ""))
+		check(t, sendOnce(t, configured(t, &discordNotifier{url: v.url + given}), ""))
 		equal(t, (<-v.requests).uri, want)
 	}
 }
 
-// discordAnswer is a failure that Discord reports, and the right outcome.
-type discordAnswer struct {
+// discordResponse is a failure that Discord reports, and the right outcome.
+type discordResponse struct {
 	status                 int
 	retryAfter, body, want string
 }
 
-func (a discordAnswer) write(w http.ResponseWriter, request string) {
+func (a discordResponse) write(w http.ResponseWriter, request string) {
 	w.Header().Set("Retry-After", a.retryAfter)
-	answering(a.status, a.body)(w, request)
+	respondWith(a.status, a.body)(w, request)
 }
 
-func discordAnswers() []discordAnswer {
-	return []discordAnswer{
+func discordResponses() []discordResponse {
+	return []discordResponse{
 		{404, "", unknownWebhook, "give up"},
 		{404, "", `{"message": "Unknown Channel", "code": 10003}`, "give up"},
 		{401, "", `{"message": "Invalid Webhook Token", "code": 50027}`, "give up"},
@@ -83,34 +85,37 @@ func discordAnswers() []discordAnswer {
 }
 
 func TestDiscordsErrorsAreReadFromItsJSON(t *testing.T) {
-	for _, answer := range discordAnswers() {
-		to := configured(t, &discordNotifier{url: newVendor(t, answer.write).url + "/api/webhooks/1/x"})
-		if got := outcome(try(t, to, "")); got != answer.want {
-			t.Errorf("%v: %s", answer, got)
+	for _, response := range discordResponses() {
+		to := configured(t, &discordNotifier{url: newFakeService(t, response.write).url + "/api/webhooks/1/x"})
+		if got := outcome(sendOnce(t, to, "")); got != response.want {
+			t.Errorf("%v: %s", response, got)
 		}
 	}
 }
 
 func TestADeletedDiscordWebhookGetsOneRequest(t *testing.T) {
-	v := newVendor(t, answering(404, unknownWebhook))
-	contains(t, settle(t, configured(t, &discordNotifier{url: v.url + "/api/webhooks/1/x"}), success()), "Unknown Webhook")
+	v := newFakeService(t, respondWith(404, unknownWebhook))
+	contains(t, sendAndWait(t, configured(t, &discordNotifier{url: v.url + "/api/webhooks/1/x"}), successNotice()),
+		"Unknown Webhook")
 	equal(t, len(v.requests), 1)
 }
 
-func TestMattermostsRefusalOfAChannelIsFinal(t *testing.T) {
+func TestMattermostRejectingAChannelIsPermanent(t *testing.T) {
 	for status, body := range map[int]string{
 		403: `{"id":"web.incoming_webhook.channel_locked.app_error","status_code":403}`,
 		404: `{"id":"web.incoming_webhook.general.app_error","status_code":404}`,
 	} {
-		to := configured(t, &mattermostNotifier{url: newVendor(t, answering(status, body)).url})
-		equal(t, outcome(try(t, to, "typo")), "give up")
-		contains(t, outcome(try(t, to, "")), "retry")
+		to := configured(t, &mattermostNotifier{url: newFakeService(t, respondWith(status, body)).url})
+		equal(t, outcome(sendOnce(t, to, "typo")), "give up")
+		contains(t, outcome(sendOnce(t, to, "")), "retry")
 	}
 }
 
 func TestATeamsConnectorsStatusIsReadFromItsBody(t *testing.T) {
-	for status, want := range map[string]string{" 413 with ContextId a": "give up", " 404": "retry for an hour", " 429": "retry", "": "retry"} {
-		v := newVendor(t, answering(200, "Microsoft Teams endpoint returned HTTP error"+status))
-		equal(t, outcome(try(t, configured(t, &teamsNotifier{url: v.url}), "")), want)
+	for status, want := range map[string]string{
+		" 413 with ContextId a": "give up", " 404": "retry for an hour", " 429": "retry", "": "retry",
+	} {
+		v := newFakeService(t, respondWith(200, "Microsoft Teams endpoint returned HTTP error"+status))
+		equal(t, outcome(sendOnce(t, configured(t, &teamsNotifier{url: v.url}), "")), want)
 	}
 }
