@@ -51,7 +51,8 @@ type layout struct {
 func eachLayout(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
 	for name, l := range map[string]layout{
-		"sig tag": {cosigntest.SimpleSigning, false}, "referrers": {cosigntest.Bundle, true}, "fallback tag": {cosigntest.Bundle, false},
+		"sig tag": {cosigntest.SimpleSigning, false}, "referrers": {cosigntest.Bundle, true},
+		"fallback tag": {cosigntest.Bundle, false},
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newFixture(t, l)) })
 	}
@@ -64,7 +65,7 @@ type fixture struct {
 	repo     name.Repository
 	verifier *Verifier
 	keys     map[string]string
-	// outage is the status of every answer but a ping's, unless it is zero.
+	// outage, if it is not zero, is the status of the response to every request except a ping.
 	outage atomic.Int32
 
 	mu    sync.Mutex
@@ -88,9 +89,10 @@ func newFixture(t *testing.T, l layout) *fixture {
 	t.Cleanup(server.Close)
 	host := server.Listener.Addr().String()
 	f.repo = must(name.NewRepository(host + "/team/app"))
-	f.verifier = New(must(registry.New(registry.Options{PlainHTTP: []string{host}})), keyFunc(func(namespace string) ([]byte, error) {
-		return []byte(f.keys[namespace]), nil
-	}))
+	f.verifier = New(must(registry.New(registry.Options{PlainHTTP: []string{host}})),
+		keyFunc(func(namespace string) ([]byte, error) {
+			return []byte(f.keys[namespace]), nil
+		}))
 	return f
 }
 
@@ -103,7 +105,7 @@ func (f *fixture) push() name.Digest {
 	return ref
 }
 
-// expect checks the verdict for a namespace. An empty one means that the signature holds.
+// expect checks the error that Verify returns for a namespace. An empty want means that the signature is valid.
 func (f *fixture) expect(namespace string, ref name.Digest, want string) {
 	f.t.Helper()
 	var got string

@@ -19,34 +19,37 @@ const (
 	bundleTypePrefix    = "application/vnd.dev.sigstore.bundle"
 	predicateAnnotation = "dev.sigstore.bundle.predicateType"
 	statementType       = "application/vnd.in-toto+json"
-	// signPredicate sets a signature apart from an attestation, which says something of an image but does not release it.
+	// signPredicate is the predicate type of a signature. Any other type is an attestation, such as a scan result,
+	// which describes an image but does not approve it.
 	signPredicate = "https://sigstore.dev/cosign/sign/v1"
 )
 
-// evidence is what an attachment shows. The later values come closer to a signature.
-type evidence int
+// matchResult is how close a manifest or layer comes to being a valid signature. Higher values are closer, and the
+// highest that a search finds determines its result.
+type matchResult int
 
 const (
-	nothing evidence = iota
-	attestation
-	otherKey
-	otherImage
+	noSignature matchResult = iota
+	attestationOnly
+	wrongKey
+	wrongImage
 	overLimit
 	signed
 )
 
-// judgeSimpleSigning reads a layer of the .sig tag, whose signature is in an annotation.
-func judgeSimpleSigning(body []byte, encodedSignature string, keys signers, digest image.Digest) evidence {
+// verifySimpleSigning checks a layer of the .sig tag. The layer is the signed payload, and an annotation on it holds
+// the signature.
+func verifySimpleSigning(body []byte, encodedSignature string, keys keySet, digest image.Digest) matchResult {
 	sig, err := base64.StdEncoding.DecodeString(encodedSignature)
-	if err != nil || !keys.signed(body, sig) {
-		return otherKey
+	if err != nil || !keys.verify(body, sig) {
+		return wrongKey
 	}
-	var said payload.SimpleContainerImage
+	var content payload.SimpleContainerImage
 	switch {
-	case json.Unmarshal(body, &said) != nil, said.Critical.Type != payload.CosignSignatureType:
-		return nothing
-	case said.Critical.Image.DockerManifestDigest != string(digest):
-		return otherImage
+	case json.Unmarshal(body, &content) != nil, content.Critical.Type != payload.CosignSignatureType:
+		return noSignature
+	case content.Critical.Image.DockerManifestDigest != string(digest):
+		return wrongImage
 	}
 	return signed
 }
@@ -66,26 +69,27 @@ type statement struct {
 
 type subject struct{ Digest map[string]string }
 
-func judgeBundle(body []byte, keys signers, digest image.Digest) evidence {
+func verifyBundle(body []byte, keys keySet, digest image.Digest) matchResult {
 	var bundle struct{ DSSEEnvelope envelope }
-	var said statement
+	var content statement
 	e := &bundle.DSSEEnvelope
 	algorithm, hex, _ := strings.Cut(string(digest), ":")
 	switch {
-	case json.Unmarshal(body, &bundle) != nil, e.PayloadType != statementType, json.Unmarshal(e.Payload, &said) != nil:
-		return nothing
-	case said.PredicateType != signPredicate:
-		return attestation
+	case json.Unmarshal(body, &bundle) != nil, e.PayloadType != statementType, json.Unmarshal(e.Payload, &content) != nil:
+		return noSignature
+	case content.PredicateType != signPredicate:
+		return attestationOnly
 	case !e.signedBy(keys):
-		return otherKey
-	case hex == "" || !slices.ContainsFunc(said.Subject, func(s subject) bool { return s.Digest[algorithm] == hex }):
-		return otherImage
+		return wrongKey
+	case hex == "" || !slices.ContainsFunc(content.Subject, func(s subject) bool { return s.Digest[algorithm] == hex }):
+		return wrongImage
 	}
 	return signed
 }
 
-// signedBy checks the one signature that the bundle specification allows, over DSSE's pre-authentication encoding.
-func (e envelope) signedBy(keys signers) bool {
+// signedBy verifies the envelope's signature, of which the bundle specification allows exactly one. The signed message
+// is DSSE's pre-authentication encoding of the payload.
+func (e envelope) signedBy(keys keySet) bool {
 	message := fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(e.PayloadType), e.PayloadType, len(e.Payload), e.Payload)
-	return len(e.Signatures) == 1 && keys.signed(message, e.Signatures[0].Sig)
+	return len(e.Signatures) == 1 && keys.verify(message, e.Signatures[0].Sig)
 }

@@ -7,46 +7,48 @@ import (
 	"k8s.io/utils/lru"
 )
 
-const memoEntries = 8192
+const maxMemoEntries = 8192
 
-// memo keeps the most recently used answers, and lets callers with the same key share one.
+// memo is an LRU cache of results. Concurrent callers with the same key share one fetch.
 type memo[K comparable, V any] struct {
-	mu    sync.Mutex
-	cells *lru.Cache
+	mu      sync.Mutex
+	entries *lru.Cache
 }
 
-type cell[V any] struct {
+type memoEntry[V any] struct {
 	mu      sync.Mutex
-	kept    bool
+	cached  bool
 	started time.Time
 	value   V
 }
 
-func newMemo[K comparable, V any]() *memo[K, V] { return &memo[K, V]{cells: lru.New(memoEntries)} }
+func newMemo[K comparable, V any]() *memo[K, V] { return &memo[K, V]{entries: lru.New(maxMemoEntries)} }
 
-// get returns the answer of a call of find that started at since or later.
-// An answer that find does not want kept goes only to the callers that waited for it.
-func (m *memo[K, V]) get(key K, since time.Time, find func() (value V, keep bool)) V {
-	c := m.cell(key)
-	waited := !c.mu.TryLock()
+// get returns the result of a fetch that started at or after since, and calls fetch if there is none. If fetch returns
+// false for keep, its result is shared only with the callers that were already waiting.
+func (m *memo[K, V]) get(key K, since time.Time, fetch func() (value V, keep bool)) V {
+	entry := m.getOrCreate(key)
+	waited := !entry.mu.TryLock()
 	if waited {
-		c.mu.Lock()
+		entry.mu.Lock()
 	}
-	defer c.mu.Unlock()
-	if c.started.IsZero() || c.started.Before(since) || !c.kept && !waited {
-		c.started = time.Now()
-		c.value, c.kept = find()
+	defer entry.mu.Unlock()
+	fresh := !entry.started.IsZero() && !entry.started.Before(since)
+	reusable := entry.cached || waited
+	if !fresh || !reusable {
+		entry.started = time.Now()
+		entry.value, entry.cached = fetch()
 	}
-	return c.value
+	return entry.value
 }
 
-func (m *memo[K, V]) cell(key K) *cell[V] {
+func (m *memo[K, V]) getOrCreate(key K) *memoEntry[V] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if held, ok := m.cells.Get(key); ok {
-		return held.(*cell[V])
+	if existing, ok := m.entries.Get(key); ok {
+		return existing.(*memoEntry[V])
 	}
-	c := &cell[V]{}
-	m.cells.Add(key, c)
-	return c
+	entry := &memoEntry[V]{}
+	m.entries.Add(key, entry)
+	return entry
 }

@@ -11,20 +11,20 @@ import (
 )
 
 const (
-	largestManifest = 1 << 20
-	// A bundle with a certificate chain and a log's proof is under a tenth of this.
-	largestSignature = 256 << 10
+	maxManifestBytes = 1 << 20
+	// Even a bundle with a certificate chain and a transparency log's proof is under a tenth of this size.
+	maxSignatureBytes = 256 << 10
 )
 
-// attachment is a manifest that may bear out a claim.
-type attachment struct {
-	claim
+// manifestKey is the cache key for the result of checking one manifest, named by its digest, for a signature.
+type manifestKey struct {
+	verifyKey
 	manifest string
 }
 
-// reading is the little that is kept of an attachment.
-type reading struct {
-	evidence  evidence
+// manifestResult is the cached result of checking one manifest.
+type manifestResult struct {
+	match     matchResult
 	referrers []string
 	err       error
 }
@@ -35,63 +35,65 @@ type manifest struct {
 	Annotations       map[string]string
 }
 
-// parseManifest returns an empty manifest for a body that is none or is too large.
-func parseManifest(body []byte) (manifest, evidence) {
+// parseManifest returns an empty manifest if the body is invalid or too large.
+func parseManifest(body []byte) (manifest, matchResult) {
 	var m manifest
-	if len(body) > largestManifest {
+	if len(body) > maxManifestBytes {
 		return manifest{}, overLimit
 	}
 	if json.Unmarshal(body, &m) != nil {
-		return manifest{}, nothing
+		return manifest{}, noSignature
 	}
-	return m, nothing
+	return m, noSignature
 }
 
-func (s *search) read(ctx context.Context, digest string) reading {
+func (s *search) read(ctx context.Context, digest string) manifestResult {
 	got, err := s.puller.Get(ctx, s.source.Digest(digest))
 	if err != nil {
-		return reading{err: err}
+		return manifestResult{err: err}
 	}
-	m, found := parseManifest(got.Manifest)
-	// Attestations can be large. An annotation is trusted to rule one out, never to let one in.
+	m, match := parseManifest(got.Manifest)
+	// Attestations can be large, so skip the download if the annotation says that this is one. The annotation is not
+	// signed, so it is never used to accept a signature.
 	if predicate := m.Annotations[predicateAnnotation]; predicate != "" && predicate != signPredicate {
-		return reading{evidence: attestation}
+		return manifestResult{match: attestationOnly}
 	}
-	r := sift(m.Manifests)
-	r.evidence = max(r.evidence, found)
-	if len(m.Layers) > mostSignatures {
-		r.evidence, m.Layers = overLimit, m.Layers[len(m.Layers)-mostSignatures:]
+	r := filterReferrers(m.Manifests)
+	r.match = max(r.match, match)
+	if len(m.Layers) > maxSignatures {
+		r.match, m.Layers = overLimit, m.Layers[len(m.Layers)-maxSignatures:]
 	}
 	for _, layer := range slices.Backward(m.Layers) {
-		found, err := s.judgeLayer(ctx, layer)
-		if found == signed {
-			return reading{evidence: signed}
+		match, err := s.verifyLayer(ctx, layer)
+		if match == signed {
+			return manifestResult{match: signed}
 		}
-		if r.evidence = max(r.evidence, found); err != nil {
+		r.match = max(r.match, match)
+		if err != nil {
 			r.err = err
 		}
 	}
 	return r
 }
 
-func (s *search) judgeLayer(ctx context.Context, layer v1.Descriptor) (evidence, error) {
+func (s *search) verifyLayer(ctx context.Context, layer v1.Descriptor) (matchResult, error) {
 	isBundle := strings.HasPrefix(string(layer.MediaType), bundleTypePrefix)
 	if !isBundle && layer.MediaType != simpleSigningType {
-		return nothing, nil
+		return noSignature, nil
 	}
-	if layer.Size > largestSignature {
+	if layer.Size > maxSignatureBytes {
 		return overLimit, nil
 	}
 	body, err := s.download(ctx, layer.Digest)
 	switch {
 	case err != nil:
-		return nothing, err
-	case len(body) > largestSignature:
+		return noSignature, err
+	case len(body) > maxSignatureBytes:
 		return overLimit, nil
 	case isBundle:
-		return judgeBundle(body, s.signers, s.digest), nil
+		return verifyBundle(body, s.publicKeys, s.digest), nil
 	}
-	return judgeSimpleSigning(body, layer.Annotations[signatureAnnotation], s.signers, s.digest), nil
+	return verifySimpleSigning(body, layer.Annotations[signatureAnnotation], s.publicKeys, s.digest), nil
 }
 
 // download reads a blob from the image's own repository, whatever URLs its descriptor names.
@@ -105,5 +107,5 @@ func (s *search) download(ctx context.Context, digest v1.Hash) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = body.Close() }()
-	return io.ReadAll(io.LimitReader(body, largestSignature+1))
+	return io.ReadAll(io.LimitReader(body, maxSignatureBytes+1))
 }

@@ -18,23 +18,23 @@ import (
 	"skeg.dev/skeg/registry"
 )
 
-// mostSignatures bounds the entries that are read from one list, or the layers from one manifest.
-const mostSignatures = 64
+// maxSignatures limits how many manifests are read from one index, and how many layers from one manifest.
+const maxSignatures = 64
 
-// search is one look for a signature, in each place where cosign puts them.
+// search looks for a signature of one image in each place where cosign stores signatures.
 type search struct {
 	*Verifier
-	claim
-	access  registry.Access
-	since   time.Time
-	signers signers
+	verifyKey
+	access     registry.Access
+	since      time.Time
+	publicKeys keySet
 
 	source name.Repository
 	puller *remote.Puller
 
-	best evidence
-	// trouble is a request that failed, and so may have hidden a signature.
-	trouble error
+	best matchResult
+	// requestErr is the error of a failed request. If it is set, the search may have missed a signature.
+	requestErr error
 }
 
 func (s *search) run(ctx context.Context) error {
@@ -43,91 +43,99 @@ func (s *search) run(ctx context.Context) error {
 		s.source = source
 		s.puller, err = remote.NewPuller(options...)
 	}
-	if s.trouble = err; err != nil {
-		return s.verdict()
+	s.requestErr = err
+	if err != nil {
+		return s.resultError()
 	}
 	tag := strings.Replace(string(s.digest), ":", "-", 1)
-	if s.tryTag(ctx, tag+".sig"); s.best != signed {
-		s.tryReferrers(ctx, options)
+	s.checkTag(ctx, tag+".sig")
+	if s.best != signed {
+		s.checkReferrers(ctx, options)
 	}
 	// A copied repository can have the fallback tag even where the registry lists referrers itself.
 	if s.best != signed {
-		s.tryTag(ctx, tag)
+		s.checkTag(ctx, tag)
 	}
-	return s.verdict()
+	return s.resultError()
 }
 
-// tryTag asks by HEAD, so that a signature that has not changed costs no pull.
-func (s *search) tryTag(ctx context.Context, tag string) {
+// checkTag resolves the tag with a HEAD request, so that an unchanged signature does not count against pull limits.
+func (s *search) checkTag(ctx context.Context, tag string) {
 	digest, err := s.registries.Digest(ctx, s.access, s.repo, tag, s.since)
 	if err == nil {
-		s.tryEach(ctx, s.try(ctx, string(digest)))
+		s.checkManifests(ctx, s.checkManifest(ctx, string(digest)))
 	} else if !errors.Is(err, registry.ErrNotFound) {
-		s.trouble = err
+		s.requestErr = err
 	}
 }
 
-func (s *search) tryReferrers(ctx context.Context, options []remote.Option) {
+func (s *search) checkReferrers(ctx context.Context, options []remote.Option) {
 	index, err := remote.Referrers(s.source.Digest(string(s.digest)), append(options, remote.WithReferrersTagFallback(false))...)
 	if err != nil {
-		// Registries without the referrers API refuse it in many ways. Only an outage is trouble.
-		answer, answered := errors.AsType[*transport.Error](err)
-		if _, unanswered := errors.AsType[*url.Error](err); unanswered || answered && isOutage(answer.StatusCode) {
-			s.trouble = err
+		// Registries without the referrers API refuse the request with various statuses, so only an outage counts as
+		// an error.
+		response, responded := errors.AsType[*transport.Error](err)
+		unavailable := responded && isOutage(response.StatusCode)
+		if _, unreachable := errors.AsType[*url.Error](err); unreachable || unavailable {
+			s.requestErr = err
 		}
 		return
 	}
 	body, err := index.RawManifest()
 	if err != nil {
-		s.trouble = err
+		s.requestErr = err
 		return
 	}
-	list, found := parseManifest(body)
-	listed := sift(list.Manifests)
-	s.best = max(s.best, found, listed.evidence)
-	s.tryEach(ctx, listed.referrers)
+	list, match := parseManifest(body)
+	listed := filterReferrers(list.Manifests)
+	s.best = max(s.best, match, listed.match)
+	s.checkManifests(ctx, listed.referrers)
 }
 
 func isOutage(status int) bool {
-	return status == http.StatusTooManyRequests || status >= http.StatusInternalServerError && status != http.StatusNotImplemented
+	serverError := status >= http.StatusInternalServerError && status != http.StatusNotImplemented
+	return serverError || status == http.StatusTooManyRequests
 }
 
-// tryEach goes no deeper: a list inside a list is not followed.
-func (s *search) tryEach(ctx context.Context, manifests []string) {
+// checkManifests checks each manifest until one has a valid signature. It does not follow nested indexes.
+func (s *search) checkManifests(ctx context.Context, manifests []string) {
 	for _, digest := range manifests {
 		if s.best == signed {
 			return
 		}
-		s.try(ctx, digest)
+		s.checkManifest(ctx, digest)
 	}
 }
 
-// try takes in what one manifest shows, and returns the manifests that it lists.
-func (s *search) try(ctx context.Context, digest string) []string {
-	// Content does not change under its digest, so an answer of any age will do.
-	r := s.readings.get(attachment{s.claim, digest}, time.Time{}, func() (reading, bool) {
+// checkManifest checks one manifest for a signature and updates s.best. If the manifest is an index, it returns the
+// manifests in it that may be signatures.
+func (s *search) checkManifest(ctx context.Context, digest string) []string {
+	// The content behind a digest never changes, so a cached result of any age is valid.
+	r := s.manifests.get(manifestKey{s.verifyKey, digest}, time.Time{}, func() (manifestResult, bool) {
 		r := s.read(ctx, digest)
 		return r, r.err == nil
 	})
-	s.best = max(s.best, r.evidence)
-	// A list can outlive the signature that it names.
-	if answer, ok := errors.AsType[*transport.Error](r.err); r.err != nil && (!ok || answer.StatusCode != http.StatusNotFound) {
-		s.trouble = r.err
+	s.best = max(s.best, r.match)
+	// A 404 is not an error here, because an index can still list a signature that has been deleted.
+	response, responded := errors.AsType[*transport.Error](r.err)
+	notFound := responded && response.StatusCode == http.StatusNotFound
+	if r.err != nil && !notFound {
+		s.requestErr = r.err
 	}
 	return r.referrers
 }
 
-// sift picks the referrers that may be signatures, the last ones first.
-func sift(listed []v1.Descriptor) reading {
-	var r reading
+// filterReferrers returns the referrers that may be signatures, in reverse order.
+func filterReferrers(listed []v1.Descriptor) manifestResult {
+	var r manifestResult
 	for _, d := range slices.Backward(listed) {
 		predicate := d.Annotations[predicateAnnotation]
 		switch {
 		case !mayBeSignature(d.ArtifactType):
 		case predicate != "" && predicate != signPredicate:
-			r.evidence = max(r.evidence, attestation)
-		case len(r.referrers) == mostSignatures || d.Size > largestManifest:
-			r.evidence = overLimit
+			r.match = max(r.match, attestationOnly)
+		case len(r.referrers) == maxSignatures || d.Size > maxManifestBytes:
+			r.match = overLimit
 		default:
 			r.referrers = append(r.referrers, d.Digest.String())
 		}
@@ -135,29 +143,33 @@ func sift(listed []v1.Descriptor) reading {
 	return r
 }
 
-// mayBeSignature includes the type of an empty config, which cosign writes into the fallback tag's list.
+// mayBeSignature also accepts the media type of an empty config, because cosign writes that as the artifact type in
+// the fallback tag's index.
 func mayBeSignature(artifactType string) bool {
 	return artifactType == "" || artifactType == "application/vnd.oci.empty.v1+json" ||
 		artifactType == "application/vnd.dev.cosign.artifact.sig.v1+json" || strings.HasPrefix(artifactType, bundleTypePrefix)
 }
 
-// verdict does not quote the trouble, which names ports and times. The registry client's health has it.
-func (s *search) verdict() error {
-	_, limited := registry.RetryAt(s.trouble)
+// resultError returns nil if a valid signature was found, and otherwise the reason. It leaves out the text of
+// requestErr, whose ports and times would change the message on every attempt. The registry client's health status has
+// that text.
+func (s *search) resultError() error {
+	_, limited := registry.RetryAt(s.requestErr)
 	switch {
 	case s.best == signed:
 		return nil
 	case limited:
 		return errors.New("the registry limits requests, so its signatures could not be read")
-	case s.trouble != nil:
+	case s.requestErr != nil:
 		return errors.New("the signatures could not be read from the registry")
 	case s.best == overLimit:
-		return fmt.Errorf("the image's signatures are over the limit of %d, or of %d KiB each", mostSignatures, largestSignature>>10)
-	case s.best == otherImage:
+		return fmt.Errorf("the image's signatures are over the limit of %d, or of %d KiB each",
+			maxSignatures, maxSignatureBytes>>10)
+	case s.best == wrongImage:
 		return errors.New("the signature is for another image")
-	case s.best == otherKey:
+	case s.best == wrongKey:
 		return errors.New("the image is signed, but not by this key")
-	case s.best == attestation:
+	case s.best == attestationOnly:
 		return errors.New("the image has an attestation, but no signature")
 	}
 	return errors.New("the image has no signature")

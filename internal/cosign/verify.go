@@ -1,5 +1,5 @@
-// Package cosign checks that a public key has signed an image, in either of cosign's formats.
-// It asks the image's registry alone: no transparency log, and no certificate authority.
+// Package cosign checks that a public key has signed an image, in either of cosign's formats. It contacts only the
+// image's registry, and uses no transparency log or certificate authority.
 package cosign
 
 import (
@@ -13,7 +13,7 @@ import (
 	"skeg.dev/skeg/registry"
 )
 
-const longestCheck = time.Minute
+const verifyTimeout = time.Minute
 
 // KeyReader reads public keys from the cluster.
 type KeyReader interface {
@@ -25,41 +25,44 @@ type KeyReader interface {
 type Verifier struct {
 	registries *registry.Client
 	keys       *keyCache
-	verdicts   *memo[claim, error]
-	readings   *memo[attachment, reading]
+	results    *memo[verifyKey, error]
+	manifests  *memo[manifestKey, manifestResult]
 }
 
-// claim is that some keys have signed a digest. It includes who asks, so
-// that an answer reaches only those who could have found it themselves.
-type claim struct {
+// verifyKey is the cache key for whether a set of keys has signed a digest. It includes the caller's namespace and
+// credentials, so that a result is shared only with callers that have the same access to the registry.
+type verifyKey struct {
 	namespace, account, secrets string
 	repo                        image.Repository
 	digest                      image.Digest
 	keys                        [sha256.Size]byte
 }
 
-// New returns a Verifier. It sends nothing.
+// New returns a Verifier. It makes no requests.
 func New(registries *registry.Client, keys KeyReader) *Verifier {
 	return &Verifier{
 		registries: registries, keys: newKeyCache(keys),
-		verdicts: newMemo[claim, error](), readings: newMemo[attachment, reading](),
+		results: newMemo[verifyKey, error](), manifests: newMemo[manifestKey, manifestResult](),
 	}
 }
 
-// Verify returns nil only if the key, read from the access's namespace, has signed
-// the digest, by what the registry served at since or later. The text of an error
-// is meant for a record: it stays the same for as long as the cause does.
-func (v *Verifier) Verify(ctx context.Context, a registry.Access, repo image.Repository, digest image.Digest, key policy.KeyRef, since time.Time) error {
-	ctx, cancel := context.WithTimeout(ctx, longestCheck)
+// Verify returns nil only if the key, which is read from the namespace in a, has signed the digest. It may reuse a
+// result that was fetched at or after since. An error's text stays the same for as long as its cause does, so that it
+// can be stored in a record.
+func (v *Verifier) Verify(
+	ctx context.Context, a registry.Access, repo image.Repository, digest image.Digest, key policy.KeyRef, since time.Time,
+) error {
+	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
 	keys, err := v.keys.get(ctx, a.Namespace, key)
 	if err != nil {
 		return err
 	}
-	c := claim{a.Namespace, a.ServiceAccount, strings.Join(a.Secrets, " "), repo, digest, keys.sum}
-	return v.verdicts.get(c, since, func() (error, bool) { //nolint:revive,staticcheck // The error is the value.
-		// From now, not from since: later callers take this answer by the time at which it began.
-		s := &search{Verifier: v, claim: c, access: a, since: time.Now(), signers: keys}
-		return s.run(ctx), s.trouble == nil
+	c := verifyKey{a.Namespace, a.ServiceAccount, strings.Join(a.Secrets, " "), repo, digest, keys.sum}
+	return v.results.get(c, since, func() (error, bool) { //nolint:revive,staticcheck // The error is the value.
+		// The search must not use registry data from before now, because later callers judge how fresh this result is
+		// by the time at which the search began.
+		s := &search{Verifier: v, verifyKey: c, access: a, since: time.Now(), publicKeys: keys}
+		return s.run(ctx), s.requestErr == nil
 	})
 }

@@ -23,13 +23,13 @@ import (
 )
 
 const (
-	holds       = ""
-	unsigned    = "the image has no signature"
-	notThisKey  = "the image is signed, but not by this key"
-	unreachable = "the signatures could not be read from the registry"
+	verified         = ""
+	unsigned         = "the image has no signature"
+	signedByOtherKey = "the image is signed, but not by this key"
+	unreachable      = "the signatures could not be read from the registry"
 )
 
-func TestASignatureHoldsForItsKeyAndItsImageAlone(t *testing.T) {
+func TestASignatureIsValidOnlyForItsKeyAndItsImage(t *testing.T) {
 	ours, theirs := cosigntest.NewKey(t), cosigntest.NewKey(t)
 	eachLayout(t, func(_ *testing.T, f *fixture) {
 		f.keys = map[string]string{"ours": ours.Public, "theirs": theirs.Public, "rotating": ours.Public + theirs.Public}
@@ -37,20 +37,20 @@ func TestASignatureHoldsForItsKeyAndItsImageAlone(t *testing.T) {
 		f.expect("ours", release, unsigned)
 
 		theirs.Sign(release.String(), f.format)
-		f.expect("theirs", release, holds)
-		f.expect("rotating", release, holds)
-		f.expect("ours", release, notThisKey)
+		f.expect("theirs", release, verified)
+		f.expect("rotating", release, verified)
+		f.expect("ours", release, signedByOtherKey)
 
 		f.attach(other, f.attached(release))
 		f.expect("theirs", other, "the signature is for another image")
 
 		ours.Sign(release.String(), f.format)
-		f.expect("ours", release, holds)
-		f.expect("theirs", release, holds)
+		f.expect("ours", release, verified)
+		f.expect("theirs", release, verified)
 	})
 }
 
-func TestAnAttestationIsNoSignatureWhateverItsLabelSays(t *testing.T) {
+func TestAnAttestationIsNotASignatureEvenIfAnnotatedAsOne(t *testing.T) {
 	key := cosigntest.NewKey(t)
 	eachLayout(t, func(_ *testing.T, f *fixture) {
 		f.keys["shop"] = key.Public
@@ -66,7 +66,7 @@ func TestAnAttestationIsNoSignatureWhateverItsLabelSays(t *testing.T) {
 		f.expect("shop", ref, "the image has an attestation, but no signature")
 
 		key.Sign(ref.String(), f.format)
-		f.expect("shop", ref, holds)
+		f.expect("shop", ref, verified)
 	})
 }
 
@@ -82,13 +82,13 @@ func TestKeysOfEveryKindThatCosignImports(t *testing.T) {
 			for _, format := range []cosigntest.Format{cosigntest.SimpleSigning, cosigntest.Bundle} {
 				ref := f.push()
 				key.Sign(ref.String(), format)
-				f.expect("shop", ref, holds)
+				f.expect("shop", ref, verified)
 			}
 		})
 	}
 }
 
-func TestAnUnchangedSignatureIsDownloadedOnceAndStillAskedAfter(t *testing.T) {
+func TestAnUnchangedSignatureIsDownloadedOnceButCheckedEachTime(t *testing.T) {
 	key := cosigntest.NewKey(t)
 	eachLayout(t, func(t *testing.T, f *fixture) {
 		f.keys = map[string]string{"shop": key.Public, "other": publicKey(t)}
@@ -96,8 +96,8 @@ func TestAnUnchangedSignatureIsDownloadedOnceAndStillAskedAfter(t *testing.T) {
 		key.Sign(ref.String(), f.format)
 		for range 2 {
 			f.downloads()
-			f.expect("shop", ref, holds)
-			f.expect("other", ref, notThisKey)
+			f.expect("shop", ref, verified)
+			f.expect("other", ref, signedByOtherKey)
 		}
 		if again := f.downloads(); len(again) > 0 {
 			t.Errorf("the second round downloaded %q", again)
@@ -108,19 +108,19 @@ func TestAnUnchangedSignatureIsDownloadedOnceAndStillAskedAfter(t *testing.T) {
 	})
 }
 
-func TestADeletedSignatureNoLongerHolds(t *testing.T) {
+func TestADeletedSignatureIsNoLongerValid(t *testing.T) {
 	key, f := cosigntest.NewKey(t), newFixture(t, layout{format: cosigntest.SimpleSigning})
 	f.keys["shop"] = key.Public
 	ref := f.push()
 	key.Sign(ref.String(), f.format)
-	f.expect("shop", ref, holds)
+	f.expect("shop", ref, verified)
 	if err := remote.Delete(f.sigTag(ref)); err != nil {
 		t.Fatal(err)
 	}
 	f.expect("shop", ref, unsigned)
 }
 
-func TestARegistryInTroubleFailsClosedInStableWords(t *testing.T) {
+func TestARegistryErrorFailsClosedWithAStableMessage(t *testing.T) {
 	for status, want := range map[int32]string{
 		http.StatusInternalServerError: unreachable, http.StatusForbidden: unreachable,
 		http.StatusTooManyRequests: "the registry limits requests, so its signatures could not be read",
@@ -140,7 +140,8 @@ func TestWorkloadsOfOnePollShareTheRequests(t *testing.T) {
 	digest, since := image.Digest(f.push().DigestStr()), time.Now()
 	for range 2 {
 		f.downloads()
-		err := f.verifier.Verify(t.Context(), registry.Access{Namespace: "shop"}, image.Repository(f.repo.Name()), digest, keyRef(), since)
+		err := f.verifier.Verify(t.Context(), registry.Access{Namespace: "shop"},
+			image.Repository(f.repo.Name()), digest, keyRef(), since)
 		if err == nil || err.Error() != unsigned {
 			t.Errorf("got %v", err)
 		}
@@ -151,13 +152,13 @@ func TestWorkloadsOfOnePollShareTheRequests(t *testing.T) {
 }
 
 func TestSignaturesPastTheLimitsAreNotRead(t *testing.T) {
-	const tooMuch = "the image's signatures are over the limit of 64, or of 256 KiB each"
+	const overLimitMessage = "the image's signatures are over the limit of 64, or of 256 KiB each"
 	for _, c := range []struct {
-		size, claimed, count, mostDownloads int
+		size, declaredSize, count, maxDownloads int
 	}{
-		{size: 10, claimed: 10, count: 1000, mostDownloads: mostSignatures + 2},
-		{size: 1 << 20, claimed: 1 << 20, count: 1, mostDownloads: 2},
-		{size: 1 << 20, claimed: 10, count: 1, mostDownloads: 3},
+		{size: 10, declaredSize: 10, count: 1000, maxDownloads: maxSignatures + 2},
+		{size: 1 << 20, declaredSize: 1 << 20, count: 1, maxDownloads: 2},
+		{size: 1 << 20, declaredSize: 10, count: 1, maxDownloads: 3},
 	} {
 		f := newFixture(t, layout{format: cosigntest.SimpleSigning})
 		f.keys["shop"] = publicKey(t)
@@ -165,11 +166,11 @@ func TestSignaturesPastTheLimitsAreNotRead(t *testing.T) {
 		if err := remote.WriteLayer(f.repo, blob); err != nil {
 			t.Fatal(err)
 		}
-		layer := v1.Descriptor{MediaType: simpleSigningType, Size: int64(c.claimed), Digest: must(blob.Digest())}
+		layer := v1.Descriptor{MediaType: simpleSigningType, Size: int64(c.declaredSize), Digest: must(blob.Digest())}
 		f.attach(ref, v1.Manifest{SchemaVersion: 2, Config: layer, Layers: slices.Repeat([]v1.Descriptor{layer}, c.count)})
 		f.downloads()
-		f.expect("shop", ref, tooMuch)
-		if got := len(f.downloads()); got > c.mostDownloads {
+		f.expect("shop", ref, overLimitMessage)
+		if got := len(f.downloads()); got > c.maxDownloads {
 			t.Errorf("%+v: %d downloads", c, got)
 		}
 	}

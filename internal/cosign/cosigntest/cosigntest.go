@@ -45,7 +45,8 @@ func ImportKey(t *testing.T, private crypto.PrivateKey) *Key {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return create(t, "import-key-pair", "--output-key-prefix=cosign", "--key", write(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})))
+	return create(t, "import-key-pair", "--output-key-prefix=cosign", "--key",
+		write(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})))
 }
 
 func create(t *testing.T, args ...string) *Key {
@@ -88,7 +89,8 @@ func (k *Key) Attest(image string, format Format) {
 func (k *Key) attach(image string, args ...string) {
 	k.t.Helper()
 	host, _, _ := strings.Cut(image, "/")
-	k.run(host, append(args, "--key=cosign.key", "--yes", "--use-signing-config=false", "--tlog-upload=false", "--allow-http-registry", image)...)
+	k.run(host, append(args, "--key=cosign.key", "--yes", "--use-signing-config=false",
+		"--tlog-upload=false", "--allow-http-registry", image)...)
 }
 
 // run gives cosign a proxy that fails the test, so that it can reach nothing but the registry.
@@ -101,7 +103,9 @@ func (k *Key) run(registry string, args ...string) {
 	defer proxy.Close()
 	cmd := exec.CommandContext(k.t.Context(), "cosign", args...) //nolint:gosec // The tests' own arguments.
 	cmd.Dir = k.dir
-	cmd.Env = []string{"HOME=" + k.dir, "COSIGN_PASSWORD=", "HTTP_PROXY=" + proxy.URL, "HTTPS_PROXY=" + proxy.URL, "NO_PROXY=" + registry}
+	cmd.Env = []string{
+		"HOME=" + k.dir, "COSIGN_PASSWORD=", "HTTP_PROXY=" + proxy.URL, "HTTPS_PROXY=" + proxy.URL, "NO_PROXY=" + registry,
+	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		k.t.Fatalf("cosign %s: %v\n%s", strings.Join(args, " "), err, output)
 	}
