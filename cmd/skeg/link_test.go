@@ -25,7 +25,8 @@ func TestNoMethodIsLookedUpByReflection(t *testing.T) {
 		for ; from != "" && len(chain) < 30; from = neededBy[from] {
 			chain = append(chain, from)
 		}
-		t.Fatalf("a lookup of methods by reflection is in reach, which adds about 12 MiB of mapped code:\n%s", strings.Join(chain, "\n  needed by "))
+		t.Fatalf("a lookup of methods by reflection is in reach, which adds about 12 MiB of mapped code:\n%s",
+			strings.Join(chain, "\n  needed by "))
 	}
 	if neededBy["main.main"] == "" {
 		t.Fatal("the linker's list of dependencies does not name main.main: has its format changed?")

@@ -6,7 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	_ "time/tzdata" // Schedules and windows name zones, and the image has no files for them.
+	_ "time/tzdata" // Schedules and windows can name a time zone, and the image has no zoneinfo files.
 
 	"skeg.dev/skeg/internal/cli"
 )

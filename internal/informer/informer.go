@@ -1,5 +1,5 @@
-// Package informer follows API objects through informers that keep only a small
-// form of each, and never hold more than a page of whole objects.
+// Package informer watches API objects with informers that cache only a reduced form of each object. They never hold
+// more than one page of full objects in memory.
 package informer
 
 import (
@@ -17,17 +17,18 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// pageSize bounds the whole objects in memory. A page of pods takes some megabytes.
+// pageSize limits how many full objects are in memory at once. A page of pods takes a few megabytes.
 const pageSize = 200
 
-// Source names the objects to list or follow.
+// Source selects the objects to list or watch.
 type Source struct {
 	Client   rest.Interface
 	Resource string
-	// Namespace is empty for all of them.
+	// Namespace is empty to select all namespaces.
 	Namespace     string
 	LabelSelector string
-	// Keep, unless nil, narrows the objects where no selector can. One that stops passing counts as deleted.
+	// Keep, if it is not nil, filters the objects by a condition that no selector can express. An object that stops
+	// matching is reported as deleted.
 	Keep func(runtime.Object) bool
 }
 
@@ -47,30 +48,33 @@ func (s Source) listWatch() *cache.ListWatch {
 	return listWatch
 }
 
-// narrow stands in for watch.Filter, whose goroutine stays for ever if it is stopped with an event in hand.
+// narrow applies Keep to a watch. It replaces watch.Filter, which leaks its goroutine if it is stopped while it is
+// sending an event.
 func (s Source) narrow(all watch.Interface) watch.Interface {
 	events := make(chan watch.Event)
-	narrowed := watch.NewProxyWatcher(events)
+	filtered := watch.NewProxyWatcher(events)
 	go func() {
-		<-narrowed.StopChan()
+		<-filtered.StopChan()
 		all.Stop()
 	}()
 	go func() {
 		defer close(events)
 		for event := range all.ResultChan() {
-			if (event.Type == watch.Added || event.Type == watch.Modified) && !s.Keep(event.Object) {
+			exists := event.Type == watch.Added || event.Type == watch.Modified
+			if exists && !s.Keep(event.Object) {
 				event.Type = watch.Deleted
 			}
 			select {
 			case events <- event:
-			case <-narrowed.StopChan():
+			case <-filtered.StopChan():
 			}
 		}
 	}()
-	return narrowed
+	return filtered
 }
 
-// Each visits the objects as they are now, a page at a time, and returns the list's resource version.
+// Each lists the objects from the API server one page at a time, calls visit for each, and returns the list's resource
+// version.
 func (s Source) Each(ctx context.Context, visit func(runtime.Object)) (string, error) {
 	lister, options := s.listWatch(), metav1.ListOptions{Limit: pageSize}
 	for {
@@ -86,9 +90,9 @@ func (s Source) Each(ctx context.Context, visit func(runtime.Object)) (string, e
 		if err != nil {
 			return "", err
 		}
-		position := page.(metav1.ListInterface)
-		if options.Continue = position.GetContinue(); options.Continue == "" {
-			return position.GetResourceVersion(), nil
+		listMeta := page.(metav1.ListInterface)
+		if options.Continue = listMeta.GetContinue(); options.Continue == "" {
+			return listMeta.GetResourceVersion(), nil
 		}
 	}
 }
@@ -98,50 +102,57 @@ type Set struct {
 	informers []cache.Controller
 }
 
-// Watch adds an informer for objects of empty's type. It keeps shrink's result in place of each.
-// In a call of changed, before is nil for a new object and after for a deleted one.
-func Watch[T metav1.ObjectMetaAccessor](set *Set, from Source, empty runtime.Object, shrink func(runtime.Object) T, changed func(before, after T)) {
-	listWatch := from.listWatch()
-	// Where the server cannot stream a list, client-go would hold all of it before it shrinks any.
+// Watch adds an informer for objects of the same type as objectType. It caches the result of transform instead of each
+// object. In a call of onChange, before is nil for a new object, and after is nil for a deleted one.
+func Watch[T metav1.ObjectMetaAccessor](
+	set *Set, source Source, objectType runtime.Object, transform func(runtime.Object) T, onChange func(before, after T),
+) {
+	listWatch := source.listWatch()
+	// If the server cannot stream a list, client-go reads the whole list before it transforms any object. Transforming
+	// each page as it arrives avoids that peak in memory.
 	listWatch.ListWithContextFunc = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 		var list metainternal.List
-		version, err := from.Each(ctx, func(object runtime.Object) { list.Items = append(list.Items, shrunk{shrink(object)}) })
-		list.ResourceVersion = version
+		resourceVersion, err := source.Each(ctx, func(object runtime.Object) {
+			list.Items = append(list.Items, transformedObject{transform(object)})
+		})
+		list.ResourceVersion = resourceVersion
 		return &list, err
 	}
-	var none T
+	var zero T
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: listWatch,
-		ObjectType:    empty,
+		ObjectType:    objectType,
 		Transform: func(object any) (any, error) {
 			switch object := object.(type) {
-			case shrunk:
+			case transformedObject:
 				return object.ObjectMetaAccessor, nil
 			case runtime.Object:
-				return shrink(object), nil
+				return transform(object), nil
 			}
-			return object, nil // A streamed list passes through twice.
+			// The objects of a streamed list are passed to Transform twice, so this one is already transformed.
+			return object, nil
 		},
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { changed(none, object.(T)) },
-			UpdateFunc: func(before, after any) { changed(before.(T), after.(T)) },
+			AddFunc:    func(object any) { onChange(zero, object.(T)) },
+			UpdateFunc: func(before, after any) { onChange(before.(T), after.(T)) },
 			DeleteFunc: func(object any) {
-				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-					object = missed.Obj
+				if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+					object = tombstone.Obj
 				}
-				changed(object.(T), none)
+				onChange(object.(T), zero)
 			},
 		},
 	})
 	set.informers = append(set.informers, informer)
 }
 
-// shrunk lets a small form travel in a list.
-type shrunk struct{ metav1.ObjectMetaAccessor }
+// transformedObject wraps a transformed object as a runtime.Object, so that it can be an item of a list.
+type transformedObject struct{ metav1.ObjectMetaAccessor }
 
-func (shrunk) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (transformedObject) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 
-func (s shrunk) DeepCopyObject() runtime.Object { return s } // Nobody changes a cached object.
+// DeepCopyObject makes no copy, because cached objects are never modified.
+func (s transformedObject) DeepCopyObject() runtime.Object { return s }
 
 // Run watches until the context ends.
 func (s *Set) Run(ctx context.Context) {
@@ -152,7 +163,7 @@ func (s *Set) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Synced reports whether every first list has arrived.
+// Synced reports whether every informer has received its initial list.
 func (s *Set) Synced() bool {
 	return !slices.ContainsFunc(s.informers, func(informer cache.Controller) bool { return !informer.HasSynced() })
 }

@@ -18,15 +18,15 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-type small struct{ name string }
+type podName struct{ name string }
 
-func (s *small) GetObjectMeta() metav1.Object { return &metav1.ObjectMeta{Name: s.name} }
+func (s *podName) GetObjectMeta() metav1.Object { return &metav1.ObjectMeta{Name: s.name} }
 
-// pagingServer cannot stream a list, as an API server on an older etcd cannot.
+// pagingServer serves lists in pages and refuses to stream them, like an API server with an older etcd.
 type pagingServer struct {
-	t      *testing.T
-	pods   atomic.Int64
-	shrunk atomic.Int64
+	t           *testing.T
+	pods        atomic.Int64
+	transformed atomic.Int64
 	// expire ends the watch in a way that calls for a new list.
 	expire chan struct{}
 }
@@ -48,15 +48,18 @@ func (s *pagingServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		from, _ := strconv.ParseInt(query.Get("continue"), 10, 64)
 		limit, _ := strconv.ParseInt(query.Get("limit"), 10, 64)
-		if query.Get("resourceVersion") != "" || s.shrunk.Load() < from {
-			s.t.Errorf("%s was asked for with only %d pods shrunk, or in a way that lets a server ignore the limit", r.URL, s.shrunk.Load())
+		if query.Get("resourceVersion") != "" || s.transformed.Load() < from {
+			s.t.Errorf("%s was asked for with only %d pods transformed, or in a way that lets a server ignore the limit",
+				r.URL, s.transformed.Load())
 		}
 		_ = json.NewEncoder(w).Encode(s.page(from, limit))
 	}
 }
 
 func (s *pagingServer) page(from, limit int64) corev1.PodList {
-	list := corev1.PodList{TypeMeta: metav1.TypeMeta{Kind: "PodList", APIVersion: "v1"}, ListMeta: metav1.ListMeta{ResourceVersion: "7"}}
+	list := corev1.PodList{
+		TypeMeta: metav1.TypeMeta{Kind: "PodList", APIVersion: "v1"}, ListMeta: metav1.ListMeta{ResourceVersion: "7"},
+	}
 	for i := from; i < min(from+limit, s.pods.Load()); i++ {
 		list.Items = append(list.Items, corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", i)}})
 	}
@@ -66,7 +69,7 @@ func (s *pagingServer) page(from, limit int64) corev1.PodList {
 	return list
 }
 
-func TestAListIsShrunkPageByPageAndARelistFindsWhatWasDeleted(t *testing.T) {
+func TestAListIsTransformedPageByPageAndARelistFindsWhatWasDeleted(t *testing.T) {
 	const pods = 2*pageSize + 1
 	api := &pagingServer{t: t, expire: make(chan struct{})}
 	api.pods.Store(pods)
@@ -76,8 +79,8 @@ func TestAListIsShrunkPageByPageAndARelistFindsWhatWasDeleted(t *testing.T) {
 	added, deleted := make(chan string, pods), make(chan string, pods)
 	var set Set
 	Watch(&set, Source{Client: client, Resource: "pods", LabelSelector: "app=web"}, &corev1.Pod{},
-		func(o runtime.Object) *small { api.shrunk.Add(1); return &small{o.(*corev1.Pod).Name} },
-		func(before, after *small) {
+		func(o runtime.Object) *podName { api.transformed.Add(1); return &podName{o.(*corev1.Pod).Name} },
+		func(before, after *podName) {
 			if before == nil {
 				added <- after.name
 			} else if after == nil {
@@ -99,23 +102,23 @@ func TestAListIsShrunkPageByPageAndARelistFindsWhatWasDeleted(t *testing.T) {
 	}
 }
 
-func TestAnObjectThatStopsPassingCountsAsDeleted(t *testing.T) {
+func TestAnObjectThatStopsMatchingKeepCountsAsDeleted(t *testing.T) {
 	all := watch.NewFakeWithChanSize(4, false)
-	kept, idle := &corev1.Pod{Spec: corev1.PodSpec{NodeName: "a"}}, &corev1.Pod{}
+	kept, unscheduled := &corev1.Pod{Spec: corev1.PodSpec{NodeName: "a"}}, &corev1.Pod{}
 	all.Add(kept)
-	all.Modify(idle)
-	all.Action(watch.Bookmark, idle)
+	all.Modify(unscheduled)
+	all.Action(watch.Bookmark, unscheduled)
 	all.Modify(kept)
 
-	narrowed := Source{Keep: func(o runtime.Object) bool { return o.(*corev1.Pod).Spec.NodeName != "" }}.narrow(all)
+	filtered := Source{Keep: func(o runtime.Object) bool { return o.(*corev1.Pod).Spec.NodeName != "" }}.narrow(all)
 
 	for _, want := range []watch.EventType{watch.Added, watch.Deleted, watch.Bookmark} {
-		if got := <-narrowed.ResultChan(); got.Type != want {
+		if got := <-filtered.ResultChan(); got.Type != want {
 			t.Errorf("got %s, want %s", got.Type, want)
 		}
 	}
-	narrowed.Stop()
-	for range narrowed.ResultChan() { //nolint:revive // It must end, though an event was in hand.
+	filtered.Stop()
+	for range filtered.ResultChan() { //nolint:revive // The channel must close even with an event unsent.
 	}
 	if !all.IsStopped() {
 		t.Error("the watch behind it goes on")

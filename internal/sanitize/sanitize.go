@@ -11,10 +11,9 @@ import (
 
 const ellipsis = "…"
 
-// escapes matches whole ECMA-48 sequences, so that a coloured log reads as its
-// words. An unfinished one loses only its control character: it must not be
-// able to hide the text after it.
-var escapes = regexp.MustCompile(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]` +
+// escapeSequence matches complete ECMA-48 sequences, so that only the text of a coloured log remains. An unterminated
+// sequence is not matched, because it could then hide the text after it. Only its control character is removed.
+var escapeSequence = regexp.MustCompile(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]` +
 	`|(?:\x1b[\]PX^_]|[\x{90}\x{98}\x{9d}-\x{9f}])[^\x07\x1b\x{9c}\n]*(?:\x07|\x1b\\|\x{9c})` +
 	`|\x1b[()][0-~]|\x1b[78=>DEMc]`)
 
@@ -22,15 +21,14 @@ var escapes = regexp.MustCompile(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]` +
 // characters from s. Every kind of line break becomes "\n", a tab becomes a
 // space, and invalid UTF-8 becomes U+FFFD.
 func Lines(s string) string {
-	if !strings.ContainsFunc(s, func(r rune) bool { return r == utf8.RuneError || harmless(r) != r }) {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r == utf8.RuneError || safeRune(r) != r }) {
 		return s
 	}
-	s = escapes.ReplaceAllString(strings.ToValidUTF8(s, string(utf8.RuneError)), "")
-	return strings.Map(harmless, strings.ReplaceAll(s, "\r\n", "\n"))
+	s = escapeSequence.ReplaceAllString(strings.ToValidUTF8(s, string(utf8.RuneError)), "")
+	return strings.Map(safeRune, strings.ReplaceAll(s, "\r\n", "\n"))
 }
 
-// Line is Lines with each run of line breaks folded into a space, or dropped
-// at either end.
+// Line is like Lines, but returns one line. Each run of line breaks becomes a space, or is dropped at either end.
 func Line(s string) string {
 	s = Lines(s)
 	if !strings.Contains(s, "\n") {
@@ -39,8 +37,8 @@ func Line(s string) string {
 	return strings.Join(strings.FieldsFunc(s, func(r rune) bool { return r == '\n' }), " ")
 }
 
-// Cut shortens s to at most limit bytes, on a rune boundary. An ellipsis marks
-// the cut and counts towards the limit; under three bytes it is left out.
+// Cut shortens s to at most limit bytes, on a rune boundary. An ellipsis marks the cut and counts towards the limit.
+// It is left out if the limit is under three bytes.
 func Cut(s string, limit int) string {
 	if len(s) <= limit {
 		return s
@@ -55,8 +53,8 @@ func Cut(s string, limit int) string {
 	return s[:end] + mark
 }
 
-// harmless returns what stands for r, or -1 for nothing.
-func harmless(r rune) rune {
+// safeRune returns the rune to show in place of r, or -1 to drop it.
+func safeRune(r rune) rune {
 	switch r {
 	case '\n', '\r', '\v', '\f', '\u0085', '\u2028', '\u2029':
 		return '\n'
@@ -65,7 +63,8 @@ func harmless(r rune) rune {
 	case '\u200c', '\u200d': // Persian, Indic scripts and emoji need the joiners.
 		return r
 	}
-	if unicode.IsControl(r) || r > unicode.MaxASCII && unicode.Is(unicode.Cf, r) {
+	invisible := r > unicode.MaxASCII && unicode.Is(unicode.Cf, r)
+	if unicode.IsControl(r) || invisible {
 		return -1
 	}
 	return r

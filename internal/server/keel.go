@@ -2,9 +2,9 @@ package server
 
 import "net/http"
 
-// answerForKeel tells a caller of Keel's admin API or web page what to use instead.
-func answerForKeel(mux *http.ServeMux) {
-	for pattern, instead := range map[string]string{
+// handleRemovedKeelRoutes tells a caller of Keel's admin API or web page what to use instead.
+func handleRemovedKeelRoutes(mux *http.ServeMux) {
+	for pattern, alternative := range map[string]string{
 		"/{$}":          "open the web page with skeg ui, or serve it on its own port with --ui-listen",
 		"/v1/auth/":     "use your Kubernetes credentials, with skeg or kubectl",
 		"/v1/resources": "use skeg get",
@@ -16,7 +16,7 @@ func answerForKeel(mux *http.ServeMux) {
 		"/debug/vars":   "use /metrics",
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
-			http.Error(w, "Skeg does not have this route of Keel's: "+instead, http.StatusGone)
+			http.Error(w, "Skeg does not have this route of Keel's: "+alternative, http.StatusGone)
 		})
 	}
 }

@@ -1,4 +1,4 @@
-// Package server is the daemon's HTTP port: health, metrics, version and webhooks.
+// Package server serves the daemon's HTTP port: health checks, metrics, the version and webhooks.
 package server
 
 import (
@@ -20,10 +20,10 @@ import (
 	"skeg.dev/skeg/internal/version"
 )
 
-// mostScrapes bounds those at once: each walks every workload, and needs no token.
-const mostScrapes = 8
+// maxConcurrentScrapes limits requests for /metrics, because each reads every workload and none needs a token.
+const maxConcurrentScrapes = 8
 
-// Routes are what the port serves.
+// Routes configures what the port serves.
 type Routes struct {
 	Webhooks http.Handler
 	Metrics  prometheus.Gatherer
@@ -38,14 +38,16 @@ func (r Routes) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", serveOK)
 	mux.Handle("GET /readyz", r.whenReady(http.HandlerFunc(serveOK)))
-	// The answer is a few kilobytes, and a compressor takes a megabyte.
-	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes, DisableCompression: true}))
+	// Compression is off because the response is only a few kilobytes, and a compressor allocates a megabyte.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Metrics, promhttp.HandlerOpts{
+		MaxRequestsInFlight: maxConcurrentScrapes, DisableCompression: true,
+	}))
 	mux.HandleFunc("GET /version", serveVersion)
 	// Before the caches are in sync a push would match no workload, and be lost.
 	mux.Handle("/v1/webhooks/", r.whenReady(r.Webhooks))
-	answerForKeel(mux)
+	handleRemovedKeelRoutes(mux)
 	if r.Profiles {
-		// Not the command line, which may hold secrets.
+		// pprof.Cmdline is left out, because the command line may hold secrets.
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	}
@@ -83,7 +85,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 30 * time.Second,
 		IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: log.New(io.Discard, "", 0), // Any caller could fill the log with its errors.
+		ErrorLog: log.New(io.Discard, "", 0), // Otherwise any client could fill the log with connection errors.
 	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(listener) }()
@@ -92,9 +94,9 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		return fmt.Errorf("serve on %s: %w", listener.Addr(), err)
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	shutdownCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if err := server.Shutdown(grace); errors.Is(err, context.DeadlineExceeded) {
+	if err := server.Shutdown(shutdownCtx); errors.Is(err, context.DeadlineExceeded) {
 		_ = server.Close()
 	}
 	return nil

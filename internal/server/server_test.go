@@ -9,20 +9,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-func ask(t *testing.T, route string) *httptest.ResponseRecorder {
+func serveRequest(t *testing.T, route string) *httptest.ResponseRecorder {
 	t.Helper()
 	ready := make(chan struct{})
 	close(ready)
-	hooks := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) })
+	webhooks := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) })
 	method, path, _ := strings.Cut(route, " ")
 	reply := httptest.NewRecorder()
-	Routes{Webhooks: hooks, Metrics: prometheus.NewRegistry(), Ready: ready}.Handler().
+	Routes{Webhooks: webhooks, Metrics: prometheus.NewRegistry(), Ready: ready}.Handler().
 		ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), method, path, nil))
 	return reply
 }
 
 func TestKeelsAdminRoutesSayInOneLineWhatToUseInstead(t *testing.T) {
-	for route, instead := range map[string]string{
+	for route, alternative := range map[string]string{
 		"GET /": "skeg ui", "GET /debug/vars": "/metrics", "GET /v1/stats": "/metrics",
 		"POST /v1/auth/login": "Kubernetes", "GET /v1/auth/refresh": "Kubernetes", "GET /v1/auth/info": "Kubernetes",
 		"GET /v1/auth/user": "Kubernetes", "POST /v1/auth/logout": "Kubernetes",
@@ -31,9 +31,10 @@ func TestKeelsAdminRoutesSayInOneLineWhatToUseInstead(t *testing.T) {
 		"GET /v1/approvals": "skeg approve", "POST /v1/approvals": "skeg reject", "PUT /v1/approvals": "skeg.dev/approvals",
 		"GET /v1/audit?filter=*": "imageupdates",
 	} {
-		reply := ask(t, route)
-		if body := reply.Body.String(); reply.Code != http.StatusGone || !strings.Contains(body, instead) || strings.Count(body, "\n") != 1 {
-			t.Errorf("%s: got %d %q, want 410 and one line with %q", route, reply.Code, body, instead)
+		reply := serveRequest(t, route)
+		body := reply.Body.String()
+		if reply.Code != http.StatusGone || !strings.Contains(body, alternative) || strings.Count(body, "\n") != 1 {
+			t.Errorf("%s: got %d %q, want 410 and one line with %q", route, reply.Code, body, alternative)
 		}
 	}
 }
@@ -41,9 +42,10 @@ func TestKeelsAdminRoutesSayInOneLineWhatToUseInstead(t *testing.T) {
 func TestKeelsOtherRoutesAreServed(t *testing.T) {
 	for route, want := range map[string]int{
 		"GET /healthz": http.StatusOK, "GET /metrics": http.StatusOK, "GET /version": http.StatusOK,
-		"POST /v1/webhooks/native": http.StatusAccepted, "GET /v1/unknown": http.StatusNotFound, "GET /debug/pprof/": http.StatusNotFound,
+		"POST /v1/webhooks/native": http.StatusAccepted, "GET /v1/unknown": http.StatusNotFound,
+		"GET /debug/pprof/": http.StatusNotFound,
 	} {
-		if got := ask(t, route).Code; got != want {
+		if got := serveRequest(t, route).Code; got != want {
 			t.Errorf("%s: got %d, want %d", route, got, want)
 		}
 	}

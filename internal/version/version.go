@@ -6,7 +6,7 @@ import "runtime/debug"
 // Version is stamped in by the linker.
 var Version string //nolint:gochecknoglobals // The linker can set only a package variable.
 
-// String returns the stamped version, else the module's, else "dev".
+// String returns Version if the linker set it, and otherwise the module's version, or "dev" if there is none.
 func String() string {
 	if Version != "" {
 		return Version
