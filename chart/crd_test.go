@@ -57,7 +57,7 @@ func renderCRD(t *testing.T, server string) (string, error) {
 			must(t, os.Remove(path))
 		}
 	}
-	output, err := command(t, "helm", "template", release, folder, "--namespace", home, "--kube-apiserver", server,
+	output, err := command(t, "helm", "template", release, folder, "--namespace", releaseNamespace, "--kube-apiserver", server,
 		"--dry-run=server", "--disable-openapi-validation", "--take-ownership").CombinedOutput()
 	return string(output), err
 }
@@ -68,7 +68,7 @@ func TestTheChartAcceptsTheSameCRDRevisionsAsTheDaemon(t *testing.T) {
 	atRevision := func(revision int, annotations string) string {
 		return annotation.ReplaceAllString(edited, fmt.Sprintf(`schema-revision: "%d"%s`, revision, annotations))
 	}
-	const owned = "\n    meta.helm.sh/release-name: " + release + "\n    meta.helm.sh/release-namespace: " + home
+	const owned = "\n    meta.helm.sh/release-name: " + release + "\n    meta.helm.sh/release-namespace: " + releaseNamespace
 	for name, c := range map[string]struct{ installed, want string }{
 		"the same":                 {kube.CRDManifest, "left"},
 		"newer":                    {atRevision(1000, ""), "left"},

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	release = "updater"
-	home    = "tools"
+	release          = "updater"
+	releaseNamespace = "tools"
 )
 
 type manifests []unstructured.Unstructured
@@ -38,7 +38,7 @@ func command(t *testing.T, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func template(t *testing.T, namespace, values string, flags ...string) (string, error) {
+func helmTemplate(t *testing.T, namespace, values string, flags ...string) (string, error) {
 	t.Helper()
 	cmd := command(t, "helm", "template", release, "skeg", "--namespace", namespace, "--kube-version", "1.34.0", "--values", "-")
 	cmd.Args = append(cmd.Args, flags...)
@@ -49,12 +49,12 @@ func template(t *testing.T, namespace, values string, flags ...string) (string, 
 
 func render(t *testing.T, values string, flags ...string) manifests {
 	t.Helper()
-	return renderIn(t, home, values, flags...)
+	return renderIn(t, releaseNamespace, values, flags...)
 }
 
 func renderIn(t *testing.T, namespace, values string, flags ...string) manifests {
 	t.Helper()
-	output, err := template(t, namespace, values, flags...)
+	output, err := helmTemplate(t, namespace, values, flags...)
 	if err != nil {
 		t.Fatal(output)
 	}

@@ -17,7 +17,7 @@ var metricName = regexp.MustCompile(`\bskeg_[a-z_]+`)
 
 const monitored = "{prometheusRule: {enabled: true}, grafanaDashboard: {enabled: true}}"
 
-func spec(t *testing.T, all manifests, kind string) map[string]any {
+func specOf(t *testing.T, all manifests, kind string) map[string]any {
 	t.Helper()
 	for _, object := range all {
 		if object.GetKind() == kind {
@@ -43,7 +43,7 @@ func promtool(t *testing.T, rules any, args ...string) {
 }
 
 func TestAlertsFireForTheirOwnRelease(t *testing.T) {
-	rules := spec(t, render(t, monitored), "PrometheusRule")
+	rules := specOf(t, render(t, monitored), "PrometheusRule")
 	promtool(t, rules, "check", "rules", "rules.yaml")
 	promtool(t, rules, "test", "rules", "alerts_test.yaml")
 }
@@ -55,15 +55,18 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 	must(t, json.Unmarshal([]byte(only[corev1.ConfigMap](t, render(t, monitored), "ConfigMap").Data["skeg.json"]), &dashboard))
 	var rules []map[string]string
 	for _, panel := range dashboard.Panels {
-		rules = append(rules, map[string]string{"record": "panel_" + strings.Repeat("x", len(rules)), "expr": panel.Targets[0].Expr})
+		rules = append(rules, map[string]string{
+			"record": "panel_" + strings.Repeat("x", len(rules)), "expr": panel.Targets[0].Expr,
+		})
 	}
 	if len(rules) == 0 {
 		t.Fatal("the dashboard has no panels")
 	}
-	promtool(t, map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}}, "check", "rules", "rules.yaml")
+	groups := []any{map[string]any{"name": "dashboard", "rules": rules}}
+	promtool(t, map[string]any{"groups": groups}, "check", "rules", "rules.yaml")
 }
 
-// The source is asked, since a running daemon hides a metric until it has a series.
+// The test searches the source code, because a running daemon does not export a metric until it has a series.
 func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
 	var source strings.Builder
 	for _, folder := range []string{"../internal", "../registry", "../trigger"} {

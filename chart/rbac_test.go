@@ -15,14 +15,15 @@ import (
 
 type access = authorizationv1.ResourceAttributes
 
-// granted returns the rules bound to the daemon, by namespace. The empty one means cluster-wide.
-func granted(t *testing.T, all manifests) map[string][]rbacv1.PolicyRule {
+// grantedRules returns the rules that are bound to the daemon, by namespace. The empty namespace means cluster-wide.
+func grantedRules(t *testing.T, all manifests) map[string][]rbacv1.PolicyRule {
 	t.Helper()
-	daemon := rbacv1.Subject{Kind: "ServiceAccount", Name: release, Namespace: home}
+	daemon := rbacv1.Subject{Kind: "ServiceAccount", Name: release, Namespace: releaseNamespace}
 	rules := map[string][]rbacv1.PolicyRule{}
 	for _, binding := range ofKind[rbacv1.RoleBinding](t, all, "RoleBinding", "ClusterRoleBinding") {
 		for _, role := range ofKind[rbacv1.Role](t, all, binding.RoleRef.Kind) {
-			if role.Name == binding.RoleRef.Name && role.Namespace == binding.Namespace && slices.Contains(binding.Subjects, daemon) {
+			if role.Name == binding.RoleRef.Name && role.Namespace == binding.Namespace &&
+				slices.Contains(binding.Subjects, daemon) {
 				rules[role.Namespace] = append(rules[role.Namespace], role.Rules...)
 			}
 		}
@@ -42,16 +43,21 @@ func allows(rules map[string][]rbacv1.PolicyRule, a access) bool {
 	return covered
 }
 
-// needs adds what permission leaves out, since the daemon starts without it.
-func needs(setup kube.Setup) []access {
+// requiredAccess returns the permissions of kube.Setup, plus those that it does not list because the daemon starts
+// without them.
+func requiredAccess(setup kube.Setup) []access {
 	var all []access
 	for _, need := range slices.Concat(setup.Needs(), setup.RecordReads()) {
 		all = append(all, need.ResourceAttributes)
 	}
 	for _, namespace := range setup.Namespaces {
-		all = append(all, access{Namespace: namespace, Verb: "get", Resource: "secrets"}, access{Namespace: namespace, Verb: "get", Resource: "configmaps"})
+		all = append(all,
+			access{Namespace: namespace, Verb: "get", Resource: "secrets"},
+			access{Namespace: namespace, Verb: "get", Resource: "configmaps"})
 		if namespace == "" {
-			all = append(all, access{Verb: "get", Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions", Name: "imageupdates.skeg.dev"})
+			all = append(all, access{
+				Verb: "get", Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions", Name: "imageupdates.skeg.dev",
+			})
 		}
 		if !setup.DryRun {
 			for _, verb := range []string{"get", "manage"} {
@@ -68,26 +74,26 @@ func TestTheDaemonGetsWhatItNeedsAndNoMore(t *testing.T) {
 		"failureLogLines: 5": {Namespaces: []string{""}, Logs: true},
 		"dryRun: true":       {Namespaces: []string{""}, DryRun: true},
 		"{watchNamespaces: [a], rbac: {nodes: true}}":           {Namespaces: []string{"a"}},
-		"{watchNamespaces: [a, tools, a], rbac: {nodes: true}}": {Namespaces: []string{"a", home}},
+		"{watchNamespaces: [a, tools, a], rbac: {nodes: true}}": {Namespaces: []string{"a", releaseNamespace}},
 	} {
-		setup.Home, setup.Instance, setup.LeaderElect = home, release, true
-		rules, needed := granted(t, render(t, values)), map[string][]rbacv1.PolicyRule{}
-		for _, need := range needs(setup) {
+		setup.Home, setup.Instance, setup.LeaderElect = releaseNamespace, release, true
+		rules, needed := grantedRules(t, render(t, values)), map[string][]rbacv1.PolicyRule{}
+		for _, need := range requiredAccess(setup) {
 			needed[need.Namespace] = append(needed[need.Namespace], ruleFor(need))
 			if !allows(rules, need) {
 				t.Errorf("values %q: not granted: %+v", values, need)
 			}
 		}
 		for namespace := range rules {
-			if _, spare := validation.Covers(slices.Concat(needed[""], needed[namespace]), rules[namespace]); len(spare) > 0 {
-				t.Errorf("values %q: granted in %q without need: %v", values, namespace, spare)
+			if _, excess := validation.Covers(slices.Concat(needed[""], needed[namespace]), rules[namespace]); len(excess) > 0 {
+				t.Errorf("values %q: granted in %q without need: %v", values, namespace, excess)
 			}
 		}
 	}
 }
 
 func TestValuesNarrowSecretsAndConfigMaps(t *testing.T) {
-	rules := granted(t, render(t, "rbac: {secrets: {names: [pull]}, configMaps: {enabled: false}}"))
+	rules := grantedRules(t, render(t, "rbac: {secrets: {names: [pull]}, configMaps: {enabled: false}}"))
 	for a, want := range map[access]bool{
 		{Namespace: "a", Verb: "get", Resource: "secrets", Name: "pull"}:     true,
 		{Namespace: "a", Verb: "get", Resource: "secrets", Name: "database"}: false,
@@ -121,7 +127,7 @@ func TestReleasesOfOneNameInTwoNamespacesShareNoObject(t *testing.T) {
 	}
 }
 
-func TestAnApproverWritesRecordsAloneAndAViewerNothing(t *testing.T) {
+func TestAnApproverWritesOnlyRecordsAndAViewerNothing(t *testing.T) {
 	roles := map[string][]rbacv1.PolicyRule{}
 	for _, role := range ofKind[rbacv1.Role](t, render(t, ""), "ClusterRole") {
 		roles[role.Name] = role.Rules

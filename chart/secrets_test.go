@@ -27,9 +27,10 @@ func TestExtraArgsRefusesEverySecretFlagAndNoOther(t *testing.T) {
 			allowed = append(allowed, arg)
 			return
 		}
-		output, err := template(t, home, "extraArgs: ["+arg+"]")
+		output, err := helmTemplate(t, releaseNamespace, "extraArgs: ["+arg+"]")
 		if err == nil || !strings.Contains(output, "would show a secret") || strings.Contains(output, "hunter2") {
-			t.Errorf("extraArgs must refuse --%s and hide its value: list it in skeg/templates/_checks.tpl, or in publicFlags if it holds no secret", flag.Name)
+			t.Errorf("extraArgs must refuse --%s and hide its value: "+
+				"list it in skeg/templates/_checks.tpl, or in publicFlags if it holds no secret", flag.Name)
 		}
 	})
 	render(t, "extraArgs: ["+strings.Join(allowed, ", ")+"]")

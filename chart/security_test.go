@@ -15,17 +15,19 @@ func podOf(t *testing.T, all manifests) corev1.PodSpec {
 	return only[appsv1.Deployment](t, all, "Deployment").Spec.Template.Spec
 }
 
-// identity returns the user and group that the pod asks for a container, with -1 for none.
-func identity(pod corev1.PodSpec, index int) string {
+// runAsIDs returns the user and group that the pod spec sets for a container, as "USER:GROUP", with -1 for an unset
+// one.
+func runAsIDs(pod corev1.PodSpec, index int) string {
 	shared := ptr.Deref(pod.SecurityContext, corev1.PodSecurityContext{})
 	own := ptr.Deref(pod.Containers[index].SecurityContext, corev1.SecurityContext{})
-	return fmt.Sprintf("%d:%d", ptr.Deref(own.RunAsUser, ptr.Deref(shared.RunAsUser, -1)), ptr.Deref(own.RunAsGroup, ptr.Deref(shared.RunAsGroup, -1)))
+	return fmt.Sprintf("%d:%d", ptr.Deref(own.RunAsUser, ptr.Deref(shared.RunAsUser, -1)),
+		ptr.Deref(own.RunAsGroup, ptr.Deref(shared.RunAsGroup, -1)))
 }
 
 // OpenShift's restricted-v2 refuses a pod that asks for an ID outside its namespace's range.
-func TestThePodLeavesItsUserToTheImage(t *testing.T) {
+func TestThePodRunsAsTheImagesUser(t *testing.T) {
 	pod := podOf(t, render(t, "{}"))
-	if got := identity(pod, 0); got != "-1:-1" || pod.SecurityContext.FSGroup != nil {
+	if got := runAsIDs(pod, 0); got != "-1:-1" || pod.SecurityContext.FSGroup != nil {
 		t.Errorf("the pod asks for %s and fsGroup %v, want neither", got, pod.SecurityContext.FSGroup)
 	}
 	if !ptr.Deref(pod.SecurityContext.RunAsNonRoot, false) {
@@ -39,7 +41,7 @@ func TestThePodLeavesItsUserToTheImage(t *testing.T) {
 
 func TestValuesSetTheUser(t *testing.T) {
 	pod := podOf(t, render(t, "podSecurityContext: {runAsUser: 1000, runAsGroup: 2000, fsGroup: 3000}"))
-	if got := identity(pod, 0); got != "1000:2000" || ptr.Deref(pod.SecurityContext.FSGroup, -1) != 3000 {
+	if got := runAsIDs(pod, 0); got != "1000:2000" || ptr.Deref(pod.SecurityContext.FSGroup, -1) != 3000 {
 		t.Errorf("the pod asks for %s and fsGroup %v", got, pod.SecurityContext.FSGroup)
 	}
 }
@@ -59,11 +61,11 @@ func TestASidecarGetsAUserOnlyWhereItWouldLackOne(t *testing.T) {
 		bare + "podSecurityContext: {runAsGroup: 2000}": "65532:2000",
 		bare + "podSecurityContext: null":               "-1:-1",
 	} {
-		if got := identity(podOf(t, render(t, values)), 1); got != want {
+		if got := runAsIDs(podOf(t, render(t, values)), 1); got != want {
 			t.Errorf("%s: the sidecar runs as %s, want %s", values, got, want)
 		}
 	}
-	if got := identity(podOf(t, render(t, bare, "--api-versions=security.openshift.io/v1")), 1); got != "-1:-1" {
+	if got := runAsIDs(podOf(t, render(t, bare, "--api-versions=security.openshift.io/v1")), 1); got != "-1:-1" {
 		t.Errorf("on OpenShift the sidecar asks for %s", got)
 	}
 }

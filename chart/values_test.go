@@ -40,7 +40,8 @@ func TestValuesBecomeFlags(t *testing.T) {
 	if want := "registry.example.com:5000/skeg:20260101"; skeg.Image != want {
 		t.Errorf("got image %s, want %s", skeg.Image, want)
 	}
-	if budget := only[policyv1.PodDisruptionBudget](t, all, "PodDisruptionBudget").Spec; budget.MaxUnavailable != nil || budget.MinAvailable.String() != "50%" {
+	budget := only[policyv1.PodDisruptionBudget](t, all, "PodDisruptionBudget").Spec
+	if budget.MaxUnavailable != nil || budget.MinAvailable.String() != "50%" {
 		t.Errorf("got budget %v, want only minAvailable", budget)
 	}
 	if secrets := ofKind[corev1.Secret](t, all, "Secret"); len(secrets) > 0 {
@@ -75,7 +76,8 @@ podDisruptionBudget: {minAvailable: 0}`, "MAP", scalars))
 	if !strings.HasSuffix(skeg.Image, ":0") || !slices.Contains(skeg.Args, "3") {
 		t.Errorf("got image %s and arguments %q", skeg.Image, skeg.Args)
 	}
-	if want := []corev1.EnvVar{{Name: "POLL", Value: "false"}, {Name: "MAIL_SMTP_PORT", Value: "25"}}; !slices.Equal(skeg.Env[len(skeg.Env)-2:], want) {
+	want := []corev1.EnvVar{{Name: "POLL", Value: "false"}, {Name: "MAIL_SMTP_PORT", Value: "25"}}
+	if !slices.Equal(skeg.Env[len(skeg.Env)-2:], want) {
 		t.Errorf("got variables %v, want them to end in %v", skeg.Env, want)
 	}
 	if budget := only[policyv1.PodDisruptionBudget](t, all, "PodDisruptionBudget").Spec; budget.MinAvailable.String() != "0" {
@@ -83,22 +85,24 @@ podDisruptionBudget: {minAvailable: 0}`, "MAP", scalars))
 	}
 }
 
-func TestAServiceThatLeavesTheClusterGetsAWarning(t *testing.T) {
+func TestAnExternalServiceGetsAWarning(t *testing.T) {
 	for kind, want := range map[string]bool{"ClusterIP": false, "LoadBalancer": true} {
 		// helm template prints no notes, and a dry run assumes an old Kubernetes.
 		folder := t.TempDir()
 		must(t, os.CopyFS(folder, os.DirFS("skeg")))
 		must(t, os.WriteFile(filepath.Join(folder, "Chart.yaml"), []byte("{apiVersion: v2, name: skeg, version: 0.1.0}"), 0o600))
-		output, err := command(t, "helm", "install", release, folder, "--dry-run=client", "--set", "service.type="+kind).CombinedOutput()
+		output, err := command(t, "helm", "install", release, folder, "--dry-run=client",
+			"--set", "service.type="+kind).CombinedOutput()
 		if err != nil || strings.Contains(string(output), "also exposes /metrics") != want {
 			t.Errorf("%s: got %v and:\n%s", kind, err, output[max(0, len(output)-1000):])
 		}
 	}
 }
 
-func TestKeelsOwnNotificationLevelsAreTaken(t *testing.T) {
+func TestKeelsOwnNotificationLevelsAreAccepted(t *testing.T) {
 	for _, level := range []string{"warning", "fatal"} {
-		if args := container(t, render(t, "notifications: {level: "+level+"}")).Args; !slices.Contains(args, "--notification-level="+level) {
+		args := container(t, render(t, "notifications: {level: "+level+"}")).Args
+		if !slices.Contains(args, "--notification-level="+level) {
 			t.Errorf("%s: got arguments %q", level, args)
 		}
 	}
@@ -135,8 +139,9 @@ func TestOnlyWebhooksAreExposed(t *testing.T) {
 	if want := []string{"a.example.com/v1/webhooks keel:http", "b.example.com/v1/webhooks keel:http"}; !slices.Equal(got, want) {
 		t.Errorf("the Ingress exposes %q, want %q", got, want)
 	}
-	rules := fmt.Sprint(spec(t, all, "HTTPRoute")["rules"])
-	if want := "[map[backendRefs:[map[name:keel port:80]] matches:[map[path:map[type:PathPrefix value:/v1/webhooks]]]]]"; rules != want {
+	rules := fmt.Sprint(specOf(t, all, "HTTPRoute")["rules"])
+	want := "[map[backendRefs:[map[name:keel port:80]] matches:[map[path:map[type:PathPrefix value:/v1/webhooks]]]]]"
+	if rules != want {
 		t.Errorf("the HTTPRoute exposes %s, want %s", rules, want)
 	}
 	if rules := only[networkingv1.NetworkPolicy](t, all, "NetworkPolicy").Spec.Ingress; len(rules) != 2 || len(rules[1].From) != 1 {
@@ -146,7 +151,8 @@ func TestOnlyWebhooksAreExposed(t *testing.T) {
 
 func TestAPageBehindAProxyIsReachedOnlyThroughIt(t *testing.T) {
 	all := render(t, proxied)
-	if args := container(t, all).Args; !slices.Contains(args, "--ui-listen=127.0.0.1:9301") || !slices.Contains(args, "--ui-proxy-header=X-User") {
+	args := container(t, all).Args
+	if !slices.Contains(args, "--ui-listen=127.0.0.1:9301") || !slices.Contains(args, "--ui-proxy-header=X-User") {
 		t.Errorf("got arguments %q", args)
 	}
 	if port := only[corev1.Service](t, all, "Service").Spec.Ports[1]; port.TargetPort.IntValue() != 4180 {
@@ -154,7 +160,7 @@ func TestAPageBehindAProxyIsReachedOnlyThroughIt(t *testing.T) {
 	}
 }
 
-func TestBadValuesAreRefusedWithTheirCure(t *testing.T) {
+func TestBadValuesAreRefusedWithAdvice(t *testing.T) {
 	for values, want := range map[string]string{
 		"replicas: 3":             "replicas",
 		"watchNamespaces: [Shop]": "watchNamespaces",
@@ -172,24 +178,26 @@ func TestBadValuesAreRefusedWithTheirCure(t *testing.T) {
 		"resources: {limits: {memory: 256m}}":                   "such as 256Mi",
 		"extraArgs: [--slack-bot-token=hunter2]":                "SKEG_SLACK_BOT_TOKEN",
 	} {
-		if output, err := template(t, home, values); err == nil || !strings.Contains(output, want) || strings.Contains(output, "hunter2") {
+		output, err := helmTemplate(t, releaseNamespace, values)
+		if err == nil || !strings.Contains(output, want) || strings.Contains(output, "hunter2") {
 			t.Errorf("values %q: want a refusal that mentions %q, got %.300s", values, want, output)
 		}
 	}
 }
 
 func TestKeelsValuesAreAllRefusedAtOnce(t *testing.T) {
-	var instead map[string]string
-	must(t, yaml.Unmarshal([]byte(read(t, "skeg/files/keel-values.yaml")), &instead))
+	var adviceByKey map[string]string
+	must(t, yaml.Unmarshal([]byte(read(t, "skeg/files/keel-values.yaml")), &adviceByKey))
 	var settings []string
-	for key := range instead {
+	for key := range adviceByKey {
 		settings = append(settings, key+"=false")
 	}
-	output, err := command(t, "helm", "template", "skeg", "--kube-version", "1.34.0", "--set", strings.Join(settings, ",")).CombinedOutput()
-	if err == nil || len(instead) == 0 {
+	output, err := command(t, "helm", "template", "skeg", "--kube-version", "1.34.0",
+		"--set", strings.Join(settings, ",")).CombinedOutput()
+	if err == nil || len(adviceByKey) == 0 {
 		t.Fatal("nothing was refused")
 	}
-	for key, advice := range instead {
+	for key, advice := range adviceByKey {
 		if !strings.Contains(string(output), key+": "+advice) {
 			t.Fatalf("no advice for %s in:\n%s", key, output)
 		}

@@ -3,15 +3,15 @@ crd:
   install: false
 webhooks:
   auth: none
-# The later Secret wins.
+# If both Secrets exist, the later one takes precedence.
 extraEnvFrom:
   - {prefix: WEBHOOK_SECRET_, secretRef: {name: skeg-placeholder-token}}
   - {prefix: WEBHOOK_SECRET_, secretRef: {name: skeg-webhook, optional: true}}
 extraEnv:
-  # Holds the container back until the cluster has filled the placeholder in.
+  # This keeps the container from starting until the cluster has put a token in the placeholder Secret.
   - name: PLACEHOLDER_TOKEN
     valueFrom:
       secretKeyRef: {name: skeg-placeholder-token, key: token}
-  # With the comma, an empty token stops the start. Without, it would count as unset.
+  # An empty variable would turn authentication off. With the comma, Skeg refuses to start on an empty token.
   - name: SKEG_WEBHOOK_TOKEN
     value: $(WEBHOOK_SECRET_token),

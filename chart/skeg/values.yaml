@@ -73,7 +73,7 @@ ui:
   existingSecret: ""
   # The header in which a proxy in extraContainers names the user. The page then listens on 127.0.0.1:9301.
   proxyHeader: ""
-  # The port on which that proxy listens. The Service leads there.
+  # The port on which that proxy listens. The Service targets it.
   proxyPort: 4180
 
 crd:
@@ -85,7 +85,7 @@ crd:
 admissionPolicy:
   # auto: on, unless watchNamespaces is set, since a policy is a cluster-wide object.
   enabled: auto
-  # A label selector for the namespaces where it holds. Default: all that are watched.
+  # A label selector for the namespaces in which it is enforced. Default: all that are watched.
   namespaceSelector: {}
 
 rbac:
@@ -163,7 +163,7 @@ grafanaDashboard:
     grafana_dashboard: "1"
 
 # The request suits about 1,000 workloads with their pods and records, and the limit 10,000;
-# docs/performance.md has the sum. GOMEMLIMIT is 90% of the memory limit.
+# docs/performance.md has the calculation. GOMEMLIMIT is 90% of the memory limit.
 # A CPU limit would only delay webhooks' answers.
 resources:
   requests:

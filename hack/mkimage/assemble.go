@@ -20,7 +20,7 @@ const (
 	certificatesPath = "/etc/ssl/certs/ca-certificates.crt"
 )
 
-// assemble puts no time in the image, so the same binary gives the same digest.
+// assemble builds the image without timestamps, so that the same binary always gives the same digest.
 func assemble(binary []byte, platform v1.Platform, version string) (v1.Image, error) {
 	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
 	image, err := mutate.ConfigFile(base, &v1.ConfigFile{
@@ -38,7 +38,7 @@ func assemble(binary []byte, platform v1.Platform, version string) (v1.Image, er
 	if err != nil {
 		return nil, err
 	}
-	trust, err := fileLayer(certificatesPath, 0o644, certificates())
+	certificatesLayer, err := fileLayer(certificatesPath, 0o644, certificates())
 	if err != nil {
 		return nil, err
 	}
@@ -46,14 +46,15 @@ func assemble(binary []byte, platform v1.Platform, version string) (v1.Image, er
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(image, trust, program)
+	return mutate.AppendLayers(image, certificatesLayer, program)
 }
 
-// certificates returns Mozilla's roots. This machine's own may include a proxy's, which no cluster should trust.
+// certificates returns Mozilla's root certificates. The build host's roots are not used, because they may include a
+// proxy's CA, which no cluster should trust.
 func certificates() []byte {
 	var all []byte
 	for root := range bundle.Roots() {
-		// A PEM file cannot say that a root is trusted only in part.
+		// Skip roots with constraints, because a PEM file cannot express them.
 		if root.Constraint == nil {
 			all = append(all, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
 		}

@@ -47,8 +47,11 @@ func TestEachPlatformGetsItsOwnBinaryAndNothingButCertificates(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()
-	j := job{target: server.Listener.Addr().String() + "/skeg:1", platforms: "Linux/ARM64, amd64", version: "v1.2.3", program: "./testdata/tiny"}
-	pushed, err := j.run(t.Context())
+	opts := options{
+		target: server.Listener.Addr().String() + "/skeg:1", platforms: "Linux/ARM64, amd64",
+		version: "v1.2.3", program: "./testdata/tiny",
+	}
+	pushed, err := opts.run(t.Context())
 	must(t, err)
 	reference, err := name.ParseReference(pushed)
 	must(t, err)
@@ -75,15 +78,15 @@ func TestEachPlatformGetsItsOwnBinaryAndNothingButCertificates(t *testing.T) {
 }
 
 func TestBadInputIsRefusedBeforeAnythingIsBuilt(t *testing.T) {
-	for j, want := range map[job]string{
+	for opts, want := range map[options]string{
 		{}:                           "HOST/REPO:TAG",
 		{target: "skeg:1"}:           "HOST/REPO:TAG",
 		{target: "127.0.0.1:1/skeg"}: "HOST/REPO:TAG",
 		{target: "127.0.0.1:1/skeg:1", platforms: "windows/amd64"}: `"windows/amd64"`,
 	} {
-		j.program = "./testdata/absent"
-		if _, err := j.run(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%+v: got %v, want a mention of %s", j, err, want)
+		opts.program = "./testdata/absent"
+		if _, err := opts.run(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want a mention of %s", opts, err, want)
 		}
 	}
 }

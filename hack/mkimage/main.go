@@ -1,4 +1,5 @@
-// Command mkimage builds what the Dockerfile builds and pushes it, with no engine and no base image.
+// Command mkimage builds the same image as the Dockerfile and pushes it. It needs no container engine and no base
+// image.
 package main
 
 import (
@@ -22,20 +23,20 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
-type job struct {
+type options struct {
 	target, platforms, version string
 	// program is the main package to compile.
 	program string
 }
 
 func main() {
-	j := job{program: "./cmd/skeg"}
-	flag.StringVar(&j.target, "image", "", "HOST/REPO:TAG to push")
-	flag.StringVar(&j.platforms, "platforms", "", "such as linux/amd64,linux/arm64 (default: this machine's)")
-	flag.StringVar(&j.version, "version", "dev", "version to stamp in")
+	opts := options{program: "./cmd/skeg"}
+	flag.StringVar(&opts.target, "image", "", "HOST/REPO:TAG to push")
+	flag.StringVar(&opts.platforms, "platforms", "", "such as linux/amd64,linux/arm64 (default: this machine's)")
+	flag.StringVar(&opts.version, "version", "dev", "version to stamp in")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	pushed, err := j.run(ctx)
+	pushed, err := opts.run(ctx)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "mkimage:", err)
@@ -45,30 +46,31 @@ func main() {
 }
 
 // run returns the reference that it pushed, with its digest.
-func (j job) run(ctx context.Context) (string, error) {
-	// Strictly, so that a forgotten host does not mean Docker Hub.
-	tag, err := name.NewTag(strings.TrimSpace(j.target), name.StrictValidation)
+func (opts options) run(ctx context.Context) (string, error) {
+	// Strict validation keeps a name without a host from defaulting to Docker Hub.
+	tag, err := name.NewTag(strings.TrimSpace(opts.target), name.StrictValidation)
 	if err != nil {
-		return "", fmt.Errorf("read IMAGE=%q, which must be HOST/REPO:TAG: %w", j.target, err)
+		return "", fmt.Errorf("read IMAGE=%q, which must be HOST/REPO:TAG: %w", opts.target, err)
 	}
-	architectures, err := parsePlatforms(j.platforms)
+	architectures, err := parsePlatforms(opts.platforms)
 	if err != nil {
 		return "", err
 	}
 	var index v1.ImageIndex = empty.Index
 	for _, architecture := range architectures {
 		platform := v1.Platform{OS: "linux", Architecture: architecture}
-		binary, err := j.compile(ctx, platform)
+		binary, err := opts.compile(ctx, platform)
 		if err != nil {
 			return "", fmt.Errorf("compile for %s: %w", platform, err)
 		}
-		image, err := assemble(binary, platform, j.version)
+		image, err := assemble(binary, platform, opts.version)
 		if err != nil {
 			return "", fmt.Errorf("assemble the image for %s: %w", platform, err)
 		}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &platform}})
 	}
-	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+	err = remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
+	if err != nil {
 		return "", fmt.Errorf("push %s: %w", tag, err)
 	}
 	digest, err := index.Digest()
@@ -92,16 +94,17 @@ func parsePlatforms(text string) ([]string, error) {
 	return slices.Compact(architectures), nil
 }
 
-// compile leaves out -trimpath, with which nothing from the build cache of `make build` would serve.
-func (j job) compile(ctx context.Context, platform v1.Platform) (binary []byte, err error) {
+// compile builds the binary. It does not use -trimpath, so that it can reuse the build cache of `make build`.
+func (opts options) compile(ctx context.Context, platform v1.Platform) (binary []byte, err error) {
 	folder, err := os.MkdirTemp("", "skeg-image-")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
 	output := filepath.Join(folder, "skeg")
-	flags := "-s -w -X skeg.dev/skeg/internal/version.Version=" + j.version
-	build := exec.CommandContext(ctx, "go", "build", "-ldflags", flags, "-o", output, j.program) //nolint:gosec // The caller's own flags.
+	flags := "-s -w -X skeg.dev/skeg/internal/version.Version=" + opts.version
+	args := []string{"build", "-ldflags", flags, "-o", output, opts.program}
+	build := exec.CommandContext(ctx, "go", args...) //nolint:gosec // The caller's own flags.
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Architecture)
 	build.Stderr = os.Stderr
 	if err := build.Run(); err != nil {

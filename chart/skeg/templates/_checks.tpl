@@ -1,4 +1,4 @@
-{{/* The checks that values.schema.json cannot word well. */}}
+{{/* These checks are here because values.schema.json cannot give a helpful error message for them. */}}
 {{- define "skeg.check" -}}
 {{- include "skeg.checkKeelValues" . }}
 {{- if contains ":" (base .Values.image.repository) }}
@@ -26,11 +26,11 @@
 
 {{- define "skeg.checkKeelValues" -}}
 {{- $found := list }}
-{{- range $key, $instead := .Files.Get "files/keel-values.yaml" | fromYaml }}
+{{- range $key, $advice := .Files.Get "files/keel-values.yaml" | fromYaml }}
   {{- $path := splitList "." $key }}
   {{- $parent := $.Values }}
   {{- if rest $path }}{{ $parent = get $.Values (first $path) | default dict }}{{ end }}
-  {{- if hasKey $parent (last $path) }}{{ $found = append $found (printf "  %s: %s" $key $instead) }}{{ end }}
+  {{- if hasKey $parent (last $path) }}{{ $found = append $found (printf "  %s: %s" $key $advice) }}{{ end }}
 {{- end }}
 {{- if regexMatch "(^|/)(keelhq|keel-hq)/keel[^/]*$" .Values.image.repository }}
   {{- $found = append $found "  image: name Skeg's image in image.repository and image.tag" }}

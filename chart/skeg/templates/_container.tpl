@@ -1,4 +1,7 @@
-{{/* A flag beats its variable, so only what differs from Skeg's defaults is a flag: the rest stays open to extraEnv. */}}
+{{/*
+A flag takes precedence over its environment variable. Only values that differ from Skeg's defaults become flags,
+so that extraEnv can still set the others.
+*/}}
 {{- define "skeg.args" -}}
 - run
 - --instance={{ include "skeg.fullname" . }}
@@ -45,7 +48,7 @@
 {{- end }}
 {{- end }}
 
-{{- define "skeg.ownEnv" -}}
+{{- define "skeg.chartEnv" -}}
 env:
 {{- with dig "limits" "memory" "" (.Values.resources | default dict) }}
 - name: GOMEMLIMIT
@@ -55,7 +58,7 @@ env:
 - name: CHART_WEBHOOK_TOKEN
   valueFrom:
     secretKeyRef: {name: {{ include "skeg.tokenSecretName" . | quote }}, key: token}
-{{- /* An empty variable counts as unset, and would let anyone in. With the comma, an empty token stops the start. */}}
+{{- /* An empty variable would turn authentication off. With the comma, Skeg refuses to start on an empty token. */}}
 - name: SKEG_WEBHOOK_TOKEN
   value: "$(CHART_WEBHOOK_TOKEN),"
 {{- end }}
@@ -78,7 +81,7 @@ env:
 {{- $replaced := list }}
 {{- range .Values.extraEnv }}{{ $replaced = append $replaced .name }}{{ end }}
 {{- $env := list }}
-{{- range (include "skeg.ownEnv" . | fromYaml).env }}
+{{- range (include "skeg.chartEnv" . | fromYaml).env }}
   {{- if not (has .name $replaced) }}{{ $env = append $env . }}{{ end }}
 {{- end }}
 {{- range .Values.extraEnv }}

@@ -2,7 +2,7 @@
 {{ .Values.fullnameOverride | default .Release.Name | replace "." "-" }}
 {{- end }}
 
-{{/* The name of an object outside the release's namespace, where a release of the same name may have one too. */}}
+{{/* The name of an object outside the release's namespace. It includes that namespace, as releases may share a name. */}}
 {{- define "skeg.globalName" -}}
 {{ include "skeg.fullname" . }}.{{ .Release.Namespace }}
 {{- end }}
@@ -30,12 +30,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-._" }}
 {{- end }}
 
-{{/* A scalar as it was typed. --set and YAML make true a boolean and 20260101 a number, where Kubernetes wants text. */}}
+{{/* Formats a scalar as a string. --set and YAML parse true and 20260101 as other types, but Kubernetes needs strings. */}}
 {{- define "skeg.text" -}}
 {{ if kindIs "float64" . }}{{ int64 . }}{{ else if not (kindIs "invalid" .) }}{{ . }}{{ end }}
 {{- end }}
 
-{{/* Merges a list of maps into one of text. The earlier map wins. */}}
+{{/* Merges a list of maps into one map of strings. An earlier map takes precedence. */}}
 {{- define "skeg.textMap" -}}
 {{- $merged := dict }}
 {{- range reverse . }}

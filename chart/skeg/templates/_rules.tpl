@@ -26,7 +26,7 @@
   verbs: [get]
 {{- end }}
 {{- end }}
-{{- /* No request has the verb manage: by it the admission policy tells a daemon from a person. */}}
+{{- /* No API request uses the verb manage. The admission policy checks for it to tell a daemon from a person. */}}
 - apiGroups: [skeg.dev]
   resources: [imageupdates]
   verbs: [list, watch{{ if $writes }}, get, create, update, delete, manage{{ end }}]
@@ -48,8 +48,8 @@
 {{- end }}
 {{- end }}
 
-{{/* Its Lease and two ConfigMaps. RBAC cannot narrow create by name. */}}
-{{- define "skeg.homeRules" -}}
+{{/* Access to the daemon's Lease and its two ConfigMaps. RBAC cannot restrict create by resource name. */}}
+{{- define "skeg.releaseNamespaceRules" -}}
 {{- $name := include "skeg.fullname" . -}}
 - apiGroups: [""]
   resources: [configmaps]

@@ -13,7 +13,7 @@ spec:
         resources: [imageupdates]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
-    # By permission and not by name, so that every release's daemon passes every release's policy.
+    # Daemons are recognized by a permission instead of by name, so that each release's daemon passes every policy.
     - name: not-a-daemon
       expression: >-
         !authorizer.group('skeg.dev').resource('imageupdates').namespace(request.namespace).check('manage').allowed()
@@ -40,12 +40,12 @@ spec:
       expression: variables.edit && variables.requests != variables.requestsBefore
     - name: vote
       expression: variables.votes[size(variables.votes) - 1]
-    - name: wish
+    - name: newRequest
       expression: variables.requests[size(variables.requests) - 1]
     - name: addsVote
       expression: size(variables.votes) > 0 && variables.votes == variables.votesBefore + [variables.vote]
     - name: addsRequest
-      expression: size(variables.requests) > 0 && variables.requests == variables.requestsBefore + [variables.wish]
+      expression: size(variables.requests) > 0 && variables.requests == variables.requestsBefore + [variables.newRequest]
   validations:
     - expression: variables.edit
       reason: Forbidden
@@ -79,7 +79,7 @@ spec:
       message: add one vote or one request at the end, and leave the others as they are
     - expression: >-
         (!variables.votesChange || variables.vote.by == request.userInfo.username) &&
-        (!variables.requestsChange || variables.wish.by == request.userInfo.username)
+        (!variables.requestsChange || variables.newRequest.by == request.userInfo.username)
       reason: Forbidden
       messageExpression: "'by must be your own name, ' + request.userInfo.username"
     - expression: >-

@@ -22,7 +22,7 @@ spec:
     spec:
       serviceAccountName: {{ include "skeg.serviceAccountName" . | quote }}
       automountServiceAccountToken: true
-      {{- /* The variables of a Service named skeg would look like Skeg's own. */}}
+      {{- /* A Service named skeg would inject SKEG_* variables, which look like Skeg's own settings. */}}
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.preStopSeconds 25 }}
       containers:
@@ -36,7 +36,7 @@ spec:
             {{- if and .Values.ui.enabled (not .Values.ui.proxyHeader) }}
             - {name: ui, containerPort: 9301}
             {{- end }}
-          {{- /* The one line in which Skeg refuses to start then shows in kubectl describe. */}}
+          {{- /* If Skeg refuses to start, this makes kubectl describe show the reason. */}}
           terminationMessagePolicy: FallbackToLogsOnError
           {{- with .Values.preStopSeconds }}
           lifecycle:

@@ -13,6 +13,6 @@
   {{- include "skeg.role" (dict "root" $ "name" $name "bind" true "rules" (join "\n" .)) }}
 {{- end }}
 {{- if not .Values.dryRun }}
-  {{- include "skeg.role" (dict "root" . "name" (include "skeg.fullname" .) "namespace" .Release.Namespace "bind" true "rules" (include "skeg.homeRules" .)) }}
+  {{- include "skeg.role" (dict "root" . "name" (include "skeg.fullname" .) "namespace" .Release.Namespace "bind" true "rules" (include "skeg.releaseNamespaceRules" .)) }}
 {{- end }}
 {{- end }}
