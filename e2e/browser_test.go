@@ -16,7 +16,8 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// tab is a page in a Chromium of its own. A script's error, or a breach of the content policy, fails the test.
+// tab is a page in its own Chromium process. A script error or a violation of the Content Security Policy fails the
+// test.
 type tab struct {
 	t    *testing.T
 	w    *harness.World
@@ -29,7 +30,7 @@ func openTab(t *testing.T, w *harness.World, address string) *tab {
 	var err error
 	b.page, err = startChromium(t, w).Page(proto.TargetCreateTarget{})
 	w.Must(err)
-	b.failOnComplaints()
+	b.failOnBrowserErrors()
 	b.resize(1200, 900)
 	w.Must(b.page.Navigate(address))
 	t.Cleanup(func() {
@@ -58,26 +59,26 @@ func startChromium(t *testing.T, w *harness.World) *rod.Browser {
 	return browser
 }
 
-func (b *tab) failOnComplaints() {
+func (b *tab) failOnBrowserErrors() {
 	var mu sync.Mutex
-	var complaints []string
-	complain := func(text string) {
+	var browserErrors []string
+	recordError := func(text string) {
 		mu.Lock()
 		defer mu.Unlock()
-		complaints = append(complaints, text)
+		browserErrors = append(browserErrors, text)
 	}
 	go b.page.EachEvent(
-		func(e *proto.RuntimeExceptionThrown) { complain(e.ExceptionDetails.Exception.Description) },
+		func(e *proto.RuntimeExceptionThrown) { recordError(e.ExceptionDetails.Exception.Description) },
 		func(e *proto.LogEntryAdded) {
 			if e.Entry.Source == proto.LogLogEntrySourceSecurity {
-				complain(e.Entry.Text)
+				recordError(e.Entry.Text)
 			}
 		},
 	)()
 	b.t.Cleanup(func() {
 		mu.Lock()
 		defer mu.Unlock()
-		expectEqual(b.t, "the browser's complaints", strings.Join(complaints, "\n"), "")
+		expectEqual(b.t, "the browser's complaints", strings.Join(browserErrors, "\n"), "")
 	})
 }
 
@@ -85,7 +86,7 @@ func (b *tab) failOnComplaints() {
 func (b *tab) text(selector string) string {
 	result, err := b.page.Timeout(harness.Patience).Eval(`(s) => document.querySelector(s)?.innerText ?? ""`, selector)
 	if err != nil {
-		return "" // Between two pages.
+		return "" // The browser is navigating to another page.
 	}
 	return strings.Join(strings.Fields(result.Value.Str()), " ")
 }
@@ -104,7 +105,7 @@ func (b *tab) await(selector string, phrases ...string) {
 	})
 }
 
-func (b *tab) holds(expression string) bool {
+func (b *tab) evaluate(expression string) bool {
 	b.t.Helper()
 	result, err := b.page.Timeout(harness.Patience).Eval("() => Boolean(" + expression + ")")
 	b.w.Must(err)
@@ -123,12 +124,12 @@ func (b *tab) click(selector string) {
 	b.w.Must(b.find(selector).Click(proto.InputMouseButtonLeft, 1))
 }
 
-// ask clicks an action's button until its dialog opens: a button that has just moved ignores clicks.
-func (b *tab) ask(action string) {
+// openDialog clicks an action's button until its dialog opens: a button that has just moved ignores clicks.
+func (b *tab) openDialog(action string) {
 	b.t.Helper()
 	b.w.Eventually("the dialog opens", func() bool {
 		b.click("[data-action=" + action + "]")
-		return b.holds(`document.querySelector("dialog").open`)
+		return b.evaluate(`document.querySelector("dialog").open`)
 	})
 }
 
@@ -142,11 +143,11 @@ func (b *tab) resize(width, height int) {
 	b.w.Must(b.page.SetViewport(&proto.EmulationSetDeviceMetricsOverride{Width: width, Height: height, DeviceScaleFactor: 1}))
 }
 
-// look checks that the page fits a phone. With SCREENSHOTS set to a folder, it leaves pictures there.
-func (b *tab) look(name string) {
+// checkPhoneLayout checks that the page fits a phone. With SCREENSHOTS set to a folder, it leaves pictures there.
+func (b *tab) checkPhoneLayout(name string) {
 	b.t.Helper()
 	b.resize(360, 740)
-	if b.holds("document.documentElement.scrollWidth > innerWidth") {
+	if b.evaluate("document.documentElement.scrollWidth > innerWidth") {
 		b.t.Errorf("%s is wider than a phone", name)
 	}
 	b.screenshot(name + "-phone")

@@ -32,7 +32,8 @@ func newPrivateCRD(t *testing.T, w *harness.World, release *harness.Release) pri
 	strict := strings.Replace(string(text), fmt.Sprint(assignment, kube.CRDOldestCompatibleRevision), assignment+"$ourRevision", 1)
 	w.Must(os.WriteFile(helpers, []byte(strict), 0o600))
 	t.Cleanup(func() {
-		remove := exec.CommandContext(context.Background(), "kubectl", "delete", "crd", p.name, "--ignore-not-found", "--wait=false")
+		remove := exec.CommandContext(context.Background(), "kubectl", "delete",
+			"crd", p.name, "--ignore-not-found", "--wait=false")
 		if output, err := remove.CombinedOutput(); err != nil {
 			t.Errorf("delete the CRD: %s", output)
 		}
@@ -40,7 +41,7 @@ func newPrivateCRD(t *testing.T, w *harness.World, release *harness.Release) pri
 	return p
 }
 
-// write makes the chart's CRD a later one, told by the name of a column.
+// write gives the chart's CRD a higher revision, which the test recognizes by the name of the first printer column.
 func (p privateCRD) write(revision string) {
 	group := p.w.Namespace + ".skeg.dev"
 	text := strings.NewReplacer(

@@ -34,14 +34,14 @@ func (u policyUser) patch(operations ...string) harness.Result {
 	return u.kubectl("patch", u.record, "--type=json", "--patch=["+strings.Join(operations, ",")+"]")
 }
 
-func (u policyUser) may(operations ...string) {
+func (u policyUser) expectAllowed(operations ...string) {
 	u.t.Helper()
 	if result := u.patch(operations...); result.Code != 0 {
 		u.t.Fatalf("%s was refused: %s", operations, result.Output())
 	}
 }
 
-func (u policyUser) mayNot(why string, operations ...string) {
+func (u policyUser) expectDenied(why string, operations ...string) {
 	u.t.Helper()
 	if result := u.patch(operations...); result.Code == 0 || !strings.Contains(result.Stderr, why) {
 		u.t.Errorf("%s: want a refusal that mentions %q, got %s", operations, why, result.Output())
@@ -64,7 +64,9 @@ func requestJSON(by string) string {
 
 // awaitingApproval installs the chart, and returns a record that waits for two votes.
 func awaitingApproval(w *harness.World, release *harness.Release, values string) v1alpha1.ImageUpdate {
-	app := w.Create(harness.Workload{Name: w.Namespace, Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften, "skeg.dev/approvals=2"}}, harness.Good)
+	app := w.Create(harness.Workload{
+		Name: w.Namespace, Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften, "skeg.dev/approvals=2"},
+	}, harness.Good)
 	app.Push("1.1.0", "new", harness.Good)
 	release.Install(values)
 	w.Eventually("an update waits", func() bool { return len(w.Records()) == 1 })
@@ -80,42 +82,44 @@ func TestTheChartsPolicyLetsEachPersonCastOneVoteOfTheirOwn(t *testing.T) {
 	viewer := newPolicyUser(t, w, "viewer", "--clusterrole=skeg-viewer."+release.Home, record.Name)
 	votes := func(all ...string) string { return addAt("/spec/votes", "["+strings.Join(all, ",")+"]") }
 
-	viewer.mayNot("cannot patch", votes(voteJSON(viewer.name, digest)))
-	first.mayNot("your own name", votes(voteJSON(second.name, digest)))
-	first.mayNot("add one vote", votes(voteJSON(second.name, digest), voteJSON(first.name, digest)))
-	first.mayNot("digests", votes(voteJSON(first.name, "sha256:"+strings.Repeat("0", 64))))
-	first.may(votes(voteJSON(first.name, digest)))
-	first.mayNot("Duplicate", addAt("/spec/votes/-", voteJSON(first.name, digest)))
-	first.mayNot("add one vote", addAt("/spec/votes/0/decision", `"Reject"`))
-	second.mayNot("add one vote", removeAt("/spec/votes"))
-	second.mayNot("add one vote", votes(voteJSON(second.name, digest)))
+	viewer.expectDenied("cannot patch", votes(voteJSON(viewer.name, digest)))
+	first.expectDenied("your own name", votes(voteJSON(second.name, digest)))
+	first.expectDenied("add one vote", votes(voteJSON(second.name, digest), voteJSON(first.name, digest)))
+	first.expectDenied("digests", votes(voteJSON(first.name, "sha256:"+strings.Repeat("0", 64))))
+	first.expectAllowed(votes(voteJSON(first.name, digest)))
+	first.expectDenied("Duplicate", addAt("/spec/votes/-", voteJSON(first.name, digest)))
+	first.expectDenied("add one vote", addAt("/spec/votes/0/decision", `"Reject"`))
+	second.expectDenied("add one vote", removeAt("/spec/votes"))
+	second.expectDenied("add one vote", votes(voteJSON(second.name, digest)))
 	expectEqual(t, "phase after one vote", w.Records()[0].Status.Phase, v1alpha1.PhasePending)
 
-	second.may(addAt("/spec/votes/-", voteJSON(second.name, digest)))
+	second.expectAllowed(addAt("/spec/votes/-", voteJSON(second.name, digest)))
 	w.Eventually("the update is applied", func() bool { return w.Records()[0].Status.Phase == v1alpha1.PhaseApplied })
 	late := newPolicyUser(t, w, "late", approver, record.Name)
-	late.mayNot("only a Pending update", addAt("/spec/votes/-", voteJSON(late.name, digest)))
+	late.expectDenied("only a Pending update", addAt("/spec/votes/-", voteJSON(late.name, digest)))
 }
 
 func TestTheChartsPolicyKeepsPeopleOutOfTheRestOfARecord(t *testing.T) {
 	w := cluster.World(t)
-	record := awaitingApproval(w, w.Release(), fmt.Sprintf("{replicaCount: 1, watchNamespaces: [%s], admissionPolicy: {enabled: true}}", w.Namespace))
+	record := awaitingApproval(w, w.Release(),
+		fmt.Sprintf("{replicaCount: 1, watchNamespaces: [%s], admissionPolicy: {enabled: true}}", w.Namespace))
 	w.Kubectl("create", "role", "editor", "--resource=imageupdates.skeg.dev", "--verb=get,list,create,update,patch,delete")
 	editor := newPolicyUser(t, w, "editor", "--role=editor", record.Name)
 
-	editor.mayNot("only spec.votes", addAt("/spec/containers/0/to/tag", `"6.6.6"`))
-	editor.mayNot("only spec.votes", addAt("/spec/rollbackOf", `"another"`))
-	editor.mayNot("the status", addAt("/status/phase", `"Succeeded"`))
-	editor.mayNot("the status", removeAt("/status"))
-	editor.mayNot("labels", removeAt("/metadata/labels"))
-	editor.mayNot("owners", removeAt("/metadata/ownerReferences"))
-	editor.mayNot("finalizers", addAt("/metadata/finalizers", `["example.com/hold"]`))
-	editor.mayNot("skeg.dev/ annotations", addAt("/metadata/annotations", `{"skeg.dev/crashed-after": "1h"}`))
-	editor.may(addAt("/metadata/annotations", `{"example.com/note": "seen"}`))
-	editor.mayNot("your own name", addAt("/spec/requests", "["+requestJSON("another")+"]"))
-	editor.may(addAt("/spec/requests", "["+requestJSON(editor.name)+"]"))
-	editor.mayNot("one request", addAt("/spec/requests/-", requestJSON(editor.name)), addAt("/spec/requests/-", requestJSON(editor.name)))
-	editor.mayNot("one request", removeAt("/spec/requests/0"))
+	editor.expectDenied("only spec.votes", addAt("/spec/containers/0/to/tag", `"6.6.6"`))
+	editor.expectDenied("only spec.votes", addAt("/spec/rollbackOf", `"another"`))
+	editor.expectDenied("the status", addAt("/status/phase", `"Succeeded"`))
+	editor.expectDenied("the status", removeAt("/status"))
+	editor.expectDenied("labels", removeAt("/metadata/labels"))
+	editor.expectDenied("owners", removeAt("/metadata/ownerReferences"))
+	editor.expectDenied("finalizers", addAt("/metadata/finalizers", `["example.com/hold"]`))
+	editor.expectDenied("skeg.dev/ annotations", addAt("/metadata/annotations", `{"skeg.dev/crashed-after": "1h"}`))
+	editor.expectAllowed(addAt("/metadata/annotations", `{"example.com/note": "seen"}`))
+	editor.expectDenied("your own name", addAt("/spec/requests", "["+requestJSON("another")+"]"))
+	editor.expectAllowed(addAt("/spec/requests", "["+requestJSON(editor.name)+"]"))
+	editor.expectDenied("one request", addAt("/spec/requests/-", requestJSON(editor.name)),
+		addAt("/spec/requests/-", requestJSON(editor.name)))
+	editor.expectDenied("one request", removeAt("/spec/requests/0"))
 	expectMention(t, editor.kubectl("delete", editor.record).Stderr, "only Skeg creates and deletes")
 	forged := `{"apiVersion": "skeg.dev/v1alpha1", "kind": "ImageUpdate", "metadata": {"name": "forged"}, "spec": ` +
 		w.Kubectl("get", editor.record, "-o", "jsonpath={.spec}") + "}"
@@ -123,7 +127,8 @@ func TestTheChartsPolicyKeepsPeopleOutOfTheRestOfARecord(t *testing.T) {
 
 	// The test cluster's controllers run as its administrator. In others they have these accounts.
 	const collector = "--as=system:serviceaccount:kube-system:generic-garbage-collector"
-	w.Kubectl("patch", editor.record, collector, "--dry-run=server", "--type=json", "--patch=["+removeAt("/metadata/ownerReferences")+"]")
+	w.Kubectl("patch", editor.record, collector, "--dry-run=server", "--type=json",
+		"--patch=["+removeAt("/metadata/ownerReferences")+"]")
 	w.Kubectl("delete", editor.record, collector, "--dry-run=server")
 	w.Kubectl("delete", editor.record, "--as=system:serviceaccount:kube-system:namespace-controller", "--dry-run=server")
 	w.Kubectl("delete", editor.record, "--wait=false")
@@ -132,13 +137,16 @@ func TestTheChartsPolicyKeepsPeopleOutOfTheRestOfARecord(t *testing.T) {
 func TestTheChartsPolicyAdmitsVotesFromThePageAndTheCommandLine(t *testing.T) {
 	w := cluster.World(t)
 	release := w.Release()
-	release.Kubectl("create", "secret", "generic", "page", "--from-literal=BASIC_AUTH_USER=team", "--from-literal=BASIC_AUTH_PASSWORD=password")
+	release.Kubectl("create", "secret", "generic", "page", "--from-literal=BASIC_AUTH_USER=team",
+		"--from-literal=BASIC_AUTH_PASSWORD=password")
 	record := awaitingApproval(w, release, fmt.Sprintf(
-		"{replicaCount: 1, watchNamespaces: [%s], admissionPolicy: {enabled: true}, ui: {enabled: true, actions: true, existingSecret: page}}", w.Namespace))
+		"{replicaCount: 1, watchNamespaces: [%s], admissionPolicy: {enabled: true}, "+
+			"ui: {enabled: true, actions: true, existingSecret: page}}", w.Namespace))
 	workload, url := "deployment/"+w.Namespace, release.URL("skeg")
 	approve := func(url string) harness.Reply {
 		body := fmt.Sprintf(`{"record": %q, "digests": [%q]}`, record.Name, record.Spec.Containers[0].To.Digest)
-		return harness.Request(t.Context(), http.MethodPost, url+"/api/v1/workloads/"+w.Namespace+"/"+workload+"/approve", body, "Content-Type: application/json")
+		return harness.Request(t.Context(), http.MethodPost, url+"/api/v1/workloads/"+w.Namespace+"/"+workload+"/approve",
+			body, "Content-Type: application/json")
 	}
 
 	signedIn := strings.NewReplacer("//", "//team:password@")

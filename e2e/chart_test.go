@@ -17,8 +17,8 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// releasesOwn is the one workload that a cluster-wide release of this world manages.
-func releasesOwn(w *harness.World) harness.Workload {
+// releaseWorkload is the one workload that a cluster-wide release of this world manages.
+func releaseWorkload(w *harness.World) harness.Workload {
 	return harness.Workload{Name: w.Namespace, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}}
 }
 
@@ -32,7 +32,7 @@ func callService(ctx context.Context, url, token string, app *harness.App, tag s
 
 func TestTheChartUpdatesOnAWebhookWithTheTokenAndUninstallsCleanly(t *testing.T) {
 	w := cluster.World(t)
-	app, release := w.Create(releasesOwn(w), harness.Good), w.Release()
+	app, release := w.Create(releaseWorkload(w), harness.Good), w.Release()
 	release.Install("")
 	url, token := release.URL("skeg"), release.Token()
 	app.AwaitServing("old")
@@ -41,9 +41,11 @@ func TestTheChartUpdatesOnAWebhookWithTheTokenAndUninstallsCleanly(t *testing.T)
 	expectEqual(t, "status without the token", callService(t.Context(), url, "", app, "1.1.0"), http.StatusUnauthorized)
 	expectEqual(t, "records after the refusal", len(w.Records()), 0)
 	expectEqual(t, "status with ?token=", callService(t.Context(), url, token, app, "1.1.0"), http.StatusOK)
-	expectEqual(t, "status with Bearer", callService(t.Context(), url, "", app, "1.1.0", "Authorization: Bearer "+token), http.StatusOK)
+	expectEqual(t, "status with Bearer",
+		callService(t.Context(), url, "", app, "1.1.0", "Authorization: Bearer "+token), http.StatusOK)
 	app.ExpectSuccess("new")
-	if log := release.Kubectl("logs", release.Leader()); strings.Contains(log, "may not") || strings.Contains(log, "forbidden") || strings.Contains(log, token) {
+	log := release.Kubectl("logs", release.Leader())
+	if strings.Contains(log, "may not") || strings.Contains(log, "forbidden") || strings.Contains(log, token) {
 		t.Errorf("the log shows a missing permission, or the token:\n%s", log)
 	}
 
@@ -65,7 +67,7 @@ type heldRollout struct {
 
 func holdRollout(t *testing.T, w *harness.World) heldRollout {
 	t.Helper()
-	workload := releasesOwn(w)
+	workload := releaseWorkload(w)
 	workload.Tag, workload.Kind, workload.Replicas = "latest", "StatefulSet", 2
 	workload.Settings = []string{followDigest, webhooksOnly, "skeg.dev/strategy=terminate"}
 	h := heldRollout{app: w.Create(workload, harness.Good), release: w.Release()}
@@ -122,7 +124,8 @@ func TestTheChartLosesNothingWhenItsLeaderIsKilledMidRollout(t *testing.T) {
 	sameUser := "--custom=" + tempManifest(t, `{"securityContext": {"runAsUser": 65532}}`)
 	h.release.Kubectl("debug", leader, "--profile=restricted", sameUser, "--target=skeg", "--image="+h.app.Image+":latest",
 		"--", "sh", "-c", "kill -QUIT 1")
-	h.release.Kubectl("wait", "pod/"+leader, "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=2", "--timeout="+harness.Patience.String())
+	h.release.Kubectl("wait", "pod/"+leader, "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=2",
+		"--timeout="+harness.Patience.String())
 
 	h.finish(t, w)
 }
@@ -131,7 +134,9 @@ func TestTheChartInstallsWithRolesAloneForSomeoneWithNoClusterRights(t *testing.
 	w := cluster.World(t)
 	app, release := w.Create(versioned(), harness.Good), w.Release()
 	release.Flags = []string{"--kubeconfig", w.KubeconfigFor("installer")}
-	bind := []string{"create", "rolebinding", "installer", "--clusterrole=cluster-admin", "--serviceaccount=" + w.Namespace + ":installer"}
+	bind := []string{
+		"create", "rolebinding", "installer", "--clusterrole=cluster-admin", "--serviceaccount=" + w.Namespace + ":installer",
+	}
 	w.Kubectl(bind...)
 	release.Kubectl(bind...)
 	release.Kubectl("create", "secret", "generic", "mine", "--from-literal=token=chosen\n")
@@ -197,7 +202,8 @@ func TestKustomizeInstallsSkegWithWebhooksShutUntilThereIsAToken(t *testing.T) {
 	release.Suffix = "skeg"
 	repository, tag := w.SkegImage()
 	w.Must(os.CopyFS(filepath.Join(folder, "base"), os.DirFS(filepath.Join(w.Root, "deployment"))))
-	w.Must(os.WriteFile(filepath.Join(folder, "kustomization.yaml"), fmt.Appendf(nil, overlay, release.Home, repository, tag, w.Namespace, release.Sink), 0o600))
+	w.Must(os.WriteFile(filepath.Join(folder, "kustomization.yaml"),
+		fmt.Appendf(nil, overlay, release.Home, repository, tag, w.Namespace, release.Sink), 0o600))
 
 	release.Kubectl("apply", "-k", folder)
 	release.AwaitReady()
@@ -212,14 +218,17 @@ func TestKustomizeInstallsSkegWithWebhooksShutUntilThereIsAToken(t *testing.T) {
 
 	release.Kubectl("create", "secret", "generic", "skeg-webhook", "--from-literal=token=mine\n")
 	release.Kubectl("rollout", "restart", "deployment/skeg")
-	w.Eventually("the token is accepted", func() bool { return callService(t.Context(), url, "mine", app, "1.1.0") == http.StatusOK })
+	w.Eventually("the token is accepted", func() bool {
+		return callService(t.Context(), url, "mine", app, "1.1.0") == http.StatusOK
+	})
 
 	removeAsDocumented(t, w, release, folder)
 	expectEqual(t, "the app serves on", app.Serves("new"), true)
 }
 
-// spareCRD ends an overlay's patches. Other tests use the CRD.
-const spareCRD = `
+// keepCRDPatch is appended to an overlay's patches to leave out the CRD, which must not be deleted because other tests
+// use it.
+const keepCRDPatch = `
   - patch: "{$patch: delete, apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: imageupdates.skeg.dev}}"
 `
 
@@ -234,7 +243,7 @@ func removeAsDocumented(t *testing.T, w *harness.World, release *harness.Release
 	file := filepath.Join(folder, "kustomization.yaml")
 	text, err := os.ReadFile(file)
 	w.Must(err)
-	w.Must(os.WriteFile(file, append(text, spareCRD...), 0o600))
+	w.Must(os.WriteFile(file, append(text, keepCRDPatch...), 0o600))
 
 	release.Kubectl(append([]string{"delete", "-k", folder, "--wait=false"}, strings.Fields(flags)...)...)
 
@@ -250,11 +259,13 @@ func TestGoInstallGivesABinaryThatWorksFromAnyFolder(t *testing.T) {
 	if output, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("go install: %s", output)
 	}
-	// The harness starts ROOT/bin/skeg in its own folder, so a script stands there.
+	// The harness runs ROOT/bin/skeg from the test's folder, so put a script there that runs the installed binary from
+	// another folder.
 	elsewhere := *w.Cluster
 	elsewhere.Root, w.Cluster = folder, &elsewhere
 	w.Must(os.Mkdir(filepath.Dir(w.Skeg()), 0o700))
-	w.Must(os.WriteFile(w.Skeg(), fmt.Appendf(nil, "#!/bin/sh\ncd / && exec %q/skeg \"$@\"\n", folder), 0o700)) //nolint:gosec // It is a program.
+	script := fmt.Appendf(nil, "#!/bin/sh\ncd / && exec %q/skeg \"$@\"\n", folder)
+	w.Must(os.WriteFile(w.Skeg(), script, 0o700)) //nolint:gosec // It is a program.
 
 	app.AwaitServing("old")
 	w.Start()

@@ -18,16 +18,17 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// apiTap stands between one command and the API server. It counts the command's looks, and can fail them.
-type apiTap struct {
-	// flag makes a command use the tap.
+// apiProxy is a proxy between one command and the API server. It counts the command's requests for pods, and can make
+// all requests fail.
+type apiProxy struct {
+	// flag is the argument that makes a command use the proxy.
 	flag     string
 	w        *harness.World
 	requests atomic.Int32
 	failing  atomic.Bool
 }
 
-func newAPITap(t *testing.T, w *harness.World) *apiTap {
+func newAPIProxy(t *testing.T, w *harness.World) *apiProxy {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", w.Kubeconfig)
 	w.Must(err)
@@ -37,44 +38,44 @@ func newAPITap(t *testing.T, w *harness.World) *apiTap {
 	proxy := httputil.NewSingleHostReverseProxy(address)
 	proxy.Transport, err = rest.TransportFor(config)
 	w.Must(err)
-	tap := &apiTap{w: w}
+	api := &apiProxy{w: w}
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
-		if tap.failing.Load() {
+		if api.failing.Load() {
 			reply.WriteHeader(http.StatusInternalServerError)
 		} else {
 			proxy.ServeHTTP(reply, request)
 		}
-		if strings.Contains(request.URL.Path, "/pods") || tap.failing.Load() {
-			tap.requests.Add(1)
+		if strings.Contains(request.URL.Path, "/pods") || api.failing.Load() {
+			api.requests.Add(1)
 		}
 	}))
 	t.Cleanup(server.Close)
-	tap.flag = " --kubeconfig " + w.EditKubeconfig(func(c *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+	api.flag = " --kubeconfig " + w.EditKubeconfig(func(c *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
 		*c = clientcmdapi.Cluster{Server: server.URL}
 	})
-	return tap
+	return api
 }
 
-// awaitLooks waits until the command has read the pods, or been refused, this many more times.
-func (tap *apiTap) awaitLooks(n int32) {
-	goal := tap.requests.Load() + n
-	tap.w.Eventually("the command has looked", func() bool { return tap.requests.Load() >= goal })
+// awaitRequests waits until the command has read the pods, or been refused, this many more times.
+func (api *apiProxy) awaitRequests(n int32) {
+	goal := api.requests.Load() + n
+	api.w.Eventually("the command has looked", func() bool { return api.requests.Load() >= goal })
 }
 
 func TestStatusFailsAtOnceForAnEvictedBarePodButNotForAnAPIError(t *testing.T) {
 	w := cluster.World(t)
-	sh, tap := shell{t, w}, newAPITap(t, w)
+	sh, api := shell{t, w}, newAPIProxy(t, w)
 	// The command can tell an eviction from a deletion only while the pod exists.
 	barrier := w.Barrier()
 	app := w.Create(harness.Workload{Kind: "Pod", Pod: barrier.TerminateOnceOpen}, harness.Unready)
 	w.Eventually("the pod runs", func() bool { return anyPodRuns(app, app.Old) })
 	sh.expect("status pod/web --timeout 1s", 2, "Timed out")
-	status := sh.start("status pod/web" + tap.flag)
-	tap.awaitLooks(1)
-	tap.failing.Store(true)
-	tap.awaitLooks(4)
-	tap.failing.Store(false)
-	tap.awaitLooks(1)
+	status := sh.start("status pod/web" + api.flag)
+	api.awaitRequests(1)
+	api.failing.Store(true)
+	api.awaitRequests(4)
+	api.failing.Store(false)
+	api.awaitRequests(1)
 
 	w.Must(w.Kube.CoreV1().Pods(w.Namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: "web"}}))
 
@@ -96,13 +97,13 @@ func TestStatusFollowsAJobToItsEnd(t *testing.T) {
 
 func TestStatusWaitsOutAPullThatHeals(t *testing.T) {
 	w := cluster.World(t)
-	sh, tap := shell{t, w}, newAPITap(t, w)
+	sh, api := shell{t, w}, newAPIProxy(t, w)
 	app := w.Deploy(harness.Workload{Tag: "1.0.0"})
 	sh.expect("status deploy/web", 0, "1 of 1 pods ready")
 	w.Kubectl("set", "image", "deploy/web", "app="+app.Image+":1.1.0")
-	status := sh.start("status deploy/web" + tap.flag)
+	status := sh.start("status deploy/web" + api.flag)
 	sh.expect("status deploy/web --fail-fast", 1, "not found")
-	tap.awaitLooks(2)
+	api.awaitRequests(2)
 
 	app.Push("1.1.0", "new", harness.Good)
 
@@ -114,12 +115,12 @@ func TestStatusWaitsOutAPullThatHeals(t *testing.T) {
 
 func TestStatusIsNoSuccessWhenTheRolloutIsUndoneOrPaused(t *testing.T) {
 	w := cluster.World(t)
-	sh, tap := shell{t, w}, newAPITap(t, w)
+	sh, api := shell{t, w}, newAPIProxy(t, w)
 	app := w.Deploy(harness.Workload{Tag: "1.0.0"})
 	app.Push("1.1.0", "new", harness.Unready)
 	w.Kubectl("set", "image", "deploy/web", "app="+app.Image+":1.1.0")
-	status := sh.start("status deploy/web --through-gates" + tap.flag)
-	tap.awaitLooks(1)
+	status := sh.start("status deploy/web --through-gates" + api.flag)
+	api.awaitRequests(1)
 
 	w.Kubectl("rollout", "pause", "deploy/web")
 	sh.expect("status deploy/web", 3, "paused")

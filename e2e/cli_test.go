@@ -60,7 +60,9 @@ func TestPlanGetAndExplainNeedNoDaemonAndChangeNothing(t *testing.T) {
 	app := w.Create(harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{
 		followMinor, "skeg.dev/min-age=2d", "meta.helm.sh/release-name=shop",
 	}}, harness.Good)
-	keel := w.Create(harness.Workload{Name: "api", Idle: true, Tag: "b-8", Settings: []string{"keel.sh/policy=glob:b-*"}}, harness.Good)
+	keel := w.Create(harness.Workload{
+		Name: "api", Idle: true, Tag: "b-8", Settings: []string{"keel.sh/policy=glob:b-*"},
+	}, harness.Good)
 	w.Create(harness.Workload{Name: "plain", Idle: true}, harness.Good)
 	digest := app.Push("1.1.0", "new", harness.Good)
 	app.Retag("2.0.0", digest)
@@ -79,7 +81,8 @@ func TestPlanGetAndExplainNeedNoDaemonAndChangeNothing(t *testing.T) {
 		Items []struct{ Name, State, Available, Reason, HeldUntil string }
 	}
 	w.Must(json.Unmarshal([]byte(sh.expect("get -o json", 0).Stdout), &rows))
-	if r := rows.Items; len(r) != 3 || r[0].State != "Invalid" || r[1].Reason != "TooYoung" || r[1].HeldUntil == "" || r[2].Available != "b-10" {
+	r := rows.Items
+	if len(r) != 3 || r[0].State != "Invalid" || r[1].Reason != "TooYoung" || r[1].HeldUntil == "" || r[2].Available != "b-10" {
 		t.Errorf("want the invalid, the held and the available workload in that order, got %+v", r)
 	}
 	sh.expect("get -l app=api -o yaml", 0, "state: Available")
@@ -109,13 +112,16 @@ func TestDoctorNamesWhatIsWrongWithAnInstallation(t *testing.T) {
 	w.Create(harness.Workload{Idle: true, Settings: []string{followDigest}}, harness.Good)
 	sh.expect(doctor, 0, "ImageUpdate is installed", "anonymous", "no daemon was found")
 
-	w.Create(harness.Workload{Name: "keel", Pod: func(pod *corev1.PodSpec) { pod.NodeSelector = map[string]string{"no": "node"} }}, harness.Good)
+	w.Create(harness.Workload{Name: "keel", Pod: func(pod *corev1.PodSpec) {
+		pod.NodeSelector = map[string]string{"no": "node"}
+	}}, harness.Good)
 	w.Create(harness.Workload{Name: "skeg", Idle: true, Pod: func(pod *corev1.PodSpec) {
 		pod.Containers[0].Args = []string{"run", "--leader-elect", "--namespace", w.Namespace}
 	}}, harness.Good)
 	w.Kubectl("annotate", "deploy/web", "skeg.dev/window=whenever")
 
-	sh.expect(doctor, 1, "0 of 0 replicas ready", "Lease", "default may not get, list, watch, patch deployments in namespace "+w.Namespace,
+	sh.expect(doctor, 1, "0 of 0 replicas ready", "Lease",
+		"default may not get, list, watch, patch deployments in namespace "+w.Namespace,
 		"no pod is running", "Keel still runs", "whenever")
 }
 

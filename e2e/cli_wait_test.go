@@ -138,7 +138,9 @@ func TestStatusIsNoSuccessForAMovedTagThatTheDaemonHasNotSeen(t *testing.T) {
 func TestWaitKnowsAnImageByOnePlatformsManifestAndWithoutARegistry(t *testing.T) {
 	w := cluster.World(t)
 	sh := shell{t, w}
-	app := w.Create(harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften, "skeg.dev/approvals=1"}}, harness.Good)
+	app := w.Create(harness.Workload{
+		Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften, "skeg.dev/approvals=1"},
+	}, harness.Good)
 	w.Start()
 	build := app.Push("build", "new", harness.Good)
 	app.PushPlatforms("1.1.0", map[string]string{runtime.GOARCH: build})

@@ -15,7 +15,7 @@ import (
 func TestADryRunDecidesAndWritesNothing(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften}})
-	// Another daemon installs the CRD, so that a stray record would show.
+	// A normal daemon installs the CRD first, so that the test would see a record that the dry run created by mistake.
 	w.Start().Kill()
 	app.AwaitRolledOut()
 	everything := func() string {

@@ -34,7 +34,9 @@ func TestAPushWhileTheDaemonIsDownReachesOnlyTheWorkloadsOnThatTag(t *testing.T)
 	app := w.Deploy(harness.Workload{Tag: "main", Settings: []string{followDigest, webhooksOnly}})
 	app.Push("worker", "old", harness.Good)
 	idle := w.Deploy(harness.Workload{Name: "idle", Idle: true, Pod: runningImage(app.Image + ":main"), Settings: polledDigest()})
-	other := w.Deploy(harness.Workload{Name: "other", Idle: true, Pod: runningImage(app.Image + ":worker"), Settings: polledDigest()})
+	other := w.Deploy(harness.Workload{
+		Name: "other", Idle: true, Pod: runningImage(app.Image + ":worker"), Settings: polledDigest(),
+	})
 	pods := app.Watch()
 	skeg := w.Start()
 	w.Eventually("both baselines are stored", func() bool {
@@ -88,13 +90,13 @@ func TestTheSameImageUnderAnotherIndexIsNoUpdateAndNoFailure(t *testing.T) {
 	app := w.Deploy(harness.Workload{Settings: polledDigest()})
 	pods := app.Watch()
 	w.Start()
-	quiet := func(records int) {
+	expectNoFurtherUpdate := func(records int) {
 		t.Helper()
 		w.Consistently("there is no further update", harness.Moment, func() bool { return len(w.Records()) == records })
 	}
 
 	app.PushPlatforms("latest", map[string]string{runtime.GOARCH: app.Old, foreignArchitecture: app.Old})
-	quiet(0)
+	expectNoFurtherUpdate(0)
 
 	build := app.Push("staging", "new", harness.Good)
 	index := app.PushPlatforms("latest", map[string]string{runtime.GOARCH: build, foreignArchitecture: app.Old})
@@ -102,12 +104,12 @@ func TestTheSameImageUnderAnotherIndexIsNoUpdateAndNoFailure(t *testing.T) {
 	expectEqual(t, "recorded digest", app.Updates()[0].Spec.Containers[0].To.Digest, index)
 
 	app.PushPlatforms("latest", map[string]string{runtime.GOARCH: build, foreignArchitecture: build})
-	quiet(1)
+	expectNoFurtherUpdate(1)
 	expectEqual(t, "pods created", pods.PodsCreated(), 1)
 }
 
-// lagBehind makes the node, but not Skeg, see the old build under the tag for this many pulls.
-func lagBehind(app *harness.App, pulls int32) {
+// serveStaleImage makes the node, but not Skeg, see the old build under the tag for this many pulls.
+func serveStaleImage(app *harness.App, pulls int32) {
 	var pulled atomic.Int32
 	app.Break(func(_ http.ResponseWriter, call harness.Call) bool {
 		if call.FromNode && call.Reference == "latest" && pulled.Add(1) <= pulls {
@@ -143,8 +145,8 @@ func TestAStaleMirrorCostsOnePodAndIsNeverASuccess(t *testing.T) {
 	heals := w.Deploy(harness.Workload{Name: "heals", Replicas: 2, Spec: oneAtATime, Settings: polledDigest()})
 	stays := w.Deploy(harness.Workload{Name: "stays", Settings: polledDigest("skeg.dev/on-failure=hold")})
 	pods := heals.Watch()
-	lagBehind(heals, 1)
-	lagBehind(stays, math.MaxInt32)
+	serveStaleImage(heals, 1)
+	serveStaleImage(stays, math.MaxInt32)
 	w.Start()
 
 	heals.Push("latest", "new", harness.Good)
@@ -178,10 +180,10 @@ func TestATagThatMovesBackEndsOnTheFirstBuildAtAnySpacing(t *testing.T) {
 	skeg.Announce(after.Repository, "latest", after.Push("latest", "new", harness.Good))
 	second := midway.Push("latest", "new", harness.Unready)
 	skeg.Announce(midway.Repository, "latest", second)
-	overtaken := atOnce.Push("latest", "new", harness.Good)
-	skeg.Announce(atOnce.Repository, "latest", overtaken)
+	superseded := atOnce.Push("latest", "new", harness.Good)
+	skeg.Announce(atOnce.Repository, "latest", superseded)
 	moveBack(atOnce)
-	skeg.Announce(atOnce.Repository, "latest", overtaken) // Hints may come twice, and out of order.
+	skeg.Announce(atOnce.Repository, "latest", superseded) // Hints may come twice, and out of order.
 	w.Eventually("a pod runs the second build", func() bool { return anyPodRuns(midway, second) })
 	moveBack(midway)
 	after.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "")
@@ -191,7 +193,9 @@ func TestATagThatMovesBackEndsOnTheFirstBuildAtAnySpacing(t *testing.T) {
 	midway.AwaitUpdate(2, v1alpha1.PhaseSucceeded, "")
 	after.AwaitUpdate(2, v1alpha1.PhaseSucceeded, "")
 	atOnce.AwaitServing("old")
-	w.Consistently("all serve the first build", harness.Moment, func() bool { return atOnce.Serves("old") && midway.Serves("old") && after.Serves("old") })
+	w.Consistently("all serve the first build", harness.Moment, func() bool {
+		return atOnce.Serves("old") && midway.Serves("old") && after.Serves("old")
+	})
 	expectEqual(t, "fewest ready pods", pods.FewestReady(), 1)
 	expectEqual(t, "pods created", pods.PodsCreated(), 2)
 	expectEqual(t, "error notices", len(w.Sink.Notices("error")), 0)
@@ -218,7 +222,9 @@ func TestAThirdFlipOfATagIsHeld(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Idle: true, Settings: polledDigest()})
 	w.Start()
-	w.Eventually("the baseline is stored", func() bool { return strings.Contains(w.Kubectl("get", "configmaps", "-o", "yaml"), app.Old) })
+	w.Eventually("the baseline is stored", func() bool {
+		return strings.Contains(w.Kubectl("get", "configmaps", "-o", "yaml"), app.Old)
+	})
 
 	second := app.Push("latest", "new", harness.Good)
 	app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
@@ -233,9 +239,13 @@ func TestAFixReachesAWorkloadThatIsDown(t *testing.T) {
 	w := cluster.World(t)
 	var apps []*harness.App
 	for name, kind := range map[string]string{"stateless": "Deployment", "stateful": "StatefulSet"} {
-		apps = append(apps, w.Create(harness.Workload{Name: name, Kind: kind, Settings: polledDigest("skeg.dev/max-restarts=1")}, harness.Crash))
+		apps = append(apps, w.Create(harness.Workload{
+			Name: name, Kind: kind, Settings: polledDigest("skeg.dev/max-restarts=1"),
+		}, harness.Crash))
 	}
-	apps = append(apps, w.Create(harness.Workload{Name: "recreated", Spec: "strategy: {type: Recreate}", Settings: polledDigest()}, harness.Unready))
+	apps = append(apps, w.Create(harness.Workload{
+		Name: "recreated", Spec: "strategy: {type: Recreate}", Settings: polledDigest(),
+	}, harness.Unready))
 	w.Start()
 
 	for _, app := range apps {
@@ -253,16 +263,17 @@ func TestABaselineMovesOnWithAnUpdate(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Idle: true, Settings: []string{followDigest, webhooksOnly}})
 	skeg := w.Start()
-	holds := func(digest string) func() bool {
+	baselineContains := func(digest string) func() bool {
 		return func() bool {
-			return strings.Contains(w.Kubectl("get", "configmap/skeg-baselines", "--ignore-not-found", "-o", "jsonpath={.data}"), digest)
+			data := w.Kubectl("get", "configmap/skeg-baselines", "--ignore-not-found", "-o", "jsonpath={.data}")
+			return strings.Contains(data, digest)
 		}
 	}
-	w.Eventually("there is a baseline", holds("sha256:"))
+	w.Eventually("there is a baseline", baselineContains("sha256:"))
 
 	digest := app.Push("latest", "new", harness.Good)
 	skeg.Announce(app.Repository, "latest", digest)
 
 	app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
-	w.Eventually("the baseline is the new digest", holds(digest))
+	w.Eventually("the baseline is the new digest", baselineContains(digest))
 }

@@ -19,7 +19,8 @@ func TestAStreamOfMadeUpWebhooksDoesNotStarveAPush(t *testing.T) {
 	app := w.Deploy(workload)
 	skeg := w.Start()
 	digest := app.Push("1.1.0", "new", harness.Good)
-	// A search outlasts the gap between two webhooks, so each answers a question that has changed.
+	// Make each registry search slower than the gap between two webhooks, so that the hints change during every
+	// search.
 	app.Break(func(http.ResponseWriter, harness.Call) bool { time.Sleep(300 * time.Millisecond); return false })
 	webhooks := 0
 	junk := func() {

@@ -13,7 +13,7 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// gated is a polled workload on 1.0.0 with no pods, which a gate's decision does not need.
+// gated returns a polled workload on 1.0.0. It has no pods, because testing a gate needs none.
 func gated(settings ...string) harness.Workload {
 	return harness.Workload{Idle: true, Tag: "1.0.0", Settings: append([]string{followMinor, pollOften}, settings...)}
 }
@@ -56,20 +56,21 @@ func changeSetting(w *harness.World, settings ...string) {
 	w.Kubectl(append([]string{"annotate", "--overwrite", "deployment", "web"}, settings...)...)
 }
 
-// endingSoon returns a length, in whole seconds, for a period that began at start and is to end in a few seconds.
+// durationEndingSoon returns a length, in whole seconds, for a period that began at start and is to end in a few seconds.
 // Tests begin with a long period and shorten it by this, so that it cannot end before they are ready.
-func endingSoon(start time.Time) time.Duration {
+func durationEndingSoon(start time.Time) time.Duration {
 	return (time.Since(start) + 5*time.Second).Truncate(time.Second)
 }
 
 // maxLateness is how long a daemon on a busy machine may take for something that it is able to do.
 const maxLateness = 15 * time.Second
 
-// expectOnTime allows for nothing before the due time. Lateness counts only from when the daemon was able to act.
-func expectOnTime(t *testing.T, what string, got, due, able time.Time) {
+// expectOnTime checks that got is not before due, and at most maxLateness after due or possibleFrom, whichever is
+// later. possibleFrom is when the daemon became able to act.
+func expectOnTime(t *testing.T, what string, got, due, possibleFrom time.Time) {
 	t.Helper()
-	if got.Before(due) || min(got.Sub(due), got.Sub(able)) > maxLateness {
-		t.Errorf("%s at %s, but was due at %s and possible from %s", what, got, due, able)
+	if got.Before(due) || min(got.Sub(due), got.Sub(possibleFrom)) > maxLateness {
+		t.Errorf("%s at %s, but was due at %s and possible from %s", what, got, due, possibleFrom)
 	}
 }
 
@@ -137,7 +138,7 @@ func TestGateARequestExpiresOnTimeWithNoPollToWakeIt(t *testing.T) {
 	skeg.Announce(app.Repository, "1.1.0", digest)
 	asked := app.AwaitUpdate(1, v1alpha1.PhasePending, "AwaitingApproval").Status.HeldUntil.Add(-time.Hour)
 	skeg.Kill()
-	deadline := endingSoon(asked)
+	deadline := durationEndingSoon(asked)
 	changeSetting(w, "skeg.dev/approval-deadline="+deadline.String())
 	skeg.Restart()
 	restarted := time.Now()
@@ -187,10 +188,11 @@ func TestGateAgeCountsFromFirstSightAcrossARestartAndNotFromTheBuildsDate(t *tes
 		expectEqual(t, "heldUntil after the restart", app.Updates()[i].Status.HeldUntil.UTC(), held.Status.HeldUntil.UTC())
 	}
 
-	// Of two images that are old enough, Skeg takes the newer. An approval lets each go in its turn, however late that comes.
+	// If both images are old enough, Skeg takes the newer one. Requiring an approval makes them go one at a time,
+	// however slowly the test runs.
 	for i, held := range []v1alpha1.ImageUpdate{first, second} {
 		digest, seen := []string{older, backdated}[i], held.CreationTimestamp.Time
-		age := endingSoon(seen)
+		age := durationEndingSoon(seen)
 		changeSetting(w, "skeg.dev/approvals=1", "skeg.dev/min-age="+age.String())
 		castVote(w, "alice", held, v1alpha1.DecisionApprove, digest)
 		approved := time.Now()
@@ -249,14 +251,14 @@ func TestGatesCombineAndEachSaysWhyInTurn(t *testing.T) {
 	u := app.AwaitUpdate(1, v1alpha1.PhasePending, "Paused")
 
 	for _, step := range []struct {
-		lift func()
+		open func()
 		next string
 	}{
 		{func() { changeSetting(w, "skeg.dev/paused=false") }, "AwaitingApproval"},
 		{func() { castVote(w, "alice", u, v1alpha1.DecisionApprove, digest) }, "TooYoung"},
 		{func() { changeSetting(w, "skeg.dev/min-age=1s") }, "WindowClosed"},
 	} {
-		step.lift()
+		step.open()
 		app.AwaitUpdate(1, v1alpha1.PhasePending, step.next)
 		expectEqual(t, "image while "+step.next, app.SpecImage(), app.Image+":1.0.0")
 		skeg.Restart()

@@ -30,7 +30,9 @@ spec:
 `
 
 // updatedRelease installs a chart on 1.0.0 with the real helm, and lets Skeg move it to 1.1.0.
-func updatedRelease(t *testing.T, w *harness.World, onRevert string) (app *harness.App, upgrade func(flags ...string) harness.Result) {
+func updatedRelease(
+	t *testing.T, w *harness.World, onRevert string,
+) (app *harness.App, upgrade func(flags ...string) harness.Result) {
 	t.Helper()
 	dir := t.TempDir()
 	w.Must(os.Mkdir(filepath.Join(dir, "templates"), 0o700))

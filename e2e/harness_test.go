@@ -8,7 +8,7 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// The other tests prove nothing unless the harness can see harm.
+// The other tests prove nothing unless the harness can detect an outage.
 func TestTheHarnessSeesAnOutage(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Spec: "strategy: {type: Recreate}"})

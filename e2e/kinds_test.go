@@ -12,10 +12,10 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// parallelPods only makes a StatefulSet start sooner. Its updates stay in order.
+// parallelPods makes a StatefulSet start sooner. Its updates still go one pod at a time, in order.
 const parallelPods = "podManagementPolicy: Parallel\n"
 
-// oneAtATime lets a small Deployment spare a pod, so that Skeg evicts.
+// oneAtATime allows one pod of a small Deployment to be unavailable, so that Skeg chooses to evict pods.
 const oneAtATime = "strategy: {rollingUpdate: {maxUnavailable: 1, maxSurge: 0}}"
 
 func polledTags(settings ...string) []string { return append(settings, followMinor, pollOften) }
@@ -44,7 +44,8 @@ func TestAPartitionGivesAppliedWithTheCounts(t *testing.T) {
 	w.Start()
 
 	for i, step := range []struct{ partition, updated int }{{3, 0}, {5, 0}, {2, 1}} {
-		w.Kubectl("patch", "statefulset/web", "-p", fmt.Sprintf(`{"spec": {"updateStrategy": {"rollingUpdate": {"partition": %d}}}}`, step.partition))
+		w.Kubectl("patch", "statefulset/web", "-p",
+			fmt.Sprintf(`{"spec": {"updateStrategy": {"rollingUpdate": {"partition": %d}}}}`, step.partition))
 		if step.updated > 0 {
 			// Lowering the partition releases the last image to one pod.
 			w.Eventually("web-2 is replaced", func() bool { return strings.Join(app.Serving(), " ") == "new-1 old old" })
@@ -62,7 +63,8 @@ func TestAPartitionGivesAppliedWithTheCounts(t *testing.T) {
 func TestOnDeleteLosesPodsOnlyUnderAnExplicitTerminate(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{
-		Kind: "StatefulSet", Replicas: 2, Tag: "1.0.0", Spec: parallelPods + "updateStrategy: {type: OnDelete}", Settings: polledTags(),
+		Kind: "StatefulSet", Replicas: 2, Tag: "1.0.0",
+		Spec: parallelPods + "updateStrategy: {type: OnDelete}", Settings: polledTags(),
 	})
 	pods := app.Watch()
 	w.Start()
@@ -83,7 +85,8 @@ func TestOnDeleteLosesPodsOnlyUnderAnExplicitTerminate(t *testing.T) {
 func TestAStatefulSetsStuckPodIsRemovedAfterARollback(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{
-		Kind: "StatefulSet", Replicas: 2, Tag: "1.0.0", Settings: polledTags("skeg.dev/max-restarts=1", "skeg.dev/on-failure=rollback"),
+		Kind: "StatefulSet", Replicas: 2, Tag: "1.0.0",
+		Settings: polledTags("skeg.dev/max-restarts=1", "skeg.dev/on-failure=rollback"),
 	})
 	pods := app.Watch()
 	w.Start()
@@ -120,7 +123,8 @@ func TestWorkloadsWithNoPodsArePatchedOnceAndCalledApplied(t *testing.T) {
 	cron := w.Deploy(harness.Workload{Name: "cron", Kind: "CronJob", Tag: "1.0.0", Spec: "suspend: true", Settings: polledTags()})
 	w.Kubectl("create", "job", "by-hand", "--from=cronjob/cron")
 	jobs := func() string {
-		return w.Kubectl("get", "jobs", "-o", "jsonpath={.items[*].metadata.uid} {.items[*].spec.template.spec.containers[*].image}")
+		return w.Kubectl("get", "jobs", "-o",
+			"jsonpath={.items[*].metadata.uid} {.items[*].spec.template.spec.containers[*].image}")
 	}
 	before := jobs()
 	w.Start()
@@ -139,14 +143,23 @@ func TestWorkloadsWithNoPodsArePatchedOnceAndCalledApplied(t *testing.T) {
 	expectEqual(t, "success notices", len(w.Sink.Notices("success")), 0)
 }
 
-// withHelpers puts an init container on each side of a native sidecar.
-func withHelpers(setup, proxy *harness.Repository) func(*corev1.PodSpec) {
+// withInitContainers puts an init container on each side of a native sidecar.
+func withInitContainers(setup, proxy *harness.Repository) func(*corev1.PodSpec) {
 	return func(pod *corev1.PodSpec) {
-		alive := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", ":"}}}, TimeoutSeconds: 5, PeriodSeconds: 2}
+		alive := &corev1.Probe{
+			ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", ":"}}},
+			TimeoutSeconds: 5, PeriodSeconds: 2,
+		}
 		pod.InitContainers = []corev1.Container{
 			{Name: "zeroth", Image: setup.Image + ":1.0.0"},
-			{Name: "proxy", Image: proxy.Image + ":1.0.0", RestartPolicy: new(corev1.ContainerRestartPolicyAlways), StartupProbe: alive},
-			{Name: "migrate", Image: setup.Image + ":latest", ImagePullPolicy: corev1.PullAlways, Env: []corev1.EnvVar{{Name: "MODE", Value: "up"}}},
+			{
+				Name: "proxy", Image: proxy.Image + ":1.0.0",
+				RestartPolicy: new(corev1.ContainerRestartPolicyAlways), StartupProbe: alive,
+			},
+			{
+				Name: "migrate", Image: setup.Image + ":latest", ImagePullPolicy: corev1.PullAlways,
+				Env: []corev1.EnvVar{{Name: "MODE", Value: "up"}},
+			},
 		}
 	}
 }
@@ -158,7 +171,8 @@ func TestContainersWithTheirOwnPoliciesChangeInOnePatchThatTouchesNothingElse(t 
 	setup.Push("latest", "old", harness.Finish)
 	proxy.Push("1.0.0", "old", harness.Unready)
 	app := w.Deploy(harness.Workload{
-		Tag: "1.0.0", Pod: withHelpers(setup, proxy), Settings: polledTags("skeg.dev/policy.proxy=patch", "skeg.dev/policy.migrate=digest"),
+		Tag: "1.0.0", Pod: withInitContainers(setup, proxy),
+		Settings: polledTags("skeg.dev/policy.proxy=patch", "skeg.dev/policy.migrate=digest"),
 	})
 	spec := func() string { return w.Kubectl("get", "deployment/web", "-o", "jsonpath={.spec}") }
 	want := strings.NewReplacer(app.Image+":1.0.0", app.Image+":1.1.0", proxy.Image+":1.0.0", proxy.Image+":1.0.1").Replace(spec())
@@ -210,7 +224,8 @@ func TestImageVolumesTakeANewTagAndArePinnedToAMovedOne(t *testing.T) {
 		}
 	}}, harness.Good)
 	reference := func(name string) string {
-		return w.Kubectl("get", "deployment/web", "-o", `jsonpath={.spec.template.spec.volumes[?(@.name=="`+name+`")].image.reference}`)
+		return w.Kubectl("get", "deployment/web", "-o",
+			`jsonpath={.spec.template.spec.volumes[?(@.name=="`+name+`")].image.reference}`)
 	}
 	if reference("rules") == "" {
 		t.Skip("this API server drops image volumes; one that hack/testcluster starts does not")

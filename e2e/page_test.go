@@ -22,7 +22,9 @@ import (
 
 func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Deploy(harness.Workload{Tag: "1.0.0", Replicas: 2, Settings: []string{followMinor, pollOften, "skeg.dev/approvals=1", "skeg.dev/max-restarts=1"}})
+	app := w.Deploy(harness.Workload{
+		Tag: "1.0.0", Replicas: 2, Settings: []string{followMinor, pollOften, "skeg.dev/approvals=1", "skeg.dev/max-restarts=1"},
+	})
 	address := w.FreeAddress()
 	w.Start("--ui-listen="+address, "--ui-actions", "BASIC_AUTH_USER=ops", "BASIC_AUTH_PASSWORD=secret")
 	page := openTab(t, w, "http://ops:secret@"+address+"/")
@@ -32,8 +34,8 @@ func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 	barrier := w.Barrier()
 	digest := app.Push("1.1.0", "new", barrier.UnreadyUntilOpen())
 	page.await("#needs-you", "1.0.0 → 1.1.0", "0 of 1 approval", "expires in 24 h")
-	page.look("approval")
-	page.ask("approve")
+	page.checkPhoneLayout("approval")
+	page.openDialog("approve")
 	page.await("dialog", digest)
 	page.click("#confirm")
 	page.await("#rolling", "Rolling", "of 2 new pods ready", "approved by skeg-page:shared-password")
@@ -49,8 +51,8 @@ func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 	page.await("#now", "Failed", "exit code 1")
 	page.await("#pods", "1.1.0@"+digest[7:14]+" Ready", "1.2.0@")
 	page.await("#tags", "2.0.0")
-	page.look("failure")
-	page.ask("rollback")
+	page.checkPhoneLayout("failure")
+	page.openDialog("rollback")
 	page.click("#confirm")
 
 	page.await("#timeline", "Rolled back", "Rollback requested by skeg-page:shared-password", "Succeeded")
@@ -71,9 +73,11 @@ func TestBehindAProxyThePageIsReadOnlyKeepsTheFocusAndShowsMarkupAsText(t *testi
 	t.Cleanup(front.Close)
 	page := openTab(t, w, front.URL+"/tools/skeg/")
 	page.await("body", "Nothing is tracked yet", "Read-only", "Live")
-	page.look("empty")
+	page.checkPhoneLayout("empty")
 
-	app := w.Deploy(harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly, "skeg.dev/approvals=1"}})
+	app := w.Deploy(harness.Workload{
+		Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly, "skeg.dev/approvals=1"},
+	})
 	w.Deploy(harness.Workload{Name: "typo", Idle: true, Settings: []string{"skeg.dev/policy=<img src=x>"}})
 	page.await("#needs-you", "<img src=x>")
 	page.press('/', 'w', 'e')
@@ -81,8 +85,8 @@ func TestBehindAProxyThePageIsReadOnlyKeepsTheFocusAndShowsMarkupAsText(t *testi
 	page.await("main", "1 to approve", "native Accepted")
 	page.press('b', input.Space, 'm', 'i', 'n')
 	page.await("#images", "1 found")
-	expectEqual(t, "typing went on", page.holds(`document.activeElement.value === "web min"`), true)
-	expectEqual(t, "buttons or markup", page.holds(`document.querySelector("main [data-action], main img")`), false)
+	expectEqual(t, "typing went on", page.evaluate(`document.activeElement.value === "web min"`), true)
+	expectEqual(t, "buttons or markup", page.evaluate(`document.querySelector("main [data-action], main img")`), false)
 
 	page.click("#images a")
 	page.await("main", "Awaiting approval", "skeg approve")
@@ -121,13 +125,18 @@ func TestTheLocalPageVotesInTheCallersOwnName(t *testing.T) {
 	w.Eventually("the approval shows", func() bool {
 		return strings.Contains(call(http.MethodGet, "api/v1/overview", "").Body, `"need":"approval"`)
 	})
-	openTab(t, w, address).await("main", "1 to approve", "cannot tell whether the daemon's polls succeed", "Only the daemon knows which webhooks it got")
+	openTab(t, w, address).await("main", "1 to approve", "cannot tell whether the daemon's polls succeed",
+		"Only the daemon knows which webhooks it got")
 	withoutToken := address[:strings.LastIndex(strings.TrimSuffix(address, "/"), "/")]
-	expectEqual(t, "status without the token", harness.Request(t.Context(), http.MethodGet, withoutToken+"/api/v1/overview", "").Status, http.StatusForbidden)
-	workload, seen := "api/v1/workloads/"+w.Namespace+"/deployment/web", fmt.Sprintf(`{"record": %q, "digests": [%q]}`, w.Records()[0].Name, digest)
+	expectEqual(t, "status without the token",
+		harness.Request(t.Context(), http.MethodGet, withoutToken+"/api/v1/overview", "").Status, http.StatusForbidden)
+	workload := "api/v1/workloads/" + w.Namespace + "/deployment/web"
+	seen := fmt.Sprintf(`{"record": %q, "digests": [%q]}`, w.Records()[0].Name, digest)
 
 	expectEqual(t, "status of the rejection", call(http.MethodPost, workload+"/reject", seen).Status, http.StatusOK)
-	w.Eventually("a retry is offered", func() bool { return strings.Contains(call(http.MethodGet, workload, "").Body, `"actions":["retry"]`) })
+	w.Eventually("a retry is offered", func() bool {
+		return strings.Contains(call(http.MethodGet, workload, "").Body, `"actions":["retry"]`)
+	})
 	expectEqual(t, "status of the retry", call(http.MethodPost, workload+"/retry", seen).Status, http.StatusOK)
 
 	me, u := w.Kubectl("auth", "whoami", "-o=jsonpath={.status.userInfo.username}"), w.Records()[0]

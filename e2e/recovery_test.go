@@ -64,7 +64,9 @@ func TestANewLeaderWithNothingToDoWritesNothingAndRepeatsNothing(t *testing.T) {
 	app.AwaitDelivered()
 	app.AwaitRolledOut()
 	follower.AwaitRolledOut()
-	w.Eventually("the baseline is stored", func() bool { return strings.Contains(w.Kubectl("get", "configmaps", "-o", "yaml"), follower.Old) })
+	w.Eventually("the baseline is stored", func() bool {
+		return strings.Contains(w.Kubectl("get", "configmaps", "-o", "yaml"), follower.Old)
+	})
 	versions := func() string {
 		return w.Kubectl("get", "deployments,imageupdates,configmaps", "-o", "jsonpath={.items[*].metadata.resourceVersion}")
 	}
@@ -117,10 +119,11 @@ func TestTheStandbyTakesWebhooksAndFinishesAKilledLeadersRollout(t *testing.T) {
 	app.AwaitServing("new")
 	served := time.Now()
 
-	// The standby has 30 seconds to take over, but is not to blame for a pod that takes longer to start.
-	verdict := app.ExpectSuccess("new").CreatedAt
-	if verdict.Sub(killed) > 30*time.Second && verdict.Sub(served) > maxLateness {
-		t.Errorf("the verdict came %s after the leader's death, and %s after the new pod served", verdict.Sub(killed), verdict.Sub(served))
+	// The standby has 30 seconds to take over. The notice may come later only if the new pod was slow to start.
+	notifiedAt := app.ExpectSuccess("new").CreatedAt
+	if notifiedAt.Sub(killed) > 30*time.Second && notifiedAt.Sub(served) > maxLateness {
+		t.Errorf("the verdict came %s after the leader's death, and %s after the new pod served",
+			notifiedAt.Sub(killed), notifiedAt.Sub(served))
 	}
 	expectEqual(t, "pods created", pods.PodsCreated(), 1)
 	expectEqual(t, "records", len(w.Records()), 1)
@@ -150,62 +153,65 @@ func TestALeaderThatLostItsLeaseWhileFrozenEvictsNothing(t *testing.T) {
 	expectEqual(t, "the old leader runs on", leader.Running(), true)
 }
 
-// outageShare is a daemon with two rollouts in progress: one that will finish, and one that never does.
-type outageShare struct {
+// outageInstance is a daemon with two rollouts in progress: one that will finish, and one that never does.
+type outageInstance struct {
 	skeg        *harness.Daemon
 	slow, stuck *harness.App
 }
 
-func beginTwoRollouts(w *harness.World, name, flag string, barrier *harness.Barrier) outageShare {
+func beginTwoRollouts(w *harness.World, name, flag string, barrier *harness.Barrier) outageInstance {
 	create := func(name string) *harness.App {
-		return w.Create(harness.Workload{Name: name, Settings: polledDigest("skeg.dev/strategy=terminate", "skeg.dev/on-failure=hold")}, harness.Good)
+		return w.Create(harness.Workload{
+			Name: name, Settings: polledDigest("skeg.dev/strategy=terminate", "skeg.dev/on-failure=hold"),
+		}, harness.Good)
 	}
-	share := outageShare{slow: create(name + "-slow"), stuck: create(name + "-stuck")}
-	share.slow.AwaitServing("old")
-	share.stuck.AwaitServing("old")
-	share.skeg = w.Start(flag, fmt.Sprintf("--selector=app in (%[1]s-slow,%[1]s-stuck)", name))
-	share.slow.Push("latest", "new", barrier.UnreadyUntilOpen())
-	share.stuck.Push("latest", "new", harness.Unready)
-	return share
+	instance := outageInstance{slow: create(name + "-slow"), stuck: create(name + "-stuck")}
+	instance.slow.AwaitServing("old")
+	instance.stuck.AwaitServing("old")
+	instance.skeg = w.Start(flag, fmt.Sprintf("--selector=app in (%[1]s-slow,%[1]s-stuck)", name))
+	instance.slow.Push("latest", "new", barrier.UnreadyUntilOpen())
+	instance.stuck.Push("latest", "new", harness.Unready)
+	return instance
 }
 
 func TestAnAPIServerOutageLongerThanTheTimeoutCostsOnlyTime(t *testing.T) {
 	const timeout = 20 * time.Second
 	w := cluster.Alone(t)
 	barrier := w.Barrier()
-	shares := []outageShare{
+	instances := []outageInstance{
 		beginTwoRollouts(w, "single", "--leader-elect=false", barrier), beginTwoRollouts(w, "elected", "--leader-elect", barrier),
 	}
-	for _, share := range shares {
-		share.slow.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady")
-		share.stuck.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady")
+	for _, instance := range instances {
+		instance.slow.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady")
+		instance.stuck.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady")
 	}
 	// The daemons are frozen meanwhile, so that the timeout cannot end before the outage begins.
-	for _, share := range shares {
-		share.skeg.Signal(syscall.SIGSTOP)
-		share.stuck.SetTimeout(timeout)
+	for _, instance := range instances {
+		instance.skeg.Signal(syscall.SIGSTOP)
+		instance.stuck.SetTimeout(timeout)
 	}
 	start := w.StopAPIServer()
-	for _, share := range shares {
-		share.skeg.Signal(syscall.SIGCONT)
+	for _, instance := range instances {
+		instance.skeg.Signal(syscall.SIGCONT)
 	}
 	barrier.Open()
 
 	w.Consistently("both daemons are alive and give no verdict", timeout, func() bool {
-		return shares[0].skeg.Running() && shares[1].skeg.Running() && len(w.Sink.Notices("success", "error")) == 0
+		return instances[0].skeg.Running() && instances[1].skeg.Running() && len(w.Sink.Notices("success", "error")) == 0
 	})
 	// A daemon knows of the outage only by a request that fails, and a webhook causes one.
 	stillDown := time.Now().Truncate(time.Second)
-	for _, share := range shares {
-		expectEqual(t, "status of a webhook", callService(t.Context(), share.skeg.URL, "", share.stuck, "latest"), http.StatusServiceUnavailable)
+	for _, instance := range instances {
+		expectEqual(t, "status of a webhook", callService(t.Context(), instance.skeg.URL, "", instance.stuck, "latest"),
+			http.StatusServiceUnavailable)
 	}
 	start()
 
-	for _, share := range shares {
-		share.slow.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "")
-		expectEqual(t, "builds at the notice", strings.Join(share.slow.AwaitTold("Succeeded").Serving, " "), "new")
-		if waited := share.stuck.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "").Status.FinishedAt.Sub(stillDown); waited < timeout {
-			t.Errorf("%s timed out %s after the outage, want the whole %s", share.stuck.Ref(), waited, timeout)
+	for _, instance := range instances {
+		instance.slow.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "")
+		expectEqual(t, "builds at the notice", strings.Join(instance.slow.AwaitTold("Succeeded").Serving, " "), "new")
+		if waited := instance.stuck.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "").Status.FinishedAt.Sub(stillDown); waited < timeout {
+			t.Errorf("%s timed out %s after the outage, want the whole %s", instance.stuck.Ref(), waited, timeout)
 		}
 	}
 	expectEqual(t, "records", len(w.Records()), 4)

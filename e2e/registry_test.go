@@ -19,14 +19,14 @@ func TestPullSecretsOpenAPrivateRegistryForTheirWorkloadAlone(t *testing.T) {
 	app := w.Deploy(harness.Workload{Front: private, Tag: "1.0.0", Settings: settings, Pod: func(pod *corev1.PodSpec) {
 		pod.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "absent"}, {Name: "pull"}}
 	}})
-	stranger := w.Deploy(harness.Workload{Name: "stranger", Idle: true, Front: private, Tag: "1.0.0", Settings: settings})
+	withoutSecret := w.Deploy(harness.Workload{Name: "stranger", Idle: true, Front: private, Tag: "1.0.0", Settings: settings})
 	skeg := w.Start()
 
-	stranger.Push("1.1.0", "new", harness.Good)
+	withoutSecret.Push("1.1.0", "new", harness.Good)
 	app.Push("1.1.0", "new", harness.Good)
 
 	app.ExpectSuccess("new")
-	expectEqual(t, "image of the workload without the secret", stranger.SpecImage(), stranger.Image+":1.0.0")
+	expectEqual(t, "image of the workload without the secret", withoutSecret.SpecImage(), withoutSecret.Image+":1.0.0")
 	if strings.Contains(skeg.Log()+w.Kubectl("get", "imageupdates,events", "-o", "yaml"), password) {
 		t.Error("the password is in the log, a record or an Event")
 	}

@@ -20,8 +20,11 @@ func TestGateAnImageWaitsForItsSignatureAndIsPinnedToIt(t *testing.T) {
 		format          cosigntest.Format
 		create, setting string
 	}{
-		"sig tag and a Secret":   {cosigntest.SimpleSigning, "create secret generic release --from-file=", "secret/release"},
-		"bundle and a ConfigMap": {cosigntest.Bundle, "create configmap release --from-literal=note=ours --from-file=key.pem=", "configmap/release/key.pem"},
+		"sig tag and a Secret": {cosigntest.SimpleSigning, "create secret generic release --from-file=", "secret/release"},
+		"bundle and a ConfigMap": {
+			cosigntest.Bundle, "create configmap release --from-literal=note=ours --from-file=key.pem=",
+			"configmap/release/key.pem",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := cluster.World(t)
@@ -29,7 +32,8 @@ func TestGateAnImageWaitsForItsSignatureAndIsPinnedToIt(t *testing.T) {
 			args := strings.Fields(c.create)
 			args[len(args)-1] += ours.PublicFile
 			w.Kubectl(args...)
-			// No poll and no second webhook tells of the signature.
+			// The workload is not polled and gets only one webhook, so Skeg must check for the signature again by
+			// itself.
 			app := w.Create(gated(webhooksOnly, "skeg.dev/verify="+c.setting), harness.Good)
 			skeg := w.Start()
 			digest := app.Push("1.0.1", "new", harness.Good)

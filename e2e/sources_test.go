@@ -15,8 +15,8 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// applyCrowd creates twenty Deployments with no pods that follow the digest of an image.
-func applyCrowd(w *harness.World, imageOf func(i int) string) {
+// applyManyDeployments creates twenty Deployments with no pods that follow the digest of an image.
+func applyManyDeployments(w *harness.World, imageOf func(i int) string) {
 	var manifest strings.Builder
 	for i := range 20 {
 		fmt.Fprintf(&manifest, `---
@@ -34,7 +34,9 @@ spec:
 
 func awaitWarningEvent(w *harness.World, app *harness.App, words string) {
 	w.Eventually("a Warning says "+words, func() bool {
-		return slices.ContainsFunc(app.Events(corev1.EventTypeWarning), func(e corev1.Event) bool { return strings.Contains(e.Message, words) })
+		return slices.ContainsFunc(app.Events(corev1.EventTypeWarning), func(e corev1.Event) bool {
+			return strings.Contains(e.Message, words)
+		})
 	})
 }
 
@@ -43,12 +45,15 @@ func TestSourceTheRealRegistrysOwnNotificationsUpdateAWorkload(t *testing.T) {
 	w := cluster.World(t)
 	skeg := w.Start("--webhook-token=" + token)
 	host := w.OwnRegistry(fmt.Sprintf(
-		"notifications: {endpoints: [{name: skeg, url: %s/v1/webhooks/registry, timeout: 5s, headers: {Authorization: [Bearer %s]}}]}", skeg.URL, token))
+		"notifications: {endpoints: [{name: skeg, url: %s/v1/webhooks/registry, timeout: 5s, "+
+			"headers: {Authorization: [Bearer %s]}}]}", skeg.URL, token))
 	image := host + "/" + w.Repository("web").Path
 	workload := gated(webhooksOnly)
 	workload.Pod = func(pod *corev1.PodSpec) { pod.Containers[0].Image = image + ":1.0.0" }
 	app := w.Create(workload, harness.Good)
-	w.Eventually("Skeg tracks the image", func() bool { return strings.Contains(skeg.Get("/metrics").Body, "skeg_tracked_images 1") })
+	w.Eventually("Skeg tracks the image", func() bool {
+		return strings.Contains(skeg.Get("/metrics").Body, "skeg_tracked_images 1")
+	})
 	app.CopyTag("1.0.0", host)
 	app.Push("1.1.0", "new", harness.Good)
 
@@ -63,7 +68,9 @@ func TestSourceTheRealRegistrysOwnNotificationsUpdateAWorkload(t *testing.T) {
 
 func TestSourceAStrayTagIsPassedOverWithAWarning(t *testing.T) {
 	w := cluster.World(t)
-	app := w.Create(harness.Workload{Idle: true, Tag: "5.2.3", Settings: []string{"skeg.dev/policy=major", pollOften}}, harness.Good)
+	app := w.Create(harness.Workload{
+		Idle: true, Tag: "5.2.3", Settings: []string{"skeg.dev/policy=major", pollOften},
+	}, harness.Good)
 	app.PushBuiltAt("20.04.1", time.Now().AddDate(-4, 0, 0))
 	app.Push("5.2.4", "new", harness.Good)
 
@@ -93,7 +100,7 @@ func TestSourceTwentyWorkloadsCostOneHeadAnIntervalAndHeedRetryAfter(t *testing.
 	w := cluster.World(t)
 	shared := w.Repository("shared")
 	shared.Push("latest", "old", harness.Good)
-	applyCrowd(w, func(int) string { return shared.Image + ":latest" })
+	applyManyDeployments(w, func(int) string { return shared.Image + ":latest" })
 	skeg := w.Start()
 	w.Eventually("the first looks are over", func() bool { return len(shared.Calls()) >= 4 })
 
@@ -125,7 +132,7 @@ func TestSourceARegistryThatNeverAnswersDelaysNoOther(t *testing.T) {
 		abandoned.Add(1)
 		return true
 	})
-	applyCrowd(w, func(i int) string { return fmt.Sprintf("%s/%s/crowd-%d:latest", dead.Host, w.Namespace, i) })
+	applyManyDeployments(w, func(i int) string { return fmt.Sprintf("%s/%s/crowd-%d:latest", dead.Host, w.Namespace, i) })
 	app := w.Create(gated(), harness.Good)
 	w.Start()
 	w.Eventually("the dead registry is asked", func() bool { return asked.Load() > 0 })

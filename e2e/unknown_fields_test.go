@@ -43,7 +43,8 @@ func TestVotesAndRequestsKeepFieldsThatTheCommandLineDoesNotKnow(t *testing.T) {
 	}
 	for _, u := range w.Records() {
 		w.Eventually("the API server stores the new fields", func() bool {
-			w.Kubectl("patch", "imageupdate", u.Name, "--type=merge", "-p", `{"spec": {"later": "kept"}, "status": {"later": "too"}}`)
+			w.Kubectl("patch", "imageupdate", u.Name, "--type=merge", "-p",
+				`{"spec": {"later": "kept"}, "status": {"later": "too"}}`)
 			return laterFields(u.Name) == "kept too"
 		})
 	}

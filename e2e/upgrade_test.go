@@ -74,7 +74,9 @@ func installPreviousVersion(t *testing.T, w *harness.World) *upgrade {
 		workload.Name = name
 		return w.Create(workload, harness.Good)
 	}
-	u.blocked = create("blocked", harness.Workload{Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true", "skeg.dev/on-failure=rollback")})
+	u.blocked = create("blocked", harness.Workload{
+		Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true", "skeg.dev/on-failure=rollback"),
+	})
 	u.announced = create("announced", harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}})
 	u.rolling = create("rolling", harness.Workload{Kind: "StatefulSet", Replicas: 2, Spec: parallelPods, Settings: polledDigest()})
 	u.alice = newApprover("alice", previous.Skeg)
@@ -131,9 +133,9 @@ func (u *upgrade) upgrade() {
 		return strings.TrimSpace(strings.ReplaceAll(images, repository+":"+tag, "")) == ""
 	})
 	// Without this check, the commands that follow might pass only because no policy is in force.
-	intruder := u.alice.policyUser
-	intruder.record = "imageupdates.skeg.dev/" + u.blocked.Updates()[0].Name
-	intruder.mayNot("the status", addAt("/status/phase", `"Succeeded"`))
+	unauthorized := u.alice.policyUser
+	unauthorized.record = "imageupdates.skeg.dev/" + u.blocked.Updates()[0].Name
+	unauthorized.expectDenied("the status", addAt("/status/phase", `"Succeeded"`))
 }
 
 func (u *upgrade) expectStateKept() {

@@ -91,7 +91,9 @@ func TestAWebhookForAMissingTagChangesNothingAndBlocksNothing(t *testing.T) {
 
 func TestAWebhookThatComesBeforeTheImageIsKeptUntilTheRegistryHasIt(t *testing.T) {
 	w := cluster.World(t)
-	late := w.Create(harness.Workload{Name: "late", Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}}, harness.Good)
+	late := w.Create(harness.Workload{
+		Name: "late", Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly},
+	}, harness.Good)
 	stale := w.Deploy(harness.Workload{Name: "stale", Settings: []string{followDigest, webhooksOnly}})
 	skeg := w.Start()
 	forLate, forStale := late.Push("staging", "new", harness.Good), stale.Push("staging", "new", harness.Good)

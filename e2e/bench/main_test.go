@@ -13,7 +13,7 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// bench is one part's world. It needs the cluster to itself.
+// bench is the World of one benchmark. No other test may use the cluster while it runs.
 type bench struct {
 	*harness.World
 	b *testing.B
@@ -32,23 +32,23 @@ func newBench(b *testing.B) bench {
 }
 
 // count reads a size from the environment.
-func (w bench) count(variable string, standard, least int) int {
+func (w bench) count(variable string, defaultValue, minimum int) int {
 	w.b.Helper()
-	text := cmp.Or(os.Getenv(variable), strconv.Itoa(standard))
+	text := cmp.Or(os.Getenv(variable), strconv.Itoa(defaultValue))
 	n, err := strconv.Atoi(text)
-	if err != nil || n < least {
-		w.b.Fatalf("%s is %q, want a whole number of at least %d", variable, text, least)
+	if err != nil || n < minimum {
+		w.b.Fatalf("%s is %q, want a whole number of at least %d", variable, text, minimum)
 	}
 	return n
 }
 
 // duration reads a length of time from the environment.
-func (w bench) duration(variable string, standard time.Duration) time.Duration {
+func (w bench) duration(variable string, defaultValue time.Duration) time.Duration {
 	w.b.Helper()
-	text := cmp.Or(os.Getenv(variable), standard.String())
+	text := cmp.Or(os.Getenv(variable), defaultValue.String())
 	d, err := time.ParseDuration(text)
 	if err != nil || d < time.Second {
-		w.b.Fatalf("%s is %q, want a duration of at least 1s, such as %s", variable, text, standard)
+		w.b.Fatalf("%s is %q, want a duration of at least 1s, such as %s", variable, text, defaultValue)
 	}
 	return d
 }
@@ -61,8 +61,8 @@ func (w bench) awaitCount(what string, want int, count func() int) {
 	}
 }
 
-// awaitSteady waits until the count has stood still for a moment.
-func (w bench) awaitSteady(what string, count func() int) {
+// awaitStable waits until the count has not changed for harness.Moment.
+func (w bench) awaitStable(what string, count func() int) {
 	w.b.Helper()
 	w.Eventually(what, func() bool {
 		before := count()
@@ -73,10 +73,10 @@ func (w bench) awaitSteady(what string, count func() int) {
 
 func pollEvery(interval time.Duration) string { return "--poll-schedule=@every " + interval.String() }
 
-func heading(format string, args ...any) { fmt.Fprintf(os.Stderr, "\n"+format+"\n", args...) }
+func printHeading(format string, args ...any) { fmt.Fprintf(os.Stderr, "\n"+format+"\n", args...) }
 
-// figure prints a row of the table at once, so that a later failure does not lose it.
-func figure[T int | float64](name string, value T, unit string) {
+// printResult prints a row of the table at once, so that a later failure does not lose it.
+func printResult[T int | float64](name string, value T, unit string) {
 	decimals := 2
 	if _, whole := any(value).(int); whole {
 		decimals = 0

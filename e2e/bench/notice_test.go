@@ -14,8 +14,10 @@ func BenchmarkNotice(b *testing.B) {
 	const replicas = 3
 	w := newBench(b)
 	rollouts := w.count("ROLLOUTS", 5, 1)
-	heading("notice: %d rollouts of %d real pods", rollouts, replicas)
-	app := w.Deploy(harness.Workload{Replicas: replicas, Tag: "1.0.0", Settings: []string{"skeg.dev/policy=minor", "skeg.dev/trigger=webhook"}})
+	printHeading("notice: %d rollouts of %d real pods", rollouts, replicas)
+	app := w.Deploy(harness.Workload{
+		Replicas: replicas, Tag: "1.0.0", Settings: []string{"skeg.dev/policy=minor", "skeg.dev/trigger=webhook"},
+	})
 	pods := app.Watch()
 	skeg := w.Start()
 
@@ -28,6 +30,6 @@ func BenchmarkNotice(b *testing.B) {
 		delays = append(delays, notice.Arrived.Sub(pods.LastReady()))
 	}
 
-	figure("last pod ready to success notice, median", milliseconds(median(delays)), "ms")
-	figure("last pod ready to success notice, worst", milliseconds(slices.Max(delays)), "ms")
+	printResult("last pod ready to success notice, median", milliseconds(median(delays)), "ms")
+	printResult("last pod ready to success notice, worst", milliseconds(slices.Max(delays)), "ms")
 }

@@ -21,22 +21,22 @@ const (
 
 // BenchmarkPods starts the daemon on the same workloads twice: with no replicas, and with ten each.
 func BenchmarkPods(b *testing.B) {
-	s := newBench(b).newStage()
+	s := newBench(b).newFixture()
 	groups := versionedGroups(s.count("PODS", 30000, podsPerWorkload*workloadsPerRepository) / podsPerWorkload)
 	for i := 1; i < len(groups); i += 2 {
 		groups[i].policy = "digest"
 	}
 	workloads := len(groups) * workloadsPerRepository
-	heading("pods: %d pods of %d workloads, half of which follow a digest", workloads*podsPerWorkload, workloads)
-	s.create(groups, func(d *appsv1.Deployment) { furnish(d, s.registry.image(sidecar, newestTag)) })
+	printHeading("pods: %d pods of %d workloads, half of which follow a digest", workloads*podsPerWorkload, workloads)
+	s.create(groups, func(d *appsv1.Deployment) { addRealisticPodSpec(d, s.registry.image(sidecar, newestTag)) })
 
-	repositories := len(groups) + 1 // The one more is the sidecar's.
+	repositories := len(groups) + 1 // The sidecar has a repository too.
 	without := s.measureStart(repositories)
 	s.runPods(groups, workloads*podsPerWorkload)
 	with := s.measureStart(repositories)
 
-	compare("pods", without, with)
-	if _, available := s.census(); available != workloads*podsPerWorkload {
+	printMemoryComparison("pods", without, with)
+	if _, available := s.countDeployments(); available != workloads*podsPerWorkload {
 		b.Errorf("only %d pods are left, so the figures are void", available)
 	}
 	if records := s.Records(); len(records) > 0 {
@@ -44,9 +44,9 @@ func BenchmarkPods(b *testing.B) {
 	}
 }
 
-// runPods scales the workloads up, so that Kubernetes itself makes the pods.
-// No scheduler takes them, so it reports them running in the kubelet's place.
-func (s *stage) runPods(groups []group, total int) {
+// runPods scales the workloads up, so that Kubernetes itself creates the pods. They are never scheduled, so runPods
+// sets their status to Running as a kubelet would.
+func (s *fixture) runPods(groups []group, total int) {
 	var running atomic.Int64
 	pending := make(chan *corev1.Pod, total)
 	s.watch(s.Kube.CoreV1().RESTClient(), "pods", &corev1.Pod{}, func(object runtime.Object) {
@@ -58,7 +58,7 @@ func (s *stage) runPods(groups []group, total int) {
 	})
 	ctx, stop := context.WithCancel(s.b.Context())
 	var kubelet errgroup.Group
-	for range writers {
+	for range setupConcurrency {
 		kubelet.Go(func() error { return s.reportRunning(ctx, pending) })
 	}
 	defer func() {
@@ -67,25 +67,26 @@ func (s *stage) runPods(groups []group, total int) {
 	}()
 	scale := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, podsPerWorkload)
 	s.forEach(groups, func(ctx context.Context, g group, n int) error {
-		_, err := s.deployments.Patch(ctx, g.member(n), types.MergePatchType, scale, metav1.PatchOptions{})
+		_, err := s.deployments.Patch(ctx, g.workloadName(n), types.MergePatchType, scale, metav1.PatchOptions{})
 		return err
 	})
 	s.awaitCount("pods are running", total, func() int { return int(running.Load()) })
 	s.awaitCount("pods are available", total, func() int {
-		_, available := s.census()
+		_, available := s.countDeployments()
 		return available
 	})
 	s.awaitQuietCluster()
 }
 
-func (s *stage) reportRunning(ctx context.Context, pending <-chan *corev1.Pod) error {
+func (s *fixture) reportRunning(ctx context.Context, pending <-chan *corev1.Pod) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case pod := <-pending:
 			pod.ResourceVersion, pod.Status = "", runningStatus(pod, s.registry)
-			if _, err := s.Kube.CoreV1().Pods(s.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{FieldManager: "kubelet"}); err != nil {
+			_, err := s.Kube.CoreV1().Pods(s.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{FieldManager: "kubelet"})
+			if err != nil {
 				return fmt.Errorf("report pod %q running: %w", pod.Name, err)
 			}
 		}

@@ -28,21 +28,21 @@ const (
 
 var registryRoute = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags)/([^/]+)$`)
 
-// registry is a made-up one, in which every repository exists and no image can run.
+// registry is a fake registry in which every repository exists. Its images have no layers, so they cannot run.
 type registry struct {
 	host string
 
 	mu sync.Mutex
 	// builds counts the pushes of each tag, by repository.
-	builds  map[string]map[string]int
-	content map[digest.Digest][]byte
-	traffic traffic
+	builds        map[string]map[string]int
+	content       map[digest.Digest][]byte
+	requestCounts requestCounts
 }
 
-// traffic counts requests by repository. Pings are under the empty name.
-type traffic map[string]int
+// requestCounts counts requests by repository. Pings are under the empty name.
+type requestCounts map[string]int
 
-func (t traffic) total() int {
+func (t requestCounts) total() int {
 	sum := 0
 	for n := range maps.Values(t) {
 		sum += n
@@ -50,7 +50,7 @@ func (t traffic) total() int {
 	return sum
 }
 
-func (t traffic) repositories() int {
+func (t requestCounts) repositories() int {
 	if t[""] > 0 {
 		return len(t) - 1
 	}
@@ -58,7 +58,7 @@ func (t traffic) repositories() int {
 }
 
 func (w bench) newRegistry() *registry {
-	r := &registry{builds: map[string]map[string]int{}, content: map[digest.Digest][]byte{}, traffic: traffic{}}
+	r := &registry{builds: map[string]map[string]int{}, content: map[digest.Digest][]byte{}, requestCounts: requestCounts{}}
 	server := httptest.NewServer(r)
 	w.b.Cleanup(server.Close)
 	r.host = server.Listener.Addr().String()
@@ -83,16 +83,16 @@ func (r *registry) digest(repository, tag string) string {
 }
 
 // requests returns the traffic since the last reset.
-func (r *registry) requests() traffic {
+func (r *registry) requests() requestCounts {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return maps.Clone(r.traffic)
+	return maps.Clone(r.requestCounts)
 }
 
 func (r *registry) reset() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	clear(r.traffic)
+	clear(r.requestCounts)
 }
 
 func (r *registry) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
@@ -100,7 +100,7 @@ func (r *registry) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
 	if parts := registryRoute.FindStringSubmatch(request.URL.Path); parts != nil {
 		repository, resource, reference = parts[1], parts[2], parts[3]
 	}
-	body := r.answer(repository, resource, reference)
+	body := r.responseBody(repository, resource, reference)
 	time.Sleep(registryDelay)
 	if body == nil {
 		harness.Refuse(reply, http.StatusNotFound, "MANIFEST_UNKNOWN")
@@ -115,10 +115,10 @@ func (r *registry) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
 	_, _ = reply.Write(body) //nolint:gosec // No browser reads it.
 }
 
-func (r *registry) answer(repository, resource, reference string) []byte {
+func (r *registry) responseBody(repository, resource, reference string) []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.traffic[repository]++
+	r.requestCounts[repository]++
 	switch {
 	case resource == "":
 		return []byte("{}")
@@ -146,12 +146,12 @@ func (r *registry) manifest(repository, tag string) digest.Digest {
 	config := fmt.Appendf(nil, `{"os":"linux","architecture":%q,"created":"2026-01-01T00:00:00Z",`+
 		`"config":{"Labels":{"build":"%s:%s#%d"}},"rootfs":{"type":"layers","diff_ids":[]}}`,
 		runtime.GOARCH, repository, tag, r.tags(repository)[tag])
-	return r.keep(fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":%q,"layers":[],`+
+	return r.storeBlob(fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":%q,"layers":[],`+
 		`"config":{"mediaType":"application/vnd.oci.image.config.v1+json","size":%d,"digest":%q}}`,
-		manifestType, len(config), r.keep(config)))
+		manifestType, len(config), r.storeBlob(config)))
 }
 
-func (r *registry) keep(content []byte) digest.Digest {
+func (r *registry) storeBlob(content []byte) digest.Digest {
 	d := digest.FromBytes(content)
 	r.content[d] = content
 	return d

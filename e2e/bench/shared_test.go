@@ -15,7 +15,7 @@ const (
 
 // BenchmarkShared counts the requests for repositories that differ only in how many workloads use them.
 func BenchmarkShared(b *testing.B) {
-	s := newBench(b).newStage()
+	s := newBench(b).newFixture()
 	many := s.count("SHARED", 1000, 2)
 	groups := []group{
 		{"bench/version-alone", 1, "minor", "poll"},
@@ -23,53 +23,54 @@ func BenchmarkShared(b *testing.B) {
 		{"bench/digest-alone", 1, "digest", "poll"},
 		{"bench/digest-shared", many, "digest", "poll"},
 	}
-	heading("shared: registry requests for one image in 1 workload and in %d", many)
+	printHeading("shared: registry requests for one image in 1 workload and in %d", many)
 	s.create(groups)
-	report := func(occasion string, times int) {
+	report := func(scenario string, times int) {
 		requests := s.registry.requests()
 		for _, g := range groups {
-			figure(fmt.Sprintf("%s, policy %s, in %d", occasion, g.policy, g.size), float64(requests[g.repository])/float64(times), "requests")
+			printResult(fmt.Sprintf("%s, policy %s, in %d", scenario, g.policy, g.size),
+				float64(requests[g.repository])/float64(times), "requests")
 		}
 		s.registry.reset()
 	}
 
-	// No poll must fall into the first two counts.
+	// Polling is effectively off, so that the first two counts include no poll.
 	skeg := s.Start("--poll-schedule=@yearly")
-	s.awaitFirstLook(len(groups))
+	s.awaitFirstScan(len(groups))
 	s.awaitQuietRegistry()
 	report("start", 1)
 
 	for _, g := range groups {
 		began := time.Now()
 		s.update(skeg, g)
-		figure(fmt.Sprintf("time to patch all, policy %s, in %d", g.policy, g.size), time.Since(began).Seconds(), "s")
+		printResult(fmt.Sprintf("time to patch all, policy %s, in %d", g.policy, g.size), time.Since(began).Seconds(), "s")
 	}
-	s.settle(groups)
+	s.awaitObserved(groups)
 	s.awaitQuietRegistry()
 	report("one update", 1)
 
 	skeg.Kill()
 	s.Start(pollEvery(sharedInterval))
-	s.awaitFirstLook(len(groups))
+	s.awaitFirstScan(len(groups))
 	time.Sleep(2 * sharedInterval)
 	s.registry.reset()
 	time.Sleep(sharedPolls * sharedInterval)
 	report("one poll", sharedPolls)
 }
 
-// update releases what the group's policy takes, and waits until its workloads have it.
-func (s *stage) update(skeg *harness.Daemon, g group) {
+// update pushes an image that the group's policy accepts, and waits until its workloads have it.
+func (s *fixture) update(skeg *harness.Daemon, g group) {
 	s.b.Helper()
 	if g.policy == "digest" {
-		s.release(skeg, g, newestTag)
+		s.pushAndAnnounce(skeg, g, newestTag)
 		s.Must(s.awaitTag(g, newestTag+"@"+s.registry.digest(g.repository, newestTag)))
 		return
 	}
-	s.release(skeg, g, "1.1.0")
+	s.pushAndAnnounce(skeg, g, "1.1.0")
 	s.Must(s.awaitTag(g, "1.1.0"))
 }
 
-func (s *stage) awaitQuietRegistry() {
+func (s *fixture) awaitQuietRegistry() {
 	s.b.Helper()
-	s.awaitSteady("the registry is left alone", func() int { return s.registry.requests().total() })
+	s.awaitStable("the registry is left alone", func() int { return s.registry.requests().total() })
 }

@@ -21,27 +21,27 @@ const (
 	soakWorkloads = 500
 	soakSamples   = 15
 	junkPerSecond = 200
-	// pushedGroups get one push a second between them. They are so few that
-	// their ten records and ReplicaSets each have piled up within the first third.
+	// pushedGroups is how many groups get pushes, at one push a second in total. The number is small so that each
+	// workload reaches its limit of ten records and ReplicaSets within the first third of the run.
 	pushedGroups = 20
-	// visitors is how many short-lived workloads exist at once. Two come and go each second.
-	visitors = 20
+	// shortLivedWorkloads is how many short-lived workloads exist at once. Two come and go each second.
+	shortLivedWorkloads = 20
 )
 
 type soak struct {
-	*stage
+	*fixture
 	skeg *harness.Daemon
 
-	junk, junkUnanswered, refused, lost, visits atomic.Int64
+	junkWebhooks, junkUnanswered, refused, lost, shortLivedCreated atomic.Int64
 
-	arrivalsMu sync.Mutex
-	arrivals   []time.Duration
+	latenciesMu sync.Mutex
+	latencies   []time.Duration
 }
 
 func BenchmarkSoak(b *testing.B) {
-	s := &soak{stage: newBench(b).newStage()}
+	s := &soak{fixture: newBench(b).newFixture()}
 	length := s.duration("SOAK", 15*time.Minute)
-	heading("soak: %d workloads for %s, with pushes, junk webhooks and workloads that come and go", soakWorkloads, length)
+	printHeading("soak: %d workloads for %s, with pushes, junk webhooks and workloads that come and go", soakWorkloads, length)
 	groups := versionedGroups(soakWorkloads)
 	for i := range pushedGroups {
 		groups[i].trigger = "webhook" // A poll would hide a lost push.
@@ -65,7 +65,7 @@ func BenchmarkSoak(b *testing.B) {
 	s.reportLoad(length)
 }
 
-// keepPushing lets each push arrive before the next, which would hide its loss.
+// keepPushing waits for each push to be applied before it makes the next, since a later push would hide a lost one.
 func (s *soak) keepPushing(ctx context.Context, g group, offset time.Duration) {
 	for n, due := 1, time.After(offset); ; n++ {
 		select {
@@ -76,33 +76,34 @@ func (s *soak) keepPushing(ctx context.Context, g group, offset time.Duration) {
 		due = time.After(pushedGroups * time.Second)
 		tag, began := fmt.Sprintf("1.%d.0", n), time.Now()
 		s.registry.push(g.repository, tag)
-		if s.webhook(s.skeg, s.announcement(g.repository, tag)).Status != http.StatusOK {
+		if s.webhook(s.skeg, s.webhookPayload(g.repository, tag)).Status != http.StatusOK {
 			s.refused.Add(1)
 		} else if err := s.awaitTag(g, tag); err != nil {
 			s.lost.Add(1)
 			s.b.Errorf("an accepted push was lost: %v", err)
 		} else {
-			s.arrivalsMu.Lock()
-			s.arrivals = append(s.arrivals, time.Since(began))
-			s.arrivalsMu.Unlock()
+			s.latenciesMu.Lock()
+			s.latencies = append(s.latencies, time.Since(began))
+			s.latenciesMu.Unlock()
 		}
 	}
 }
 
-// flood aims half of its made-up tags at one repository, and spreads the rest.
+// flood sends webhooks that are malformed or name an unknown repository or tag. Half of the unknown tags are for one
+// repository, and the others are spread over all tracked repositories.
 func (s *soak) flood(ctx context.Context, tracked []group) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	pace := rate.NewLimiter(junkPerSecond, junkPerSecond/10)
-	for n := 0; pace.Wait(ctx) == nil; n++ {
+	limiter := rate.NewLimiter(junkPerSecond, junkPerSecond/10)
+	for n := 0; limiter.Wait(ctx) == nil; n++ {
 		kinds := []string{
 			fmt.Sprintf(`{"name": "cut-off-%d`, n),
-			s.announcement(fmt.Sprintf("unknown/service-%d", n), "1.1.0"),
-			s.announcement(tracked[0].repository, fmt.Sprintf("1.%d.0", n)),
-			s.announcement(tracked[n/4%len(tracked)].repository, fmt.Sprintf("1.%d.0", n)),
+			s.webhookPayload(fmt.Sprintf("unknown/service-%d", n), "1.1.0"),
+			s.webhookPayload(tracked[0].repository, fmt.Sprintf("1.%d.0", n)),
+			s.webhookPayload(tracked[n/4%len(tracked)].repository, fmt.Sprintf("1.%d.0", n)),
 		}
 		calls.Go(func() {
-			s.junk.Add(1)
+			s.junkWebhooks.Add(1)
 			if s.webhook(s.skeg, kinds[n%len(kinds)]).Status == 0 {
 				s.junkUnanswered.Add(1)
 			}
@@ -110,21 +111,24 @@ func (s *soak) flood(ctx context.Context, tracked []group) {
 	}
 }
 
-// churn gives each visitor a repository of its own and an old tag, so that all that Skeg keeps for it must be freed.
+// churn creates and deletes short-lived workloads. Each has its own repository and an old tag, so that Skeg builds up
+// state for it that it must then free.
 func (s *soak) churn(ctx context.Context) {
-	visitor := func(n int) group { return group{fmt.Sprintf("bench/visitor-%d", n), 1, "minor", "poll"} }
-	pace := rate.NewLimiter(2, 1)
-	for n := 0; pace.Wait(ctx) == nil; n++ {
-		g := visitor(n)
-		_, err := s.deployments.Create(s.b.Context(), g.deployment(0, s.registry.image(g.repository, "1.0.0")), metav1.CreateOptions{})
-		if err == nil && n >= visitors {
-			err = s.deployments.Delete(s.b.Context(), visitor(n-visitors).member(0), metav1.DeleteOptions{})
+	shortLivedGroup := func(n int) group { return group{fmt.Sprintf("bench/visitor-%d", n), 1, "minor", "poll"} }
+	limiter := rate.NewLimiter(2, 1)
+	for n := 0; limiter.Wait(ctx) == nil; n++ {
+		g := shortLivedGroup(n)
+		_, err := s.deployments.Create(s.b.Context(),
+			g.deployment(0, s.registry.image(g.repository, "1.0.0")), metav1.CreateOptions{})
+		if err == nil && n >= shortLivedWorkloads {
+			err = s.deployments.Delete(s.b.Context(),
+				shortLivedGroup(n-shortLivedWorkloads).workloadName(0), metav1.DeleteOptions{})
 		}
 		if err != nil {
 			s.b.Errorf("replace a short-lived workload: %v", err)
 			return
 		}
-		s.visits.Add(1)
+		s.shortLivedCreated.Add(1)
 	}
 }
 
@@ -150,7 +154,7 @@ func reportThirds(usages []usage) {
 			for _, u := range usages[i*third:][:third] {
 				sum += of(u)
 			}
-			figure(name+", mean of the "+part+" third", sum/float64(third), unit)
+			printResult(name+", mean of the "+part+" third", sum/float64(third), unit)
 		}
 	}
 	report("resident memory", "MiB", func(u usage) float64 { return u.resident })
@@ -160,17 +164,17 @@ func reportThirds(usages []usage) {
 
 func (s *soak) reportLoad(length time.Duration) {
 	total := s.usage(s.skeg)
-	figure("peak memory", total.peak, "MiB")
-	figure("CPU", total.cpuSeconds/length.Minutes(), "s a minute")
-	figure("junk webhooks", float64(s.junk.Load())/length.Seconds(), "a second")
-	figure("junk webhooks with no answer", int(s.junkUnanswered.Load()), "calls")
-	figure("short-lived workloads", int(s.visits.Load()), "workloads")
-	figure("pushes refused", int(s.refused.Load()), "pushes")
-	figure("pushes accepted and applied", len(s.arrivals), "pushes")
-	figure("pushes accepted and lost", int(s.lost.Load()), "pushes")
-	if len(s.arrivals) == 0 {
+	printResult("peak memory", total.peak, "MiB")
+	printResult("CPU", total.cpuSeconds/length.Minutes(), "s a minute")
+	printResult("junk webhooks", float64(s.junkWebhooks.Load())/length.Seconds(), "a second")
+	printResult("junk webhooks with no answer", int(s.junkUnanswered.Load()), "calls")
+	printResult("short-lived workloads", int(s.shortLivedCreated.Load()), "workloads")
+	printResult("pushes refused", int(s.refused.Load()), "pushes")
+	printResult("pushes accepted and applied", len(s.latencies), "pushes")
+	printResult("pushes accepted and lost", int(s.lost.Load()), "pushes")
+	if len(s.latencies) == 0 {
 		s.b.Fatal("no push was applied")
 	}
-	figure("webhook to five patches, median", milliseconds(median(s.arrivals)), "ms")
-	figure("webhook to five patches, worst", milliseconds(slices.Max(s.arrivals)), "ms")
+	printResult("webhook to five patches, median", milliseconds(median(s.latencies)), "ms")
+	printResult("webhook to five patches, worst", milliseconds(slices.Max(s.latencies)), "ms")
 }

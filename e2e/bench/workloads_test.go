@@ -22,8 +22,8 @@ import (
 
 const (
 	workloadsPerRepository = 5
-	// writers is how many requests of a set-up are under way at once.
-	writers = 16
+	// setupConcurrency is how many requests of a set-up are under way at once.
+	setupConcurrency = 16
 )
 
 // group is the workloads of one repository.
@@ -34,7 +34,7 @@ type group struct {
 	trigger    string
 }
 
-// versionedGroups share out the workloads, five to a polled repository.
+// versionedGroups divides the workloads into groups of five, each with one polled repository.
 func versionedGroups(workloads int) []group {
 	groups := make([]group, workloads/workloadsPerRepository)
 	for i := range groups {
@@ -43,14 +43,14 @@ func versionedGroups(workloads int) []group {
 	return groups
 }
 
-func (g group) member(n int) string { return fmt.Sprintf("%s-%d", path.Base(g.repository), n) }
+func (g group) workloadName(n int) string { return fmt.Sprintf("%s-%d", path.Base(g.repository), n) }
 
 // deployment has no replicas, so that the figures are the daemon's and not the kubelet's.
 func (g group) deployment(n int, image string) *appsv1.Deployment {
-	labels := map[string]string{"app": g.member(n)}
+	labels := map[string]string{"app": g.workloadName(n)}
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:        g.member(n),
+			Name:        g.workloadName(n),
 			Annotations: map[string]string{"skeg.dev/policy": g.policy, "skeg.dev/trigger": g.trigger},
 		},
 		Spec: appsv1.DeploymentSpec{
@@ -63,43 +63,43 @@ func (g group) deployment(n int, image string) *appsv1.Deployment {
 	}
 }
 
-// stage is a world with a made-up registry, and a watch of its Deployments.
-type stage struct {
+// fixture is a World with a fake registry and a watch of its Deployments.
+type fixture struct {
 	bench
 	registry    *registry
 	deployments typedappsv1.DeploymentInterface
 
 	mu      sync.Mutex
-	seen    map[string]sighting
+	seen    map[string]deploymentState
 	changed chan struct{}
 }
 
-// sighting is a Deployment as the watch last showed it.
-type sighting struct {
+// deploymentState is a Deployment as the watch last showed it.
+type deploymentState struct {
 	image     string
 	observed  bool
 	available int
 }
 
-func (w bench) newStage() *stage {
-	s := &stage{
+func (w bench) newFixture() *fixture {
+	s := &fixture{
 		bench: w, registry: w.newRegistry(), deployments: w.Kube.AppsV1().Deployments(w.Namespace),
-		seen: map[string]sighting{}, changed: make(chan struct{}),
+		seen: map[string]deploymentState{}, changed: make(chan struct{}),
 	}
 	w.watch(w.Kube.AppsV1().RESTClient(), "deployments", &appsv1.Deployment{}, func(object runtime.Object) {
-		s.note(object.(*appsv1.Deployment))
+		s.recordDeployment(object.(*appsv1.Deployment))
 	})
 	return s
 }
 
-// watch calls see with every version of the namespace's objects of one kind, and keeps none of them.
-func (w bench) watch(client cache.Getter, resource string, kind runtime.Object, see func(runtime.Object)) {
+// watch calls onObject with every version of the namespace's objects of one kind. It caches only their names.
+func (w bench) watch(client cache.Getter, resource string, kind runtime.Object, onObject func(runtime.Object)) {
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(client, resource, w.Namespace, fields.Everything()),
 		ObjectType:    kind, Handler: cache.ResourceEventHandlerFuncs{},
 		Transform: func(object any) (any, error) {
 			if whole, ok := object.(runtime.Object); ok {
-				see(whole)
+				onObject(whole)
 				return &metav1.ObjectMeta{Name: object.(metav1.Object).GetName()}, nil
 			}
 			return object, nil
@@ -109,10 +109,10 @@ func (w bench) watch(client cache.Getter, resource string, kind runtime.Object, 
 	w.Eventually("the watch of "+resource+" has begun", informer.HasSynced)
 }
 
-func (s *stage) note(d *appsv1.Deployment) {
+func (s *fixture) recordDeployment(d *appsv1.Deployment) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.seen[d.Name] = sighting{
+	s.seen[d.Name] = deploymentState{
 		image:     d.Spec.Template.Spec.Containers[0].Image,
 		observed:  d.Status.ObservedGeneration == d.Generation,
 		available: int(d.Status.AvailableReplicas),
@@ -121,7 +121,7 @@ func (s *stage) note(d *appsv1.Deployment) {
 	s.changed = make(chan struct{})
 }
 
-func (s *stage) census() (observed, availablePods int) {
+func (s *fixture) countDeployments() (observed, availablePods int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, seen := range s.seen {
@@ -133,10 +133,10 @@ func (s *stage) census() (observed, availablePods int) {
 }
 
 // forEach does the work for every member of the groups, several at a time.
-func (s *stage) forEach(groups []group, work func(ctx context.Context, g group, n int) error) {
+func (s *fixture) forEach(groups []group, work func(ctx context.Context, g group, n int) error) {
 	s.b.Helper()
 	running, ctx := errgroup.WithContext(s.b.Context())
-	running.SetLimit(writers)
+	running.SetLimit(setupConcurrency)
 	for _, g := range groups {
 		for n := range g.size {
 			running.Go(func() error { return work(ctx, g, n) })
@@ -146,7 +146,7 @@ func (s *stage) forEach(groups []group, work func(ctx context.Context, g group, 
 }
 
 // create makes the groups' workloads on the newest tag, and waits until Kubernetes has finished with them.
-func (s *stage) create(groups []group, edits ...func(*appsv1.Deployment)) {
+func (s *fixture) create(groups []group, edits ...func(*appsv1.Deployment)) {
 	s.b.Helper()
 	s.forEach(groups, func(ctx context.Context, g group, n int) error {
 		d := g.deployment(n, s.registry.image(g.repository, newestTag))
@@ -156,40 +156,40 @@ func (s *stage) create(groups []group, edits ...func(*appsv1.Deployment)) {
 		_, err := s.deployments.Create(ctx, d, metav1.CreateOptions{})
 		return err
 	})
-	s.settle(groups)
+	s.awaitObserved(groups)
 }
 
-func (s *stage) settle(groups []group) {
+func (s *fixture) awaitObserved(groups []group) {
 	s.b.Helper()
 	total := 0
 	for _, g := range groups {
 		total += g.size
 	}
 	s.awaitCount("Deployments have been observed", total, func() int {
-		observed, _ := s.census()
+		observed, _ := s.countDeployments()
 		return observed
 	})
 	s.awaitQuietCluster()
 }
 
-// awaitFirstLook waits until the daemon has asked about that many repositories.
-func (s *stage) awaitFirstLook(repositories int) {
+// awaitFirstScan waits until the daemon has asked about that many repositories.
+func (s *fixture) awaitFirstScan(repositories int) {
 	s.b.Helper()
 	s.awaitCount("repositories have been looked at", repositories, func() int { return s.registry.requests().repositories() })
 }
 
-// awaitTag returns the moment that the watch shows the tag in each of the group's workloads.
-func (s *stage) awaitTag(g group, tag string) error {
+// awaitTag returns as soon as the watch shows the tag in each of the group's workloads.
+func (s *fixture) awaitTag(g group, tag string) error {
 	want := s.registry.image(g.repository, tag)
 	for n := range g.size {
-		if err := s.awaitImage(g.member(n), want); err != nil {
+		if err := s.awaitImage(g.workloadName(n), want); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *stage) awaitImage(name, want string) error {
+func (s *fixture) awaitImage(name, want string) error {
 	deadline := time.After(harness.Patience)
 	for {
 		s.mu.Lock()
@@ -206,17 +206,17 @@ func (s *stage) awaitImage(name, want string) error {
 	}
 }
 
-func (s *stage) webhook(skeg *harness.Daemon, body string) harness.Reply {
+func (s *fixture) webhook(skeg *harness.Daemon, body string) harness.Reply {
 	return harness.Request(s.b.Context(), http.MethodPost, skeg.URL+"/v1/webhooks/native", body)
 }
 
-func (s *stage) announcement(repository, tag string) string {
+func (s *fixture) webhookPayload(repository, tag string) string {
 	return fmt.Sprintf(`{"name": %q, "tag": %q}`, s.registry.name(repository), tag)
 }
 
-// release pushes a tag and announces it. The webhook must be accepted.
-func (s *stage) release(skeg *harness.Daemon, g group, tag string) {
+// pushAndAnnounce pushes a tag and announces it. The webhook must be accepted.
+func (s *fixture) pushAndAnnounce(skeg *harness.Daemon, g group, tag string) {
 	s.b.Helper()
 	s.registry.push(g.repository, tag)
-	skeg.Webhook("native", s.announcement(g.repository, tag))
+	skeg.Webhook("native", s.webhookPayload(g.repository, tag))
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-// NotReady stands for the build of a pod that is not ready.
+// NotReady is what Serving returns for a pod that is not ready.
 const NotReady = "not ready"
 
 // App is a deployed workload with a repository of its own.
@@ -87,7 +87,7 @@ func (a *App) SpecImage() string {
 	return containers[0].(map[string]any)["image"].(string)
 }
 
-// Pods returns the app's pods, but for those that are being deleted.
+// Pods returns the app's pods, except those that are being deleted.
 func (a *App) Pods() []corev1.Pod {
 	a.w.t.Helper()
 	pods, err := a.pods()
@@ -107,8 +107,8 @@ func (a *App) pods() ([]corev1.Pod, error) {
 	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil }), nil
 }
 
-// Serving asks each pod which build it serves, and returns the answers in order.
-// It never fails the test, so any goroutine may call it: an error is an answer too.
+// Serving asks each pod which build it serves, and returns the responses sorted. It returns an error's text in place
+// of a build instead of failing the test, so any goroutine may call it.
 func (a *App) Serving() []string {
 	pods, err := a.pods()
 	if err != nil {
@@ -127,9 +127,11 @@ func (a *App) Serving() []string {
 }
 
 // Serves reports whether the app has as many pods as it was deployed with, all serving the build.
-func (a *App) Serves(build string) bool { return slices.Equal(a.Serving(), a.all(build)) }
+func (a *App) Serves(build string) bool { return slices.Equal(a.Serving(), a.allServing(build)) }
 
-func (a *App) all(build string) []string { return slices.Repeat([]string{build}, int(a.spec.Replicas)) }
+func (a *App) allServing(build string) []string {
+	return slices.Repeat([]string{build}, int(a.spec.Replicas))
+}
 
 // AwaitServing waits until the app Serves the build.
 func (a *App) AwaitServing(build string) {
@@ -144,8 +146,8 @@ func (a *App) AwaitRolledOut() {
 	a.w.Await(a.Ref(), `jsonpath={.status.conditions[?(@.type=="Progressing")].reason}=NewReplicaSetAvailable`)
 }
 
-// SetTimeout changes the rollout timeout. A test starts without one, waits for the cause that
-// it is about, and only then sets one, or a busy kubelet would decide the verdict.
+// SetTimeout changes the rollout timeout. A test should first wait for the condition that it is testing, and only then
+// set a short timeout. Otherwise a slow kubelet could cause the timeout for another reason.
 func (a *App) SetTimeout(timeout time.Duration) {
 	a.w.t.Helper()
 	// An annotation would raise a Deployment's generation, and the timeout would then race its controller.

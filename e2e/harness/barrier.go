@@ -27,7 +27,7 @@ func (w *World) Barrier() *Barrier {
 	return b
 }
 
-// Open lets every pod go on, now and from now on.
+// Open releases the pods that are waiting, and lets later pods pass.
 func (b *Barrier) Open() { b.open.Store(true) }
 
 // UnreadyUntilOpen is a build that runs, but serves only once the barrier is open.
@@ -60,10 +60,10 @@ func delayTermination(pod *corev1.PodSpec, url string) {
 }
 
 // serveCondition starts a server that answers a pod with 503 until the condition holds for it.
-func (w *World) serveCondition(holds func(podIP string) bool) (url string) {
+func (w *World) serveCondition(condition func(podIP string) bool) (url string) {
 	w.t.Helper()
 	return w.serveForPods(func(reply http.ResponseWriter, request *http.Request) {
-		if podIP, _, _ := net.SplitHostPort(request.RemoteAddr); !holds(podIP) {
+		if podIP, _, _ := net.SplitHostPort(request.RemoteAddr); !condition(podIP) {
 			reply.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})

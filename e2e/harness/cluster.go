@@ -1,5 +1,5 @@
-// Package harness gives each end-to-end test a world of its own on the cluster
-// of hack/testcluster: a namespace, real pods, a registry and Skeg itself.
+// Package harness gives each end-to-end test an isolated environment, called a World, on the cluster of
+// hack/testcluster. It has a namespace, real pods, a registry and Skeg itself.
 package harness
 
 import (
@@ -37,8 +37,8 @@ type Cluster struct {
 	busybox func() (v1.Layer, error)
 }
 
-// Connect finds the cluster that `hack/testcluster env` describes. Without
-// those variables it returns nil, a Cluster that skips every test.
+// Connect finds the cluster from the variables that `hack/testcluster env` sets. Without them it returns a nil
+// Cluster, whose methods skip the test.
 func Connect(root string) (*Cluster, error) {
 	c := &Cluster{
 		Kubeconfig: os.Getenv("KUBECONFIG"), Registry: os.Getenv("TEST_REGISTRY"), HostIP: os.Getenv("TEST_HOST_IP"),

@@ -11,7 +11,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// Result is what a command left behind. Code is -1 if it did not start or was killed.
+// Result is the exit code and output of a command. Code is -1 if it did not start or was killed.
 type Result struct {
 	Code           int
 	Stdout, Stderr string
@@ -86,7 +86,8 @@ func (w *World) run(ctx context.Context, program string, args ...string) Result 
 	return Result{Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
 }
 
-// command inherits only PATH, so that no proxy, cloud identity or setting of the developer's reaches a test.
+// command returns a command that inherits only PATH, so that the developer's proxy, cloud identity and other settings
+// cannot affect a test.
 func (w *World) command(ctx context.Context, env []string, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	home := filepath.Join(filepath.Dir(w.Kubeconfig), "home")

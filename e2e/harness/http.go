@@ -8,15 +8,15 @@ import (
 	"time"
 )
 
-// Reply is the answer to a request. With none, Status is 0 and Body says why.
+// Reply is the response to a request. If there was no response, Status is 0 and Body has the error.
 type Reply struct {
 	Status int
 	Body   string
 }
 
-// direct ignores the proxy variables, since no proxy can reach the cluster.
+// directTransport ignores the proxy variables, since no proxy can reach the cluster.
 // Each request is a new connection, so that a Service picks a pod for each.
-func direct() *http.Transport { return &http.Transport{DisableKeepAlives: true} }
+func directTransport() *http.Transport { return &http.Transport{DisableKeepAlives: true} }
 
 // Request sends one request straight to a pod, a Service or a local server.
 // Headers are written as "Name: value".
@@ -31,7 +31,7 @@ func Request(ctx context.Context, method, url, body string, headers ...string) R
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Set(name, value)
 	}
-	response, err := (&http.Client{Transport: direct()}).Do(request)
+	response, err := (&http.Client{Transport: directTransport()}).Do(request)
 	if err != nil {
 		return Reply{Body: err.Error()}
 	}

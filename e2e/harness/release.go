@@ -19,8 +19,8 @@ import (
 	"skeg.dev/skeg/internal/kube"
 )
 
-// ownImage is the image that `make image` pushed for this run of the tests.
-var ownImage struct { //nolint:gochecknoglobals // Linking takes seconds, so all releases share one.
+// skegImage is the image that `make image` pushed for this run of the tests.
+var skegImage struct { //nolint:gochecknoglobals // Linking takes seconds, so all releases share one.
 	once sync.Once
 	tag  string
 	err  error
@@ -30,24 +30,26 @@ var ownImage struct { //nolint:gochecknoglobals // Linking takes seconds, so all
 func (w *World) SkegImage() (repository, tag string) {
 	w.t.Helper()
 	repository = w.skegRepository()
-	ownImage.once.Do(func() {
-		ownImage.tag = "e2e-" + rand.Text()[:8]
-		build := exec.CommandContext(w.t.Context(), "make", "-C", w.Root, "image", "IMAGE="+repository+":"+ownImage.tag, "PLATFORMS=")
+	skegImage.once.Do(func() {
+		skegImage.tag = "e2e-" + rand.Text()[:8]
+		build := exec.CommandContext(w.t.Context(), "make", "-C", w.Root, "image",
+			"IMAGE="+repository+":"+skegImage.tag, "PLATFORMS=")
 		if output, err := build.CombinedOutput(); err != nil {
-			ownImage.err = fmt.Errorf("make image: %w: %s", err, output)
+			skegImage.err = fmt.Errorf("make image: %w: %s", err, output)
 		}
 	})
-	w.Must(ownImage.err)
-	return repository, ownImage.tag
+	w.Must(skegImage.err)
+	return repository, skegImage.tag
 }
 
 func (w *World) skegRepository() string { return w.Registry + "/skeg" }
 
 // Release is Skeg in pods, named skeg, in a namespace of its own that enforces the restricted level.
 type Release struct {
-	// Home is that namespace.
+	// Home is the namespace that the release is installed in.
 	Home string
-	// Suffix ends the names of its cluster-wide objects: the namespace that they were rendered for.
+	// Suffix is the last part of the names of the release's cluster-wide objects. It is the namespace that they were
+	// rendered for.
 	Suffix string
 	// Chart is the folder that Helm installs.
 	Chart string
@@ -59,12 +61,14 @@ type Release struct {
 	w *World
 }
 
-// Release prepares the namespace, and installs nothing yet. The CRD is there
-// already, as releases that all found it missing would race to own it.
+// Release creates the release's namespace, but does not install the chart yet. It installs the CRD first, because
+// releases of parallel tests that all found it missing would race to own it.
 func (w *World) Release() *Release {
 	w.t.Helper()
 	w.Must(kube.EnsureCRD(w.t.Context(), w.Kube.CoreV1().RESTClient()))
-	r := &Release{Home: w.Namespace + "-skeg", Chart: filepath.Join(w.Root, "chart", "skeg"), Sink: w.serveForPods(w.Sink.receive), w: w}
+	r := &Release{
+		Home: w.Namespace + "-skeg", Chart: filepath.Join(w.Root, "chart", "skeg"), Sink: w.serveForPods(w.Sink.receive), w: w,
+	}
 	r.Suffix = r.Home
 	home := metav1.ObjectMeta{Name: r.Home, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}
 	_, err := w.Kube.CoreV1().Namespaces().Create(w.t.Context(), &corev1.Namespace{ObjectMeta: home}, metav1.CreateOptions{})
@@ -73,7 +77,8 @@ func (w *World) Release() *Release {
 	return r
 }
 
-// remove goes by name, so that it also clears up after kubectl, or an install that failed halfway.
+// remove deletes the release's objects by name instead of running helm uninstall, so that it also cleans up after an
+// install with kubectl, or one that failed halfway.
 func (r *Release) remove() {
 	kubectl := func(args ...string) Result {
 		return r.w.run(context.Background(), "kubectl", append([]string{"--namespace", r.Home}, args...)...)
@@ -82,14 +87,14 @@ func (r *Release) remove() {
 		r.w.t.Log(kubectl("get", "pods,events", "-o", "wide").Output())
 		r.w.t.Log(kubectl("logs", "--selector=app.kubernetes.io/name=skeg", "--prefix", "--tail=40").Output())
 	}
-	doomed := []string{"delete", "--ignore-not-found", "--wait=false", "namespace/" + r.Home}
+	deleteArgs := []string{"delete", "--ignore-not-found", "--wait=false", "namespace/" + r.Home}
 	for _, object := range []string{
 		"validatingadmissionpolicybinding/skeg", "validatingadmissionpolicy/skeg",
 		"clusterrolebinding/skeg", "clusterrole/skeg", "clusterrole/skeg-viewer", "clusterrole/skeg-approver",
 	} {
-		doomed = append(doomed, object+"."+r.Suffix)
+		deleteArgs = append(deleteArgs, object+"."+r.Suffix)
 	}
-	if result := kubectl(doomed...); result.Code != 0 {
+	if result := kubectl(deleteArgs...); result.Code != 0 {
 		r.w.t.Errorf("remove the release: %s", result.Output())
 	}
 }
@@ -164,7 +169,8 @@ func (r *Release) Leader() string {
 	r.w.t.Helper()
 	var pod string
 	r.w.Eventually("a replica leads", func() bool {
-		pod, _, _ = strings.Cut(r.Kubectl("get", "lease", "skeg", "--ignore-not-found", "-o", "jsonpath={.spec.holderIdentity}"), "_")
+		holder := r.Kubectl("get", "lease", "skeg", "--ignore-not-found", "-o", "jsonpath={.spec.holderIdentity}")
+		pod, _, _ = strings.Cut(holder, "_")
 		return pod != ""
 	})
 	return pod

@@ -70,8 +70,9 @@ func (w *World) repository(front *Front, name string) *Repository {
 // Push pushes an app that answers GET :8080/ with the word build, and returns its digest.
 func (r *Repository) Push(tag, build string, behaviour Behaviour) string {
 	r.w.t.Helper()
-	// It serves on for two seconds after SIGTERM, while its endpoint is withdrawn.
-	script := fmt.Sprintf("trap 'sleep 2; exit 0' TERM; %s; echo %s >/www/index.html; httpd -f -p 8080 -h /www & wait", behaviour, build)
+	// The app keeps serving for two seconds after SIGTERM, while its endpoint is removed.
+	script := fmt.Sprintf("trap 'sleep 2; exit 0' TERM; %s; echo %s >/www/index.html; httpd -f -p 8080 -h /www & wait",
+		behaviour, build)
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, Created: v1.Time{Time: time.Now()}, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{Entrypoint: []string{"/bin/sh", "-c", script}, Env: []string{"PATH=/bin"}},
@@ -96,7 +97,7 @@ func (r *Repository) Retag(tag, digest string) {
 	r.w.Must(remote.Tag(r.tag(tag), manifest, r.options()...))
 }
 
-// tag names the real registry: a fault in the front must not hinder the test itself.
+// tag returns a reference to the real registry, so that a fault in the Front does not affect the test's own pushes.
 func (r *Repository) tag(tag string) name.Tag {
 	reference, err := name.NewTag(r.w.Registry+"/"+r.Path+":"+tag, name.Insecure)
 	r.w.Must(err)
@@ -104,7 +105,7 @@ func (r *Repository) tag(tag string) name.Tag {
 }
 
 func (r *Repository) options() []remote.Option {
-	return []remote.Option{remote.WithContext(r.w.t.Context()), remote.WithTransport(direct())}
+	return []remote.Option{remote.WithContext(r.w.t.Context()), remote.WithTransport(directTransport())}
 }
 
 func busyboxLayer() (v1.Layer, error) {

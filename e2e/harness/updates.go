@@ -22,8 +22,8 @@ func (a *App) Updates() []v1alpha1.ImageUpdate {
 	return own
 }
 
-// AwaitUpdate waits until the app's nth record, counted from one, has this phase
-// and reason. An empty reason matches any. Another verdict ends the test at once.
+// AwaitUpdate waits until the app's nth record, counted from one, has this phase and reason. An empty reason matches
+// any. The test fails at once if the record finishes with another phase or reason.
 func (a *App) AwaitUpdate(n int64, phase v1alpha1.Phase, reason string) v1alpha1.ImageUpdate {
 	a.w.t.Helper()
 	var found v1alpha1.ImageUpdate
@@ -37,15 +37,16 @@ func (a *App) AwaitUpdate(n int64, phase v1alpha1.Phase, reason string) v1alpha1
 		status := found.Status
 		matches := status.Phase == phase && cmp.Or(reason, status.Reason) == status.Reason
 		if !matches && status.FinishedAt != nil {
-			a.w.t.Fatalf("%s ended as %s %s, want %s %s: %s", found.Name, status.Phase, status.Reason, phase, reason, status.Message)
+			a.w.t.Fatalf("%s ended as %s %s, want %s %s: %s",
+				found.Name, status.Phase, status.Reason, phase, reason, status.Message)
 		}
 		return matches
 	})
 	return found
 }
 
-// AwaitDelivered waits until the app's records say that every notice is delivered.
-// A daemon that is killed before then rightly sends those notices again.
+// AwaitDelivered waits until the app's records show that every notice has been delivered. A daemon that is killed
+// before then sends those notices again after its restart, as it should.
 func (a *App) AwaitDelivered() {
 	a.w.t.Helper()
 	a.w.Eventually("every delivery for "+a.spec.Name+" is on record", func() bool {
@@ -87,7 +88,9 @@ func (r *Repository) PushPlatforms(tag string, digestByArchitecture map[string]s
 			image, err = mutate.ConfigFile(image, config)
 			r.w.Must(err)
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()}})
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{
+			Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()},
+		})
 	}
 	r.w.Must(remote.WriteIndex(r.tag(tag), index, r.options()...))
 	digest, err := index.Digest()

@@ -17,14 +17,14 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 )
 
-// Watcher sees every change of an app's pods, and so can tell what a rollout cost.
+// Watcher watches every change of an app's pods, to measure how many a rollout replaced and how many stayed ready.
 type Watcher struct {
 	app *App
 
 	mu        sync.Mutex
 	ready     sets.Set[types.UID]
 	lastReady time.Time
-	fewest    int
+	minReady  int
 	created   int
 }
 
@@ -40,7 +40,7 @@ func (a *App) Watch() *Watcher {
 			w.ready.Insert(list.Items[i].UID)
 		}
 	}
-	w.fewest = w.ready.Len()
+	w.minReady = w.ready.Len()
 	changes, err := watchtools.NewRetryWatcherWithContext(a.w.t.Context(), list.ResourceVersion, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector = a.selector().LabelSelector
@@ -50,13 +50,13 @@ func (a *App) Watch() *Watcher {
 	a.w.Must(err)
 	a.w.background(func() {
 		for change := range changes.ResultChan() {
-			w.note(change)
+			w.handleEvent(change)
 		}
 	})
 	return w
 }
 
-func (w *Watcher) note(change watch.Event) {
+func (w *Watcher) handleEvent(change watch.Event) {
 	pod, ok := change.Object.(*corev1.Pod)
 	if !ok {
 		w.app.w.t.Errorf("the watch of pods broke, so its figures are void: %v", change.Object)
@@ -75,14 +75,14 @@ func (w *Watcher) note(change watch.Event) {
 	} else {
 		w.ready.Delete(pod.UID)
 	}
-	w.fewest = min(w.fewest, w.ready.Len())
+	w.minReady = min(w.minReady, w.ready.Len())
 }
 
 // FewestReady returns the lowest number of ready pods at any instant.
 func (w *Watcher) FewestReady() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.fewest
+	return w.minReady
 }
 
 // LastReady returns when the watch last showed a pod turn ready.
@@ -106,7 +106,9 @@ func (a *App) Visit() (failed func() []Reply) {
 	ctx := a.w.t.Context()
 	service, err := a.w.Kube.CoreV1().Services(a.w.Namespace).Create(ctx, &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: a.spec.Name},
-		Spec:       corev1.ServiceSpec{Selector: a.spec.labels(), Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(8080)}}},
+		Spec: corev1.ServiceSpec{
+			Selector: a.spec.labels(), Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(8080)}},
+		},
 	}, metav1.CreateOptions{})
 	a.w.Must(err)
 	visit := func() Reply { return Request(ctx, http.MethodGet, "http://"+service.Spec.ClusterIP, "") }

@@ -73,7 +73,9 @@ func (s Workload) template(image string) corev1.PodTemplateSpec {
 			Name: "app", Image: image + ":" + s.Tag, ImagePullPolicy: corev1.PullAlways, ReadinessProbe: probe,
 			VolumeMounts: []corev1.VolumeMount{{Name: "state", MountPath: "/state"}},
 		}},
-		Volumes:                      []corev1.Volume{{Name: "state", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
+		Volumes: []corev1.Volume{
+			{Name: "state", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		},
 		AutomountServiceAccountToken: new(false),
 	}
 	if s.resource().Group == batchv1.GroupName {

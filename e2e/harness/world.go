@@ -16,10 +16,11 @@ import (
 const (
 	// Patience is how long Eventually waits. It is long because the tests share a few cores.
 	Patience = 2 * time.Minute
-	// Moment is long enough for a daemon that polls every second to do something wrong.
+	// Moment is how long a test waits to check that nothing happens. It is long enough for a daemon that polls every
+	// second to do something wrong.
 	Moment = 3 * time.Second
 
-	tick = 200 * time.Millisecond
+	pollInterval = 200 * time.Millisecond
 )
 
 // World is one test's namespace and all that runs for it. It is removed when
@@ -43,8 +44,8 @@ func (c *Cluster) World(t *testing.T) *World {
 	return c.Alone(t)
 }
 
-// Alone returns a world beside which no other test runs, for a top-level test
-// that disturbs the whole cluster, or for a benchmark.
+// Alone returns a World without marking the test as parallel, so that no other test runs at the same time. It is for a
+// top-level test that disturbs the whole cluster, or for a benchmark.
 func (c *Cluster) Alone(t testing.TB) *World {
 	t.Helper()
 	if c == nil {
@@ -53,11 +54,13 @@ func (c *Cluster) Alone(t testing.TB) *World {
 	}
 	w := &World{Cluster: c, Namespace: "e2e-" + strings.ToLower(rand.Text()[:8]), t: t, apps: map[string]*App{}}
 	namespaces := c.Kube.CoreV1().Namespaces()
-	_, err := namespaces.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}, metav1.CreateOptions{})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}
+	_, err := namespaces.Create(t.Context(), namespace, metav1.CreateOptions{})
 	w.Must(err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(w.run(context.Background(), "kubectl", w.kubectlArgs("get", "pods,imageupdates,events", "-o", "wide")...).Output())
+			t.Log(w.run(context.Background(), "kubectl",
+				w.kubectlArgs("get", "pods,imageupdates,events", "-o", "wide")...).Output())
 		}
 		if err := namespaces.Delete(context.Background(), w.Namespace, metav1.DeleteOptions{}); err != nil {
 			t.Errorf("delete namespace %q: %v", w.Namespace, err)
@@ -76,9 +79,9 @@ func (w *World) Must(err error) {
 }
 
 // Eventually waits until the condition holds.
-func (w *World) Eventually(what string, holds func() bool) {
+func (w *World) Eventually(what string, condition func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(tick) {
+	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(pollInterval) {
 		if time.Now().After(deadline) {
 			w.t.Fatalf("waited %s in vain until %s", Patience, what)
 		}
@@ -86,9 +89,9 @@ func (w *World) Eventually(what string, holds func() bool) {
 }
 
 // Consistently checks that the condition keeps holding for the whole period.
-func (w *World) Consistently(what string, period time.Duration, holds func() bool) {
+func (w *World) Consistently(what string, period time.Duration, condition func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(period); holds(); time.Sleep(tick) {
+	for deadline := time.Now().Add(period); condition(); time.Sleep(pollInterval) {
 		if time.Now().After(deadline) {
 			return
 		}
@@ -96,8 +99,8 @@ func (w *World) Consistently(what string, period time.Duration, holds func() boo
 	w.t.Fatalf("it stopped being true that %s", what)
 }
 
-// StopAPIServer begins an outage, which the returned function or the end of
-// the test ends. The world must come from Alone.
+// StopAPIServer stops the API server until the returned function is called or the test ends. The World must come from
+// Alone.
 func (w *World) StopAPIServer() (start func()) {
 	w.t.Helper()
 	testcluster := func(verb string) {

@@ -28,7 +28,9 @@ func forbidEvictions(w *harness.World, app string, replicas int) {
 func TestADisruptionBudgetIsNamedAndNeverBypassed(t *testing.T) {
 	w := cluster.World(t)
 	pair := w.Deploy(harness.Workload{Name: "pair", Replicas: 2, Spec: oneAtATime, Settings: polledDigest()})
-	lone := w.Deploy(harness.Workload{Name: "lone", Settings: polledDigest("skeg.dev/strategy=terminate", "skeg.dev/on-failure=hold")})
+	lone := w.Deploy(harness.Workload{
+		Name: "lone", Settings: polledDigest("skeg.dev/strategy=terminate", "skeg.dev/on-failure=hold"),
+	})
 	forbidEvictions(w, "pair", 2)
 	forbidEvictions(w, "lone", 1)
 	pairPods, lonePods := pair.Watch(), lone.Watch()
@@ -65,11 +67,13 @@ func TestAnExhaustedQuotaIsNamedAndMayHeal(t *testing.T) {
 
 func TestALoneReplicaWithAnExclusiveVolumeIsWarnedAndShowsTheSchedulersWords(t *testing.T) {
 	w := cluster.World(t)
-	const shape = `storageClassName: "", accessModes: [ReadWriteOnce]`
+	const volumeFields = `storageClassName: "", accessModes: [ReadWriteOnce]`
 	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: ledger},
-  spec: {%s, volumeName: %s, resources: {requests: {storage: 1Mi}}}}`, shape, w.Namespace))
+  spec: {%s, volumeName: %s, resources: {requests: {storage: 1Mi}}}}`, volumeFields, w.Namespace))
 	app := w.Create(harness.Workload{Tag: "1.0.0", Settings: polledTags(), Pod: func(pod *corev1.PodSpec) {
-		pod.Volumes[0].VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "ledger"}}
+		pod.Volumes[0].VolumeSource = corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "ledger"},
+		}
 	}}, harness.Good)
 	w.Start()
 
@@ -81,8 +85,10 @@ func TestALoneReplicaWithAnExclusiveVolumeIsWarnedAndShowsTheSchedulersWords(t *
 		w.Must(w.Kube.CoreV1().PersistentVolumes().Delete(context.Background(), w.Namespace, metav1.DeleteOptions{}))
 	})
 	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[2]s},
-  spec: {%[1]s, capacity: {storage: 1Mi}, hostPath: {path: %[3]q}, claimRef: {namespace: %[2]s, name: ledger}}}`, shape, w.Namespace, t.TempDir()))
-	w.Kubectl("annotate", "persistentvolumeclaim/ledger", "bind=now") // The binder would wait for its next round.
+  spec: {%[1]s, capacity: {storage: 1Mi}, hostPath: {path: %[3]q}, claimRef: {namespace: %[2]s, name: ledger}}}`,
+		volumeFields, w.Namespace, t.TempDir()))
+	// This makes the volume binder act now instead of at its next resync.
+	w.Kubectl("annotate", "persistentvolumeclaim/ledger", "bind=now")
 	app.ExpectSuccess("new")
 }
 
@@ -94,9 +100,11 @@ func TestScalingAndAnEvictionDuringARolloutAreNoFailure(t *testing.T) {
 	digest := app.Push("latest", "new", barrier.UnreadyUntilOpen())
 	w.Eventually("a pod runs the new build", func() bool { return anyPodRuns(app, digest) })
 
-	culprit := app.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady").Status.Message
-	name, _, _ := strings.Cut(culprit, " ")
-	w.Must(w.Kube.CoreV1().Pods(w.Namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: name}}))
+	message := app.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady").Status.Message
+	name, _, _ := strings.Cut(message, " ")
+	w.Must(w.Kube.CoreV1().Pods(w.Namespace).EvictV1(t.Context(), &policyv1.Eviction{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: name},
+	}))
 	w.Kubectl("scale", "deployment/web", "--replicas=4")
 	w.Eventually("there are four pods", func() bool { return len(app.Pods()) == 4 })
 	w.Kubectl("scale", "deployment/web", "--replicas=3")
@@ -128,7 +136,8 @@ func TestPullErrorsAndEarlyCrashesShowTheirCauseAndEndInSuccessIfTheyHeal(t *tes
 	denied.Push("1.1.0", "new", harness.Good)
 	flaky.Push("1.1.0", "new", harness.Flaky(2)+"; "+barrier.CrashUntilOpen())
 
-	expectMention(t, flaky.AwaitUpdate(1, v1alpha1.PhaseRolling, "ContainerCrashing").Status.Message, "container app", "exit code 1")
+	expectMention(t, flaky.AwaitUpdate(1, v1alpha1.PhaseRolling, "ContainerCrashing").Status.Message,
+		"container app", "exit code 1")
 	barrier.Open()
 	for app, words := range map[*harness.App]string{missing: "not found", denied: "401"} {
 		expectMention(t, app.AwaitUpdate(1, v1alpha1.PhaseRolling, "ImagePullFailed").Status.Message, "container app", words)
@@ -144,7 +153,9 @@ func TestFailFastTakesTheFirstPullErrorOrCrashAsTheVerdict(t *testing.T) {
 	w := cluster.World(t)
 	missing := w.Deploy(harness.Workload{Name: "missing", Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true")})
 	// With so many restarts allowed, only fail-fast can give a verdict while the test waits.
-	crashing := w.Deploy(harness.Workload{Name: "crashing", Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true", "skeg.dev/max-restarts=100")})
+	crashing := w.Deploy(harness.Workload{
+		Name: "crashing", Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true", "skeg.dev/max-restarts=100"),
+	})
 	refusePulls(missing, http.StatusNotFound, "MANIFEST_UNKNOWN")
 	w.Start()
 
@@ -170,7 +181,9 @@ func TestNoPodIsEvictedWhileTheRegistryFails(t *testing.T) {
 		return harness.Refuse(reply, http.StatusInternalServerError, "UNKNOWN")
 	})
 	w.Eventually("Skeg has seen the registry fail", func() bool {
-		return slices.ContainsFunc(app.Events(corev1.EventTypeWarning), func(e corev1.Event) bool { return e.Reason == "RegistryError" })
+		return slices.ContainsFunc(app.Events(corev1.EventTypeWarning), func(e corev1.Event) bool {
+			return e.Reason == "RegistryError"
+		})
 	})
 	barrier.Open()
 

@@ -22,7 +22,7 @@ import (
 
 const mebibyte = 1 << 20
 
-// countedKinds leaves out Leases, which the cluster's own parts renew all the time.
+// countedKinds leaves out Leases, which the cluster's own components renew all the time.
 var countedKinds = regexp.MustCompile(`[{,]resource="(deployments|statefulsets|daemonsets|cronjobs|replicasets|` +
 	`controllerrevisions|pods|nodes|secrets|serviceaccounts|configmaps|events|imageupdates)"`)
 
@@ -38,19 +38,20 @@ func (w bench) usage(skeg *harness.Daemon) usage {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", skeg.PID()))
 	w.Must(err)
 	metrics := skeg.Get("/metrics").Body
-	// The collector sets its next goal GOGC percent above what it last found alive.
-	growth := 1 + w.number(metrics, "go_gc_gogc_percent")/100
+	// The garbage collector's next target is GOGC percent above the live heap, so the live heap can be derived from
+	// it.
+	growth := 1 + w.parseMetric(metrics, "go_gc_gogc_percent")/100
 	return usage{
-		peak:       w.number(string(status), "VmHWM:") / 1024,
-		resident:   w.number(string(status), "VmRSS:") / 1024,
-		liveHeap:   w.number(metrics, "go_memstats_next_gc_bytes") / growth / mebibyte,
-		cpuSeconds: w.number(metrics, "process_cpu_seconds_total"),
-		goroutines: int(w.number(metrics, "go_goroutines")),
+		peak:       w.parseMetric(string(status), "VmHWM:") / 1024,
+		resident:   w.parseMetric(string(status), "VmRSS:") / 1024,
+		liveHeap:   w.parseMetric(metrics, "go_memstats_next_gc_bytes") / growth / mebibyte,
+		cpuSeconds: w.parseMetric(metrics, "process_cpu_seconds_total"),
+		goroutines: int(w.parseMetric(metrics, "go_goroutines")),
 	}
 }
 
-// number returns the second word of the line whose first word is the name.
-func (w bench) number(text, name string) float64 {
+// parseMetric returns the second word of the line whose first word is the name.
+func (w bench) parseMetric(text, name string) float64 {
 	w.b.Helper()
 	for line := range strings.Lines(text) {
 		if words := strings.Fields(line); len(words) > 1 && words[0] == name {
@@ -70,8 +71,9 @@ func (w bench) apiRequests() int {
 	w.Must(err)
 	var sum float64
 	for line := range strings.Lines(string(metrics)) {
-		if strings.HasPrefix(line, "apiserver_request_total{") && countedKinds.MatchString(line) && !strings.Contains(line, `verb="WATCH"`) {
-			sum += w.number(line, strings.Fields(line)[0])
+		if strings.HasPrefix(line, "apiserver_request_total{") && countedKinds.MatchString(line) &&
+			!strings.Contains(line, `verb="WATCH"`) {
+			sum += w.parseMetric(line, strings.Fields(line)[0])
 		}
 	}
 	return int(sum)
@@ -79,11 +81,11 @@ func (w bench) apiRequests() int {
 
 func (w bench) awaitQuietCluster() {
 	w.b.Helper()
-	w.awaitSteady("the cluster is quiet", w.apiRequests)
+	w.awaitStable("the cluster is quiet", w.apiRequests)
 }
 
-// recordWrites returns a daemon's option that leads it through a proxy to the
-// API server, and a function that lists the writes that have passed.
+// recordWrites returns a daemon option that routes its API requests through a proxy, and a function that lists the
+// writes that the proxy has seen.
 func (w bench) recordWrites() (option string, writes func() []string) {
 	client := w.Kube.CoreV1().RESTClient().(*rest.RESTClient)
 	apiServer := client.Get().URL()
@@ -93,7 +95,7 @@ func (w bench) recordWrites() (option string, writes func() []string) {
 	var mu sync.Mutex
 	var seen []string
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
-		// A question about permissions is a POST, but stores nothing.
+		// An access review is a POST, but it stores nothing.
 		if request.Method != http.MethodGet && !strings.HasPrefix(request.URL.Path, "/apis/authorization.k8s.io/") {
 			mu.Lock()
 			seen = append(seen, request.Method+" "+request.URL.Path)
@@ -102,7 +104,9 @@ func (w bench) recordWrites() (option string, writes func() []string) {
 		proxy.ServeHTTP(reply, request)
 	}))
 	w.b.Cleanup(server.Close)
-	kubeconfig := w.EditKubeconfig(func(c *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { *c = clientcmdapi.Cluster{Server: server.URL} })
+	kubeconfig := w.EditKubeconfig(func(c *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+		*c = clientcmdapi.Cluster{Server: server.URL}
+	})
 	return "KUBERNETES_CONFIG=" + kubeconfig, func() []string {
 		mu.Lock()
 		defer mu.Unlock()
@@ -111,20 +115,20 @@ func (w bench) recordWrites() (option string, writes func() []string) {
 }
 
 // measureStart returns the cost of a daemon that has started cold and polled twice.
-func (s *stage) measureStart(repositories int) usage {
+func (s *fixture) measureStart(repositories int) usage {
 	const interval = 10 * time.Second
 	s.registry.reset()
 	skeg := s.Start(pollEvery(interval))
 	defer skeg.Kill()
-	s.awaitFirstLook(repositories)
+	s.awaitFirstScan(repositories)
 	time.Sleep(2 * interval)
 	return s.usage(skeg)
 }
 
-func compare(objects string, without, with usage) {
+func printMemoryComparison(objects string, without, with usage) {
 	pair := func(name string, without, with float64) {
-		figure(name+" without the "+objects, without, "MiB")
-		figure("  added by the "+objects, with-without, "MiB")
+		printResult(name+" without the "+objects, without, "MiB")
+		printResult("  added by the "+objects, with-without, "MiB")
 	}
 	pair("peak memory", without.peak, with.peak)
 	pair("settled resident memory", without.resident, with.resident)

@@ -26,7 +26,7 @@ func (r *Repository) PushBuiltAt(tag string, created time.Time) string {
 	return digest.String()
 }
 
-// DeleteManifest removes an image and its tags, as retention does.
+// DeleteManifest removes an image and its tags, as a registry's retention policy does.
 func (r *Repository) DeleteManifest(digest string) {
 	r.w.t.Helper()
 	r.w.Must(remote.Delete(r.tag("latest").Digest(digest), r.options()...))

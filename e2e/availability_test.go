@@ -15,7 +15,8 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// These tests hold that a bad image or a bad node costs a service no more than its own controller would let it.
+// These tests check that a bad image or a bad node makes no more pods unavailable than the workload's own controller
+// would allow.
 
 const recreateStrategy = "strategy: {type: Recreate}"
 
@@ -87,8 +88,10 @@ func TestAnImageThatWasSeenToCrashTakesNoFurtherPodAndIsNoSuccess(t *testing.T) 
 func TestAWorkloadThatAnUpdateTakesDownIsAnnouncedWithTheWayBack(t *testing.T) {
 	w := cluster.World(t)
 	apps := map[string]*harness.App{
-		"deployment/recreated": w.Deploy(harness.Workload{Name: "recreated", Tag: "1.0.0", Spec: recreateStrategy, Settings: polledTags()}),
-		"statefulset/lone":     w.Deploy(harness.Workload{Name: "lone", Kind: "StatefulSet", Tag: "1.0.0", Settings: polledTags()}),
+		"deployment/recreated": w.Deploy(harness.Workload{
+			Name: "recreated", Tag: "1.0.0", Spec: recreateStrategy, Settings: polledTags(),
+		}),
+		"statefulset/lone": w.Deploy(harness.Workload{Name: "lone", Kind: "StatefulSet", Tag: "1.0.0", Settings: polledTags()}),
 	}
 	w.Start()
 
@@ -107,8 +110,8 @@ func TestAStaleMirrorTakesAWorkloadDownOnceAndThenItIsPinnedOrLeft(t *testing.T)
 	auto := w.Deploy(harness.Workload{Name: "auto", Spec: recreateStrategy, Settings: polledDigest()})
 	chosen := w.Deploy(harness.Workload{Spec: recreateStrategy, Settings: polledDigest("skeg.dev/strategy=restart")})
 	autoPods, chosenPods := auto.Watch(), chosen.Watch()
-	lagBehind(auto, math.MaxInt32)
-	lagBehind(chosen, math.MaxInt32)
+	serveStaleImage(auto, math.MaxInt32)
+	serveStaleImage(chosen, math.MaxInt32)
 	w.Start()
 
 	digest := auto.Push("latest", "new", harness.Good)
@@ -129,7 +132,8 @@ func TestAStaleMirrorTakesAWorkloadDownOnceAndThenItIsPinnedOrLeft(t *testing.T)
 func TestAFixThatABudgetKeepsFromACrashingPodSaysWhatToDoAndIsNotBlocked(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Kind: "StatefulSet", Tag: "1.0.0", Settings: polledTags("skeg.dev/max-restarts=1")})
-	w.Apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {maxUnavailable: 1, selector: {matchLabels: {app: web}}}}`)
+	w.Apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web},
+  spec: {maxUnavailable: 1, selector: {matchLabels: {app: web}}}}`)
 	w.Start()
 	app.Push("1.1.0", "broken", harness.Crash)
 	app.AwaitUpdate(1, v1alpha1.PhaseFailed, "")

@@ -24,7 +24,8 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// These tests hold what Skeg does when something else changes or owns a workload: kubectl, admission, an operator or a node.
+// These tests check what Skeg does when something else changes or owns a workload: kubectl, an admission webhook, an
+// operator or a node.
 
 func TestAPauseSurvivesRolloutUndoAndAGateThatItRemovesIsAnnounced(t *testing.T) {
 	w := cluster.World(t)
@@ -77,9 +78,11 @@ func moveImagesTo(t *testing.T, w *harness.World, host string) {
   webhooks: [{name: mirror.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %[3]q, caBundle: %[4]q},
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
     rules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}]}]}`,
-		w.Namespace, w.Kubectl("get", "namespace", w.Namespace, "-o", "jsonpath={.metadata.uid}"), server.URL, base64.StdEncoding.EncodeToString(certificate)))
+		w.Namespace, w.Kubectl("get", "namespace", w.Namespace, "-o", "jsonpath={.metadata.uid}"),
+		server.URL, base64.StdEncoding.EncodeToString(certificate)))
 	w.Eventually("admission moves images", func() bool {
-		return strings.Contains(w.Kubectl("annotate", "deployment/web", "example.com/try=1", "--dry-run=server", "-o", "yaml"), host+"/")
+		return strings.Contains(w.Kubectl("annotate", "deployment/web", "example.com/try=1", "--dry-run=server", "-o", "yaml"),
+			host+"/")
 	})
 }
 
@@ -103,8 +106,11 @@ func TestFlaggersPrimaryIsLeftAloneAndAnotherOwnerIsWarnedOf(t *testing.T) {
 	primary := w.Deploy(harness.Workload{Name: "primary", Idle: true, Tag: "1.0.0", Settings: polledTags()})
 	operated := w.Deploy(harness.Workload{Name: "operated", Idle: true, Tag: "1.0.0", Settings: polledTags()})
 	// The cluster serves neither kind, so its garbage collector cannot find that the owners are missing.
-	for name, owner := range map[string]string{"primary": `"flagger.app/v1beta1", "kind": "Canary"`, "operated": `"example.com/v1", "kind": "Shop"`} {
-		w.Kubectl("patch", "deployment", name, "-p", `{"metadata": {"ownerReferences": [{"apiVersion": `+owner+`, "name": "main", "uid": "1", "controller": true}]}}`)
+	for name, owner := range map[string]string{
+		"primary": `"flagger.app/v1beta1", "kind": "Canary"`, "operated": `"example.com/v1", "kind": "Shop"`,
+	} {
+		w.Kubectl("patch", "deployment", name, "-p",
+			`{"metadata": {"ownerReferences": [{"apiVersion": `+owner+`, "name": "main", "uid": "1", "controller": true}]}}`)
 	}
 	primary.Push("1.1.0", "new", harness.Good)
 	operated.Push("1.1.0", "new", harness.Good)
@@ -127,10 +133,13 @@ func TestADaemonSetWithAFailedNodeSucceedsThoughNodesCannotBeRead(t *testing.T) 
 	const budgetOfTwo = "updateStrategy: {rollingUpdate: {maxUnavailable: 2}}"
 	app := w.Deploy(harness.Workload{Kind: "DaemonSet", Tag: "1.0.0", Spec: budgetOfTwo, Settings: polledTags()})
 	reportNode := func(ready string) {
-		w.Kubectl("patch", "node", w.Namespace, "--subresource=status", "-p", `{"status": {"allocatable": {"pods": "9"}, "capacity": {"pods": "9"},
+		w.Kubectl("patch", "node", w.Namespace, "--subresource=status", "-p",
+			`{"status": {"allocatable": {"pods": "9"}, "capacity": {"pods": "9"},
 "conditions": [{"type": "Ready", "status": "`+ready+`"}]}}`)
 	}
-	w.Apply(fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {kubernetes.io/os: linux, kubernetes.io/arch: %s}}}", w.Namespace, runtime.GOARCH))
+	w.Apply(fmt.Sprintf(
+		"{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {kubernetes.io/os: linux, kubernetes.io/arch: %s}}}",
+		w.Namespace, runtime.GOARCH))
 	t.Cleanup(func() {
 		w.Must(w.Kube.CoreV1().Nodes().Delete(context.Background(), w.Namespace, metav1.DeleteOptions{}))
 	})
@@ -148,5 +157,6 @@ func TestADaemonSetWithAFailedNodeSucceedsThoughNodesCannotBeRead(t *testing.T) 
 
 	app.Push("1.1.0", "new", harness.Good)
 
-	expectMention(t, app.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "").Status.Message, "1 of 1 pods ready", w.Namespace+" (not ready)")
+	expectMention(t, app.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "").Status.Message,
+		"1 of 1 pods ready", w.Namespace+" (not ready)")
 }

@@ -9,13 +9,13 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// startShare runs the instance for the workloads labelled share=NAME. Its notices carry that name.
-func startShare(w *harness.World, name string) *harness.Daemon {
+// startShard runs the instance for the workloads labelled share=NAME. Its notices carry that name.
+func startShard(w *harness.World, name string) *harness.Daemon {
 	return w.Start("--leader-elect", "--selector=share="+name, "--cluster-name=share-"+name)
 }
 
-func assign(w *harness.World, workload, share string) {
-	w.Kubectl("label", "--overwrite", "deployment/"+workload, "share="+share)
+func assignShard(w *harness.World, workload, shard string) {
+	w.Kubectl("label", "--overwrite", "deployment/"+workload, "share="+shard)
 }
 
 func announceTo(skeg *harness.Daemon, app *harness.App, tag string) string {
@@ -26,13 +26,17 @@ func TestTwoInstancesEachUpdateOnlyTheirOwnShare(t *testing.T) {
 	w := cluster.World(t)
 	apps := map[string]*harness.App{}
 	for _, name := range []string{"a", "b"} {
-		apps[name] = w.Create(harness.Workload{Name: name, Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}}, harness.Good)
-		assign(w, name, name)
+		apps[name] = w.Create(harness.Workload{
+			Name: name, Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly},
+		}, harness.Good)
+		assignShard(w, name, name)
 		apps[name].Push("1.1.0", "new", harness.Good)
 	}
-	nobodys := w.Create(harness.Workload{Name: "nobodys", Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften}}, harness.Good)
-	nobodys.Push("1.1.0", "new", harness.Good)
-	a, b := startShare(w, "a"), startShare(w, "b")
+	unassigned := w.Create(harness.Workload{
+		Name: "nobodys", Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften},
+	}, harness.Good)
+	unassigned.Push("1.1.0", "new", harness.Good)
+	a, b := startShard(w, "a"), startShard(w, "b")
 
 	expectMention(t, announceTo(a, apps["b"], "1.1.0"), `"unmatched"`)
 	expectMention(t, announceTo(b, apps["a"], "1.1.0"), `"unmatched"`)
@@ -54,16 +58,18 @@ func TestTwoInstancesEachUpdateOnlyTheirOwnShare(t *testing.T) {
 func TestAWorkloadMovesToTheOtherShareInMidRollout(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(versioned())
-	assign(w, "web", "a")
+	assignShard(w, "web", "a")
 	pods := app.Watch()
-	a, b := startShare(w, "a"), startShare(w, "b")
+	a, b := startShard(w, "a"), startShard(w, "b")
 	barrier := w.Barrier()
 	a.Announce(app.Repository, "1.1.0", app.Push("1.1.0", "new", barrier.UnreadyUntilOpen()))
 	expectMention(t, app.AwaitTold("Started").Body, "share-a")
 	w.Eventually("the rollout has begun", func() bool { return pods.PodsCreated() > 0 })
 
-	assign(w, "web", "b")
-	w.Eventually("the first instance has let go", func() bool { return strings.Contains(a.Get("/metrics").Body, "skeg_tracked_images 0") })
+	assignShard(w, "web", "b")
+	w.Eventually("the first instance has let go", func() bool {
+		return strings.Contains(a.Get("/metrics").Body, "skeg_tracked_images 0")
+	})
 	barrier.Open()
 
 	expectMention(t, app.ExpectSuccess("new").Body, "share-b")

@@ -79,7 +79,9 @@ func applyImageAs(t *testing.T, w *harness.World, manager, name, image string) {
 
 func TestARevertByHandStandsEvenUnderReapply(t *testing.T) {
 	w := cluster.World(t)
-	undone := w.Deploy(harness.Workload{Name: "undone", Idle: true, Tag: "1.0.0", Settings: polledTags("skeg.dev/on-revert=reapply")})
+	undone := w.Deploy(harness.Workload{
+		Name: "undone", Idle: true, Tag: "1.0.0", Settings: polledTags("skeg.dev/on-revert=reapply"),
+	})
 	set := w.Deploy(harness.Workload{Name: "set", Idle: true, Tag: "1.0.0", Settings: polledTags("skeg.dev/on-revert=reapply")})
 	// kubectl rollout undo needs a ReplicaSet of the first image.
 	undone.AwaitRolledOut()

@@ -10,7 +10,7 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// noNewSidecar is an admission policy for one namespace. It goes with the namespace, its owner.
+// noNewSidecar is an admission policy for one namespace. The namespace owns it, so they are deleted together.
 const noNewSidecar = `
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -22,12 +22,12 @@ type Call struct {
 	*http.Request
 	// Resource is "manifests", "blobs" or "tags", and Reference what follows it. Both are empty for a ping.
 	Resource, Reference string
-	// FromNode tells the node's pulls from Skeg's requests.
+	// FromNode is true for a pull by the node, and false for a request from Skeg.
 	FromNode bool
 }
 
-// Fault answers a call in the registry's place and returns true, or returns
-// false to pass it on, perhaps with a changed URL.
+// Fault intercepts a call. It either writes a response and returns true, or returns false to let the call through to
+// the registry, possibly after changing its URL.
 type Fault func(http.ResponseWriter, Call) bool
 
 // Refuse answers with an error in the registry's format, such as 404 MANIFEST_UNKNOWN, and returns true.
@@ -49,22 +49,22 @@ func BasicAuth(user, password string) Fault {
 	}
 }
 
-// Front stands before the real registry, for Skeg and the node alike, and can misbehave.
+// Front is a reverse proxy in front of the real registry, which can inject faults. Both Skeg and the node use it.
 type Front struct {
 	// Host is its address, the first part of an image's name.
 	Host string
 
-	server *http.Server
-	proxy  *httputil.ReverseProxy
-	mu     sync.Mutex
-	guard  Fault
-	faults map[string]Fault
-	calls  map[string][]Call
+	server      *http.Server
+	proxy       *httputil.ReverseProxy
+	mu          sync.Mutex
+	globalFault Fault
+	faults      map[string]Fault
+	calls       map[string][]Call
 }
 
-// OwnFront starts a front whose fault meets every call, pings too. Only seven
-// can exist at once: where a fault for one repository will do, use Repository.Break.
-func (w *World) OwnFront(guard Fault) *Front {
+// OwnFront starts a separate Front that applies the fault to every call, including pings. Only seven can exist at
+// once, so use Repository.Break if a fault for one repository is enough.
+func (w *World) OwnFront(globalFault Fault) *Front {
 	w.t.Helper()
 	var front *Front
 	w.Eventually("a port is free for a registry front", func() bool {
@@ -74,7 +74,7 @@ func (w *World) OwnFront(guard Fault) *Front {
 	w.t.Cleanup(func() { _ = front.server.Close() })
 	front.mu.Lock()
 	defer front.mu.Unlock()
-	front.guard = guard
+	front.globalFault = globalFault
 	return front
 }
 
@@ -107,7 +107,7 @@ func (f *Front) serve(reply http.ResponseWriter, request *http.Request) {
 	logged.Request = request.Clone(context.WithoutCancel(request.Context()))
 	f.mu.Lock()
 	f.calls[repository] = append(f.calls[repository], logged)
-	faults := []Fault{f.guard, f.faults[repository]}
+	faults := []Fault{f.globalFault, f.faults[repository]}
 	f.mu.Unlock()
 	for _, fault := range faults {
 		if fault != nil && fault(reply, call) {
@@ -117,7 +117,7 @@ func (f *Front) serve(reply http.ResponseWriter, request *http.Request) {
 	f.proxy.ServeHTTP(reply, request)
 }
 
-// Break makes the fault meet each call for this repository; nil mends it.
+// Break applies the fault to every call for this repository. A nil fault restores normal behaviour.
 func (r *Repository) Break(fault Fault) {
 	r.front.mu.Lock()
 	defer r.front.mu.Unlock()
