@@ -252,3 +252,16 @@ func TestTheCacheTellsOfADeletionThoughTheWorkloadHasNoSettings(t *testing.T) {
 
 	expectSame(t, "changes", told, []Key{w.Key})
 }
+
+func TestTheFirstUnmetReadinessGateIsRead(t *testing.T) {
+	const spec = `spec: {readinessGates: [{conditionType: example.com/a}, {conditionType: example.com/b}]}`
+	for conditions, want := range map[string]string{
+		``: "example.com/a",
+		`{type: example.com/a, status: "False"}, {type: example.com/b, status: "True"}`: "example.com/a",
+		`{type: example.com/a, status: "True"}, {type: example.com/b, status: Unknown}`: "example.com/b",
+		`{type: example.com/a, status: "True"}, {type: example.com/b, status: "True"}`:  "",
+	} {
+		from := decode(t, &corev1.Pod{}, spec+"\nstatus: {conditions: ["+conditions+"]}")
+		expectSame(t, conditions, convertPod(from).compact().UnmetGate, want)
+	}
+}

@@ -54,6 +54,7 @@ func convertPod(from *corev1.Pod) *pod {
 			Failed:      from.Status.Phase == corev1.PodFailed,
 			RunsOnce:    from.Spec.RestartPolicy != corev1.RestartPolicyAlways,
 			Probed:      probed(&from.Spec),
+			UnmetGate:   firstUnmetGate(from),
 		},
 	}
 	if p.Failed && from.Status.Reason != "" {
@@ -71,9 +72,23 @@ func probed(spec *corev1.PodSpec) bool {
 		!slices.ContainsFunc(spec.InitContainers, func(c corev1.Container) bool { return isSidecar(&c) && c.ReadinessProbe == nil })
 }
 
+// firstUnmetGate returns the condition type of the first readiness gate that is not true.
+// As in the kubelet, a gate whose condition is missing from the status is not met.
+func firstUnmetGate(from *corev1.Pod) string {
+	for _, gate := range from.Spec.ReadinessGates {
+		met := slices.ContainsFunc(from.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
+		})
+		if !met {
+			return string(gate.ConditionType)
+		}
+	}
+	return ""
+}
+
 // compact prepares a pod for the cache.
 func (p *pod) compact() *pod {
-	informer.Intern(&p.namespace, &p.revision, &p.node)
+	informer.Intern(&p.namespace, &p.revision, &p.node, &p.UnmetGate)
 	informer.Intern(&p.owner)
 	for i := range p.Containers {
 		c := &p.Containers[i]

@@ -98,6 +98,10 @@ func (j *judgement) cause(evicting bool) Cause {
 
 func notReady(pod *Pod) Cause {
 	cause := Cause{Reason: ReasonPodNotReady, Pod: pod.Name, Message: pod.Name + " is not ready"}
+	if pod.waitsOnlyForGate() {
+		cause.Message += ": its containers are ready, but readiness gate " + pod.UnmetGate + " is not met"
+		return cause
+	}
 	for _, container := range pod.Containers {
 		if container.Ready {
 			continue
@@ -113,6 +117,11 @@ func notReady(pod *Pod) Cause {
 		break
 	}
 	return cause
+}
+
+// waitsOnlyForGate reports whether an unmet readiness gate is all that keeps the pod from being ready.
+func (p *Pod) waitsOnlyForGate() bool {
+	return p.UnmetGate != "" && !slices.ContainsFunc(p.Containers, func(c Container) bool { return !c.Ready })
 }
 
 func (j *judgement) staleCause(pod *Pod) Cause {

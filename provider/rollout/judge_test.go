@@ -176,3 +176,15 @@ func TestOnlyRealTroubleIsWorthANotice(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCauseNamesAnUnmetReadinessGate(t *testing.T) {
+	gated := func(p *Pod) { p.ReadySince, p.UnmetGate = time.Time{}, "example.com/lb" }
+	const want = "a is not ready: its containers are ready, but readiness gate example.com/lb is not met"
+	checkVerdicts(t, map[string]verdictCase{
+		"in a Deployment":   {deployment(1, newPod("a", gated)), Rolling, ReasonPodNotReady, want},
+		"at the deadline":   {deployment(1, newPod("a", gated)).with(after(600)), TimedOut, ReasonPodNotReady, want},
+		"in a bare pod":     {sceneOf(KindPod, 1, newPod("a", gated)), Rolling, ReasonPodNotReady, want},
+		"in a Job":          {sceneOf(KindJob, 1, newPod("a", gated)), Rolling, ReasonPodNotReady, want},
+		"a container first": {deployment(1, newPod("a", gated, unready)), Rolling, ReasonPodNotReady, "app: running, but not ready"},
+	})
+}

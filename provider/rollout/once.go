@@ -76,6 +76,16 @@ func (j *judgement) judgeJob(pods []Pod) {
 	case trouble.Reason == ReasonContainerCrashing && j.goal.Timeout == 0:
 		j.hold(trouble) // The waits between its tries can add up to more than the default timeout.
 	default:
-		j.wait(cmp.Or(trouble, Cause{Reason: ReasonProgressing, Message: "waiting for the Job's pods to start"}))
+		j.wait(cmp.Or(trouble, j.jobStartCause()))
 	}
+}
+
+// jobStartCause says what a Job waits for while none of its pods is ready or in trouble.
+func (j *judgement) jobStartCause() Cause {
+	for _, m := range j.members {
+		if m.waitsOnlyForGate() {
+			return notReady(m.Pod)
+		}
+	}
+	return Cause{Reason: ReasonProgressing, Message: "waiting for the Job's pods to start"}
 }

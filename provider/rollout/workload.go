@@ -74,6 +74,8 @@ type Pod struct {
 	Node *Node
 	// Unschedulable is the scheduler's word, if it found no node.
 	Unschedulable string
+	// UnmetGate is the condition type of the first readiness gate that is not true, if there is one.
+	UnmetGate string
 	// Disruption says what is ending the pod, such as an eviction or a preemption.
 	Disruption string
 	// Ordinal is a StatefulSet pod's place, counted from zero.
