@@ -265,3 +265,27 @@ func TestTheFirstUnmetReadinessGateIsRead(t *testing.T) {
 		expectSame(t, conditions, convertPod(from).compact().UnmetGate, want)
 	}
 }
+
+func TestOnlyAnOrdinaryContainerThatExitsForGoodIsFinished(t *testing.T) {
+	for restartPolicy, want := range map[string][]string{"Never": {"app"}, "OnFailure": {"app"}, "Always": nil} {
+		p := convertPod(decode(t, &corev1.Pod{}, `
+spec:
+  restartPolicy: `+restartPolicy+`
+  initContainers: [{name: setup}]
+  containers: [{name: app}, {name: failed}, {name: proxy}]
+status:
+  initContainerStatuses: [{name: setup, state: {terminated: {exitCode: 0}}}]
+  containerStatuses:
+  - {name: app, state: {terminated: {exitCode: 0}}}
+  - {name: failed, state: {terminated: {exitCode: 1}}}
+  - {name: proxy, state: {running: {}}}
+`))
+		var finished []string
+		for _, container := range p.Containers {
+			if container.Finished {
+				finished = append(finished, container.Name)
+			}
+		}
+		expectSame(t, restartPolicy, finished, want)
+	}
+}

@@ -125,29 +125,37 @@ func disruption(reason, message string) string {
 // statesOf lists the init containers first, since their trouble holds up the others.
 func statesOf(from *corev1.Pod) []rollout.Container {
 	states := make([]rollout.Container, 0, len(from.Spec.InitContainers)+len(from.Spec.Containers))
-	add := func(spec *corev1.Container, statuses []corev1.ContainerStatus, mayFinish bool) {
-		state := rollout.Container{Name: spec.Name, Image: spec.Image}
-		for i := range statuses {
-			if status := &statuses[i]; status.Name == spec.Name {
-				state.ImageID, state.Restarts, state.Ready = status.ImageID, status.RestartCount, status.Ready
-				state.Trouble = troubleOf(status, mayFinish)
-				if running := status.State.Running; running != nil {
-					state.RunningSince = running.StartedAt.Time
-				}
-				if !mayFinish {
-					state.LastRun = lastRunOf(status)
-				}
-			}
-		}
+	for i := range from.Spec.InitContainers {
+		spec := &from.Spec.InitContainers[i]
+		state := stateOf(spec, from.Status.InitContainerStatuses, !isSidecar(spec))
+		state.Finished = false // An init container finishes in every pod, so that says nothing about the pod's work.
 		states = append(states, state)
 	}
-	for i := range from.Spec.InitContainers {
-		add(&from.Spec.InitContainers[i], from.Status.InitContainerStatuses, !isSidecar(&from.Spec.InitContainers[i]))
-	}
+	mayFinish := from.Spec.RestartPolicy != corev1.RestartPolicyAlways
 	for i := range from.Spec.Containers {
-		add(&from.Spec.Containers[i], from.Status.ContainerStatuses, from.Spec.RestartPolicy != corev1.RestartPolicyAlways)
+		states = append(states, stateOf(&from.Spec.Containers[i], from.Status.ContainerStatuses, mayFinish))
 	}
 	return states
+}
+
+func stateOf(spec *corev1.Container, statuses []corev1.ContainerStatus, mayFinish bool) rollout.Container {
+	state := rollout.Container{Name: spec.Name, Image: spec.Image}
+	for i := range statuses {
+		status := &statuses[i]
+		if status.Name != spec.Name {
+			continue
+		}
+		state.ImageID, state.Restarts, state.Ready = status.ImageID, status.RestartCount, status.Ready
+		state.Trouble = troubleOf(status, mayFinish)
+		state.Finished = status.State.Terminated != nil && state.Trouble == nil
+		if running := status.State.Running; running != nil {
+			state.RunningSince = running.StartedAt.Time
+		}
+		if !mayFinish {
+			state.LastRun = lastRunOf(status)
+		}
+	}
+	return state
 }
 
 func lastRunOf(status *corev1.ContainerStatus) *rollout.Run {

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 )
 
@@ -57,6 +58,7 @@ func (j *judgement) judgeJob(pods []Pod) {
 	j.out.Progress = j.out.Progress.counted(succeeded, j.w.Replicas, j.now)
 	j.goal.MaxRestarts = 0 // The Job's backoffLimit counts restarts too.
 	trouble := cmp.Or(j.podTrouble(), lastFailure)
+	leftRunning := j.leftRunningCause()
 	switch {
 	case j.w.Completed:
 		j.end(Succeeded, ReasonCompleted, "the Job completed")
@@ -73,11 +75,36 @@ func (j *judgement) judgeJob(pods []Pod) {
 		j.hold(Cause{Reason: ReasonPaused, Message: "the Job is suspended"})
 	case slices.ContainsFunc(j.members, func(m member) bool { return m.Ready() }):
 		j.hold(cmp.Or(j.podTrouble(), Cause{Reason: ReasonProgressing, Message: "the Job is running"}))
+	case leftRunning.Reason != "" && j.podTrouble().Reason == "":
+		j.wait(leftRunning) // This pod is what holds the Job now, even if an earlier one failed.
 	case trouble.Reason == ReasonContainerCrashing && j.goal.Timeout == 0:
 		j.hold(trouble) // The waits between its tries can add up to more than the default timeout.
 	default:
 		j.wait(cmp.Or(trouble, j.jobStartCause()))
 	}
+}
+
+// leftRunningCause names a container, such as a proxy, that keeps a Job's pod running after another one has finished.
+// It returns the zero Cause if there is none.
+func (j *judgement) leftRunningCause() Cause {
+	for _, m := range j.members {
+		finished := slices.IndexFunc(m.Containers, func(c Container) bool { return c.Finished })
+		if finished < 0 {
+			continue
+		}
+		// Search from the end, because native sidecars are listed first and the kubelet stops those by itself.
+		for _, running := range slices.Backward(m.Containers) {
+			if running.RunningSince.IsZero() {
+				continue
+			}
+			return Cause{
+				Reason: ReasonProgressing, Pod: m.Name, Container: running.Name,
+				Message: fmt.Sprintf("%s container %s has finished, but container %s is still running and keeps the Job from completing",
+					m.Name, m.Containers[finished].Name, running.Name),
+			}
+		}
+	}
+	return Cause{}
 }
 
 // jobStartCause says what a Job waits for while none of its pods is ready or in trouble.

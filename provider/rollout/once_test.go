@@ -61,3 +61,19 @@ func TestAJobsVerdictIsItsControllers(t *testing.T) {
 		"deleted":                {job().with(func(s *scene) { s.Gone = true }), Failed, ReasonWorkloadDeleted, ""},
 	})
 }
+
+func TestAJobNamesTheContainerThatKeepsItsPodRunning(t *testing.T) {
+	job := func(pods ...Pod) scene { return sceneOf(KindJob, 1, pods...) }
+	running := func(name string) Container { return Container{Name: name, Ready: true, RunningSince: at(1)} }
+	finished := func(p *Pod) { unready(p); p.Containers[0].Finished = true }
+	proxy := func(p *Pod) { p.Containers = append(p.Containers, running("proxy")) }
+	nativeSidecar := func(p *Pod) { p.Containers = append([]Container{running("logs")}, p.Containers...) }
+	const want = "b container app has finished, but container proxy is still running and keeps the Job from completing"
+	checkVerdicts(t, map[string]verdictCase{
+		"a proxy":              {job(newPod("b", finished, proxy)), Rolling, ReasonProgressing, want},
+		"at the deadline":      {job(newPod("b", finished, proxy)).with(after(600)), TimedOut, ReasonProgressing, want},
+		"beside a native one":  {job(newPod("b", finished, proxy, nativeSidecar)), Rolling, ReasonProgressing, want},
+		"after a failed pod":   {job(newPod("a", exited), newPod("b", finished, proxy)), Rolling, ReasonProgressing, want},
+		"nothing has finished": {job(newPod("b", creating, proxy)), Rolling, ReasonProgressing, "pods to start"},
+	})
+}

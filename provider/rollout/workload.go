@@ -110,6 +110,8 @@ type Container struct {
 	Trouble  *Trouble
 	Restarts int32
 	Ready    bool
+	// Finished is true if it is not an init container, has exited with code 0 and will not be restarted.
+	Finished bool
 	// RunningSince is zero unless the container runs.
 	RunningSince time.Time
 	// LastRun is nil unless the container has exited although it is meant to keep running.
