@@ -85,7 +85,7 @@ type Settings struct {
 	Gates        Gates
 	// Check is any text; a change of it asks for a poll now.
 	Check string
-	// Warnings name settings that have no effect.
+	// Warnings name settings that have no effect, and images that updates will not reach.
 	Warnings []string
 }
 
