@@ -67,8 +67,12 @@ func (r *reader) rules(containers []Container) []Rule {
 			rules = append(rules, r.refine(rule, c))
 		}
 	}
-	if e, ok := r.find(keyMonitorContainers, ""); ok && shared.kind != kindNever && !covered {
+	switch e, set := r.find(keyMonitorContainers, ""); {
+	case !set, covered:
+	case shared.kind != kindNever:
 		r.warn(e, "matches no container that the policy could track")
+	case len(rules) > 0:
+		r.warn(e, "has no effect: it narrows the workload's policy, and only single containers have one")
 	}
 	return rules
 }

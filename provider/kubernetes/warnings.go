@@ -6,6 +6,18 @@ import (
 	"skeg.dev/skeg/policy"
 )
 
+// warnOfDigestOnlyImages warns of each tracked container whose image has a digest and no tag. Every policy
+// starts from the current tag, so none can update such an image.
+func (w *Workload) warnOfDigestOnlyImages() {
+	for _, c := range w.Containers {
+		if _, tracked := w.Settings.Rule(c.Name); tracked && c.Image.EffectiveTag() == "" {
+			w.Settings.Warnings = append(w.Settings.Warnings, fmt.Sprintf(
+				"%s is never updated, because its image has a digest and no tag to follow: write the image as %s:TAG@DIGEST",
+				c.describe(), c.Image.Name))
+		}
+	}
+}
+
 // warnOfUntrackedContainers warns of each container that updates would leave behind: it has the repository of a
 // tracked container, and is untracked only by default. Tags are neither compared nor quoted, so that the warning
 // stays the same after the tracked container has moved to another tag.

@@ -58,3 +58,28 @@ func TestOnlyAContainerThatIsUntrackedByDefaultIsWarnedOf(t *testing.T) {
 		}
 	}
 }
+
+func TestSettingsThatTrackNothingAreWarnedOf(t *testing.T) {
+	digest := "@sha256:" + strings.Repeat("a", 64)
+	const noTag = "container app is never updated, because its image has a digest and no tag to follow: " +
+		"write the image as web:TAG@DIGEST"
+	for _, c := range []struct{ annotations, image, want string }{
+		{"skeg.dev/policy: minor", "web" + digest, noTag},
+		{"skeg.dev/policy: digest", "web" + digest, noTag},
+		{"keel.sh/policy: force", "web" + digest, noTag},
+		{"skeg.dev/policy: digest", "web:1" + digest, ""},
+		{"skeg.dev/policy: digest", "web", ""},
+		{"keel.sh/polcy: minor", "web" + digest, "annotation keel.sh/polcy is ignored: unknown key; did you mean policy?"},
+		{
+			"skeg.dev/policy: minor, skeg.dev/monitor-containers: nope", "web:1",
+			"annotation skeg.dev/monitor-containers matches no container that the policy could track",
+		},
+		{
+			"skeg.dev/policy.app: minor, skeg.dev/monitor-containers: nope", "web:1",
+			"annotation skeg.dev/monitor-containers has no effect: it narrows the workload's policy, and only single containers have one",
+		},
+	} {
+		got := cachedWarnings(t, c.annotations, `containers: [{name: app, image: "`+c.image+`"}]`)
+		expectSame(t, c.annotations+" on "+c.image, got, c.want)
+	}
+}

@@ -124,6 +124,7 @@ func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTem
 	if w.Settings, w.Invalid = policy.Parse(*w.Metadata, defaults); w.Invalid != nil {
 		w.Settings = policy.Settings{}
 	}
+	w.warnOfDigestOnlyImages()
 	w.warnOfUntrackedContainers()
 	w.readOwner(metav1.GetControllerOfNoCopy(meta))
 }
