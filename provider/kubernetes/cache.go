@@ -52,7 +52,7 @@ func NewCache(client *Client, scope Scope, onChange func(Key)) *Cache {
 		pods: map[types.UID][]*pod{}, revisions: map[types.UID][]*revision{}, ownerOf: map[types.UID]types.UID{},
 	}
 	for _, namespace := range scope.Namespaces {
-		c.follow(namespace, scope.LabelSelector)
+		c.watchNamespace(namespace, scope.LabelSelector)
 	}
 	if scope.Nodes {
 		informer.Watch(&c.informers, client.source(corev1.GroupName, "nodes", "", ""), &corev1.Node{},
@@ -68,11 +68,11 @@ func (w cachedWorkload) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: w.Key.Namespace, Name: w.Key.Name, ResourceVersion: w.ResourceVersion}
 }
 
-func (c *Cache) follow(namespace, selector string) {
+func (c *Cache) watchNamespace(namespace, selector string) {
 	for _, k := range kinds() {
 		if k.updatable() {
 			source := c.client.source(k.resource.Group, k.resource.Resource, namespace, selector)
-			informer.Watch(&c.informers, source, k.empty(), func(o runtime.Object) cachedWorkload {
+			informer.Watch(&c.informers, source, k.newObject(), func(o runtime.Object) cachedWorkload {
 				w, _ := k.convert(o, c.client.defaults)
 				return cachedWorkload{w.trim()}
 			}, func(before, after cachedWorkload) { c.workloadChanged(before.Workload, after.Workload) })
@@ -101,7 +101,7 @@ func (c *Cache) Snapshot(key Key) (Snapshot, bool) {
 	if !ok {
 		return Snapshot{}, false
 	}
-	return family{
+	return ownerIndex{
 		podsOf:      func(owner types.UID) []*pod { return c.pods[owner] },
 		revisionsOf: func(owner types.UID) []*revision { return c.revisions[owner] },
 		nodes:       c.client.nodes,

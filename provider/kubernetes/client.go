@@ -30,12 +30,12 @@ type API interface {
 type Client struct {
 	api      API
 	defaults policy.Defaults
-	nodes    *nodes
+	nodes    *nodeSet
 }
 
 // NewClient returns a client that reads settings against these defaults.
 func NewClient(api API, defaults policy.Defaults) *Client {
-	return &Client{api: api, defaults: defaults, nodes: newNodes()}
+	return &Client{api: api, defaults: defaults, nodes: newNodeSet()}
 }
 
 func (c *Client) restFor(group string) rest.Interface {
@@ -51,7 +51,7 @@ func (c *Client) restFor(group string) rest.Interface {
 // LoadNodes reads the nodes once, for a caller that runs no Cache. Without
 // permission to read them it does nothing, and snapshots have no platforms.
 func (c *Client) LoadNodes(ctx context.Context) error {
-	err := c.each(ctx, corev1.GroupName, "nodes", "", "", func(object runtime.Object) { c.nodes.put(convertNode(object.(*corev1.Node))) })
+	err := c.listEach(ctx, corev1.GroupName, "nodes", "", "", func(object runtime.Object) { c.nodes.put(convertNode(object.(*corev1.Node))) })
 	if apierrors.IsForbidden(err) {
 		return nil
 	}
@@ -71,18 +71,18 @@ func (c *Client) Read(ctx context.Context, key Key) (Snapshot, error) {
 	}
 	w, p := k.convert(object, c.defaults)
 	w.readWriters(p.meta.ManagedFields, k.templatePath)
-	f := family{nodes: c.nodes}
+	index := ownerIndex{nodes: c.nodes}
 	if bare, ok := object.(*corev1.Pod); ok {
-		return Snapshot{Workload: w, Pods: []rollout.Pod{f.place(convertPod(bare), true)}}, nil
+		return Snapshot{Workload: w, Pods: []rollout.Pod{index.toRolloutPod(convertPod(bare), true)}}, nil
 	}
 	if k.pods != nil {
-		if f, err = c.readFamily(ctx, key.Namespace, metav1.FormatLabelSelector(p.selector), k.revisions); err != nil {
+		if index, err = c.readOwnerIndex(ctx, key.Namespace, metav1.FormatLabelSelector(p.selector), k.revisions); err != nil {
 			return Snapshot{}, fmt.Errorf("read %s: %w", key, err)
 		}
 	}
-	snapshot := f.snapshot(w)
+	snapshot := index.snapshot(w)
 	if k.revisions == replicaSets {
-		snapshot.UndoneGates = undoneGates(w, p.meta.ManagedFields, f.revisionsOf(w.UID))
+		snapshot.UndoneGates = undoneGates(w, p.meta.ManagedFields, index.revisionsOf(w.UID))
 	}
 	return snapshot, nil
 }
@@ -94,7 +94,7 @@ func (c *Client) List(ctx context.Context, namespace, labelSelector string) ([]S
 		if !k.updatable() {
 			continue
 		}
-		err := c.each(ctx, k.resource.Group, k.resource.Resource, namespace, labelSelector, func(object runtime.Object) {
+		err := c.listEach(ctx, k.resource.Group, k.resource.Resource, namespace, labelSelector, func(object runtime.Object) {
 			w, p := k.convert(object, c.defaults)
 			w.readWriters(p.meta.ManagedFields, k.templatePath)
 			workloads = append(workloads, w)
@@ -103,38 +103,38 @@ func (c *Client) List(ctx context.Context, namespace, labelSelector string) ([]S
 			return nil, err
 		}
 	}
-	f, err := c.readFamily(ctx, namespace, "", replicaSets, controllerRevisions)
+	index, err := c.readOwnerIndex(ctx, namespace, "", replicaSets, controllerRevisions)
 	if err != nil {
 		return nil, err
 	}
 	snapshots := make([]Snapshot, len(workloads))
 	for i, w := range workloads {
-		snapshots[i] = f.snapshot(w)
+		snapshots[i] = index.snapshot(w)
 	}
 	return snapshots, nil
 }
 
-// readFamily lists the pods last, so that they are no older than anything else read.
-func (c *Client) readFamily(ctx context.Context, namespace, selector string, revisionResources ...string) (family, error) {
+// readOwnerIndex lists the pods last, so that they are no older than anything else read.
+func (c *Client) readOwnerIndex(ctx context.Context, namespace, selector string, revisionResources ...string) (ownerIndex, error) {
 	pods, revisions := map[types.UID][]*pod{}, map[types.UID][]*revision{}
 	for _, resource := range revisionResources {
 		if resource == "" {
 			continue
 		}
-		err := c.each(ctx, "apps", resource, namespace, selector, func(object runtime.Object) {
+		err := c.listEach(ctx, "apps", resource, namespace, selector, func(object runtime.Object) {
 			r := convertRevision(object)
 			r.annotations = object.(metav1.Object).GetAnnotations()
 			revisions[r.owner] = append(revisions[r.owner], r)
 		})
 		if err != nil {
-			return family{}, err
+			return ownerIndex{}, err
 		}
 	}
-	err := c.each(ctx, "", "pods", namespace, selector, func(object runtime.Object) {
+	err := c.listEach(ctx, "", "pods", namespace, selector, func(object runtime.Object) {
 		p := convertPod(object.(*corev1.Pod))
 		pods[p.owner] = append(pods[p.owner], p)
 	})
-	return family{
+	return ownerIndex{
 		podsOf:      func(owner types.UID) []*pod { return pods[owner] },
 		revisionsOf: func(owner types.UID) []*revision { return revisions[owner] },
 		nodes:       c.nodes,
@@ -145,7 +145,7 @@ func (c *Client) source(group, resource, namespace, selector string) informer.So
 	return informer.Source{Client: c.restFor(group), Resource: resource, Namespace: namespace, LabelSelector: selector}
 }
 
-func (c *Client) each(ctx context.Context, group, resource, namespace, selector string, visit func(runtime.Object)) error {
+func (c *Client) listEach(ctx context.Context, group, resource, namespace, selector string, visit func(runtime.Object)) error {
 	if _, err := c.source(group, resource, namespace, selector).Each(ctx, visit); err != nil {
 		return fmt.Errorf("list %s: %w", resource, err)
 	}

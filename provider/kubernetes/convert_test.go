@@ -28,7 +28,7 @@ func decode[T runtime.Object](t *testing.T, object T, text string) T {
 func workloadOf(t *testing.T, name rollout.Kind, text string) *Workload {
 	t.Helper()
 	k := kindOf(name)
-	w, p := k.convert(decode(t, k.empty(), text), policy.Defaults{})
+	w, p := k.convert(decode(t, k.newObject(), text), policy.Defaults{})
 	w.readWriters(p.meta.ManagedFields, k.templatePath)
 	return w
 }
@@ -95,7 +95,7 @@ func TestADeploymentsBudgetIsRoundedAsItsControllerDoes(t *testing.T) {
 	}
 }
 
-const everyRole = `
+const everyRoleYAML = `
 metadata:
   name: web
   namespace: shop
@@ -118,7 +118,7 @@ spec:
 `
 
 func TestContainersAreReadWithTheirRolesAndOnlyTrackedOnesAreCached(t *testing.T) {
-	w := workloadOf(t, rollout.KindDeployment, everyRole)
+	w := workloadOf(t, rollout.KindDeployment, everyRoleYAML)
 	roles, images := map[string]policy.Role{}, map[string]string{}
 	for _, c := range w.Containers {
 		roles[c.Name] = c.Role
@@ -175,13 +175,13 @@ status:
 	})
 }
 
-func TestAPodsFateIsReadFromItsStatus(t *testing.T) {
-	type fate struct {
+func TestAPodsStateIsReadFromItsStatus(t *testing.T) {
+	type podState struct {
 		ready, live               bool
 		disruption, unschedulable string
 	}
 	const isReady = `{type: Ready, status: "True", lastTransitionTime: "2026-03-01T12:00:00Z"}`
-	for text, want := range map[string]fate{
+	for text, want := range map[string]podState{
 		`status: {conditions: [` + isReady + `]}`:                                                           {ready: true, live: true},
 		`{metadata: {deletionTimestamp: "2026-03-01T12:00:00Z"}, status: {conditions: [` + isReady + `]}}`:  {},
 		`status: {phase: Failed, reason: Evicted, message: low on memory}`:                                  {disruption: "evicted (Evicted: low on memory)"},
@@ -191,7 +191,7 @@ func TestAPodsFateIsReadFromItsStatus(t *testing.T) {
 		`status: {conditions: [{type: PodScheduled, status: "False", message: 0/3 nodes}]}`:                 {live: true, unschedulable: "0/3 nodes"},
 	} {
 		p := convertPod(decode(t, &corev1.Pod{}, text))
-		expectSame(t, text, fate{p.Ready(), p.Live(), p.Disruption, p.Unschedulable}, want)
+		expectSame(t, text, podState{p.Ready(), p.Live(), p.Disruption, p.Unschedulable}, want)
 	}
 }
 
@@ -213,9 +213,9 @@ func describePods(t *testing.T, name rollout.Kind, text string) string {
 		r := convertRevision(object)
 		revisions[r.owner] = append(revisions[r.owner], r)
 	}
-	f := family{func(uid types.UID) []*pod { return pods[uid] }, func(uid types.UID) []*revision { return revisions[uid] }, newNodes()}
+	index := ownerIndex{func(uid types.UID) []*pod { return pods[uid] }, func(uid types.UID) []*revision { return revisions[uid] }, newNodeSet()}
 	var found []string
-	for _, p := range f.snapshot(workloadOf(t, name, text)).Pods {
+	for _, p := range index.snapshot(workloadOf(t, name, text)).Pods {
 		found = append(found, fmt.Sprint(p.Name, " ", p.Current, " ", p.Ordinal))
 	}
 	return strings.Join(found, ", ")
@@ -242,15 +242,15 @@ func TestAPodIsProbedOnlyIfItsSidecarsAreToo(t *testing.T) {
 	}
 }
 
-func TestTheCacheTellsOfADeletionThoughTheWorkloadHasNoSettings(t *testing.T) {
-	var told []Key
-	c := NewCache(NewClient(nil, policy.Defaults{}), Scope{}, func(key Key) { told = append(told, key) })
+func TestTheCacheReportsTheDeletionOfAWorkloadWithoutSettings(t *testing.T) {
+	var changed []Key
+	c := NewCache(NewClient(nil, policy.Defaults{}), Scope{}, func(key Key) { changed = append(changed, key) })
 	w := workloadOf(t, rollout.KindDeployment, `metadata: {name: web}`)
 
 	c.workloadChanged(nil, w)
 	c.workloadChanged(w, nil)
 
-	expectSame(t, "changes", told, []Key{w.Key})
+	expectSame(t, "changes", changed, []Key{w.Key})
 }
 
 func TestTheFirstUnmetReadinessGateIsRead(t *testing.T) {

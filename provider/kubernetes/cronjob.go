@@ -11,13 +11,13 @@ import (
 func cronJobKind() kind {
 	return kind{
 		name:         rollout.KindCronJob,
-		short:        "cj",
+		shortNames:   "cj",
 		resource:     batchv1.SchemeGroupVersion.WithResource("cronjobs"),
-		empty:        func() runtime.Object { return &batchv1.CronJob{} },
+		newObject:    func() runtime.Object { return &batchv1.CronJob{} },
 		templatePath: []string{"spec", "jobTemplate", "spec", "template"},
-		read: func(object runtime.Object, _ *Workload) parts {
+		read: func(object runtime.Object, _ *Workload) commonFields {
 			c := object.(*batchv1.CronJob)
-			return parts{meta: &c.ObjectMeta, template: &c.Spec.JobTemplate.Spec.Template}
+			return commonFields{meta: &c.ObjectMeta, template: &c.Spec.JobTemplate.Spec.Template}
 		},
 	}
 }

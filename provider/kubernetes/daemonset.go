@@ -15,9 +15,9 @@ import (
 func daemonSetKind() kind {
 	return kind{
 		name:         rollout.KindDaemonSet,
-		short:        "ds",
+		shortNames:   "ds",
 		resource:     appsv1.SchemeGroupVersion.WithResource("daemonsets"),
-		empty:        func() runtime.Object { return &appsv1.DaemonSet{} },
+		newObject:    func() runtime.Object { return &appsv1.DaemonSet{} },
 		read:         readDaemonSet,
 		templatePath: []string{"spec", "template"},
 		revisions:    controllerRevisions,
@@ -25,7 +25,7 @@ func daemonSetKind() kind {
 	}
 }
 
-func readDaemonSet(object runtime.Object, w *Workload) parts {
+func readDaemonSet(object runtime.Object, w *Workload) commonFields {
 	d := object.(*appsv1.DaemonSet)
 	state := &w.State
 	state.Replicas, state.Misscheduled = d.Status.DesiredNumberScheduled, d.Status.NumberMisscheduled
@@ -33,7 +33,7 @@ func readDaemonSet(object runtime.Object, w *Workload) parts {
 	state.MinReady = time.Duration(d.Spec.MinReadySeconds) * time.Second
 	state.OnDelete = d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType
 	if rolling := d.Spec.UpdateStrategy.RollingUpdate; rolling != nil && !state.OnDelete {
-		state.MaxUnavailable = scaled(rolling.MaxUnavailable, state.Replicas, true)
+		state.MaxUnavailable = resolveIntOrPercent(rolling.MaxUnavailable, state.Replicas, true)
 	}
 	// Its controller adds these to every pod, so a cordoned node's platform still counts.
 	template := d.Spec.Template
@@ -41,21 +41,21 @@ func readDaemonSet(object runtime.Object, w *Workload) parts {
 	for _, taint := range []string{corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure} {
 		template.Spec.Tolerations = append(template.Spec.Tolerations, corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists})
 	}
-	return parts{&d.ObjectMeta, &template, d.Spec.Selector}
+	return commonFields{&d.ObjectMeta, &template, d.Spec.Selector}
 }
 
 // daemonSetPods goes by the newest ControllerRevision, since a DaemonSet's status names none.
-func daemonSetPods(w *Workload, f family) []rollout.Pod {
+func daemonSetPods(w *Workload, index ownerIndex) []rollout.Pod {
 	newest := &revision{}
-	for _, r := range f.revisionsOf(w.UID) {
+	for _, r := range index.revisionsOf(w.UID) {
 		if r.number > newest.number {
 			newest = r
 		}
 	}
 	var pods []rollout.Pod
-	owned := f.podsOf(w.UID)
+	owned := index.podsOf(w.UID)
 	for _, p := range owned {
-		pods = append(pods, f.place(p, p.revision == newest.hash))
+		pods = append(pods, index.toRolloutPod(p, p.revision == newest.hash))
 	}
 	if w.State.Misscheduled > 0 && !slices.ContainsFunc(pods, func(p rollout.Pod) bool { return p.Node != nil }) {
 		for _, i := range onFailedNodes(w, pods) {

@@ -13,14 +13,14 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-const deploymentRevision = "deployment.kubernetes.io/revision"
+const revisionAnnotation = "deployment.kubernetes.io/revision"
 
 func deploymentKind() kind {
 	return kind{
 		name:         rollout.KindDeployment,
-		short:        "deploy",
+		shortNames:   "deploy",
 		resource:     appsv1.SchemeGroupVersion.WithResource("deployments"),
-		empty:        func() runtime.Object { return &appsv1.Deployment{} },
+		newObject:    func() runtime.Object { return &appsv1.Deployment{} },
 		read:         readDeployment,
 		templatePath: []string{"spec", "template"},
 		revisions:    replicaSets,
@@ -28,7 +28,7 @@ func deploymentKind() kind {
 	}
 }
 
-func readDeployment(object runtime.Object, w *Workload) parts {
+func readDeployment(object runtime.Object, w *Workload) commonFields {
 	d := object.(*appsv1.Deployment)
 	state := &w.State
 	state.Replicas, state.ObservedGeneration = ptr.Deref(d.Spec.Replicas, 1), d.Status.ObservedGeneration
@@ -39,8 +39,8 @@ func readDeployment(object runtime.Object, w *Workload) parts {
 	}
 	state.Recreate = d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 	if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
-		state.MaxUnavailable = scaled(rolling.MaxUnavailable, state.Replicas, false)
-		if scaled(rolling.MaxSurge, state.Replicas, true) == 0 {
+		state.MaxUnavailable = resolveIntOrPercent(rolling.MaxUnavailable, state.Replicas, false)
+		if resolveIntOrPercent(rolling.MaxSurge, state.Replicas, true) == 0 {
 			// As in the Deployment controller, which could not move otherwise.
 			state.MaxUnavailable = min(state.Replicas, max(1, state.MaxUnavailable))
 		}
@@ -55,18 +55,18 @@ func readDeployment(object runtime.Object, w *Workload) parts {
 	}
 	// While it is paused, or Recreate is removing the old pods, the annotation
 	// still names the old ReplicaSet. No pod is counted as updated then.
-	if w.Revision = d.Annotations[deploymentRevision]; d.Status.UpdatedReplicas > 0 {
-		w.revision = w.Revision
+	if w.Revision = d.Annotations[revisionAnnotation]; d.Status.UpdatedReplicas > 0 {
+		w.currentRevision = w.Revision
 	}
-	return parts{&d.ObjectMeta, &d.Spec.Template, d.Spec.Selector}
+	return commonFields{&d.ObjectMeta, &d.Spec.Template, d.Spec.Selector}
 }
 
-func deploymentPods(w *Workload, f family) []rollout.Pod {
+func deploymentPods(w *Workload, index ownerIndex) []rollout.Pod {
 	var pods []rollout.Pod
-	for _, set := range f.revisionsOf(w.UID) {
-		current := strconv.FormatInt(set.number, 10) == w.revision
-		for _, p := range f.podsOf(set.uid) {
-			pods = append(pods, f.place(p, current))
+	for _, set := range index.revisionsOf(w.UID) {
+		current := strconv.FormatInt(set.number, 10) == w.currentRevision
+		for _, p := range index.podsOf(set.uid) {
+			pods = append(pods, index.toRolloutPod(p, current))
 		}
 	}
 	return pods

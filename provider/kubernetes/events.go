@@ -38,7 +38,7 @@ func (c *Client) Events(ctx context.Context) *Events {
 
 // Add queues an Event and returns at once.
 func (e *Events) Add(w *Workload, event Event) {
-	e.recorder.Event(w.reference(), event.kind(), event.Reason, event.Message)
+	e.recorder.Event(w.reference(), event.eventType(), event.Reason, event.Message)
 }
 
 // AddOnce writes an Event unless the workload has it already, from this process
@@ -52,7 +52,7 @@ func (e *Events) AddOnce(ctx context.Context, w *Workload, event Event) (bool, e
 	}
 	_, err := events.Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: name}, InvolvedObject: *w.reference(),
-		Type: event.kind(), Reason: event.Reason, Message: event.Message,
+		Type: event.eventType(), Reason: event.Reason, Message: event.Message,
 		Source: corev1.EventSource{Component: ManagerDaemon}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
@@ -61,7 +61,7 @@ func (e *Events) AddOnce(ctx context.Context, w *Workload, event Event) (bool, e
 	return err == nil, nil
 }
 
-func (e Event) kind() string {
+func (e Event) eventType() string {
 	if e.Warning {
 		return corev1.EventTypeWarning
 	}

@@ -47,10 +47,10 @@ func (c *Client) Warnings(ctx context.Context, namespace, uid string) ([]Warning
 
 // LogTail returns a container's last lines: of its present run, else of the one before.
 func (c *Client) LogTail(ctx context.Context, namespace, pod, container string, lines int64) (string, error) {
-	const mostBytes = 64 << 10
+	const maxBytes = 64 << 10
 	var err error
 	for _, previous := range []bool{false, true} {
-		options := &corev1.PodLogOptions{Container: container, TailLines: &lines, LimitBytes: new(int64(mostBytes)), Previous: previous}
+		options := &corev1.PodLogOptions{Container: container, TailLines: &lines, LimitBytes: new(int64(maxBytes)), Previous: previous}
 		var text []byte
 		text, err = c.api.CoreV1().Pods(namespace).GetLogs(pod, options).Do(ctx).Raw()
 		// The kubelet answers 200 with these words once it has removed the container.

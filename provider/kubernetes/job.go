@@ -11,16 +11,16 @@ import (
 
 func jobKind() kind {
 	return kind{
-		name:     rollout.KindJob,
-		short:    "job",
-		resource: batchv1.SchemeGroupVersion.WithResource("jobs"),
-		empty:    func() runtime.Object { return &batchv1.Job{} },
-		read:     readJob,
-		pods:     jobPods,
+		name:       rollout.KindJob,
+		shortNames: "job",
+		resource:   batchv1.SchemeGroupVersion.WithResource("jobs"),
+		newObject:  func() runtime.Object { return &batchv1.Job{} },
+		read:       readJob,
+		pods:       jobPods,
 	}
 }
 
-func readJob(object runtime.Object, w *Workload) parts {
+func readJob(object runtime.Object, w *Workload) commonFields {
 	j := object.(*batchv1.Job)
 	w.State.Replicas, w.State.Paused = ptr.Deref(j.Spec.Completions, 1), ptr.Deref(j.Spec.Suspend, false)
 	for _, condition := range j.Status.Conditions {
@@ -32,13 +32,13 @@ func readJob(object runtime.Object, w *Workload) parts {
 			w.State.Failure = withDetail(condition.Reason, condition.Message)
 		}
 	}
-	return parts{&j.ObjectMeta, &j.Spec.Template, j.Spec.Selector}
+	return commonFields{&j.ObjectMeta, &j.Spec.Template, j.Spec.Selector}
 }
 
-func jobPods(w *Workload, f family) []rollout.Pod {
+func jobPods(w *Workload, index ownerIndex) []rollout.Pod {
 	var pods []rollout.Pod
-	for _, p := range f.podsOf(w.UID) {
-		pods = append(pods, f.place(p, true))
+	for _, p := range index.podsOf(w.UID) {
+		pods = append(pods, index.toRolloutPod(p, true))
 	}
 	return pods
 }

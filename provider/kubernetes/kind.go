@@ -16,21 +16,21 @@ import (
 // kind is all that differs between workload kinds.
 type kind struct {
 	name rollout.Kind
-	// short has the ShortNames, with spaces between.
-	short    string
-	resource schema.GroupVersionResource
-	empty    func() runtime.Object
+	// shortNames has the ShortNames, with spaces between.
+	shortNames string
+	resource   schema.GroupVersionResource
+	newObject  func() runtime.Object
 	// read fills in the kind's own part of a Workload, and returns the parts that all kinds have.
-	read func(runtime.Object, *Workload) parts
+	read func(runtime.Object, *Workload) commonFields
 	// templatePath leads to the pod template. It is nil for a kind that is only judged.
 	templatePath []string
 	// revisions is the resource that tells the workload's templates apart, if there is one.
 	revisions string
 	// pods finds the workload's pods and marks the current ones. It is nil for a kind with none to judge.
-	pods func(*Workload, family) []rollout.Pod
+	pods func(*Workload, ownerIndex) []rollout.Pod
 }
 
-type parts struct {
+type commonFields struct {
 	meta     *metav1.ObjectMeta
 	template *corev1.PodTemplateSpec
 	selector *metav1.LabelSelector
@@ -57,7 +57,7 @@ func Kinds() []KindInfo {
 	var all []KindInfo
 	for _, k := range kinds() {
 		all = append(all, KindInfo{
-			Name: k.name, ShortNames: strings.Fields(k.short), Resource: k.resource, Updatable: k.updatable(), TemplatePath: k.templatePath,
+			Name: k.name, ShortNames: strings.Fields(k.shortNames), Resource: k.resource, Updatable: k.updatable(), TemplatePath: k.templatePath,
 		})
 	}
 	return all
@@ -75,15 +75,15 @@ func kindOf(name rollout.Kind) kind {
 
 func (k kind) updatable() bool { return k.templatePath != nil }
 
-func (k kind) convert(object runtime.Object, defaults policy.Defaults) (*Workload, parts) {
+func (k kind) convert(object runtime.Object, defaults policy.Defaults) (*Workload, commonFields) {
 	w := &Workload{Key: Key{Kind: k.name}, State: rollout.Workload{Kind: k.name}}
 	p := k.read(object, w)
 	w.readTemplate(p.meta, p.template, defaults)
 	return w, p
 }
 
-// scaled turns a number or a percentage into a count. The API server has validated it.
-func scaled(value *intstr.IntOrString, total int32, roundUp bool) int32 {
+// resolveIntOrPercent turns a number or a percentage into a count. The API server has validated it.
+func resolveIntOrPercent(value *intstr.IntOrString, total int32, roundUp bool) int32 {
 	n, _ := intstr.GetScaledValueFromIntOrPercent(value, int(total), roundUp)
 	return int32(n) //nolint:gosec // It comes from 32-bit fields.
 }

@@ -65,28 +65,28 @@ func (p *placement) allows(n *node) bool {
 	if p.nodeName != "" {
 		return p.nodeName == n.Name
 	}
-	_, repelled := scheduling.FindMatchingUntoleratedTaint(klog.Logger{}, n.taints, p.tolerations, func(t *corev1.Taint) bool {
+	_, untolerated := scheduling.FindMatchingUntoleratedTaint(klog.Logger{}, n.taints, p.tolerations, func(t *corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectPreferNoSchedule
 	}, true)
 	matches, _ := p.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.labels}})
-	return matches && !repelled
+	return matches && !untolerated
 }
 
-// nodes is the set of known nodes, grouped so that a large cluster with few platforms is quick to ask.
-type nodes struct {
+// nodeSet is the set of known nodes, grouped so that a large cluster with few platforms is quick to ask.
+type nodeSet struct {
 	mu         sync.RWMutex
 	byName     map[string]*node
 	byPlatform map[image.Platform]map[string]*node
 }
 
-func newNodes() *nodes {
-	return &nodes{byName: map[string]*node{}, byPlatform: map[image.Platform]map[string]*node{}}
+func newNodeSet() *nodeSet {
+	return &nodeSet{byName: map[string]*node{}, byPlatform: map[image.Platform]map[string]*node{}}
 }
 
-func (s *nodes) put(n *node) {
+func (s *nodeSet) put(n *node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unlink(n.Name)
+	s.removeLocked(n.Name)
 	s.byName[n.Name] = n
 	if n.Platform.OS == "" || n.Platform.Architecture == "" {
 		return
@@ -97,20 +97,20 @@ func (s *nodes) put(n *node) {
 	s.byPlatform[n.Platform][n.Name] = n
 }
 
-func (s *nodes) remove(name string) {
+func (s *nodeSet) remove(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unlink(name)
+	s.removeLocked(name)
 }
 
-func (s *nodes) unlink(name string) {
+func (s *nodeSet) removeLocked(name string) {
 	if old, ok := s.byName[name]; ok {
 		delete(s.byPlatform[old.Platform], name)
 		delete(s.byName, name)
 	}
 }
 
-func (s *nodes) named(name string) *rollout.Node {
+func (s *nodeSet) get(name string) *rollout.Node {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if n, ok := s.byName[name]; ok {
@@ -119,7 +119,7 @@ func (s *nodes) named(name string) *rollout.Node {
 	return nil
 }
 
-func (s *nodes) platformsFor(p *placement) []image.Platform {
+func (s *nodeSet) platformsFor(p *placement) []image.Platform {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var platforms []image.Platform

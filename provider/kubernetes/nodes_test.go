@@ -10,9 +10,9 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-func mixedNodes(t *testing.T) *nodes {
+func mixedNodes(t *testing.T) *nodeSet {
 	t.Helper()
-	set := newNodes()
+	set := newNodeSet()
 	for _, n := range [][4]string{
 		{"a", "linux", "amd64"},
 		{"b", "linux", "amd64"},
@@ -43,28 +43,28 @@ func TestThePlatformsAreThoseOfTheNodesThatCouldRunThePods(t *testing.T) {
 	}
 }
 
-func TestAPlatformGoesWithItsLastNode(t *testing.T) {
+func TestAPlatformIsRemovedWithItsLastNode(t *testing.T) {
 	set := mixedNodes(t)
 	set.remove("a")
 	set.put(convertNode(decode(t, &corev1.Node{},
 		`{metadata: {name: arm}, status: {nodeInfo: {operatingSystem: linux, architecture: s390x}, conditions: [{type: Ready, status: "True"}]}}`)))
 
 	expectSame(t, "platforms", fmt.Sprint(set.platformsFor(nil)), "[linux/amd64 linux/s390x]")
-	expectSame(t, "a removed node", set.named("a"), nil)
-	expectSame(t, "readiness", []bool{set.named("arm").Ready, set.named("b").Ready}, []bool{true, false})
+	expectSame(t, "a removed node", set.get("a"), nil)
+	expectSame(t, "readiness", []bool{set.get("arm").Ready, set.get("b").Ready}, []bool{true, false})
 }
 
-func TestADaemonSetIsWokenWhenANodeFailsComesBackOrGoes(t *testing.T) {
-	woken := 0
-	c := NewCache(NewClient(nil, policy.Defaults{}), Scope{}, func(Key) { woken++ })
+func TestADaemonSetIsRequeuedWhenNodeReadinessChanges(t *testing.T) {
+	calls := 0
+	c := NewCache(NewClient(nil, policy.Defaults{}), Scope{}, func(Key) { calls++ })
 	c.workloadChanged(nil, &Workload{Key: Key{Kind: rollout.KindDaemonSet}, Settings: policy.Settings{Rules: []policy.Rule{{}}}})
 	up, down := &node{Node: rollout.Node{Ready: true}}, &node{}
 	for name, change := range map[string]struct {
 		before, after *node
-		wakes         int
+		wantCalls     int
 	}{"fails": {up, down, 1}, "comes back": {down, up, 1}, "goes": {up, nil, 1}, "reports in": {up, up, 0}} {
-		woken = 0
+		calls = 0
 		c.nodeChanged(change.before, change.after)
-		expectSame(t, name, woken, change.wakes)
+		expectSame(t, name, calls, change.wantCalls)
 	}
 }

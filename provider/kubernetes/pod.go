@@ -18,14 +18,14 @@ import (
 // podKind is a pod judged on its own. Client.Read makes it its own only pod.
 func podKind() kind {
 	return kind{
-		name:     rollout.KindPod,
-		short:    "pod po",
-		resource: corev1.SchemeGroupVersion.WithResource("pods"),
-		empty:    func() runtime.Object { return &corev1.Pod{} },
-		read: func(object runtime.Object, w *Workload) parts {
+		name:       rollout.KindPod,
+		shortNames: "pod po",
+		resource:   corev1.SchemeGroupVersion.WithResource("pods"),
+		newObject:  func() runtime.Object { return &corev1.Pod{} },
+		read: func(object runtime.Object, w *Workload) commonFields {
 			p := object.(*corev1.Pod)
 			w.State.Replicas, w.State.Controlled = 1, controllerOf(p) != ""
-			return parts{meta: &p.ObjectMeta, template: &corev1.PodTemplateSpec{Spec: p.Spec}}
+			return commonFields{meta: &p.ObjectMeta, template: &corev1.PodTemplateSpec{Spec: p.Spec}}
 		},
 	}
 }
@@ -48,17 +48,17 @@ func convertPod(from *corev1.Pod) *pod {
 		revision: from.Labels[appsv1.ControllerRevisionHashLabelKey], node: from.Spec.NodeName,
 		Pod: rollout.Pod{
 			Name: from.Name, UID: string(from.UID), Created: from.CreationTimestamp.Time, SeenAt: time.Now(),
-			Containers:  statesOf(from),
+			Containers:  containerStates(from),
 			Terminating: from.DeletionTimestamp != nil,
 			Succeeded:   from.Status.Phase == corev1.PodSucceeded,
 			Failed:      from.Status.Phase == corev1.PodFailed,
 			RunsOnce:    from.Spec.RestartPolicy != corev1.RestartPolicyAlways,
-			Probed:      probed(&from.Spec),
+			Probed:      hasReadinessProbes(&from.Spec),
 			UnmetGate:   firstUnmetGate(from),
 		},
 	}
 	if p.Failed && from.Status.Reason != "" {
-		p.Disruption = disruption(from.Status.Reason, from.Status.Message)
+		p.Disruption = describeDisruption(from.Status.Reason, from.Status.Message)
 	}
 	for i := range from.Status.Conditions {
 		p.readCondition(&from.Status.Conditions[i])
@@ -66,8 +66,8 @@ func convertPod(from *corev1.Pod) *pod {
 	return p
 }
 
-// probed counts sidecars too, since the pod's readiness does.
-func probed(spec *corev1.PodSpec) bool {
+// hasReadinessProbes counts sidecars too, since the pod's readiness does.
+func hasReadinessProbes(spec *corev1.PodSpec) bool {
 	return !slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe == nil }) &&
 		!slices.ContainsFunc(spec.InitContainers, func(c corev1.Container) bool { return isSidecar(&c) && c.ReadinessProbe == nil })
 }
@@ -98,20 +98,20 @@ func (p *pod) compact() *pod {
 }
 
 func (p *pod) readCondition(c *corev1.PodCondition) {
-	switch holds := c.Status == corev1.ConditionTrue; {
-	case c.Type == corev1.PodReady && holds:
+	switch isTrue := c.Status == corev1.ConditionTrue; {
+	case c.Type == corev1.PodReady && isTrue:
 		p.ReadySince = cmp.Or(c.LastTransitionTime.Time, p.Created)
 	case c.Type == corev1.PodReady:
 		p.UnreadySince = c.LastTransitionTime.Time
-	case c.Type == corev1.PodScheduled && !holds:
+	case c.Type == corev1.PodScheduled && !isTrue:
 		p.Unschedulable = cmp.Or(c.Message, c.Reason)
-	case c.Type == corev1.DisruptionTarget && holds:
-		p.Disruption = disruption(c.Reason, c.Message)
+	case c.Type == corev1.DisruptionTarget && isTrue:
+		p.Disruption = describeDisruption(c.Reason, c.Message)
 	}
 }
 
-// disruption words a reason so that it can follow "the pod was".
-func disruption(reason, message string) string {
+// describeDisruption words a reason so that it can follow "the pod was".
+func describeDisruption(reason, message string) string {
 	verb := "ended"
 	switch reason {
 	case "Evicted", "EvictionByEvictionAPI", "DeletionByTaintManager", corev1.PodReasonTerminationByKubelet:
@@ -122,23 +122,23 @@ func disruption(reason, message string) string {
 	return verb + " (" + withDetail(reason, message) + ")"
 }
 
-// statesOf lists the init containers first, since their trouble holds up the others.
-func statesOf(from *corev1.Pod) []rollout.Container {
+// containerStates lists the init containers first, since their trouble holds up the others.
+func containerStates(from *corev1.Pod) []rollout.Container {
 	states := make([]rollout.Container, 0, len(from.Spec.InitContainers)+len(from.Spec.Containers))
 	for i := range from.Spec.InitContainers {
 		spec := &from.Spec.InitContainers[i]
-		state := stateOf(spec, from.Status.InitContainerStatuses, !isSidecar(spec))
+		state := containerState(spec, from.Status.InitContainerStatuses, !isSidecar(spec))
 		state.Finished = false // An init container finishes in every pod, so that says nothing about the pod's work.
 		states = append(states, state)
 	}
 	mayFinish := from.Spec.RestartPolicy != corev1.RestartPolicyAlways
 	for i := range from.Spec.Containers {
-		states = append(states, stateOf(&from.Spec.Containers[i], from.Status.ContainerStatuses, mayFinish))
+		states = append(states, containerState(&from.Spec.Containers[i], from.Status.ContainerStatuses, mayFinish))
 	}
 	return states
 }
 
-func stateOf(spec *corev1.Container, statuses []corev1.ContainerStatus, mayFinish bool) rollout.Container {
+func containerState(spec *corev1.Container, statuses []corev1.ContainerStatus, mayFinish bool) rollout.Container {
 	state := rollout.Container{Name: spec.Name, Image: spec.Image}
 	for i := range statuses {
 		status := &statuses[i]

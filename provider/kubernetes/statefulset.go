@@ -15,16 +15,16 @@ import (
 func statefulSetKind() kind {
 	return kind{
 		name:         rollout.KindStatefulSet,
-		short:        "sts",
+		shortNames:   "sts",
 		resource:     appsv1.SchemeGroupVersion.WithResource("statefulsets"),
-		empty:        func() runtime.Object { return &appsv1.StatefulSet{} },
+		newObject:    func() runtime.Object { return &appsv1.StatefulSet{} },
 		read:         readStatefulSet,
 		templatePath: []string{"spec", "template"},
 		pods:         statefulSetPods,
 	}
 }
 
-func readStatefulSet(object runtime.Object, w *Workload) parts {
+func readStatefulSet(object runtime.Object, w *Workload) commonFields {
 	s := object.(*appsv1.StatefulSet)
 	state := &w.State
 	state.Replicas, state.ObservedGeneration = ptr.Deref(s.Spec.Replicas, 1), s.Status.ObservedGeneration
@@ -37,20 +37,20 @@ func readStatefulSet(object runtime.Object, w *Workload) parts {
 	}
 	if rolling := s.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolls {
 		state.Partition = ptr.Deref(rolling.Partition, 0)
-		state.MaxUnavailable = max(1, scaled(rolling.MaxUnavailable, state.Replicas, false))
+		state.MaxUnavailable = max(1, resolveIntOrPercent(rolling.MaxUnavailable, state.Replicas, false))
 	}
 	if s.Spec.Ordinals != nil {
 		w.firstOrdinal = s.Spec.Ordinals.Start
 	}
 	// Not currentRevision, which never advances under OnDelete: kubernetes/kubernetes#73492.
-	w.revision = s.Status.UpdateRevision
-	return parts{&s.ObjectMeta, &s.Spec.Template, s.Spec.Selector}
+	w.currentRevision = s.Status.UpdateRevision
+	return commonFields{&s.ObjectMeta, &s.Spec.Template, s.Spec.Selector}
 }
 
-func statefulSetPods(w *Workload, f family) []rollout.Pod {
+func statefulSetPods(w *Workload, index ownerIndex) []rollout.Pod {
 	var pods []rollout.Pod
-	for _, p := range f.podsOf(w.UID) {
-		pod := f.place(p, p.revision == w.revision)
+	for _, p := range index.podsOf(w.UID) {
+		pod := index.toRolloutPod(p, p.revision == w.currentRevision)
 		ordinal, _ := strconv.ParseInt(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:], 10, 32)
 		pod.Ordinal = int32(ordinal) - w.firstOrdinal
 		pods = append(pods, pod)

@@ -11,8 +11,8 @@ import (
 	"skeg.dev/skeg/policy"
 )
 
-// revisionHistory marks a ReplicaSet that has been a Deployment's newest more than once.
-const revisionHistory = "deployment.kubernetes.io/revision-history"
+// revisionHistoryAnnotation marks a ReplicaSet that has been a Deployment's newest more than once.
+const revisionHistoryAnnotation = "deployment.kubernetes.io/revision-history"
 
 // undoneGates returns the gates that a Deployment lost when it returned to an earlier revision. The Deployment
 // controller copies a Deployment's annotations to its newest ReplicaSet, and kubectl rollout undo replaces them
@@ -23,7 +23,7 @@ func undoneGates(w *Workload, managedFields []metav1.ManagedFieldsEntry, revisio
 	}
 	newestFirst := slices.SortedFunc(slices.Values(revisions), func(a, b *revision) int { return cmp.Compare(b.number, a.number) })
 	current, undone := newestFirst[0], newestFirst[1]
-	if current.annotations[revisionHistory] == "" {
+	if current.annotations[revisionHistoryAnnotation] == "" {
 		return nil
 	}
 	// The controller never removes an annotation from a ReplicaSet. A gate that the current one has was removed on purpose.

@@ -41,7 +41,7 @@ func TestTheGatesThatAnUndoRemovedAreFound(t *testing.T) {
 		w.Settings, _ = policy.Parse(*w.Metadata, policy.Defaults{})
 		current := &revision{number: 3, annotations: annotations(c.current)}
 		if !c.isNew {
-			current.annotations[revisionHistory] = "1"
+			current.annotations[revisionHistoryAnnotation] = "1"
 		}
 		got := undoneGates(w, c.writers, []*revision{current, {number: 2, annotations: annotations(c.undone)}})
 		expectSame(t, name, strings.Join(got, ", "), c.want)

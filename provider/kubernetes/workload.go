@@ -61,9 +61,9 @@ type Workload struct {
 	// Metadata is the source of Settings. A Cache leaves it out.
 	Metadata *policy.Metadata
 
-	// revision marks the pods of the present template. Its form depends on the kind.
-	revision     string
-	firstOrdinal int32
+	// currentRevision marks the pods of the present template. Its form depends on the kind.
+	currentRevision string
+	firstOrdinal    int32
 	// readyOnWantedNodes is a DaemonSet's own count of its ready pods, which leaves out the misscheduled ones.
 	readyOnWantedNodes int32
 	placement          *placement

@@ -72,7 +72,7 @@ func (p Patch) encode(w *Workload, templatePath []string) ([]byte, error) {
 		if container.Role == policy.RoleVolume {
 			entry["image"] = jsonObject{"reference": ref.String()}
 		}
-		lists[listOf(container.Role)] = append(lists[listOf(container.Role)], entry)
+		lists[podSpecField(container.Role)] = append(lists[podSpecField(container.Role)], entry)
 	}
 	spec := jsonObject{}
 	for list, entries := range lists {

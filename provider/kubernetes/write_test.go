@@ -23,14 +23,14 @@ import (
 
 // The test cluster has no image volumes, so this applies the patch with the API server's own library.
 func TestAPatchChangesTheNamedImagesAndNothingElse(t *testing.T) {
-	w := workloadOf(t, rollout.KindDeployment, everyRole)
+	w := workloadOf(t, rollout.KindDeployment, everyRoleYAML)
 	patch := Patch{Images: map[string]image.Reference{}}
 	for _, name := range []string{"app", "zeroth", "migrate", "models"} {
 		c, _ := w.Container(name)
 		patch.Images[name] = c.Image.With("1.1", "")
 	}
-	want := decode(t, &appsv1.Deployment{}, strings.NewReplacer("envoy:1.0", "envoy:1.0", ":1.0", ":1.1").Replace(everyRole))
-	before, _ := json.Marshal(decode(t, &appsv1.Deployment{}, everyRole))
+	want := decode(t, &appsv1.Deployment{}, strings.NewReplacer("envoy:1.0", "envoy:1.0", ":1.0", ":1.1").Replace(everyRoleYAML))
+	before, _ := json.Marshal(decode(t, &appsv1.Deployment{}, everyRoleYAML))
 
 	for range 20 { // A map's order varies, and that of init containers must not.
 		body, err := patch.encode(w, deploymentKind().templatePath)
@@ -45,8 +45,8 @@ func TestAPatchChangesTheNamedImagesAndNothingElse(t *testing.T) {
 	}
 }
 
-// answering returns a client whose API server gives one answer, and expects one request with these words.
-func answering(t *testing.T, status int, answer string, words ...string) *Client {
+// newStubClient returns a client whose API server gives one answer, and expects one request with these words.
+func newStubClient(t *testing.T, status int, answer string, words ...string) *Client {
 	t.Helper()
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
@@ -71,8 +71,8 @@ func answering(t *testing.T, status int, answer string, words ...string) *Client
 }
 
 func TestAPatchIsConditionalAndAddsNoContainer(t *testing.T) {
-	w := workloadOf(t, rollout.KindDeployment, everyRole)
-	client := answering(t, http.StatusOK, `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"generation": 5}}`,
+	w := workloadOf(t, rollout.KindDeployment, everyRoleYAML)
+	client := newStubClient(t, http.StatusOK, `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"generation": 5}}`,
 		"PATCH /apis/apps/v1/namespaces/shop/deployments/web?fieldManager=skeg ", `"resourceVersion":"7"`, `"skeg.dev/restarted-for":"web-1"`)
 
 	if generation, err := client.Patch(t.Context(), w, Patch{RestartFor: "web-1"}); err != nil || generation != 5 {
@@ -96,7 +96,7 @@ func TestAnEvictionNamesThePodsUIDAndIsNeitherRepeatedNorTurnedIntoADelete(t *te
 		{http.StatusForbidden, `"status": "Failure", "message": "no permission"`, "refused: no permission"},
 		{http.StatusConflict, `"status": "Failure", "message": "another UID"`, "evict pod shop/web-0: another UID"},
 	} {
-		client := answering(t, c.status, fmt.Sprintf(`{"apiVersion": "v1", "kind": "Status", "code": %d, %s}`, c.status, c.fields),
+		client := newStubClient(t, c.status, fmt.Sprintf(`{"apiVersion": "v1", "kind": "Status", "code": %d, %s}`, c.status, c.fields),
 			"POST /api/v1/namespaces/shop/pods/web-0/eviction", `"preconditions":{"uid":"first"}`)
 		got, err := "evicted", client.Evict(t.Context(), "shop", rollout.Pod{Name: "web-0", UID: "first"})
 		if refused, ok := errors.AsType[*RefusedError](err); ok {

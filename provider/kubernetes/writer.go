@@ -79,15 +79,15 @@ func imagePath(templatePath []string, container Container) fieldpath.Path {
 	for _, field := range templatePath {
 		path = append(path, fieldpath.PathElement{FieldName: &field})
 	}
-	path = append(path, fieldpath.MakePathOrDie("spec", listOf(container.Role), fieldpath.KeyByFields("name", container.Name), "image")...)
+	path = append(path, fieldpath.MakePathOrDie("spec", podSpecField(container.Role), fieldpath.KeyByFields("name", container.Name), "image")...)
 	if container.Role == policy.RoleVolume {
 		path = append(path, fieldpath.MakePathOrDie("reference")...)
 	}
 	return path
 }
 
-// listOf names the field of a pod spec that holds containers of this role.
-func listOf(role policy.Role) string {
+// podSpecField names the field of a pod spec that holds containers of this role.
+func podSpecField(role policy.Role) string {
 	switch role {
 	case policy.RoleInit, policy.RoleSidecar:
 		return "initContainers"

@@ -17,12 +17,12 @@ func managerEntry(manager, operation string, minute int, podFields string) strin
 
 func writerOf(t *testing.T, container string, entries ...string) Writer {
 	t.Helper()
-	text := strings.Replace(everyRole, "  name: web\n", "  managedFields: ["+strings.Join(entries, ", ")+"]\n", 1)
+	text := strings.Replace(everyRoleYAML, "  name: web\n", "  managedFields: ["+strings.Join(entries, ", ")+"]\n", 1)
 	c, _ := workloadOf(t, rollout.KindDeployment, text).Container(container)
 	return c.Writer
 }
 
-func TestTheWriterIsTheLatestOwnerOfThatVeryImage(t *testing.T) {
+func TestTheWriterIsTheLatestManagerOfTheImageField(t *testing.T) {
 	entries := []string{
 		managerEntry("argocd-controller", "Apply", 5, ownsImage),
 		managerEntry("helm", "Apply", 1, ownsImage),
@@ -36,7 +36,7 @@ func TestTheWriterIsTheLatestOwnerOfThatVeryImage(t *testing.T) {
 	}
 }
 
-func TestAPersonIsToldFromAToolByManagerAndOperation(t *testing.T) {
+func TestManualEditsAreDetectedByManagerAndOperation(t *testing.T) {
 	for _, c := range []struct {
 		manager, operation string
 		byHand             bool

@@ -49,54 +49,54 @@ func (p *Pod) Cause() Cause {
 }
 
 // podTrouble returns the trouble of the oldest new pod that has any.
-func (j *judgement) podTrouble() Cause {
-	for _, m := range j.members {
-		if cause := m.Cause(); !m.old() && cause.Reason != "" {
+func (e *evaluator) podTrouble() Cause {
+	for _, pi := range e.judged {
+		if cause := pi.Cause(); !pi.isOld() && cause.Reason != "" {
 			return cause
 		}
 	}
-	return j.recentCrashCause()
+	return e.recentCrashCause()
 }
 
-// cause names what the rollout waits for, the most telling thing first.
-func (j *judgement) cause(evicting bool) Cause {
-	if cause := j.podTrouble(); cause.Reason != "" {
+// waitCause names what the rollout waits for, the most telling thing first.
+func (e *evaluator) waitCause(evicting bool) Cause {
+	if cause := e.podTrouble(); cause.Reason != "" {
 		return cause
 	}
-	if j.w.Failure != "" {
-		return Cause{Reason: ReasonPodsNotCreated, Message: "pods cannot be created: " + j.w.Failure}
+	if e.w.Failure != "" {
+		return Cause{Reason: ReasonPodsNotCreated, Message: "pods cannot be created: " + e.w.Failure}
 	}
 	// No eviction is tried while a new pod is unready, so a budget that such a pod has spent is never the cause.
-	if evicting && j.goal.Refused.Reason != "" {
-		return j.goal.Refused
+	if evicting && e.goal.Refused.Reason != "" {
+		return e.goal.Refused
 	}
-	if i := slices.IndexFunc(j.members, isStale); i >= 0 {
-		return j.staleCause(j.members[i].Pod)
+	if i := slices.IndexFunc(e.judged, isStale); i >= 0 {
+		return e.staleCause(e.judged[i].Pod)
 	}
-	if i := slices.IndexFunc(j.members, func(m member) bool { return !m.old() && !m.Ready() }); i >= 0 {
-		cause := notReady(j.members[i].Pod)
-		if failing := count(j.members, func(m member) bool { return m.old() && isFailing(m) }); failing > 0 {
+	if i := slices.IndexFunc(e.judged, func(pi podInfo) bool { return !pi.isOld() && !pi.Ready() }); i >= 0 {
+		cause := notReadyCause(e.judged[i].Pod)
+		if failing := count(e.judged, func(pi podInfo) bool { return pi.isOld() && isFailing(pi) }); failing > 0 {
 			cause.Message += fmt.Sprintf("; Skeg keeps %s that cannot run until a new one is available, so if that takes a quorum, "+
 				"replace them with kubectl delete pod", plural(failing, "old pod"))
 		}
 		return cause
 	}
-	counts := fmt.Sprintf("%d of %d pods available on the new image", j.done, j.wanted)
-	if missing := j.missing(); missing > 0 {
-		if i := slices.IndexFunc(j.members, func(m member) bool { return !m.Ready() }); i >= 0 && j.w.Kind == KindStatefulSet && !evicting {
-			cause := notReady(j.members[i].Pod)
+	counts := fmt.Sprintf("%d of %d pods available on the new image", e.updated, e.wanted)
+	if missing := e.missing(); missing > 0 {
+		if i := slices.IndexFunc(e.judged, func(pi podInfo) bool { return !pi.Ready() }); i >= 0 && e.w.Kind == KindStatefulSet && !evicting {
+			cause := notReadyCause(e.judged[i].Pod)
 			cause.Message += "; it runs the old image, and the StatefulSet may create no higher pod until it is ready or deleted"
 			return cause
 		}
 		return Cause{Reason: ReasonProgressing, Message: fmt.Sprintf("%s, %d not yet created", counts, missing)}
 	}
-	if old := count(j.members, member.old); old > 0 && !evicting && j.nextAvailable.IsZero() {
+	if old := count(e.judged, podInfo.isOld); old > 0 && !evicting && e.nextAvailable.IsZero() {
 		return Cause{Reason: ReasonOldPodsRemain, Message: fmt.Sprintf("%s, %s left", counts, plural(old, "old pod"))}
 	}
 	return Cause{Reason: ReasonProgressing, Message: counts}
 }
 
-func notReady(pod *Pod) Cause {
+func notReadyCause(pod *Pod) Cause {
 	cause := Cause{Reason: ReasonPodNotReady, Pod: pod.Name, Message: pod.Name + " is not ready"}
 	if pod.waitsOnlyForGate() {
 		cause.Message += ": its containers are ready, but readiness gate " + pod.UnmetGate + " is not met"
@@ -124,16 +124,16 @@ func (p *Pod) waitsOnlyForGate() bool {
 	return p.UnmetGate != "" && !slices.ContainsFunc(p.Containers, func(c Container) bool { return !c.Ready })
 }
 
-func (j *judgement) staleCause(pod *Pod) Cause {
-	i := slices.IndexFunc(j.goal.Targets, func(t Target) bool { return t.standingOf(pod) == oldImage })
-	target := j.goal.Targets[i]
+func (e *evaluator) staleCause(pod *Pod) Cause {
+	i := slices.IndexFunc(e.goal.Targets, func(t Target) bool { return t.stateOf(pod) == oldImage })
+	target := e.goal.Targets[i]
 	sighting, _ := pod.Sighting(target.Container)
 	cause := Cause{
 		Reason: ReasonStaleImage, Pod: pod.Name, Container: target.Container,
 		Message: fmt.Sprintf("%s container %s: the node pulled %s, not %s; a mirror or cache may be stale",
 			pod.Name, target.Container, image.DigestOfImageID(sighting.ImageID).Short(), target.Digest.Short()),
 	}
-	if RetryCausesOutage(j.w, j.goal.Terminate) {
+	if RetryCausesOutage(e.w, e.goal.Terminate) {
 		cause.Message += "; trying the same tag again would take the workload down, so only a pinned digest can finish the update"
 	}
 	return cause

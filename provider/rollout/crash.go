@@ -12,8 +12,8 @@ import (
 const (
 	// minCrashMargin covers times that are rounded to seconds, and a kubelet that reports an exit late.
 	minCrashMargin = 10 * time.Second
-	// healthyRun is the length of a run after which the kubelet forgets a container's earlier crashes.
-	healthyRun = 10 * time.Minute
+	// backoffResetPeriod is the length of a run after which the kubelet forgets a container's earlier crashes.
+	backoffResetPeriod = 10 * time.Minute
 	// maxCrashedRun bounds the wait. Without it, a node's reboot during a long pause would hold a rollout for days.
 	maxCrashedRun = time.Hour
 )
@@ -31,7 +31,7 @@ func CrashingContainers(pods []Pod) map[ContainerKey]int32 {
 	for i := range pods {
 		for _, container := range pods[i].Containers {
 			crashing := container.Trouble != nil && container.Trouble.Exited
-			crashedEarly := container.LastRun != nil && container.LastRun.length() < healthyRun
+			crashedEarly := container.LastRun != nil && container.LastRun.length() < backoffResetPeriod
 			if pods[i].Live() && (crashing || crashedEarly) {
 				restarts[ContainerKey{pods[i].Name, container.Name}] = container.Restarts
 			}
@@ -56,7 +56,7 @@ func (g Goal) crashedAfter(container Container, progress Progress) time.Duration
 	switch {
 	case run.ExitCode == 0 && (!isTarget || progress.ExitsByDesign):
 		return 0 // Some sidecars and workers do their work, exit, and rely on being restarted.
-	case run.length() < healthyRun, isTarget && duringRollout && run.length() <= maxCrashedRun:
+	case run.length() < backoffResetPeriod, isTarget && duringRollout && run.length() <= maxCrashedRun:
 		return run.length()
 	}
 	return 0
@@ -65,46 +65,46 @@ func (g Goal) crashedAfter(container Container, progress Progress) time.Duration
 // recentCrash is a crash that a ready pod has not outlived yet.
 type recentCrash struct {
 	// container is empty if the crash was another pod's.
-	container  string
-	after      time.Duration
-	outlivedAt time.Time
+	container string
+	runLength time.Duration
+	stableAt  time.Time
 }
 
-// noteCrashes gives each new pod the crash that it has yet to outlive, if any. It returns the longest run that has
+// recordCrashes gives each new pod the crash that it has yet to outlive, if any. It returns the longest run that has
 // ended in a crash: until one pod has outlived that, no new pod counts, since each may be about to crash too.
-func noteCrashes(members []member, goal Goal, progress Progress, now time.Time) time.Duration {
-	longest := progress.CrashedAfter
+func recordCrashes(pods []podInfo, goal Goal, progress Progress, now time.Time) time.Duration {
+	maxRun := progress.CrashedAfter
 	var firstUp time.Time
-	for i := range members {
-		m := &members[i]
-		if m.standing != onTarget {
+	for i := range pods {
+		pi := &pods[i]
+		if pi.state != onTarget {
 			continue
 		}
-		for _, container := range m.Containers {
+		for _, container := range pi.Containers {
 			after := goal.crashedAfter(container, progress)
-			outlivedAt := container.RunningSince.Add(requiredUptime(after))
-			if after == 0 || !container.RunningSince.IsZero() && !now.Before(outlivedAt) {
+			stableAt := container.RunningSince.Add(requiredUptime(after))
+			if after == 0 || !container.RunningSince.IsZero() && !now.Before(stableAt) {
 				continue
 			}
-			longest = max(longest, after)
-			if outlivedAt.After(m.crash.outlivedAt) {
-				m.crash = recentCrash{container.Name, after, outlivedAt}
+			maxRun = max(maxRun, after)
+			if stableAt.After(pi.crash.stableAt) {
+				pi.crash = recentCrash{container.Name, after, stableAt}
 			}
 		}
-		if m.Ready() {
-			firstUp = sooner(firstUp, m.upSince())
+		if pi.Ready() {
+			firstUp = earlier(firstUp, pi.upSince())
 		}
 	}
-	outlivedAt := firstUp.Add(requiredUptime(longest))
-	if longest == 0 || !now.Before(outlivedAt) {
-		return longest
+	stableAt := firstUp.Add(requiredUptime(maxRun))
+	if maxRun == 0 || !now.Before(stableAt) {
+		return maxRun
 	}
-	for i := range members {
-		if m := &members[i]; m.standing == onTarget && outlivedAt.After(m.crash.outlivedAt) {
-			m.crash.after, m.crash.outlivedAt = longest, outlivedAt
+	for i := range pods {
+		if pi := &pods[i]; pi.state == onTarget && stableAt.After(pi.crash.stableAt) {
+			pi.crash.runLength, pi.crash.stableAt = maxRun, stableAt
 		}
 	}
-	return longest
+	return maxRun
 }
 
 // upSince is when the last of a ready pod's containers started.
@@ -120,18 +120,18 @@ func (p *Pod) upSince() time.Time {
 }
 
 // recentCrashCause names a ready pod that has yet to outlive a crash, preferring the pod that crashed.
-func (j *judgement) recentCrashCause() Cause {
+func (e *evaluator) recentCrashCause() Cause {
 	var cause Cause
-	for _, m := range j.members {
-		if !m.Ready() || !j.now.Before(m.crash.outlivedAt) {
+	for _, pi := range e.judged {
+		if !pi.Ready() || !e.now.Before(pi.crash.stableAt) {
 			continue
 		}
-		wait := fmt.Sprintf("crashed after running for %s, so it counts as available only after %s", m.crash.after, requiredUptime(m.crash.after))
-		if container, own := m.Container(m.crash.container); own {
+		wait := fmt.Sprintf("crashed after running for %s, so it counts as available only after %s", pi.crash.runLength, requiredUptime(pi.crash.runLength))
+		if container, own := pi.Container(pi.crash.container); own {
 			return Cause{
-				Reason: ReasonContainerCrashing, Pod: m.Name, Container: container.Name,
+				Reason: ReasonContainerCrashing, Pod: pi.Name, Container: container.Name,
 				Message: fmt.Sprintf("%s container %s: exit code %d, %s; it %s",
-					m.Name, container.Name, container.LastRun.ExitCode, plural(container.Restarts, "restart"), wait),
+					pi.Name, container.Name, container.LastRun.ExitCode, plural(container.Restarts, "restart"), wait),
 			}
 		}
 		cause = Cause{Reason: ReasonContainerCrashing, Message: "the new image " + wait}

@@ -19,8 +19,8 @@ func upSince(second int) podEdit {
 	return func(p *Pod) { p.Containers[0].RunningSince, p.ReadySince = at(second), at(second) }
 }
 
-func TestAPodThatHasCrashedCountsOnlyOnceItHasOutlivedItsLastRun(t *testing.T) {
-	lone := func(edits ...podEdit) scene { return deployment(1, newPod("a", edits...)) }
+func TestACrashedPodIsAvailableOnlyAfterRunningLongerThanBefore(t *testing.T) {
+	lone := func(edits ...podEdit) scenario { return deployment(1, newPod("a", edits...)) }
 	sidecarExits := func(code int32) podEdit {
 		return func(p *Pod) {
 			run := &Run{Started: at(1), Ended: at(21), ExitCode: code}
@@ -28,8 +28,8 @@ func TestAPodThatHasCrashedCountsOnlyOnceItHasOutlivedItsLastRun(t *testing.T) {
 		}
 	}
 	exitsCleanly := func(p *Pod) { restarted(1, 21)(p); p.Containers[0].LastRun.ExitCode = 0 }
-	byDesign := func(s *scene) { s.progress.ExitsByDesign = true }
-	wasSeen := func(s *scene) { s.progress.CrashedAfter = 20 * time.Second }
+	byDesign := func(s *scenario) { s.progress.ExitsByDesign = true }
+	wasSeen := func(s *scenario) { s.progress.CrashedAfter = 20 * time.Second }
 	checkVerdicts(t, map[string]verdictCase{
 		"ready again":              {lone(restarted(1, 21)).with(after(50)), Rolling, ReasonContainerCrashing, "a container app: exit code 1, 1 restart; it crashed after running for 20s"},
 		"outlived":                 {lone(restarted(1, 21)).with(after(51)), Succeeded, ReasonPodsReady, ""},
@@ -49,8 +49,8 @@ func TestAPodThatHasCrashedCountsOnlyOnceItHasOutlivedItsLastRun(t *testing.T) {
 	})
 }
 
-func TestNoPodIsEvictedWhileACrashHasNotBeenOutlived(t *testing.T) {
-	s := deployment(3, newPod("a", restarted(1, 21)), newPod("b", upSince(15)), oldPod("c")).with(sparing(3))
+func TestNoPodIsEvictedUntilACrashedPodIsStable(t *testing.T) {
+	s := deployment(3, newPod("a", restarted(1, 21)), newPod("b", upSince(15)), oldPod("c")).with(maxUnavailable(3))
 
 	if got := s.with(after(50)).judge(); evictions(got) != "" || got.Progress.CrashedAfter != 20*time.Second || !got.Recheck.Equal(at(51)) {
 		t.Errorf("evicts %q, keeps a crash after %s and looks again at %v", evictions(got), got.Progress.CrashedAfter, got.Recheck)
@@ -58,8 +58,8 @@ func TestNoPodIsEvictedWhileACrashHasNotBeenOutlived(t *testing.T) {
 	checkEvictions(t, evictionCases{"outlived": {s.with(after(51)), "c"}})
 }
 
-func TestACrashOfTheLastTemplateIsNotHeldAgainstTheNext(t *testing.T) {
-	patched := func(s *scene) { s.Generation, s.goal.Targets[0].Pinned = s.Generation+1, true }
+func TestACrashOfThePreviousTemplateIsIgnored(t *testing.T) {
+	patched := func(s *scenario) { s.Generation, s.goal.Targets[0].Pinned = s.Generation+1, true }
 	if got := deployment(1, oldPod("a", restarted(-300, 0))).with(patched).judge().Progress.CrashedAfter; got != 0 {
 		t.Errorf("the new image is said to have crashed after %s", got)
 	}
@@ -67,12 +67,12 @@ func TestACrashOfTheLastTemplateIsNotHeldAgainstTheNext(t *testing.T) {
 
 func TestARetryCountsOnlyFurtherRestarts(t *testing.T) {
 	failed := oldPod("a", runs(newDigest), crashing(7))
-	earlier := CrashingContainers([]Pod{failed, oldPod("healthy"), oldPod("restarted long ago", restarted(2*longAgo, longAgo))})
-	if want := (map[ContainerKey]int32{{"a", "app"}: 7}); !maps.Equal(earlier, want) {
-		t.Fatalf("crashing at the start: %v, want %v", earlier, want)
+	earlierRestarts := CrashingContainers([]Pod{failed, oldPod("healthy"), oldPod("restarted long ago", restarted(2*longAgo, longAgo))})
+	if want := (map[ContainerKey]int32{{"a", "app"}: 7}); !maps.Equal(earlierRestarts, want) {
+		t.Fatalf("crashing at the start: %v, want %v", earlierRestarts, want)
 	}
-	retry := func(pod Pod) scene {
-		return deployment(1, pod).with(func(s *scene) { s.goal.MaxRestarts, s.goal.EarlierRestarts = 2, earlier })
+	retry := func(pod Pod) scenario {
+		return deployment(1, pod).with(func(s *scenario) { s.goal.MaxRestarts, s.goal.EarlierRestarts = 2, earlierRestarts })
 	}
 	checkVerdicts(t, map[string]verdictCase{
 		"one more":               {retry(oldPod("a", runs(newDigest), crashing(8))), Rolling, ReasonContainerCrashing, ""},

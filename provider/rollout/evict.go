@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	firstRetry = 10 * time.Second
-	// mostDoublings keeps the delay from overflowing. It is over a day.
-	mostDoublings = 14
+	initialRetryDelay = 10 * time.Second
+	// maxDoublings keeps the delay from overflowing. It is over a day.
+	maxDoublings = 14
 	// shortOutage is how long a good pod may fail its readiness probe because a dependency is restarting.
 	shortOutage = 30 * time.Second
 )
@@ -20,136 +20,136 @@ func Replaceable(w Workload, pod *Pod, terminate bool) bool {
 }
 
 // chooseEvictions picks the old pods that the workload can spare now.
-func (j *judgement) chooseEvictions() {
-	if j.has(isUnproven) {
+func (e *evaluator) chooseEvictions() {
+	if e.has(isPendingNew) {
 		// The new image may be broken, and an old pod that is unready now may be back in a moment.
-		j.makeRoom()
+		e.evictForUnschedulable()
 		return
 	}
-	ours := j.evictable()
-	stale := slices.IndexFunc(ours, func(m member) bool { return isStale(m) || m.replacement && !j.w.OnDelete })
+	candidates := e.evictable()
+	stale := slices.IndexFunc(candidates, func(pi podInfo) bool { return isStale(pi) || pi.isReplacement && !e.w.OnDelete })
 	if stale >= 0 {
-		j.retry(ours[stale])
+		e.retryStalePod(candidates[stale])
 		return
 	}
-	if j.budget() == 0 && len(ours) > 0 && !isFailing(ours[0]) && !j.has(hasOldTemplate) {
+	if e.budget() == 0 && len(candidates) > 0 && !isFailing(candidates[0]) && !e.has(hasOldTemplate) {
 		// No pod may go, as after a scale-down. Only a restart, which adds a pod first, can finish the job.
-		j.out.Retry = true
+		e.out.Retry = true
 		return
 	}
-	room := j.room()
-	if j.out.Progress.StaleRetries > 0 {
+	remaining := e.remainingBudget()
+	if e.out.Progress.StaleRetries > 0 {
 		// The node may still pull the old image, so risk one pod at a time.
-		room = min(room, 1-count(j.members, func(m member) bool { return !m.available }))
+		remaining = min(remaining, 1-count(e.judged, func(pi podInfo) bool { return !pi.available }))
 	}
 	var chosen int32
-	for _, m := range ours {
+	for _, pi := range candidates {
 		switch {
-		case !m.Ready() && j.mayEvictUnready(m, chosen):
-			j.out.Evict = append(j.out.Evict, *m.Pod)
+		case !pi.Ready() && e.mayEvictUnready(pi, chosen):
+			e.out.Evict = append(e.out.Evict, *pi.Pod)
 			chosen++
-		case m.available && room > 0:
-			j.out.Evict = append(j.out.Evict, *m.Pod)
-			room--
-		case j.w.Kind == KindStatefulSet:
+		case pi.available && remaining > 0:
+			e.out.Evict = append(e.out.Evict, *pi.Pod)
+			remaining--
+		case e.w.Kind == KindStatefulSet:
 			return // The other ordinals wait their turn.
 		}
 	}
 }
 
-// makeRoom evicts one old pod that stays down, if the only new pods that are not available have no node.
+// evictForUnschedulable evicts one old pod that stays down, if the only new pods that are not available have no node.
 // They say nothing about the image, and the pods that are down may hold the very room that they wait for.
-func (j *judgement) makeRoom() {
-	hasNode := func(m member) bool { return isUnproven(m) && m.Unschedulable == "" }
+func (e *evaluator) evictForUnschedulable() {
+	hasNode := func(pi podInfo) bool { return isPendingNew(pi) && pi.Unschedulable == "" }
 	// Each pod that was evicted so far must have led to an available one, or there may be no room to gain.
-	replacementsWaiting := count(j.members, func(m member) bool { return isUnproven(m) && m.replacement })
-	if j.has(hasNode) || replacementsWaiting > j.done || j.missing() > 0 {
+	replacementsWaiting := count(e.judged, func(pi podInfo) bool { return isPendingNew(pi) && pi.isReplacement })
+	if e.has(hasNode) || replacementsWaiting > e.updated || e.missing() > 0 {
 		return
 	}
-	ours := j.evictable()
-	if len(ours) == 0 || ours[0].Ready() || ours[0].replacement || !j.staysDown(ours[0]) {
+	candidates := e.evictable()
+	if len(candidates) == 0 || candidates[0].Ready() || candidates[0].isReplacement || !e.unlikelyToRecover(candidates[0]) {
 		return
 	}
 	// A pod that served when the rollout began may be back, and a replacement has shown that its successor would get no node.
-	if replacementsWaiting == 0 || !ours[0].UnreadySince.After(j.out.Progress.Started) {
-		j.out.Evict = []Pod{*ours[0].Pod}
+	if replacementsWaiting == 0 || !candidates[0].UnreadySince.After(e.out.Progress.Started) {
+		e.out.Evict = []Pod{*candidates[0].Pod}
 	}
 }
 
-// isUnproven reports a pod that is not old, and is not known to be available on the target either.
-func isUnproven(m member) bool { return !m.old() && !isDone(m) }
+// isPendingNew reports a pod that is not old, and is not known to be available on the target either.
+func isPendingNew(pi podInfo) bool { return !pi.isOld() && !isUpdated(pi) }
 
 // isFailing reports a pod that is unready for a cause of its own, such as a crash, and not just by its probe.
-func isFailing(m member) bool { return !m.Ready() && m.Cause().Reason != "" }
+func isFailing(pi podInfo) bool { return !pi.Ready() && pi.Cause().Reason != "" }
 
-func hasOldTemplate(m member) bool { return m.standing == oldTemplate }
+func hasOldTemplate(pi podInfo) bool { return pi.state == oldTemplate }
 
 // mayEvictUnready reports whether an unready old pod may go, after this many others were chosen. Such pods must
 // go, or a fix could not reach a workload that is down. But they may be good pods that wait for a dependency.
-func (j *judgement) mayEvictUnready(m member, chosen int32) bool {
-	limit, missing := j.budget(), j.missingBefore(m)
-	if isFailing(m) {
+func (e *evaluator) mayEvictUnready(pi podInfo, chosen int32) bool {
+	limit, missing := e.budget(), e.missingBefore(pi)
+	if isFailing(pi) {
 		limit = max(1, limit)
 	}
 	switch {
 	case missing >= limit:
 		return false
-	case j.done == 0:
+	case e.updated == 0:
 		return chosen+missing == 0 // One pod tries the image first.
-	case isFailing(m):
+	case isFailing(pi):
 		return true
 	}
 	return chosen+missing < limit
 }
 
 // missingBefore counts the missing pods that should be created before this unready one is replaced.
-func (j *judgement) missingBefore(m member) int32 {
-	if j.w.Kind == KindStatefulSet && j.staysDown(m) {
+func (e *evaluator) missingBefore(pi podInfo) int32 {
+	if e.w.Kind == KindStatefulSet && e.unlikelyToRecover(pi) {
 		// Under OrderedReady, no higher ordinal is created until this pod is ready.
-		return m.Ordinal - j.w.Partition - count(j.members, func(other member) bool { return other.Ordinal < m.Ordinal })
+		return pi.Ordinal - e.w.Partition - count(e.judged, func(other podInfo) bool { return other.Ordinal < pi.Ordinal })
 	}
-	return j.missing()
+	return e.missing()
 }
 
-// staysDown reports an unready pod that is not likely to be back by itself: it fails, or it has been unready
+// unlikelyToRecover reports an unready pod that is not likely to be back by itself: it fails, or it has been unready
 // for longer than a short outage lasts. A pod that served when the rollout began gets the benefit of the doubt.
-func (j *judgement) staysDown(m member) bool {
-	if isFailing(m) {
+func (e *evaluator) unlikelyToRecover(pi podInfo) bool {
+	if isFailing(pi) {
 		return true
 	}
-	if !m.replacement && m.UnreadySince.After(j.out.Progress.Started) {
+	if !pi.isReplacement && pi.UnreadySince.After(e.out.Progress.Started) {
 		return false
 	}
-	due := m.UnreadySince.Add(shortOutage)
-	if j.now.Before(due) {
-		j.out.recheckBy(due)
+	due := pi.UnreadySince.Add(shortOutage)
+	if e.now.Before(due) {
+		e.out.recheckBy(due)
 		return false
 	}
 	return true
 }
 
 // evictable returns the old pods that no controller will replace, in the order to take them.
-func (j *judgement) evictable() []member {
-	var unready, ready []member
-	for _, m := range j.members {
-		leftToUs := m.standing == oldImage || hasOldTemplate(m) && (j.w.OnDelete || j.stuck(m))
+func (e *evaluator) evictable() []podInfo {
+	var unready, ready []podInfo
+	for _, pi := range e.judged {
+		needsEviction := pi.state == oldImage || hasOldTemplate(pi) && (e.w.OnDelete || e.blocksStatefulSet(pi))
 		switch {
-		case !leftToUs || !Replaceable(j.w, m.Pod, j.goal.Terminate):
-		case m.Ready():
-			ready = append(ready, m)
+		case !needsEviction || !Replaceable(e.w, pi.Pod, e.goal.Terminate):
+		case pi.Ready():
+			ready = append(ready, pi)
 		default:
-			unready = append(unready, m)
+			unready = append(unready, pi)
 		}
 	}
-	slices.SortStableFunc(unready, j.compareUnready)
-	slices.SortStableFunc(ready, func(a, b member) int { return cmp.Compare(b.Ordinal, a.Ordinal) })
+	slices.SortStableFunc(unready, e.compareUnready)
+	slices.SortStableFunc(ready, func(a, b podInfo) int { return cmp.Compare(b.Ordinal, a.Ordinal) })
 	return append(unready, ready...)
 }
 
 // compareUnready puts the pod first that is least likely to recover by itself. Of a StatefulSet's
 // pods that stay down that is the lowest, as its controller would not recreate a higher one.
-func (j *judgement) compareUnready(a, b member) int {
-	switch aStays, bStays := j.staysDown(a), j.staysDown(b); {
+func (e *evaluator) compareUnready(a, b podInfo) int {
+	switch aStays, bStays := e.unlikelyToRecover(a), e.unlikelyToRecover(b); {
 	case aStays && !bStays:
 		return -1
 	case bStays && !aStays:
@@ -164,50 +164,50 @@ func (j *judgement) compareUnready(a, b member) int {
 	return a.UnreadySince.Compare(b.UnreadySince)
 }
 
-// stuck reports an unready pod on which a StatefulSet would wait for ever, even
+// blocksStatefulSet reports an unready pod on which a StatefulSet would wait for ever, even
 // once its template is mended: kubernetes/kubernetes#67250.
-func (j *judgement) stuck(m member) bool {
-	if j.w.Kind != KindStatefulSet || j.w.Recreate || m.Ready() {
+func (e *evaluator) blocksStatefulSet(pi podInfo) bool {
+	if e.w.Kind != KindStatefulSet || e.w.Recreate || pi.Ready() {
 		return false
 	}
 	// The controller may recreate a pod on the old template, and that one needs time to start.
-	return !m.replacement || isFailing(m)
+	return !pi.isReplacement || isFailing(pi)
 }
 
-// room is how many available pods may go now.
-func (j *judgement) room() int32 {
-	if !j.w.OnDelete && j.has(hasOldTemplate) {
+// remainingBudget is how many available pods may go now.
+func (e *evaluator) remainingBudget() int32 {
+	if !e.w.OnDelete && e.has(hasOldTemplate) {
 		return 0 // The workload's own controller is spending the same budget.
 	}
 	// Surplus pods are about to be removed, so they make no room.
-	return j.budget() - max(0, j.unavailable)
+	return e.budget() - max(0, e.unavailable)
 }
 
-func (j *judgement) budget() int32 {
-	if j.goal.Terminate {
-		return max(1, j.w.MaxUnavailable)
+func (e *evaluator) budget() int32 {
+	if e.goal.Terminate {
+		return max(1, e.w.MaxUnavailable)
 	}
-	return j.w.MaxUnavailable
+	return e.w.MaxUnavailable
 }
 
 // isStale reports a replacement that came back on the old image, as from a mirror that lags.
-func isStale(m member) bool { return m.standing == oldImage && m.replacement }
+func isStale(pi podInfo) bool { return pi.state == oldImage && pi.isReplacement }
 
-// retry replaces one stale pod after a delay. Every other pod stays, since it would fare no better.
-func (j *judgement) retry(m member) {
-	due := m.Created.Add(firstRetry << min(j.out.Progress.StaleRetries, mostDoublings))
+// retryStalePod replaces one stale pod after a delay. Every other pod stays, since it would fare no better.
+func (e *evaluator) retryStalePod(pi podInfo) {
+	due := pi.Created.Add(initialRetryDelay << min(e.out.Progress.StaleRetries, maxDoublings))
 	// Without a budget a restart is safer, but an unready pod would keep one that is under way from finishing.
-	blocksRestart := j.has(hasOldTemplate) && j.missingBefore(m) == 0
+	blocksRestart := e.has(hasOldTemplate) && e.missingBefore(pi) == 0
 	switch {
-	case !isFailing(m) && RetryCausesOutage(j.w, j.goal.Terminate):
+	case !isFailing(pi) && RetryCausesOutage(e.w, e.goal.Terminate):
 		// The workload has been down once for this update, and the node would most likely pull the same image again.
-	case j.now.Before(due):
-		j.out.recheckBy(due)
-	case !m.Ready() && (blocksRestart || j.mayEvictUnready(m, 0)), m.available && j.room() > 0:
-		j.out.Evict, j.out.Retry = []Pod{*m.Pod}, true
-	case j.budget() == 0 && !j.has(hasOldTemplate):
+	case e.now.Before(due):
+		e.out.recheckBy(due)
+	case !pi.Ready() && (blocksRestart || e.mayEvictUnready(pi, 0)), pi.available && e.remainingBudget() > 0:
+		e.out.Evict, e.out.Retry = []Pod{*pi.Pod}, true
+	case e.budget() == 0 && !e.has(hasOldTemplate):
 		// No pod may go, so only a restart helps. It replaces the pods on the target too, so while there
 		// are any, it is repeated only if the last one gained a pod. Under Recreate it would take them all down.
-		j.out.Retry = j.done == 0 || j.out.Progress.StaleRetries == 0 && !j.w.Recreate
+		e.out.Retry = e.updated == 0 || e.out.Progress.StaleRetries == 0 && !e.w.Recreate
 	}
 }

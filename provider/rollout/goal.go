@@ -47,11 +47,11 @@ type Target struct {
 	Same, Other []Sighting
 }
 
-// standing is how a pod relates to the goal. A higher value outweighs a lower one.
-type standing int
+// podState is how a pod relates to the goal. A higher value outweighs a lower one.
+type podState int
 
 const (
-	onTarget standing = iota
+	onTarget podState = iota
 	// starting pods have no image yet.
 	starting
 	// unverified pods run a digest that has not been compared with the target.
@@ -60,7 +60,7 @@ const (
 	oldTemplate
 )
 
-func (t Target) standingOf(pod *Pod) standing {
+func (t Target) stateOf(pod *Pod) podState {
 	if _, isContainer := pod.Container(t.Container); !isContainer && t.Pinned {
 		return onTarget // An image volume reports no digest.
 	}
@@ -76,13 +76,13 @@ func (t Target) standingOf(pod *Pod) standing {
 	return unverified
 }
 
-func (g Goal) standingOf(pod *Pod) standing {
+func (g Goal) stateOf(pod *Pod) podState {
 	if !pod.Current {
 		return oldTemplate
 	}
 	worst := onTarget
 	for _, target := range g.Targets {
-		worst = max(worst, target.standingOf(pod))
+		worst = max(worst, target.stateOf(pod))
 	}
 	return worst
 }

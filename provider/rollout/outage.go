@@ -20,27 +20,27 @@ func RetryCausesOutage(w Workload, terminate bool) bool {
 }
 
 // checkOutage fills in the outcome's Outage if the workload wants pods and has none that is ready.
-func (j *judgement) checkOutage(pods []Pod) {
-	if j.wanted == 0 || slices.ContainsFunc(pods, func(p Pod) bool { return p.Ready() }) {
+func (e *evaluator) checkOutage(pods []Pod) {
+	if e.wanted == 0 || slices.ContainsFunc(pods, func(p Pod) bool { return p.Ready() }) {
 		return
 	}
-	cause := j.cause(len(j.out.Evict) > 0)
+	cause := e.waitCause(len(e.out.Evict) > 0)
 	// A pod on a stale image is about to serve as it did before.
 	if cause.IsTrouble() && cause.Reason != ReasonStaleImage {
-		j.out.Outage = cause
+		e.out.Outage = cause
 		return
 	}
-	downSince := j.out.Progress.Started
+	downSince := e.out.Progress.Started
 	// Under Recreate the caller may no longer see the terminating pods, as their ReplicaSet is empty.
-	if len(j.members) == 0 && (j.w.Recreate || slices.ContainsFunc(pods, func(p Pod) bool { return p.Terminating })) {
+	if len(e.judged) == 0 && (e.w.Recreate || slices.ContainsFunc(pods, func(p Pod) bool { return p.Terminating })) {
 		downSince = downSince.Add(shutdownGrace)
 	}
-	for _, m := range j.members {
-		downSince = later(downSince, later(m.Created, m.UnreadySince))
+	for _, pi := range e.judged {
+		downSince = later(downSince, later(pi.Created, pi.UnreadySince))
 	}
-	if due := downSince.Add(outageGrace); j.now.Before(due) {
-		j.out.recheckBy(due)
+	if due := downSince.Add(outageGrace); e.now.Before(due) {
+		e.out.recheckBy(due)
 		return
 	}
-	j.out.Outage = cause
+	e.out.Outage = cause
 }

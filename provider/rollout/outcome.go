@@ -92,10 +92,10 @@ type Outcome struct {
 	Recheck time.Time
 }
 
-func (o *Outcome) recheckBy(t time.Time) { o.Recheck = sooner(o.Recheck, t) }
+func (o *Outcome) recheckBy(t time.Time) { o.Recheck = earlier(o.Recheck, t) }
 
-// sooner returns the earlier of two times, where zero means never.
-func sooner(a, b time.Time) time.Time {
+// earlier returns the earlier of two times, where zero means never.
+func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}

@@ -38,7 +38,7 @@ func Begin(pods []Pod, now time.Time) Progress {
 	return progress
 }
 
-func (p Progress) counted(available, wanted int32, now time.Time) Progress {
+func (p Progress) withCounts(available, wanted int32, now time.Time) Progress {
 	if wanted < p.Wanted {
 		// After a scale-down the old high may be out of reach.
 		p.MostAvailable = min(p.MostAvailable, available)

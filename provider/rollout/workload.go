@@ -168,13 +168,13 @@ func (p *Pod) Live() bool { return !p.Terminating && !p.Succeeded && !p.Failed }
 // Ready reports whether the pod is live and passes its readiness checks.
 func (p *Pod) Ready() bool { return p.Live() && !p.ReadySince.IsZero() }
 
-// unprobedWait gives a container without a readiness probe time to crash.
-const unprobedWait = 3 * time.Second
+// minReadyWithoutProbe gives a container without a readiness probe time to crash.
+const minReadyWithoutProbe = 3 * time.Second
 
 // minReadyAt is when a ready pod has been ready for long enough.
 func (p *Pod) minReadyAt(minReady time.Duration) time.Time {
 	if !p.Probed {
-		minReady = max(minReady, unprobedWait)
+		minReady = max(minReady, minReadyWithoutProbe)
 	}
 	if minReady == 0 {
 		return time.Time{}

@@ -14,7 +14,7 @@ import (
 	"skeg.dev/skeg/policy"
 )
 
-func TestAPublicKeyIsTheNamedEntryElseCosignsElseTheOnlyOne(t *testing.T) {
+func TestPublicKeyFallsBackToCosignPubAndThenToTheOnlyEntry(t *testing.T) {
 	objects := map[string]string{
 		"secrets/pair":    `"data": {"cosign.key": "cHJpdmF0ZQ==", "cosign.pub": "cHVibGlj"}`,
 		"configmaps/one":  `"binaryData": {"key.pem": "b25seQ=="}`,

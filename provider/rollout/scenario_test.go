@@ -46,13 +46,13 @@ func runs(digest string) podEdit {
 	return func(p *Pod) { p.Containers[0].ImageID = "example.com/web@" + digest }
 }
 
-func unready(p *Pod)     { p.ReadySince, p.Containers[0].Ready = time.Time{}, false }
-func creating(p *Pod)    { unready(p); p.Containers[0].ImageID = "" }
-func outdated(p *Pod)    { p.Current = false }
-func terminating(p *Pod) { p.Terminating = true }
-func unprobed(p *Pod)    { p.Probed = false }
-func evicted(p *Pod)     { p.Failed, p.Disruption = true, "evicted (Evicted: low on memory)" }
-func unplaced(p *Pod)    { creating(p); p.Unschedulable = "0/3 nodes are available" }
+func unready(p *Pod)       { p.ReadySince, p.Containers[0].Ready = time.Time{}, false }
+func creating(p *Pod)      { unready(p); p.Containers[0].ImageID = "" }
+func outdated(p *Pod)      { p.Current = false }
+func terminating(p *Pod)   { p.Terminating = true }
+func unprobed(p *Pod)      { p.Probed = false }
+func evicted(p *Pod)       { p.Failed, p.Disruption = true, "evicted (Evicted: low on memory)" }
+func unschedulable(p *Pod) { creating(p); p.Unschedulable = "0/3 nodes are available" }
 
 func unreadySince(second int) podEdit {
 	return func(p *Pod) { unready(p); p.UnreadySince = at(second) }
@@ -71,8 +71,8 @@ func crashing(restarts int32) podEdit {
 	}
 }
 
-// scene is the input of one judgement.
-type scene struct {
+// scenario is the input of one judgement.
+type scenario struct {
 	Workload
 	pods     []Pod
 	goal     Goal
@@ -80,9 +80,9 @@ type scene struct {
 	now      time.Time
 }
 
-// sceneOf is a workload that may spare one pod, five seconds into a rollout of newDigest.
-func sceneOf(kind Kind, replicas int32, pods ...Pod) scene {
-	return scene{
+// newScenario is a workload that may spare one pod, five seconds into a rollout of newDigest.
+func newScenario(kind Kind, replicas int32, pods ...Pod) scenario {
+	return scenario{
 		Workload: Workload{Kind: kind, Generation: 2, ObservedGeneration: 2, Replicas: replicas, MaxUnavailable: 1},
 		pods:     pods, now: at(5), progress: Begin([]Pod{oldPod("any")}, at(0)),
 		goal: Goal{MaxRestarts: 5, Targets: []Target{{
@@ -92,17 +92,19 @@ func sceneOf(kind Kind, replicas int32, pods ...Pod) scene {
 	}
 }
 
-func deployment(replicas int32, pods ...Pod) scene { return sceneOf(KindDeployment, replicas, pods...) }
+func deployment(replicas int32, pods ...Pod) scenario {
+	return newScenario(KindDeployment, replicas, pods...)
+}
 
 // statefulSet numbers its pods in the order given, unless they have a number.
-func statefulSet(replicas int32, pods ...Pod) scene {
+func statefulSet(replicas int32, pods ...Pod) scenario {
 	for i := range pods {
 		pods[i].Ordinal = max(pods[i].Ordinal, int32(i)) //nolint:gosec // A handful.
 	}
-	return sceneOf(KindStatefulSet, replicas, pods...)
+	return newScenario(KindStatefulSet, replicas, pods...)
 }
 
-func (s scene) with(edits ...func(*scene)) scene {
+func (s scenario) with(edits ...func(*scenario)) scenario {
 	s.goal.Targets = slices.Clone(s.goal.Targets)
 	for _, edit := range edits {
 		edit(&s)
@@ -110,32 +112,32 @@ func (s scene) with(edits ...func(*scene)) scene {
 	return s
 }
 
-func (s scene) judge() Outcome { return Judge(s.Workload, s.pods, s.goal, s.progress, s.now) }
+func (s scenario) judge() Outcome { return Judge(s.Workload, s.pods, s.goal, s.progress, s.now) }
 
-func after(seconds int) func(*scene)        { return func(s *scene) { s.now = at(seconds) } }
-func sparing(n int32) func(*scene)          { return func(s *scene) { s.MaxUnavailable = n } }
-func partition(n int32) func(*scene)        { return func(s *scene) { s.Partition = n } }
-func retried(n int32) func(*scene)          { return func(s *scene) { s.progress.StaleRetries = n } }
-func minReady(d time.Duration) func(*scene) { return func(s *scene) { s.MinReady = d } }
+func after(seconds int) func(*scenario)        { return func(s *scenario) { s.now = at(seconds) } }
+func maxUnavailable(n int32) func(*scenario)   { return func(s *scenario) { s.MaxUnavailable = n } }
+func partition(n int32) func(*scenario)        { return func(s *scenario) { s.Partition = n } }
+func retried(n int32) func(*scenario)          { return func(s *scenario) { s.progress.StaleRetries = n } }
+func minReady(d time.Duration) func(*scenario) { return func(s *scenario) { s.MinReady = d } }
 
-func failFast(s *scene)  { s.goal.FailFast = true }
-func terminate(s *scene) { s.goal.Terminate = true }
-func onDelete(s *scene)  { s.OnDelete, s.MaxUnavailable = true, 0 }
-func paused(s *scene)    { s.Paused = true }
-func withheld(s *scene)  { s.goal.Withheld = Cause{Reason: "RegistryUnavailable", Message: "503"} }
+func failFast(s *scenario)  { s.goal.FailFast = true }
+func terminate(s *scenario) { s.goal.Terminate = true }
+func onDelete(s *scenario)  { s.OnDelete, s.MaxUnavailable = true, 0 }
+func paused(s *scenario)    { s.Paused = true }
+func withheld(s *scenario)  { s.goal.Withheld = Cause{Reason: "RegistryUnavailable", Message: "503"} }
 
 type verdictCase struct {
-	scene   scene
-	verdict Verdict
-	reason  Reason
-	message string
+	scenario scenario
+	verdict  Verdict
+	reason   Reason
+	message  string
 }
 
 func checkVerdicts(t *testing.T, cases map[string]verdictCase) {
 	t.Helper()
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			got := c.scene.judge()
+			got := c.scenario.judge()
 			if got.Verdict != c.verdict || got.Reason != c.reason || !strings.Contains(got.Message, c.message) {
 				t.Errorf("got %s %s %q, want %s %s %q", got.Verdict, got.Reason, got.Message, c.verdict, c.reason, c.message)
 			}

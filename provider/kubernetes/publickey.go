@@ -14,7 +14,7 @@ import (
 // PublicKey returns one entry of a Secret or ConfigMap: the named one, else
 // cosign.pub, else the only one. It returns nil if there is no such entry.
 func (c *Client) PublicKey(ctx context.Context, namespace string, key policy.KeyRef) ([]byte, error) {
-	entries, err := c.entries(ctx, namespace, key)
+	entries, err := c.readEntries(ctx, namespace, key)
 	if err != nil {
 		return nil, fmt.Errorf("read %s %s/%s: %w", key.Kind, namespace, key.Name, err)
 	}
@@ -27,7 +27,7 @@ func (c *Client) PublicKey(ctx context.Context, namespace string, key policy.Key
 	return nil, nil
 }
 
-func (c *Client) entries(ctx context.Context, namespace string, key policy.KeyRef) (map[string][]byte, error) {
+func (c *Client) readEntries(ctx context.Context, namespace string, key policy.KeyRef) (map[string][]byte, error) {
 	if key.Kind == "Secret" {
 		secret, err := c.api.CoreV1().Secrets(namespace).Get(ctx, key.Name, metav1.GetOptions{})
 		if err != nil {

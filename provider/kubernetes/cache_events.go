@@ -20,7 +20,7 @@ func (c *Cache) workloadChanged(before, after *Workload) {
 		delete(c.workloads, key)
 		delete(c.byUID, before.UID)
 		for _, repository := range before.repositories() {
-			unlist(c.tracking, repository, func(k Key) bool { return k == key })
+			removeFromIndex(c.tracking, repository, func(k Key) bool { return k == key })
 		}
 	}
 	if after != nil {
@@ -49,7 +49,7 @@ func (w *Workload) repositories() []image.Repository {
 func (c *Cache) revisionChanged(before, after *revision) {
 	c.mu.Lock()
 	if before != nil {
-		unlist(c.revisions, c.ownerOf[before.uid], func(r *revision) bool { return r.uid == before.uid })
+		removeFromIndex(c.revisions, c.ownerOf[before.uid], func(r *revision) bool { return r.uid == before.uid })
 		delete(c.ownerOf, before.uid)
 	}
 	if after != nil && after.owner != "" {
@@ -62,7 +62,7 @@ func (c *Cache) revisionChanged(before, after *revision) {
 func (c *Cache) podChanged(before, after *pod) {
 	c.mu.Lock()
 	if before != nil {
-		unlist(c.pods, before.owner, func(p *pod) bool { return p.UID == before.UID })
+		removeFromIndex(c.pods, before.owner, func(p *pod) bool { return p.UID == before.UID })
 	}
 	if after != nil && after.owner != "" {
 		c.pods[after.owner] = append(c.pods[after.owner], after)
@@ -99,8 +99,8 @@ func (c *Cache) nodeChanged(before, after *node) {
 	}
 }
 
-// unlist removes the matching values under a key, and the key with its last value.
-func unlist[K comparable, V any](lists map[K][]V, key K, matches func(V) bool) {
+// removeFromIndex removes the matching values under a key, and the key with its last value.
+func removeFromIndex[K comparable, V any](lists map[K][]V, key K, matches func(V) bool) {
 	if lists[key] = slices.DeleteFunc(lists[key], matches); len(lists[key]) == 0 {
 		delete(lists, key)
 	}

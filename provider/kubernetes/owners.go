@@ -18,23 +18,23 @@ const (
 	controllerRevisions = "controllerrevisions"
 )
 
-// family finds objects by their controlling owner. Labels alone prove no ownership.
-type family struct {
+// ownerIndex finds objects by their controlling owner. Labels alone prove no ownership.
+type ownerIndex struct {
 	podsOf      func(owner types.UID) []*pod
 	revisionsOf func(owner types.UID) []*revision
-	nodes       *nodes
+	nodes       *nodeSet
 }
 
-func (f family) place(p *pod, current bool) rollout.Pod {
-	placed := p.Pod
-	placed.Current, placed.Node = current, f.nodes.named(p.node)
-	return placed
+func (index ownerIndex) toRolloutPod(p *pod, current bool) rollout.Pod {
+	result := p.Pod
+	result.Current, result.Node = current, index.nodes.get(p.node)
+	return result
 }
 
-func (f family) snapshot(w *Workload) Snapshot {
-	snapshot := Snapshot{Workload: w, Platforms: f.nodes.platformsFor(w.placement)}
+func (index ownerIndex) snapshot(w *Workload) Snapshot {
+	snapshot := Snapshot{Workload: w, Platforms: index.nodes.platformsFor(w.placement)}
 	if pods := kindOf(w.Key.Kind).pods; pods != nil {
-		snapshot.Pods = pods(w, f)
+		snapshot.Pods = pods(w, index)
 	}
 	return snapshot
 }
@@ -68,7 +68,7 @@ func convertRevision(object runtime.Object) *revision {
 	if history, ok := object.(*appsv1.ControllerRevision); ok {
 		r.number = history.Revision
 	} else {
-		r.number, _ = strconv.ParseInt(meta.GetAnnotations()[deploymentRevision], 10, 64)
+		r.number, _ = strconv.ParseInt(meta.GetAnnotations()[revisionAnnotation], 10, 64)
 	}
 	return r
 }

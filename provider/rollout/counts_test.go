@@ -9,9 +9,9 @@ func onNode(p *Pod)       { p.Node = &Node{Name: "node-" + p.Name, Created: at(l
 func onNewNode(p *Pod)    { onNode(p); p.Node.Created = at(1) }
 func onFailedNode(p *Pod) { onNode(p); p.Node.Ready = false }
 
-func oneTainted(s *scene) { s.Replicas, s.Misscheduled = s.Replicas-1, 1 }
+func oneTainted(s *scenario) { s.Replicas, s.Misscheduled = s.Replicas-1, 1 }
 
-func daemonSet(pods ...Pod) scene { return sceneOf(KindDaemonSet, int32(len(pods)), pods...) } //nolint:gosec // A handful.
+func daemonSet(pods ...Pod) scenario { return newScenario(KindDaemonSet, int32(len(pods)), pods...) } //nolint:gosec // A handful.
 
 func TestADaemonSetIsJudgedOnTheStartingNodesThatAreStillHealthy(t *testing.T) {
 	churn := []Pod{oldPod("down", unready, onFailedNode), newPod("x", creating, onNewNode), newPod("y", crashing(9), onNewNode)}
@@ -29,7 +29,7 @@ func TestADaemonSetIsJudgedOnTheStartingNodesThatAreStillHealthy(t *testing.T) {
 		"a new node that is done": {daemonSet(newPod("a", onNode), newPod("b", onNewNode)), Succeeded, ReasonPodsReady, "2 of 2"},
 		"stands in for no other":  {daemonSet(newPod("a", unready, onNode), newPod("b", onNewNode)), Rolling, ReasonPodNotReady, ""},
 		"a new node, an old pod":  {daemonSet(newPod("a", onNode), oldPod("b", outdated, onNewNode)), Rolling, ReasonOldPodsRemain, ""},
-		"a pod is missing":        {sceneOf(KindDaemonSet, 2, newPod("a", onNode)), Rolling, ReasonProgressing, "1 not yet created"},
+		"a pod is missing":        {newScenario(KindDaemonSet, 2, newPod("a", onNode)), Rolling, ReasonProgressing, "1 not yet created"},
 		"nodes cannot be read":    {daemonSet(newPod("a"), newPod("b", unready)), Rolling, ReasonPodNotReady, ""},
 		"every node has failed":   {daemonSet(many...), Applied, ReasonNoPods, "and 2 more"},
 	})
@@ -45,7 +45,7 @@ func TestADaemonSetsBudgetCountsHealthyNodesOnly(t *testing.T) {
 }
 
 // A pod stays on a healthy node that gets a NoSchedule taint, though the DaemonSet no longer wants that node.
-func TestAPodOnANodeThatIsNoLongerWantedStandsInForNoOther(t *testing.T) {
+func TestAMisscheduledPodDoesNotCountForAnUnreadyOne(t *testing.T) {
 	checkEvictions(t, evictionCases{
 		"in the budget": {daemonSet(newPod("a", unready, onNode), oldPod("b", onNode), oldPod("extra", onNode)).with(oneTainted), ""},
 	})
