@@ -16,20 +16,20 @@ import (
 // one of those, the candidate is a downgrade. The result ok is false for any other current tag.
 func (r Rule) HigherVersions(current, candidate string, tags []string) (higher []string, ok bool) {
 	f := r.newFilter(current, tags)
-	if !f.start.allowed {
+	if !f.unversioned.allowed {
 		return nil, false
 	}
 	to, _ := parseVersion(candidate)
-	var entries []ranked
+	var entries []parsedTag
 	for _, tag := range tags {
 		v, _ := parseUnprefixed(tag)
 		order, _ := v.compareNumbers(to)
 		if order > 0 && v.width() < dateWidth && image.ValidTag(tag) {
-			entries = append(entries, ranked{tag: tag, version: v})
+			entries = append(entries, parsedTag{tag: tag, version: v})
 		}
 	}
 	// A tag most likely serves the highest release that has the words of its variant, and few others.
-	unlikeliness := func(v version) int {
+	priority := func(v version) int {
 		switch {
 		case !hasEveryWord(v.suffix, to.suffix):
 			return 2
@@ -38,9 +38,9 @@ func (r Rule) HigherVersions(current, candidate string, tags []string) (higher [
 		}
 		return 0
 	}
-	slices.SortFunc(entries, func(a, b ranked) int {
+	slices.SortFunc(entries, func(a, b parsedTag) int {
 		lower, _ := b.version.compareNumbers(a.version)
-		return cmp.Or(unlikeliness(a.version)-unlikeliness(b.version), lower, compareWordCounts(a, b), strings.Compare(a.tag, b.tag))
+		return cmp.Or(priority(a.version)-priority(b.version), lower, compareWordCounts(a, b), strings.Compare(a.tag, b.tag))
 	})
 	return tagsOf(entries), true
 }
@@ -52,20 +52,20 @@ func (r Rule) PreReleasesOf(current, candidate string, tags []string) []string {
 	from, _ := parseVersion(current)
 	to, isVersion := parseVersion(candidate)
 	wanted := r.suffix == suffixAny || from.isPreRelease() || to.isPreRelease()
-	if r.isPattern() || !isVersion || to.count >= fullCount || wanted {
+	if r.isPattern() || !isVersion || to.count >= semverParts || wanted {
 		return nil
 	}
-	var entries []ranked
+	var entries []parsedTag
 	for _, tag := range tags {
 		v, _ := parseVersion(tag)
 		order, _ := v.compareNumbers(to)
 		sameRelease := v.prefix == to.prefix && (order == 0 || v.extends(to))
 		if sameRelease && v.isPreRelease() && hasEveryWord(v.suffix, to.suffix) && image.ValidTag(tag) {
-			entries = append(entries, ranked{tag: tag, version: v})
+			entries = append(entries, parsedTag{tag: tag, version: v})
 		}
 	}
 	// Fewer words mean a flavour that is closer to the candidate's.
-	slices.SortFunc(entries, func(a, b ranked) int {
+	slices.SortFunc(entries, func(a, b parsedTag) int {
 		return cmp.Or(compareWordCounts(a, b), b.version.compare(a.version), strings.Compare(a.tag, b.tag))
 	})
 	return tagsOf(entries)
@@ -80,4 +80,6 @@ func hasEveryWord(suffix, words string) bool {
 	return true
 }
 
-func compareWordCounts(a, b ranked) int { return strings.Count(a.tag, "-") - strings.Count(b.tag, "-") }
+func compareWordCounts(a, b parsedTag) int {
+	return strings.Count(a.tag, "-") - strings.Count(b.tag, "-")
+}

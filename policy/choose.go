@@ -23,18 +23,18 @@ type Passed struct{ Tag, Reason string }
 // Choose returns the tags that may replace the current one. The order of tags
 // means nothing. Vouched are the tags that authenticated webhooks named, newest
 // first; only force heeds them.
-func (r Rule) Choose(current string, tags, vouched []string) Choice {
+func (r Rule) Choose(current string, tags, webhookTags []string) Choice {
 	switch {
 	case current == "":
-		return Choice{Reason: string(refuseNoTag)}
+		return Choice{Reason: string(rejectNoTag)}
 	case !r.ChoosesTags():
-		return Choice{Reason: string(refuseFixedTag)}
+		return Choice{Reason: string(rejectFixedTag)}
 	}
 	f := r.newFilter(current, tags)
 	candidates := f.candidates(tags)
-	if r.kind == kindForce && len(vouched) > 0 {
-		named := f.vouchedFor(vouched)
-		if candidates = f.mergeVouched(named, candidates); len(named) > 0 && slices.Contains(named, candidates[0]) {
+	if r.kind == kindForce && len(webhookTags) > 0 {
+		named := f.webhookCandidates(webhookTags)
+		if candidates = f.mergeWebhookCandidates(named, candidates); len(named) > 0 && slices.Contains(named, candidates[0]) {
 			return Choice{Candidates: candidates, Reason: "an authenticated webhook named " + candidates[0]}
 		}
 	}
@@ -44,27 +44,27 @@ func (r Rule) Choose(current string, tags, vouched []string) Choice {
 	if f.needsWebhook() {
 		return Choice{Reason: "policy force follows " + current + ", and leaves it only for a tag that an authenticated webhook names"}
 	}
-	if reason := f.whyUnclear(tags); reason != "" {
-		return Choice{Reason: reason + f.mentionSibling(tags), Unclear: true}
+	if reason := f.unclearReason(tags); reason != "" {
+		return Choice{Reason: reason + f.similarTagNote(tags), Unclear: true}
 	}
-	return Choice{Reason: "policy " + r.text + " allows no tag above " + current + f.mentionSibling(tags)}
+	return Choice{Reason: "policy " + r.text + " allows no tag above " + current + f.similarTagNote(tags)}
 }
 
 func (f *filter) candidates(tags []string) []string {
-	var entries []ranked
+	var entries []parsedTag
 	for _, tag := range tags {
-		if entry, why := f.judge(tag); why == accepted {
+		if entry, why := f.check(tag); why == accepted {
 			entries = append(entries, entry)
 		}
 	}
 	if len(entries) == 0 {
 		return nil
 	}
-	slices.SortFunc(entries, f.bestFirst)
+	slices.SortFunc(entries, f.compareBestFirst)
 	return tagsOf(entries)
 }
 
-func tagsOf(entries []ranked) []string {
+func tagsOf(entries []parsedTag) []string {
 	names := make([]string, len(entries))
 	for i := range entries {
 		names[i] = entries[i].tag
@@ -72,8 +72,8 @@ func tagsOf(entries []ranked) []string {
 	return slices.Compact(names)
 }
 
-// bestFirst is a strict total order on tags, so that no list order shows through.
-func (f *filter) bestFirst(a, b ranked) int {
+// compareBestFirst is a strict total order on tags, so that no list order shows through.
+func (f *filter) compareBestFirst(a, b parsedTag) int {
 	if order := b.version.compare(a.version); order != 0 {
 		return order
 	}
@@ -81,14 +81,14 @@ func (f *filter) bestFirst(a, b ranked) int {
 		return order
 	}
 	return cmp.Or(
-		cmp.Compare(f.unlikeness(a), f.unlikeness(b)),
+		cmp.Compare(f.formatDistance(a), f.formatDistance(b)),
 		cmp.Compare(len(a.tag), len(b.tag)),
 		strings.Compare(a.tag, b.tag),
 	)
 }
 
-// unlikeness grows as a tag is written less like the current one.
-func (f *filter) unlikeness(entry ranked) int {
+// formatDistance grows as a tag is written less like the current one.
+func (f *filter) formatDistance(entry parsedTag) int {
 	const otherPrefix = 1000 // It outweighs any difference in length.
 	score := 2 * (entry.version.count - f.current.version.count)
 	if !f.ordered {
@@ -104,47 +104,47 @@ func (f *filter) unlikeness(entry ranked) int {
 	return score
 }
 
-func (r ranked) hasV() bool {
+func (r parsedTag) hasV() bool {
 	unprefixed := r.tag[len(r.version.prefix):]
 	return trimV(unprefixed) != unprefixed
 }
 
-// vouchedFor returns the vouched tags that force may take, newest first.
+// webhookCandidates returns the vouched tags that force may take, newest first.
 //
 // Once the list reaches the current tag or an older version, the workload has
 // moved past that push, and an earlier one counts only if it is a higher
 // version. Otherwise two pushes would replace each other for ever.
-func (f *filter) vouchedFor(vouched []string) []string {
+func (f *filter) webhookCandidates(webhookTags []string) []string {
 	var named []string
-	passed := false
-	for _, tag := range vouched {
+	reachedCurrent := false
+	for _, tag := range webhookTags {
 		v, isVersion := parseVersion(tag)
 		ordered := isVersion && f.ordered && v.prefix == f.current.version.prefix
 		switch {
 		case tag == f.current.tag:
-			passed = true
-		case f.rule.screen(tag) != accepted || slices.Contains(named, tag):
-		case ordered && f.isStepBack(v):
-			passed = true
-		case !passed || ordered && f.current.version.older(v):
+			reachedCurrent = true
+		case f.rule.checkExcluded(tag) != accepted || slices.Contains(named, tag):
+		case ordered && f.isDowngrade(v):
+			reachedCurrent = true
+		case !reachedCurrent || ordered && f.current.version.olderThan(v):
 			named = append(named, tag)
 		}
 	}
 	return named
 }
 
-// isStepBack is wider than older. A webhook may name another flavour, but not
+// isDowngrade is wider than older. A webhook may name another flavour, but not
 // 1.0-pg16 after 1.0-pg17, nor a version below what a short tag may serve.
-func (f *filter) isStepBack(v version) bool {
+func (f *filter) isDowngrade(v version) bool {
 	current := f.current.version
 	order, _ := v.compareNumbers(current)
 	lowerSuffix := order == 0 && differOnlyInNumbers(v.suffix, current.suffix) && v.compare(current) < 0
-	return v.older(current) || lowerSuffix || f.belowCeiling(v)
+	return v.olderThan(current) || lowerSuffix || f.belowFloatingMax(v)
 }
 
-// mergeVouched puts vouched tags first, but for a higher version among versions:
+// mergeWebhookCandidates puts vouched tags first, but for a higher version among versions:
 // that would follow at the next poll, at the cost of a second rollout.
-func (f *filter) mergeVouched(named, higher []string) []string {
+func (f *filter) mergeWebhookCandidates(named, higher []string) []string {
 	all := slices.Concat(named, slices.DeleteFunc(higher, func(tag string) bool { return slices.Contains(named, tag) }))
 	for _, tag := range named {
 		if v, ok := parseVersion(tag); !ok || v.prefix != f.current.version.prefix {
@@ -163,25 +163,27 @@ func (f *filter) mergeVouched(named, higher []string) []string {
 // PassedOver returns each tag that is no candidate and why, highest first, with
 // those that the rule cannot rank at the end. The current tag is left out.
 func (r Rule) PassedOver(current string, tags []string) []Passed {
-	type refused struct {
-		ranked
+	type rejected struct {
+		parsedTag
 		unranked int
-		why      refusal
+		why      rejection
 	}
 	f := r.newFilter(current, tags)
-	var all []refused
+	var all []rejected
 	for _, tag := range tags {
-		entry, why := f.judge(tag)
+		entry, why := f.check(tag)
 		if why == accepted || tag == current {
 			continue
 		}
 		if entry.key == "" && entry.version.count == 0 {
-			all = append(all, refused{ranked{tag: tag, key: tag}, 1, why})
+			all = append(all, rejected{parsedTag{tag: tag, key: tag}, 1, why})
 		} else {
-			all = append(all, refused{entry, 0, why})
+			all = append(all, rejected{entry, 0, why})
 		}
 	}
-	slices.SortFunc(all, func(a, b refused) int { return cmp.Or(a.unranked-b.unranked, f.bestFirst(a.ranked, b.ranked)) })
+	slices.SortFunc(all, func(a, b rejected) int {
+		return cmp.Or(a.unranked-b.unranked, f.compareBestFirst(a.parsedTag, b.parsedTag))
+	})
 	passed := make([]Passed, len(all))
 	for i, entry := range all {
 		passed[i] = Passed{entry.tag, string(entry.why)}

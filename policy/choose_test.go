@@ -26,8 +26,8 @@ func ruleOf(t testing.TB, policy string, more ...string) Rule {
 }
 
 // best is the tag that a workload is on after one choice.
-func best(r Rule, current string, tags, vouched []string) string {
-	return append(r.Choose(current, tags, vouched).Candidates, current)[0]
+func best(r Rule, current string, tags, webhookTags []string) string {
+	return append(r.Choose(current, tags, webhookTags).Candidates, current)[0]
 }
 
 type choiceCase struct{ policy, current, tags, want string }
@@ -129,8 +129,8 @@ func TestSuffixAndIgnoreSettingsNarrowTheChoice(t *testing.T) {
 	checkChoices(t, []choiceCase{{"force", "1.0.0", "2.0.0", "1.0.0"}}, "keel.sh/matchTag=true")
 }
 
-func TestForceTakesVouchedTags(t *testing.T) {
-	for _, c := range []struct{ current, tags, vouched, want string }{
+func TestForceTakesTagsFromAuthenticatedWebhooks(t *testing.T) {
+	for _, c := range []struct{ current, tags, webhookTags, want string }{
 		{"abc1234", "", "def5678 0123abc", "def5678 0123abc"},
 		{"def5678", "", "def5678 0123abc", ""},
 		{"2.0.0", "", "1.0.0", ""},
@@ -146,7 +146,7 @@ func TestForceTakesVouchedTags(t *testing.T) {
 		{"app-1.2.0", "", "other-1.1.0", "other-1.1.0"},
 		{"main", "", "x.sig skip-1 a/b", ""},
 	} {
-		got := ruleOf(t, "force", "skeg.dev/ignore-tags=skip-*").Choose(c.current, strings.Fields(c.tags), strings.Fields(c.vouched))
+		got := ruleOf(t, "force", "skeg.dev/ignore-tags=skip-*").Choose(c.current, strings.Fields(c.tags), strings.Fields(c.webhookTags))
 		if strings.Join(got.Candidates, " ") != c.want || got.Reason == "" {
 			t.Errorf("%+v: got %+v", c, got)
 		}
@@ -215,7 +215,7 @@ func TestLower(t *testing.T) {
 	}
 }
 
-func TestStraysAreOldAndHonestlyDated(t *testing.T) {
+func TestIsStrayNeedsAnOldAndPlausibleBuildDate(t *testing.T) {
 	running := at(t, "2025-06-01T00:00:00Z")
 	for built, want := range map[string]bool{
 		"2021-01-01T00:00:00Z": true, "2024-05-31T00:00:00Z": true, "2024-06-01T00:00:00Z": false,

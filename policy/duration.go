@@ -26,7 +26,7 @@ func ParseDuration(text string) (time.Duration, error) {
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	words := strings.Fields(strings.ToLower(clean(text)))
+	words := strings.Fields(strings.ToLower(trimInvisible(text)))
 	for i := 1; i < len(words); i++ {
 		// Joining "1 30m" would make it 130 minutes.
 		if before := words[i-1]; !isLetter(before[len(before)-1]) && !isLetter(words[i][0]) {

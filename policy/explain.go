@@ -15,7 +15,7 @@ type Origin struct {
 // order. Values are shown as written, even those that Parse refuses.
 func Explain(m Metadata, defaults Defaults) []Origin {
 	r := newReader(m)
-	fallbacks := r.dialect("").describe(defaults)
+	fallbacks := r.defaultsFor("").describe(defaults)
 	var origins []Origin
 	for _, k := range allKeys() {
 		e, set := r.find(k, "")
@@ -28,7 +28,7 @@ func Explain(m Metadata, defaults Defaults) []Origin {
 			origins = append(origins, Origin{string(k), fallbacks[k], "default"})
 		}
 		for _, c := range m.Containers {
-			name, own := string(k)+"."+c.Name, r.dialect(c.Name).suffix
+			name, own := string(k)+"."+c.Name, r.defaultsFor(c.Name).suffix
 			if e, ok := r.find(k, c.Name); ok {
 				origins = append(origins, Origin{name, printable(e.value), e.source()})
 			} else if k == keyMatchPreRelease && !set && string(own) != fallbacks[k] {
@@ -39,7 +39,7 @@ func Explain(m Metadata, defaults Defaults) []Origin {
 	return origins
 }
 
-func (d dialect) describe(defaults Defaults) map[key]string {
+func (d prefixDefaults) describe(defaults Defaults) map[key]string {
 	initContainers := "false"
 	if d.sidecars {
 		initContainers = "native sidecars only"

@@ -2,40 +2,40 @@ package policy
 
 import "skeg.dev/skeg/image"
 
-// refusal is why a tag is no candidate. Each is a constant, so that refusing
+// rejection is why a tag is no candidate. Each is a constant, so that refusing
 // allocates nothing.
-type refusal string
+type rejection string
 
 const (
-	accepted        refusal = ""
-	refuseNoTag     refusal = "the image has a digest and no tag"
-	refuseFixedTag  refusal = "the policy keeps the current tag"
-	refuseInvalid   refusal = "not a valid tag"
-	refuseArtifact  refusal = "a signature or other artifact"
-	refuseIgnored   refusal = "matches ignore-tags"
-	refuseNoMatch   refusal = "does not match the pattern"
-	refuseNoVersion refusal = "not a version"
-	refuseLower     refusal = "lower than the current tag"
-	refuseEqual     refusal = "ranks the same as the current tag"
-	refuseDate      refusal = "looks like a date or a hash"
-	refuseShort     refusal = "has fewer numbers than the current tag"
-	refuseBare      refusal = "a bare number beside dotted versions"
-	refuseSuffix    refusal = "has another suffix than the current tag"
-	refusePrefix    refusal = "has another prefix than the current tag"
-	refuseAlpine    refusal = "built on an older Alpine than the current tag"
-	refuseFloating  refusal = "a short name for a longer version"
-	refuseServed    refusal = "may be lower than what the current tag serves"
-	refuseNoMinor   refusal = "the current tag names no minor version to keep"
-	refuseLine      refusal = "may be of another release line than the current tag"
-	refuseUnstable  refusal = "not a stable version"
-	refuseMajor     refusal = "a new major version"
-	refuseMinor     refusal = "a new minor version"
-	refuseRange     refusal = "outside the range"
-	refuseUnvouched refusal = "not named by an authenticated webhook"
+	accepted            rejection = ""
+	rejectNoTag         rejection = "the image has a digest and no tag"
+	rejectFixedTag      rejection = "the policy keeps the current tag"
+	rejectInvalid       rejection = "not a valid tag"
+	rejectArtifact      rejection = "a signature or other artifact"
+	rejectIgnored       rejection = "matches ignore-tags"
+	rejectNoMatch       rejection = "does not match the pattern"
+	rejectNoVersion     rejection = "not a version"
+	rejectLower         rejection = "lower than the current tag"
+	rejectEqual         rejection = "ranks the same as the current tag"
+	rejectDate          rejection = "looks like a date or a hash"
+	rejectShort         rejection = "has fewer numbers than the current tag"
+	rejectBareNumber    rejection = "a bare number beside dotted versions"
+	rejectSuffix        rejection = "has another suffix than the current tag"
+	rejectPrefix        rejection = "has another prefix than the current tag"
+	rejectOlderAlpine   rejection = "built on an older Alpine than the current tag"
+	rejectFloating      rejection = "a short name for a longer version"
+	rejectBelowFloating rejection = "may be lower than what the current tag serves"
+	rejectNoMinor       rejection = "the current tag names no minor version to keep"
+	rejectReleaseLine   rejection = "may be of another release line than the current tag"
+	rejectUnstable      rejection = "not a stable version"
+	rejectMajor         rejection = "a new major version"
+	rejectMinor         rejection = "a new minor version"
+	rejectRange         rejection = "outside the range"
+	rejectNoWebhook     rejection = "not named by an authenticated webhook"
 )
 
-// ranked is a tag with what it is compared by: a version, or a pattern's key.
-type ranked struct {
+// parsedTag is a tag with what it is compared by: a version, or a pattern's key.
+type parsedTag struct {
 	tag     string
 	key     string
 	version version
@@ -44,21 +44,21 @@ type ranked struct {
 // filter judges tags against one current tag.
 type filter struct {
 	rule    Rule
-	current ranked
+	current parsedTag
 	// ordered is false if the current tag has no place in the rule's order.
 	ordered bool
-	// start is for a current tag that is no version.
-	start start
-	// ceiling is the highest listed version that a short current tag may serve, if there is any.
-	ceiling version
-	// keepsNumber is true if the number straight after the current version is a runtime's, and no build counter.
-	keepsNumber bool
-	// extended has the numbers that listed versions begin with, where a candidate may be shorter than the current tag.
-	extended map[string]bool
+	// unversioned is for a current tag that is no version.
+	unversioned unversionedFilter
+	// floatingMax is the highest listed version that a short current tag may serve, if there is any.
+	floatingMax version
+	// hasRuntimeNumber is true if the number straight after the current version is a runtime's, and no build counter.
+	hasRuntimeNumber bool
+	// floatingNumbers has the numbers that listed versions begin with, where a candidate may be shorter than the current tag.
+	floatingNumbers map[string]bool
 }
 
 func (r Rule) newFilter(current string, tags []string) filter {
-	f := filter{rule: r, current: ranked{tag: current}}
+	f := filter{rule: r, current: parsedTag{tag: current}}
 	if !r.ChoosesTags() {
 		return f
 	}
@@ -70,90 +70,90 @@ func (r Rule) newFilter(current string, tags []string) filter {
 	f.ordered = isVersion && !endsInVariant(tags, current, v.prefix)
 	switch {
 	case f.ordered:
-		f.current.version, f.keepsNumber = v, hasRuntimeNumber(v, tags)
-		f.ceiling, f.extended = f.findCeiling(tags), f.findExtended(tags)
+		f.current.version, f.hasRuntimeNumber = v, hasRuntimeNumber(v, tags)
+		f.floatingMax, f.floatingNumbers = f.findFloatingMax(tags), f.findFloatingNumbers(tags)
 	case r.kind != kindForce:
-		f.start = r.findStart(current, tags)
+		f.unversioned = r.newUnversionedFilter(current, tags)
 	}
 	return f
 }
 
-func (f *filter) judge(tag string) (ranked, refusal) {
-	entry := ranked{tag: tag}
-	var why refusal
+func (f *filter) check(tag string) (parsedTag, rejection) {
+	entry := parsedTag{tag: tag}
+	var why rejection
 	switch {
 	case f.current.tag == "":
-		return entry, refuseNoTag
+		return entry, rejectNoTag
 	case isArtifact(tag):
-		return entry, refuseArtifact
+		return entry, rejectArtifact
 	case !f.rule.ChoosesTags():
-		return entry, refuseFixedTag
+		return entry, rejectFixedTag
 	case f.rule.isPattern():
-		entry.key, why = f.judgeByPattern(tag)
+		entry.key, why = f.checkPattern(tag)
 	default:
-		entry.version, why = f.judgeAsVersion(tag)
+		entry.version, why = f.checkVersion(tag)
 	}
 	if why == accepted {
-		why = f.rule.screen(tag)
+		why = f.rule.checkExcluded(tag)
 	}
 	return entry, why
 }
 
-// screen refuses what nothing can make a candidate.
-func (r Rule) screen(tag string) refusal {
+// checkExcluded refuses what nothing can make a candidate.
+func (r Rule) checkExcluded(tag string) rejection {
 	if !image.ValidTag(tag) { // Nothing else that a registry lists may reach a pod spec.
-		return refuseInvalid
+		return rejectInvalid
 	}
 	if isArtifact(tag) {
-		return refuseArtifact
+		return rejectArtifact
 	}
 	for _, g := range r.ignore {
 		if g.matches(tag) {
-			return refuseIgnored
+			return rejectIgnored
 		}
 	}
 	return accepted
 }
 
-func (f *filter) judgeByPattern(tag string) (string, refusal) {
+func (f *filter) checkPattern(tag string) (string, rejection) {
 	key, ok := f.rule.match(tag)
 	if !ok {
-		return "", refuseNoMatch
+		return "", rejectNoMatch
 	}
 	if f.ordered {
-		return key, mustRise(compareNatural(key, f.current.key))
+		return key, requireHigher(compareNatural(key, f.current.key))
 	}
-	if order, related := f.rule.compareOutsider(tag, f.current.tag); related {
-		return key, mustRise(order)
+	if order, related := f.rule.compareUnmatched(tag, f.current.tag); related {
+		return key, requireHigher(order)
 	}
 	return key, accepted
 }
 
-func mustRise(order int) refusal {
+func requireHigher(order int) rejection {
 	switch {
 	case order < 0:
-		return refuseLower
+		return rejectLower
 	case order == 0:
-		return refuseEqual
+		return rejectEqual
 	}
 	return accepted
 }
 
-func (f *filter) judgeAsVersion(tag string) (version, refusal) {
+func (f *filter) checkVersion(tag string) (version, rejection) {
 	v, ok := parseVersion(tag)
-	var why refusal
+	var why rejection
 	switch {
 	case f.needsWebhook(), f.rule.kind == kindForce && !ok:
-		why = refuseUnvouched
+		why = rejectNoWebhook
 	case !ok:
-		why = refuseNoVersion
+		why = rejectNoVersion
 	case f.ordered:
-		why = f.judgeStep(v)
+		why = f.checkUpgrade(v)
 	default:
-		why = f.start.judge(v)
+		why = f.unversioned.check(v)
 	}
 	if why == accepted && f.rule.kind == kindSemver && !f.rule.inRange(v) {
-		why = refuseRange
+		why = rejectRange
 	}
 	return v, why
 }
@@ -165,30 +165,30 @@ func (f *filter) needsWebhook() bool {
 	return f.rule.kind == kindForce && (!f.ordered || unmarked)
 }
 
-// judgeStep judges the move from the current version to another.
-func (f *filter) judgeStep(v version) refusal {
+// checkUpgrade judges the move from the current version to another.
+func (f *filter) checkUpgrade(v version) rejection {
 	current := f.current.version
 	order, place := v.compareNumbers(current)
 	switch {
 	case order < 0:
-		return refuseLower
+		return rejectLower
 	case f.looksLikeDate(v):
-		return refuseDate
+		return rejectDate
 	}
-	if why := f.judgeFlavour(v); why != accepted {
+	if why := f.checkFlavour(v); why != accepted {
 		return why
 	}
-	if why := f.judgeLength(v); why != accepted {
+	if why := f.checkLength(v); why != accepted {
 		return why
 	}
 	if order > 0 {
-		return f.rule.judgeLevel(place)
+		return f.rule.checkLevel(place)
 	}
 	// Some publishers build 1.2.3-hotfix.1 before 1.2.3, so a release never moves to its own fix.
 	if v.fix != "" && current.fix == "" {
-		return refuseEqual
+		return rejectEqual
 	}
-	return mustRise(v.compare(current))
+	return requireHigher(v.compare(current))
 }
 
 func (f *filter) looksLikeDate(v version) bool {
@@ -196,30 +196,30 @@ func (f *filter) looksLikeDate(v version) bool {
 	return v.width() >= f.current.version.width()+dateGap
 }
 
-// judgeLevel judges a rise of the number at this place, counted from zero.
-func (r Rule) judgeLevel(place int) refusal {
+// checkLevel judges a rise of the number at this place, counted from zero.
+func (r Rule) checkLevel(place int) rejection {
 	switch {
 	case place == 0 && (r.kind == kindPatch || r.kind == kindMinor):
-		return refuseMajor
+		return rejectMajor
 	case place == 1 && r.kind == kindPatch:
-		return refuseMinor
+		return rejectMinor
 	}
 	return accepted
 }
 
-// judgeFlavour applies match-pre-release.
-func (f *filter) judgeFlavour(v version) refusal {
+// checkFlavour applies match-pre-release.
+func (f *filter) checkFlavour(v version) rejection {
 	current := f.current.version
 	dropsPrefix := f.rule.suffix == suffixAny && v.prefix == ""
 	switch {
 	case v.prefix != current.prefix && !dropsPrefix:
-		return refusePrefix
+		return rejectPrefix
 	case f.rule.suffix == suffixAny, v.fix == current.fix && v.suffix == current.suffix:
 		return accepted
 	case f.rule.suffix == suffixSame, v.fix != "" && current.fix == "":
-		return refuseSuffix
-	case f.keepsNumber && v.bareNumber() != current.bareNumber():
-		return refuseSuffix
+		return rejectSuffix
+	case f.hasRuntimeNumber && v.bareNumber() != current.bareNumber():
+		return rejectSuffix
 	}
-	return current.leadsTo(v)
+	return current.checkSuffixChange(v)
 }

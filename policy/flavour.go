@@ -6,10 +6,10 @@ import "strings"
 // with every number in it, since -pg16 and -pg17 are different products. Only the
 // numbers that this file knows to count builds may change within a flavour.
 
-// leadsTo judges whether the suffix of next keeps the flavour of v.
-func (v version) leadsTo(next version) refusal {
+// checkSuffixChange judges whether the suffix of next keeps the flavour of v.
+func (v version) checkSuffixChange(next version) rejection {
 	if !differOnlyInNumbers(v.suffix, next.suffix) {
-		return refuseSuffix
+		return rejectSuffix
 	}
 	why := accepted
 	a, b := v.firstSuffixNumber(), next.firstSuffixNumber()
@@ -17,12 +17,12 @@ func (v version) leadsTo(next version) refusal {
 		switch {
 		case a.digits == b.digits:
 		case a.mayNameOSRelease() && b.mayNameOSRelease():
-			return refuseSuffix
-		case a.countsBuilds() && b.countsBuilds():
+			return rejectSuffix
+		case a.isBuildCounter() && b.isBuildCounter():
 		case !sameAlpineMajor(a, b):
-			return refuseSuffix
+			return rejectSuffix
 		case compareNatural(b.digits, a.digits) < 0:
-			why = refuseAlpine
+			why = rejectOlderAlpine
 		}
 	}
 	return why
@@ -31,8 +31,8 @@ func (v version) leadsTo(next version) refusal {
 // differOnlyInNumbers reports whether two suffixes are equal once their numbers are taken out.
 func differOnlyInNumbers(a, b string) bool {
 	for a != "" && b != "" {
-		endA, _ := spanNumbers(a)
-		endB, _ := spanNumbers(b)
+		endA, _ := scanNumbers(a)
+		endB, _ := scanNumbers(b)
 		switch {
 		case endA > 0 && endB > 0:
 			a, b = a[endA:], b[endB:]
@@ -45,10 +45,10 @@ func differOnlyInNumbers(a, b string) bool {
 	return a == b
 }
 
-// namesBuild reports whether the suffix has a build counter, which ties the tag to one image.
-func (v version) namesBuild() bool {
+// hasBuildCounter reports whether the suffix has a build counter, which ties the tag to one image.
+func (v version) hasBuildCounter() bool {
 	for n := v.firstSuffixNumber(); n.digits != ""; n = n.next() {
-		if n.countsBuilds() {
+		if n.isBuildCounter() {
 			return true
 		}
 	}
@@ -71,8 +71,8 @@ func (v version) firstSuffixNumber() suffixNumber {
 }
 
 func (n suffixNumber) next() suffixNumber {
-	n.start = n.end + span(n.suffix[n.end:], func(c byte) bool { return !isDigit(c) })
-	length, _ := spanNumbers(n.suffix[n.start:])
+	n.start = n.end + prefixLen(n.suffix[n.end:], func(c byte) bool { return !isDigit(c) })
+	length, _ := scanNumbers(n.suffix[n.start:])
 	n.end = n.start + length
 	n.digits = n.suffix[n.start:n.end]
 	return n
@@ -87,8 +87,8 @@ func (n suffixNumber) label() string {
 	return before[strings.LastIndexAny(before, "-_.")+1:]
 }
 
-// countsBuilds reports whether the number is known to rise from one build of a flavour to the next.
-func (n suffixNumber) countsBuilds() bool {
+// isBuildCounter reports whether the number is known to rise from one build of a flavour to the next.
+func (n suffixNumber) isBuildCounter() bool {
 	before, after := n.suffix[:n.start], n.suffix[n.end:]
 	dotted := strings.Contains(n.digits, ".")
 	switch {
@@ -143,7 +143,7 @@ func (n suffixNumber) mayNameOSRelease() bool {
 
 // bareNumber returns the 18 of 1.0.2-18 or 1.0.2-18-alpine.
 func (v version) bareNumber() string {
-	if n := v.firstSuffixNumber(); v.suffix[:n.start] == "-" && span(n.digits, isDigit) == len(n.digits) {
+	if n := v.firstSuffixNumber(); v.suffix[:n.start] == "-" && prefixLen(n.digits, isDigit) == len(n.digits) {
 		return n.digits
 	}
 	return ""
@@ -152,9 +152,9 @@ func (v version) bareNumber() string {
 // hasRuntimeNumber reports whether the tags show that the bare number of a version is a runtime's, as in
 // 1.0.2-18 beside 1.0.1-18. A counter comes back under another version only if it restarts, and then a -1 is listed.
 func hasRuntimeNumber(current version, tags []string) bool {
-	const lowestRuntime, highestRuntime = "8", "99"
+	const minRuntime, maxRuntime = "8", "99"
 	number := current.bareNumber()
-	if compareDigits(number, lowestRuntime) < 0 || compareDigits(number, highestRuntime) > 0 {
+	if compareDigits(number, minRuntime) < 0 || compareDigits(number, maxRuntime) > 0 {
 		return false
 	}
 	repeats := false
@@ -195,9 +195,9 @@ func startsWithDate(text string) bool {
 	if !strings.HasPrefix(text, "20") {
 		return false
 	}
-	digits := span(text, isDigit)
+	digits := prefixLen(text, isDigit)
 	dashed := digits == len("2024") && len(text) >= len("2024-10-01") && text[4] == '-' && text[7] == '-'
-	return digits >= len("20241001") || dashed && span(text[5:], isDigit) == 2
+	return digits >= len("20241001") || dashed && prefixLen(text[5:], isDigit) == 2
 }
 
 // sameAlpineMajor reports whether two numbers are releases of one major version of Alpine.
@@ -211,14 +211,14 @@ func sameAlpineMajor(a, b suffixNumber) bool {
 // cutFix takes a numbered repair, such as "-security-01", off the text that follows a version's numbers.
 func cutFix(text string) (fix, rest string) {
 	rest = trimSeparator(text)
-	word := rest[:span(rest, isLetter)]
+	word := rest[:prefixLen(rest, isLetter)]
 	switch word {
 	case "security", "hotfix", "fix", "patch", "post":
 	default:
 		return "", text
 	}
 	rest = trimSeparator(rest[len(word):])
-	digits := span(rest, isDigit)
+	digits := prefixLen(rest, isDigit)
 	if rest = rest[digits:]; digits == 0 || rest != "" && rest[0] != '-' {
 		return "", text
 	}
@@ -235,7 +235,7 @@ func (v version) isPreRelease() bool {
 			return true
 		}
 		rest := trimSeparator(v.suffix[i:])
-		word := rest[:span(rest, isLetter)]
+		word := rest[:prefixLen(rest, isLetter)]
 		numberedMilestone := i == 0 && strings.EqualFold(word, "m") && len(rest) > 1 && isDigit(rest[1])
 		if word == "ea" || word == "milestone" || numberedMilestone {
 			return true

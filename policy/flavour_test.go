@@ -22,7 +22,7 @@ func TestANumberInASuffixIsPartOfTheFlavour(t *testing.T) {
 	}
 }
 
-func TestABuildCounterMayRiseAndStartsAnewWithARelease(t *testing.T) {
+func TestABuildCounterMayRiseAndResetsWithARelease(t *testing.T) {
 	for pair := range strings.FieldsSeq(`
 		-debian-12-r9,-debian-12-r10 -r0-ls99,-r0-ls135 _7-jre,_11-jre -b05,-b10 -k3s1,-k3s2 -rke2r1,-rke2r2
 		-rc1,-rc2 -rc.2.24473.5,-rc.2.24474.1 b1,b2 -M9,-M10 -3,-10 -1-ubi8,-2-ubi8 -ce.0,-ce.1 -eksbuild.1,-eksbuild.2
@@ -95,7 +95,7 @@ func TestAShortTagNeverGoesBelowWhatItMayServe(t *testing.T) {
 	checkChoices(t, []choiceCase{{"minor", "8", tags, "8"}}, "skeg.dev/ignore-tags=8.4.9")
 }
 
-func TestAStayThatNeedsTheOwnerSaysWhy(t *testing.T) {
+func TestAnUnclearChoiceGivesItsReason(t *testing.T) {
 	const line, stopped = "may name a release line: use policy digest", "have stopped getting releases, while others go on to "
 	for _, c := range []choiceCase{
 		{"minor", "lts-alpine", "24.19.0-alpine 26.7.0-alpine", line},

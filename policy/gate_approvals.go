@@ -35,10 +35,10 @@ func approvalsKind() gateKind {
 }
 
 // Approvals returns how many distinct people must approve.
-func (g Gates) Approvals() int { return find[approvalsGate](g).needed }
+func (g Gates) Approvals() int { return findGate[approvalsGate](g).needed }
 
 // ApprovalDeadline returns how long they have, from when they are first asked. It is zero if nobody must.
-func (g Gates) ApprovalDeadline() time.Duration { return find[approvalsGate](g).deadline }
+func (g Gates) ApprovalDeadline() time.Duration { return findGate[approvalsGate](g).deadline }
 
 func (a approvalsGate) hold(c Candidate, now time.Time) (Hold, bool) {
 	people := slices.DeleteFunc(slices.Clone(c.Approvers), func(name string) bool { return name == "" })
@@ -49,10 +49,10 @@ func (a approvalsGate) hold(c Candidate, now time.Time) (Hold, bool) {
 	}
 	deadline := cmp.Or(c.AskedAt, c.FirstSeen).Add(a.deadline)
 	if now.Before(deadline) {
-		message := fmt.Sprintf("%d of %d approvals; the request expires at %s", votes, a.needed, stamp(deadline.UTC()))
+		message := fmt.Sprintf("%d of %d approvals; the request expires at %s", votes, a.needed, formatTime(deadline.UTC()))
 		return Hold{Reason: ReasonAwaitingApproval, Message: message, Until: deadline}, true
 	}
-	message := fmt.Sprintf("the request expired at %s with %d of %d approvals", stamp(deadline.UTC()), votes, a.needed)
+	message := fmt.Sprintf("the request expired at %s with %d of %d approvals", formatTime(deadline.UTC()), votes, a.needed)
 	return Hold{Reason: ReasonApprovalExpired, Message: message, Expired: true}, true
 }
 

@@ -16,7 +16,7 @@ func pausedKind() gateKind {
 }
 
 // Paused reports whether someone has paused the workload's updates.
-func (g Gates) Paused() bool { return bool(find[pausedGate](g)) }
+func (g Gates) Paused() bool { return bool(findGate[pausedGate](g)) }
 
 func (pausedGate) hold(Candidate, time.Time) (Hold, bool) {
 	return Hold{Reason: ReasonPaused, Message: "updates are paused"}, true

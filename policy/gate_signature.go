@@ -20,7 +20,7 @@ func signatureKind() gateKind {
 }
 
 // Verify returns the key that must have signed an image, or the zero KeyRef.
-func (g Gates) Verify() KeyRef { return find[signatureGate](g).key }
+func (g Gates) Verify() KeyRef { return findGate[signatureGate](g).key }
 
 func (s signatureGate) hold(c Candidate, _ time.Time) (Hold, bool) {
 	message := fmt.Sprintf("waiting for a signature by the key in %s: %s", s.key, c.Unverified)

@@ -21,7 +21,7 @@ func windowKind() gateKind {
 
 func (w windowGate) hold(_ Candidate, now time.Time) (Hold, bool) {
 	opens, closed := w.open.closedUntil(now)
-	return Hold{Reason: ReasonWindowClosed, Message: "the next update window opens at " + stamp(opens), Until: opens}, closed
+	return Hold{Reason: ReasonWindowClosed, Message: "the next update window opens at " + formatTime(opens), Until: opens}, closed
 }
 
 func (w windowGate) String() string { return fmt.Sprint(keyWindow, " ", w.open.text) }

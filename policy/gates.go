@@ -11,7 +11,7 @@ func gateKinds() []gateKind {
 	return []gateKind{
 		pausedKind(),
 		notifyOnlyKind(),
-		steadyKind(),
+		flappingKind(),
 		signatureKind(),
 		approvalsKind(),
 		ageKind(),
@@ -89,7 +89,7 @@ func (g Gates) Hold(c Candidate, now time.Time) (Hold, bool) {
 }
 
 // Pins reports whether an update must name its digest, since a bare tag could move past a gate.
-func (g Gates) Pins() bool { return find[digestGate](g) != nil }
+func (g Gates) Pins() bool { return findGate[digestGate](g) != nil }
 
 // List spells the gates that are set, such as "min-age 7d".
 func (g Gates) List() []string {
@@ -100,8 +100,8 @@ func (g Gates) List() []string {
 	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }
 
-// find returns the zero G if there is no such gate.
-func find[G gate](g Gates) G {
+// findGate returns the zero G if there is no such gate.
+func findGate[G gate](g Gates) G {
 	for _, one := range g.all {
 		if found, ok := one.(G); ok {
 			return found
@@ -111,4 +111,4 @@ func find[G gate](g Gates) G {
 	return none
 }
 
-func stamp(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }
+func formatTime(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }

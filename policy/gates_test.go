@@ -60,7 +60,7 @@ func TestOnlyAnUnapprovedRequestExpires(t *testing.T) {
 	}
 }
 
-func TestAgeCountsFromFirstSight(t *testing.T) {
+func TestAgeCountsFromFirstSeen(t *testing.T) {
 	now := at(t, "2026-01-10T00:00:00Z")
 	for seen, want := range map[time.Time]bool{now.Add(-9 * day): false, now.Add(-7 * day): false, now: true, {}: true} {
 		if _, held := (Gates{[]gate{ageGate{7 * day}}}).Hold(Candidate{FirstSeen: seen}, now); held != want {
@@ -100,7 +100,7 @@ func TestWhenAWindowOpens(t *testing.T) {
 	}
 }
 
-func TestOpeningTimesAgreeWithWatchingTheClock(t *testing.T) {
+func TestFirstOpenAgreesWithABruteForceSearch(t *testing.T) {
 	for _, zone := range []string{"Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"} {
 		for _, hours := range []string{"Sun 02:15-02:45", "Sat 23:30-00:30", "Sun", "01:45-02:15"} {
 			w := windowsOf(t, hours+" "+zone).all[0]

@@ -21,11 +21,11 @@ func (k KeyRef) String() string {
 
 var objectName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
 
-const longestName = 253
+const maxNameLength = 253
 
 func parseSecretName(text string) (string, error) {
 	name := strings.ToLower(text)
-	if len(name) > longestName || !objectName.MatchString(name) {
+	if len(name) > maxNameLength || !objectName.MatchString(name) {
 		return "", errors.New("want the name of one Secret in the workload's namespace")
 	}
 	return name, nil
@@ -39,10 +39,10 @@ func parseKeyRef(text string) (KeyRef, error) {
 	}
 	count := len(parts)
 	parts = append(parts, "", "")
-	kind := map[string]string{"secret": "Secret", "configmap": "ConfigMap"}[strings.ToLower(clean(parts[0]))]
-	name, err := parseSecretName(clean(parts[1]))
-	key := clean(parts[2])
-	if kind == "" || err != nil || count > 3 || span(key, isTagByte) != len(key) {
+	kind := map[string]string{"secret": "Secret", "configmap": "ConfigMap"}[strings.ToLower(trimInvisible(parts[0]))]
+	name, err := parseSecretName(trimInvisible(parts[1]))
+	key := trimInvisible(parts[2])
+	if kind == "" || err != nil || count > 3 || prefixLen(key, isTagByte) != len(key) {
 		return KeyRef{}, errors.New("want secret/NAME[/KEY] or configmap/NAME[/KEY], in the workload's namespace")
 	}
 	return KeyRef{Kind: kind, Name: name, Key: key}, nil

@@ -61,7 +61,7 @@ func IsKey(key string) bool {
 }
 
 func cutPrefix(written string) (p prefix, name string, ok bool) {
-	domain, name, found := strings.Cut(clean(written), "/")
+	domain, name, found := strings.Cut(trimInvisible(written), "/")
 	for i, known := range [...]string{"skeg.dev", "keel.sh", "keel.observer"} {
 		if found && strings.EqualFold(domain, known) {
 			return prefix(i), name, true
@@ -70,15 +70,15 @@ func cutPrefix(written string) (p prefix, name string, ok bool) {
 	return 0, "", false
 }
 
-// fold removes what does not matter in a key's name.
-func fold(name string) string {
+// normalizeKey removes what does not matter in a key's name.
+func normalizeKey(name string) string {
 	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "-", ""), "_", ""))
 }
 
 func findKey(name string) (key, bool) {
-	name = fold(name)
+	name = normalizeKey(name)
 	for _, k := range allKeys() {
-		if fold(string(k)) == name {
+		if normalizeKey(string(k)) == name {
 			return k, true
 		}
 	}
@@ -87,17 +87,17 @@ func findKey(name string) (key, bool) {
 
 // suggestKey names the key that a misspelt one is near, or else all of them.
 func suggestKey(name string) string {
-	name = fold(name[:min(len(name), longestName)])
+	name = normalizeKey(name[:min(len(name), maxNameLength)])
 	nearest, best := key(""), 3
 	var names []string
 	for _, k := range allKeys() {
 		names = append(names, string(k))
-		if d := distance(name, fold(string(k))); d < best {
+		if d := editDistance(name, normalizeKey(string(k))); d < best {
 			nearest, best = k, d
 		}
 	}
 	if nearest != "" {
 		return "did you mean " + string(nearest) + "?"
 	}
-	return "want " + list(names)
+	return "want " + joinWithOr(names)
 }

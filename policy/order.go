@@ -37,9 +37,9 @@ func (s *scanner) next() (tokenKind, string) {
 	kind, n := tokenSeparator, 1
 	switch c := s.rest[0]; {
 	case isDigit(c):
-		kind, n, s.afterNumber = tokenNumber, span(s.rest, isDigit), true
+		kind, n, s.afterNumber = tokenNumber, prefixLen(s.rest, isDigit), true
 	case isLetter(c):
-		kind, n = tokenWord, span(s.rest, isLetter)
+		kind, n = tokenWord, prefixLen(s.rest, isLetter)
 	}
 	token := s.rest[:n]
 	s.rest = s.rest[n:]
@@ -50,7 +50,7 @@ func (s *scanner) next() (tokenKind, string) {
 func cutPreRelease(text string) (word, rest string, ok bool) {
 	rest = trimSeparator(text)
 	attached := len(rest) == len(text)
-	n := span(rest, isLetter)
+	n := prefixLen(rest, isLetter)
 	word, rest = rest[:n], rest[n:]
 	// Python writes 3.14.0a1 and 3.14.0b1.
 	if attached && (word == "a" || word == "b") && rest != "" && isDigit(rest[0]) {

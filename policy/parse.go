@@ -31,24 +31,24 @@ func Parse(m Metadata, defaults Defaults) (Settings, error) {
 	return s, nil
 }
 
-// dialect holds the defaults that depend on whose policy key is used, so that
+// prefixDefaults holds the defaults that depend on whose policy key is used, so that
 // a Keel user's workloads behave as they did.
-type dialect struct {
+type prefixDefaults struct {
 	trigger  string
 	suffix   suffixMatch
 	onRevert OnRevert
 	sidecars bool
 }
 
-func (r *reader) dialect(container string) dialect {
+func (r *reader) defaultsFor(container string) prefixDefaults {
 	e, ok := r.find(keyPolicy, container)
 	if !ok {
 		e, _ = r.find(keyPolicy, "")
 	}
 	if e.prefix != prefixSkeg && e.value != "" && !strings.EqualFold(e.value, "never") {
-		return dialect{trigger: triggerWebhook, suffix: suffixSame, onRevert: OnRevertReapply}
+		return prefixDefaults{trigger: triggerWebhook, suffix: suffixSame, onRevert: OnRevertReapply}
 	}
-	return dialect{trigger: triggerPoll, suffix: suffixVariant, onRevert: OnRevertHold, sidecars: true}
+	return prefixDefaults{trigger: triggerPoll, suffix: suffixVariant, onRevert: OnRevertHold, sidecars: true}
 }
 
 func (r *reader) rules(containers []Container) []Rule {
@@ -56,7 +56,7 @@ func (r *reader) rules(containers []Container) []Rule {
 	var rules []Rule
 	covers, covered := func(Container) bool { return false }, false
 	if shared.kind != kindNever {
-		covers = r.coverage()
+		covers = r.containerMatcher()
 	}
 	for _, c := range containers {
 		var rule Rule
@@ -64,7 +64,7 @@ func (r *reader) rules(containers []Container) []Rule {
 			rule, covered = shared, true
 		}
 		if rule = readFor(r, keyPolicy, c.Name, rule, parsePolicy); rule.kind != kindNever {
-			rules = append(rules, r.refine(rule, c))
+			rules = append(rules, r.applyQualifiers(rule, c))
 		}
 	}
 	switch e, set := r.find(keyMonitorContainers, ""); {
@@ -77,12 +77,12 @@ func (r *reader) rules(containers []Container) []Rule {
 	return rules
 }
 
-// coverage returns the test of whether the workload's policy applies to a container.
-func (r *reader) coverage() func(Container) bool {
+// containerMatcher returns the test of whether the workload's policy applies to a container.
+func (r *reader) containerMatcher() func(Container) bool {
 	monitored := read(r, keyMonitorContainers, nil, parseRegexp)
 	skipped := map[Role]bool{
 		RoleInit:    !read(r, keyInitContainers, false, parseBool),
-		RoleSidecar: !read(r, keyInitContainers, r.dialect("").sidecars, parseBool),
+		RoleSidecar: !read(r, keyInitContainers, r.defaultsFor("").sidecars, parseBool),
 		RoleVolume:  !read(r, keyImageVolumes, false, parseBool),
 	}
 	return func(c Container) bool {
@@ -90,10 +90,10 @@ func (r *reader) coverage() func(Container) bool {
 	}
 }
 
-// refine adds the keys that qualify a policy: the workload's, then the container's.
-func (r *reader) refine(rule Rule, c Container) Rule {
+// applyQualifiers adds the keys that qualify a policy: the workload's, then the container's.
+func (r *reader) applyQualifiers(rule Rule, c Container) Rule {
 	rule.Container, rule.Role = c.Name, c.Role
-	rule.suffix = r.dialect(c.Name).suffix
+	rule.suffix = r.defaultsFor(c.Name).suffix
 	for _, scope := range []string{"", c.Name} {
 		rule.matchTag = readFor(r, keyMatchTag, scope, rule.matchTag, parseBool)
 		rule.suffix = readFor(r, keyMatchPreRelease, scope, rule.suffix, oneOf(suffixSame, suffixVariant, suffixAny))
@@ -110,7 +110,7 @@ func (r *reader) refine(rule Rule, c Container) Rule {
 
 func (r *reader) readTriggers(s *Settings, defaults Defaults) {
 	trigger := read(r, keyTrigger, "", oneOf(triggerPoll, triggerWebhook, triggerKeelDefault))
-	polls := cmp.Or(trigger, r.dialect("").trigger) == triggerPoll
+	polls := cmp.Or(trigger, r.defaultsFor("").trigger) == triggerPoll
 	s.Poll = polls && !defaults.NoPolling
 	schedule, scheduled := r.find(keyPollSchedule, "")
 	s.Schedule = read(r, keyPollSchedule, defaults.Schedule, func(text string) (Schedule, error) {
@@ -129,5 +129,5 @@ func (r *reader) readRollout(s *Settings) {
 	s.MaxRestarts = read(r, keyMaxRestarts, DefaultMaxRestarts, parseMaxRestarts)
 	s.FailFast = read(r, keyFailFast, false, parseBool)
 	s.OnFailure = read(r, keyOnFailure, "", oneOf(OnFailureHold, OnFailureRollback))
-	s.OnRevert = read(r, keyOnRevert, r.dialect("").onRevert, oneOf(OnRevertHold, OnRevertReapply))
+	s.OnRevert = read(r, keyOnRevert, r.defaultsFor("").onRevert, oneOf(OnRevertHold, OnRevertReapply))
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// workload builds metadata from lines of "KEY=VALUE" or "label KEY=VALUE".
-func workload(lines ...string) Metadata {
+// metadataOf builds metadata from lines of "KEY=VALUE" or "label KEY=VALUE".
+func metadataOf(lines ...string) Metadata {
 	m := Metadata{
 		Annotations: map[string]string{"example.com/policy": "other"},
 		Labels:      map[string]string{},
@@ -31,7 +31,7 @@ func workload(lines ...string) Metadata {
 
 func mustParse(t testing.TB, lines ...string) Settings {
 	t.Helper()
-	s, err := Parse(workload(lines...), Defaults{})
+	s, err := Parse(metadataOf(lines...), Defaults{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +70,7 @@ func TestEverySettingIsRead(t *testing.T) {
 		Gates: Gates{[]gate{
 			pausedGate(true),
 			notifyOnlyGate{},
-			steadyGate{},
+			flappingGate{},
 			signatureGate{KeyRef{"ConfigMap", "keys", "ci.pub"}},
 			approvalsGate{2, 2 * day},
 			ageGate{7 * day},
@@ -100,7 +100,7 @@ func TestEverySettingIsRead(t *testing.T) {
 func TestDefaultsFollowThePolicysPrefix(t *testing.T) {
 	for key, keel := range map[string]bool{"skeg.dev/policy": false, "skeg.dev/policy.app": false, "keel.sh/policy": true, "keel.observer/policy": true} {
 		s := mustParse(t, key+"=Minor ", "keel.sh/pollSchedule=", "skeg.dev/timeout= ", "keel.sh/approvalDeadline=0")
-		want := Settings{Poll: true, Strategy: StrategyAuto, MaxRestarts: 5, OnRevert: OnRevertHold, Gates: Gates{[]gate{steadyGate{}}}}
+		want := Settings{Poll: true, Strategy: StrategyAuto, MaxRestarts: 5, OnRevert: OnRevertHold, Gates: Gates{[]gate{flappingGate{}}}}
 		if keel {
 			want.Poll, want.OnRevert = false, OnRevertReapply
 		}
@@ -113,7 +113,7 @@ func TestDefaultsFollowThePolicysPrefix(t *testing.T) {
 
 func TestTheDaemonsDefaultsApply(t *testing.T) {
 	defaults := Defaults{Schedule: scheduleOf(t, "@hourly"), NoPolling: true}
-	s, err := Parse(workload("keel.sh/policy=minor", "keel.sh/trigger=poll"), defaults)
+	s, err := Parse(metadataOf("keel.sh/policy=minor", "keel.sh/trigger=poll"), defaults)
 	if err != nil || s.Poll || s.Schedule != defaults.Schedule {
 		t.Errorf("got %+v, %v", s, err)
 	}
@@ -145,7 +145,7 @@ func TestWhichContainersAreTrackedAndHow(t *testing.T) {
 	}
 }
 
-func TestWhatAPolicyWatches(t *testing.T) {
+func TestFollowsDigestAndChoosesTags(t *testing.T) {
 	for _, c := range []struct {
 		rule         Rule
 		digest, tags bool
@@ -163,13 +163,13 @@ func TestWhatAPolicyWatches(t *testing.T) {
 	}
 }
 
-func TestTheHighestApprovalCountHolds(t *testing.T) {
+func TestTheHighestApprovalCountWins(t *testing.T) {
 	if s := mustParse(t, "skeg.dev/policy=all", "skeg.dev/approvals=0", "keel.sh/approvals=1", "label keel.sh/approvals=3"); s.Gates.Approvals() != 3 {
 		t.Errorf("got %d", s.Gates.Approvals())
 	}
 }
 
-func TestErrorsNameKeyValueAndCure(t *testing.T) {
+func TestErrorsNameTheKeyTheValueAndWhatIsAllowed(t *testing.T) {
 	for lines, want := range map[string]string{
 		"skeg.dev/policy=;skeg.dev/polcy=minor":            `annotation skeg.dev/polcy: "minor": unknown key; did you mean policy?`,
 		"label skeg.dev/colour=red":                        `label skeg.dev/colour: "red": unknown key; want policy, match-tag,`,
@@ -192,7 +192,7 @@ func TestErrorsNameKeyValueAndCure(t *testing.T) {
 		"skeg.dev/paused=x;skeg.dev/b=1;skeg.dev/a=1":      "annotation skeg.dev/a:",
 		"skeg.dev/notify=" + strings.Repeat("x", 5000):     `xx"...: want at most 4096 bytes`,
 	} {
-		s, err := Parse(workload(strings.Split("skeg.dev/policy=minor;"+lines, ";")...), Defaults{})
+		s, err := Parse(metadataOf(strings.Split("skeg.dev/policy=minor;"+lines, ";")...), Defaults{})
 		if err == nil || !strings.Contains(err.Error(), want) || s.Managed() {
 			t.Errorf("%.80s: got %v, want %s", lines, err, want)
 		}
@@ -251,7 +251,7 @@ func TestIsKey(t *testing.T) {
 }
 
 func TestExplainNamesEachSource(t *testing.T) {
-	got := Explain(workload("label keel.sh/policy=minor", "skeg.dev/policy.proxy=patch", "keel.sh/trigger=poll"), Defaults{NoPolling: true})
+	got := Explain(metadataOf("label keel.sh/policy=minor", "skeg.dev/policy.proxy=patch", "keel.sh/trigger=poll"), Defaults{NoPolling: true})
 	for _, want := range []Origin{
 		{"policy", "minor", "label keel.sh/policy"},
 		{"policy.proxy", "patch", "annotation skeg.dev/policy.proxy"},

@@ -14,7 +14,7 @@ type glob []string
 func parseGlob(pattern string) (glob, error) {
 	parts := strings.Split(pattern, "*")
 	literal := strings.Join(parts, "")
-	if pattern == "" || span(literal, isTagByte) != len(literal) {
+	if pattern == "" || prefixLen(literal, isTagByte) != len(literal) {
 		return nil, errors.New(`want a glob of letters, digits, ".", "-" and "_", with * as the only wildcard`)
 	}
 	return parts, nil
@@ -83,26 +83,26 @@ func (r Rule) match(tag string) (key string, ok bool) {
 		return tag, r.glob.matches(tag)
 	case !r.regexp.MatchString(tag):
 		return "", false
-	case r.group <= 0:
+	case r.compareGroup <= 0:
 		return tag, true
 	}
 	at := r.regexp.FindStringSubmatchIndex(tag)
-	if at[2*r.group] < 0 {
+	if at[2*r.compareGroup] < 0 {
 		return "", true
 	}
-	return tag[at[2*r.group]:at[2*r.group+1]], true
+	return tag[at[2*r.compareGroup]:at[2*r.compareGroup+1]], true
 }
 
-// compareOutsider orders two tags of which one does not match the pattern.
+// compareUnmatched orders two tags of which one does not match the pattern.
 // 2.0 is above glob:1.* and b-10 above glob:b-0*, but latest is unrelated.
-func (r Rule) compareOutsider(a, b string) (order int, related bool) {
+func (r Rule) compareUnmatched(a, b string) (order int, related bool) {
 	_, isVersionA := parseUnprefixed(a)
 	_, isVersionB := parseUnprefixed(b)
 	if isVersionA && isVersionB {
 		return compareNatural(a, b), true
 	}
 	n := strings.IndexAny(a, "0123456789")
-	if r.group > 0 || n <= 0 || len(b) <= n || a[:n] != b[:n] || !isDigit(b[n]) {
+	if r.compareGroup > 0 || n <= 0 || len(b) <= n || a[:n] != b[:n] || !isDigit(b[n]) {
 		return 0, false
 	}
 	return compareNatural(a, b), true

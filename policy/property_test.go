@@ -9,7 +9,7 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-func seeded() *rand.Rand {
+func newSeededRand() *rand.Rand {
 	return rand.New(rand.NewPCG(1, 2)) //nolint:gosec // Seeded, so that a failure repeats.
 }
 
@@ -41,19 +41,19 @@ func everyKindOfRule(t testing.TB) []Rule {
 }
 
 func TestTheOrderIsTotal(t *testing.T) {
-	tags := randomTags(seeded(), 150)
+	tags := randomTags(newSeededRand(), 150)
 	for _, rule := range everyKindOfRule(t) {
 		f := rule.newFilter("v1.0", tags)
-		var entries []ranked
+		var entries []parsedTag
 		for _, tag := range tags {
-			entry, _ := f.judge(tag)
+			entry, _ := f.check(tag)
 			entries = append(entries, entry)
 		}
 		// An order is total if every pair agrees with one sorted list.
-		slices.SortFunc(entries, f.bestFirst)
+		slices.SortFunc(entries, f.compareBestFirst)
 		for i, a := range entries {
 			for _, b := range entries[i:] {
-				if a.tag != b.tag && (f.bestFirst(a, b) >= 0 || f.bestFirst(b, a) <= 0) {
+				if a.tag != b.tag && (f.compareBestFirst(a, b) >= 0 || f.compareBestFirst(b, a) <= 0) {
 					t.Fatalf("%s: %s and %s are out of order", rule, a.tag, b.tag)
 				}
 			}
@@ -66,7 +66,7 @@ func checkChoice(t *testing.T, rule Rule, current string, tags []string) {
 	t.Helper()
 	choice := rule.Choose(current, tags, nil)
 	shuffled := slices.Clone(tags)
-	seeded().Shuffle(len(tags), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
+	newSeededRand().Shuffle(len(tags), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
 	if again := rule.Choose(current, shuffled, nil); !slices.Equal(again.Candidates, choice.Candidates) || choice.Reason == "" {
 		t.Fatalf("%s on %q: %v, but shuffled %v", rule, current, choice, again)
 	}
@@ -86,7 +86,7 @@ func checkChoice(t *testing.T, rule Rule, current string, tags []string) {
 }
 
 func TestChoiceIgnoresListOrderAndNeverMovesDown(t *testing.T) {
-	random := seeded()
+	random := newSeededRand()
 	for _, rule := range everyKindOfRule(t) {
 		for range 300 {
 			tags := randomTags(random, 20)
@@ -95,8 +95,8 @@ func TestChoiceIgnoresListOrderAndNeverMovesDown(t *testing.T) {
 	}
 }
 
-func TestChoosingTwiceIsChoosingOnce(t *testing.T) {
-	random := seeded()
+func TestChooseIsIdempotent(t *testing.T) {
+	random := newSeededRand()
 	for _, rule := range everyKindOfRule(t) {
 		for range 1000 {
 			tags := randomTags(random, 12)
@@ -113,16 +113,16 @@ func TestChoosingTwiceIsChoosingOnce(t *testing.T) {
 	}
 }
 
-func TestRepeatedChoosingSettles(t *testing.T) {
-	random := seeded()
+func TestRepeatedChoosingNeverCycles(t *testing.T) {
+	random := newSeededRand()
 	for _, rule := range append(everyKindOfRule(t), slices.Repeat([]Rule{ruleOf(t, "force")}, 20)...) {
 		for range 500 {
 			tags := randomTags(random, 12)
-			vouched := tags[6 : 6+random.IntN(6)]
+			webhookTags := tags[6 : 6+random.IntN(6)]
 			path := []string{tags[random.IntN(len(tags))]}
-			for next := best(rule, path[0], tags, vouched); next != path[len(path)-1]; next = best(rule, next, tags, vouched) {
+			for next := best(rule, path[0], tags, webhookTags); next != path[len(path)-1]; next = best(rule, next, tags, webhookTags) {
 				if slices.Contains(path, next) {
-					t.Fatalf("%s cycles: %v, %s in %v, vouched %v", rule, path, next, tags, vouched)
+					t.Fatalf("%s cycles: %v, %s in %v, vouched %v", rule, path, next, tags, webhookTags)
 				}
 				path = append(path, next)
 			}
@@ -154,7 +154,7 @@ func FuzzSettings(f *testing.F) {
 	f.Add("SKEG.dev/\x1b", "\uFEFF")
 	now := at(f, "2026-03-29T00:30:00Z")
 	f.Fuzz(func(t *testing.T, key, value string) {
-		m := workload("skeg.dev/policy=minor")
+		m := metadataOf("skeg.dev/policy=minor")
 		m.Annotations[key] = value
 		if len(Explain(m, Defaults{})) == 0 {
 			t.Error("nothing is explained")

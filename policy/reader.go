@@ -14,33 +14,33 @@ const maxValueBytes = 4096
 type entry struct {
 	key       key
 	container string // empty for the whole workload
-	written   string // the key as the user wrote it
+	rawKey    string // the key as the user wrote it
 	value     string
 	prefix    prefix
-	label     bool
+	isLabel   bool
 }
 
-// rank orders the entries for one setting; the lowest wins.
-func (e entry) rank() int {
-	rank := 4 * int(e.prefix)
-	if e.label {
-		rank += 2
+// precedence orders the entries for one setting; the lowest wins.
+func (e entry) precedence() int {
+	precedence := 4 * int(e.prefix)
+	if e.isLabel {
+		precedence += 2
 	}
 	// Keel's older spelling yields to its matchTag.
-	if e.written == "keel.sh/match-tag" {
-		rank++
+	if e.rawKey == "keel.sh/match-tag" {
+		precedence++
 	}
-	return rank
+	return precedence
 }
 
 func (e entry) source() string {
-	if e.label {
-		return "label " + printable(e.written)
+	if e.isLabel {
+		return "label " + printable(e.rawKey)
 	}
-	return "annotation " + printable(e.written)
+	return "annotation " + printable(e.rawKey)
 }
 
-func (e entry) fault(cause error) error {
+func (e entry) wrapError(cause error) error {
 	return fmt.Errorf("%s: %s: %w", e.source(), quote(e.value), cause)
 }
 
@@ -56,11 +56,13 @@ func newReader(m Metadata) *reader {
 	for i, values := range []map[string]string{m.Annotations, m.Labels} {
 		for written, value := range values {
 			if p, _, ok := cutPrefix(written); ok {
-				found = append(found, entry{written: written, value: clean(value), prefix: p, label: i == 1})
+				found = append(found, entry{rawKey: written, value: trimInvisible(value), prefix: p, isLabel: i == 1})
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b entry) int { return cmp.Or(a.rank()-b.rank(), strings.Compare(a.written, b.written)) })
+	slices.SortFunc(found, func(a, b entry) int {
+		return cmp.Or(a.precedence()-b.precedence(), strings.Compare(a.rawKey, b.rawKey))
+	})
 	r := &reader{}
 	for _, e := range found {
 		r.add(e, m.Containers)
@@ -69,13 +71,13 @@ func newReader(m Metadata) *reader {
 }
 
 func (r *reader) add(e entry, containers []Container) {
-	_, name, _ := cutPrefix(e.written)
+	_, name, _ := cutPrefix(e.rawKey)
 	name, container, scoped := strings.Cut(name, ".")
 	var known bool
 	e.key, known = findKey(name)
 	e.container = strings.ToLower(container)
 	switch keel := e.prefix != prefixSkeg; {
-	case keel && (fold(name) == "digest" || fold(name) == "updatetime"):
+	case keel && (normalizeKey(name) == "digest" || normalizeKey(name) == "updatetime"):
 		// Keel's own notes.
 	case keel && !known:
 		r.warn(e, "is ignored: unknown key; "+suggestKey(name))
@@ -99,12 +101,12 @@ func containerNames(containers []Container) string {
 	for i, c := range containers {
 		names[i] = c.Name
 	}
-	return list(names)
+	return joinWithOr(names)
 }
 
 func (r *reader) fail(e entry, cause error) {
 	if r.err == nil {
-		r.err = e.fault(cause)
+		r.err = e.wrapError(cause)
 	}
 }
 
@@ -121,14 +123,14 @@ func (r *reader) find(k key, container string) (winner entry, found bool) {
 			winner, found = e, true
 		case k == keyApprovals:
 			// No spelling may lower the count. One that cannot be read wins, and fails.
-			most, errMost := parseApprovals(winner.value)
-			if n, err := parseApprovals(e.value); errMost == nil && (err != nil || n > most) {
+			highest, errHighest := parseApprovals(winner.value)
+			if n, err := parseApprovals(e.value); errHighest == nil && (err != nil || n > highest) {
 				winner = e
 			}
-		case k == keyPaused && e.label && e.prefix == prefixSkeg && !winner.label && e.value == "true":
+		case k == keyPaused && e.isLabel && e.prefix == prefixSkeg && !winner.isLabel && e.value == "true":
 			// skeg pause writes this label, because kubectl rollout undo can bring back an annotation that says otherwise.
 			winner = e
-		case e.rank() == winner.rank() && !strings.EqualFold(e.value, winner.value):
+		case e.precedence() == winner.precedence() && !strings.EqualFold(e.value, winner.value):
 			r.fail(e, fmt.Errorf("contradicts %s: %s; want only one of them", winner.source(), quote(winner.value)))
 		}
 	}

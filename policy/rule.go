@@ -40,22 +40,22 @@ type Rule struct {
 	// Role tells a volume from a container of the same name.
 	Role Role
 
-	text     string
-	kind     kind
-	matchTag bool
-	suffix   suffixMatch
-	bounds   *semver.Constraints
-	glob     glob
-	regexp   *regexp.Regexp
-	group    int // of the regexp's "compare" group; positive if it has one
-	ignore   []glob
+	text         string
+	kind         kind
+	matchTag     bool
+	suffix       suffixMatch
+	constraints  *semver.Constraints
+	glob         glob
+	regexp       *regexp.Regexp
+	compareGroup int // of the regexp's "compare" group; positive if it has one
+	ignore       []glob
 }
 
 var errPolicy = errors.New("want patch, minor, major, all, semver:RANGE, glob:PATTERN, regexp:PATTERN, digest, force or never")
 
 func parsePolicy(text string) (Rule, error) {
 	word, argument, hasArgument := strings.Cut(text, ":")
-	word, argument = strings.ToLower(clean(word)), clean(argument)
+	word, argument = strings.ToLower(trimInvisible(word)), trimInvisible(argument)
 	if hasArgument {
 		return parsePatternPolicy(word, argument)
 	}
@@ -75,7 +75,7 @@ func parsePatternPolicy(word, argument string) (Rule, error) {
 	switch word {
 	case "semver":
 		r.kind = kindSemver
-		if r.bounds, err = semver.NewConstraint(argument); err != nil {
+		if r.constraints, err = semver.NewConstraint(argument); err != nil {
 			err = errors.New(`want a range such as "semver:>=1.2 <2", "semver:~1.4" or "semver:1.x"`)
 		}
 	case "glob":
@@ -84,7 +84,7 @@ func parsePatternPolicy(word, argument string) (Rule, error) {
 	case "regexp":
 		r.kind = kindRegexp
 		if r.regexp, err = parseRegexp(argument); err == nil {
-			r.group = r.regexp.SubexpIndex("compare")
+			r.compareGroup = r.regexp.SubexpIndex("compare")
 		}
 	default:
 		err = errPolicy
@@ -122,7 +122,7 @@ func (r Rule) Lower(a, b string) bool {
 		if matchA && matchB {
 			return compareNatural(keyA, keyB) < 0
 		}
-		order, related := r.compareOutsider(a, b)
+		order, related := r.compareUnmatched(a, b)
 		return related && order < 0
 	}
 	versionA, okA := parseVersion(a)
@@ -135,7 +135,7 @@ func (r Rule) Lower(a, b string) bool {
 	if r.suffix == suffixAny && comparablePrefixes {
 		return versionA.compare(versionB) < 0
 	}
-	return versionA.older(versionB)
+	return versionA.olderThan(versionB)
 }
 
 // MayServe reports whether the current tag may be another name for the image of
@@ -165,7 +165,7 @@ func (r Rule) inRange(v version) bool {
 			return false
 		}
 	}
-	return r.bounds.Check(semver.New(parts[0], parts[1], parts[2], "", ""))
+	return r.constraints.Check(semver.New(parts[0], parts[1], parts[2], "", ""))
 }
 
 // IsStray reports whether a candidate was built over a year before the running

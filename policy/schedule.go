@@ -41,7 +41,7 @@ func parseQuotedSchedule(text string, keel bool) (Schedule, error) {
 var errSchedule = errors.New(`want "@every DURATION", @hourly, @daily, @weekly, @monthly, @yearly, or five or six cron fields`)
 
 func parseSchedule(text string, keel bool) (Schedule, error) {
-	fields := strings.Fields(clean(text))
+	fields := strings.Fields(trimInvisible(text))
 	if len(fields) == 0 {
 		return Schedule{}, nil
 	}
@@ -97,10 +97,10 @@ func (s Schedule) String() string { return cmp.Or(s.text, "@every 1m") }
 func (s Schedule) Next(after time.Time, repository image.Repository) time.Time {
 	if s.spec.Location == nil {
 		every := cmp.Or(s.every, time.Minute)
-		phase := spread(repository, every)
+		phase := hashOffset(repository, every)
 		return after.Add(-phase).Truncate(every).Add(every + phase)
 	}
-	jitter := spread(repository, s.maxJitter())
+	jitter := hashOffset(repository, s.maxJitter())
 	next := s.spec.Next(after.Add(-jitter))
 	if next.IsZero() {
 		// The library looks only five years ahead.
@@ -119,8 +119,8 @@ func (s Schedule) maxJitter() time.Duration {
 	return 30 * time.Second
 }
 
-// spread maps a repository evenly onto the durations below a limit.
-func spread(repository image.Repository, limit time.Duration) time.Duration {
+// hashOffset maps a repository evenly onto the durations below a limit.
+func hashOffset(repository image.Repository, limit time.Duration) time.Duration {
 	sum := sha256.Sum256([]byte(repository))
 	fraction := float64(binary.BigEndian.Uint32(sum[:])) / (1 << 32)
 	return time.Duration(fraction * float64(limit)).Truncate(time.Millisecond)

@@ -6,8 +6,8 @@ import (
 	"unicode"
 )
 
-// clean removes what editors and copying leave around a value.
-func clean(text string) string {
+// trimInvisible removes what editors and copying leave around a value.
+func trimInvisible(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool {
 		return unicode.IsSpace(r) || r == '\uFEFF' || r == '\u200B'
 	})
@@ -15,9 +15,9 @@ func clean(text string) string {
 
 // quote makes a user's text safe and short enough for a one-line message.
 func quote(text string) string {
-	const most = 130
-	if len(text) > most {
-		return strconv.Quote(text[:most]) + "..."
+	const maxLength = 130
+	if len(text) > maxLength {
+		return strconv.Quote(text[:maxLength]) + "..."
 	}
 	return strconv.Quote(text)
 }
@@ -32,8 +32,8 @@ func printable(text string) string {
 	}, text)
 }
 
-// list joins words as "a, b or c".
-func list(words []string) string {
+// joinWithOr joins words as "a, b or c".
+func joinWithOr(words []string) string {
 	if len(words) < 2 {
 		return strings.Join(words, "")
 	}
@@ -48,8 +48,8 @@ func isTagByte(c byte) bool {
 	return isDigit(c) || isLetter(c) || c == '.' || c == '-' || c == '_'
 }
 
-// span counts the bytes at the start of text that are in a class.
-func span(text string, in func(byte) bool) int {
+// prefixLen counts the bytes at the start of text that are in a class.
+func prefixLen(text string, in func(byte) bool) int {
 	n := 0
 	for n < len(text) && in(text[n]) {
 		n++
@@ -57,8 +57,8 @@ func span(text string, in func(byte) bool) int {
 	return n
 }
 
-// distance counts the edits between two words; a swap of neighbours is one.
-func distance(a, b string) int {
+// editDistance counts the edits between two words; a swap of neighbours is one.
+func editDistance(a, b string) int {
 	rows := make([][]int, len(a)+1)
 	for i := range rows {
 		rows[i] = make([]int, len(b)+1)

@@ -2,17 +2,17 @@ package policy
 
 import "fmt"
 
-// whyUnclear explains a choice with no candidate that is not simply up to date. It is empty for one that is.
-func (f *filter) whyUnclear(tags []string) string {
+// unclearReason explains a choice with no candidate that is not simply up to date. It is empty for one that is.
+func (f *filter) unclearReason(tags []string) string {
 	current := f.current.tag
 	switch {
-	case f.rule.isPattern(), f.start.allowed:
+	case f.rule.isPattern(), f.unversioned.allowed:
 		return ""
 	case !f.ordered:
 		return current + " is no version and may name a release line: " +
 			"use policy digest to follow it, or glob: or regexp: to order tags like it"
 	}
-	other, floats := f.surveyOthers(tags)
+	other, floats := f.findOtherFlavour(tags)
 	switch {
 	case other != "":
 		return fmt.Sprintf("tags of the form of %s have stopped getting releases, while others go on to %s: "+
@@ -30,12 +30,12 @@ func (f *filter) whyUnclear(tags []string) string {
 
 const floatingAdvice = "use policy digest to follow it, or set a full version"
 
-// surveyOthers returns the highest release that only its flavour keeps from being
+// findOtherFlavour returns the highest release that only its flavour keeps from being
 // a candidate, unless the current flavour has got as far. It also reports whether the current tag floats.
-func (f *filter) surveyOthers(tags []string) (other string, floats bool) {
+func (f *filter) findOtherFlavour(tags []string) (other string, floats bool) {
 	current := f.current.version
-	short := current.count < fullCount && current.mayFloat() || f.lacksMinor()
-	ownHighest, otherHighest := current, ranked{}
+	short := current.count < semverParts && current.mayFloat() || f.lacksMinor()
+	ownHighest, otherHighest := current, parsedTag{}
 	for _, tag := range tags {
 		v, _ := parseVersion(tag)
 		order, place := v.compareNumbers(current)
@@ -44,12 +44,12 @@ func (f *filter) surveyOthers(tags []string) (other string, floats bool) {
 		case short && v.extends(current):
 			floats = true
 		case order == 0, !f.isNextRelease(v, place):
-		case f.judgeFlavour(v) == accepted:
+		case f.checkFlavour(v) == accepted:
 			if v.compare(ownHighest) > 0 {
 				ownHighest = v
 			}
-		case f.rule.screen(tag) == accepted:
-			if entry := (ranked{tag: tag, version: v}); otherHighest.tag == "" || f.bestFirst(entry, otherHighest) < 0 {
+		case f.rule.checkExcluded(tag) == accepted:
+			if entry := (parsedTag{tag: tag, version: v}); otherHighest.tag == "" || f.compareBestFirst(entry, otherHighest) < 0 {
 				otherHighest = entry
 			}
 		}
@@ -62,31 +62,31 @@ func (f *filter) surveyOthers(tags []string) (other string, floats bool) {
 
 // isNextRelease reports whether the policy would take a version that is higher at this place, but for its flavour.
 func (f *filter) isNextRelease(v version, place int) bool {
-	if f.rule.judgeLevel(place) != accepted || f.looksLikeDate(v) || v.isPreRelease() {
+	if f.rule.checkLevel(place) != accepted || f.looksLikeDate(v) || v.isPreRelease() {
 		return false
 	}
 	inRange := f.rule.kind != kindSemver || f.rule.inRange(v)
-	return inRange && v.count >= min(fullCount, f.current.version.count)
+	return inRange && v.count >= min(semverParts, f.current.version.count)
 }
 
-// mentionSibling names the highest tag that differs from the current one only by a higher number in
+// similarTagNote names the highest tag that differs from the current one only by a higher number in
 // its suffix. The names do not tell whether that is a new build, as -vendor2 is, or another flavour, as -pg17 is.
-func (f *filter) mentionSibling(tags []string) string {
+func (f *filter) similarTagNote(tags []string) string {
 	current := f.current.version
 	if current.suffix == "" {
 		return ""
 	}
-	var highest ranked
+	var highest parsedTag
 	for _, tag := range tags {
 		v, _ := parseVersion(tag)
 		sameRelease := v.prefix == current.prefix && v.numbers == current.numbers
 		if !sameRelease || !differOnlyInNumbers(v.suffix, current.suffix) || v.compare(current) <= 0 {
 			continue
 		}
-		if f.judgeFlavour(v) != refuseSuffix || f.rule.screen(tag) != accepted {
+		if f.checkFlavour(v) != rejectSuffix || f.rule.checkExcluded(tag) != accepted {
 			continue
 		}
-		if entry := (ranked{tag: tag, version: v}); highest.tag == "" || f.bestFirst(entry, highest) < 0 {
+		if entry := (parsedTag{tag: tag, version: v}); highest.tag == "" || f.compareBestFirst(entry, highest) < 0 {
 			highest = entry
 		}
 	}

@@ -18,7 +18,7 @@ func oneOf[T ~string](words ...T) func(string) (T, error) {
 			}
 			names = append(names, string(word))
 		}
-		return "", errors.New("want " + list(names))
+		return "", errors.New("want " + joinWithOr(names))
 	}
 }
 
@@ -33,17 +33,17 @@ func parseText(text string) (string, error) { return text, nil }
 func parseList(text string) ([]string, error) {
 	var items []string
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = clean(item); item != "" {
+		if item = trimInvisible(item); item != "" {
 			items = append(items, item)
 		}
 	}
 	return items, nil
 }
 
-func parseCount(text string, least, most int32) (int32, error) {
+func parseCount(text string, minValue, maxValue int32) (int32, error) {
 	n, err := strconv.ParseInt(text, 10, 32)
-	if err != nil || n < int64(least) || n > int64(most) {
-		return 0, fmt.Errorf("want a whole number from %d to %d", least, most)
+	if err != nil || n < int64(minValue) || n > int64(maxValue) {
+		return 0, fmt.Errorf("want a whole number from %d to %d", minValue, maxValue)
 	}
 	return int32(n), nil
 }

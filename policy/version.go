@@ -42,7 +42,7 @@ func parseVersion(tag string) (version, bool) {
 	switch {
 	case markedCount == 1 && !replacesVersion(marked.prefix):
 		return marked, true
-	case onlyPlain && plain.count >= fullCount && !replacesVersion(plain.prefix):
+	case onlyPlain && plain.count >= semverParts && !replacesVersion(plain.prefix):
 		return plain, true
 	}
 	return version{}, false
@@ -52,7 +52,7 @@ func parseVersion(tag string) (version, bool) {
 // numbers in latest-kafka-3.7.0 are then another product's, unlike those in stable-2.14.10.
 func replacesVersion(prefix string) bool {
 	first, rest, _ := strings.Cut(prefix, "-")
-	return first == latest || isLineWord(first) && rest != ""
+	return first == latest || isReleaseLineWord(first) && rest != ""
 }
 
 func parseUnprefixed(tag string) (version, bool) {
@@ -60,7 +60,7 @@ func parseUnprefixed(tag string) (version, bool) {
 		return version{}, false
 	}
 	tag = trimV(tag)
-	end, count := spanNumbers(tag)
+	end, count := scanNumbers(tag)
 	if count == 0 {
 		return version{}, false
 	}
@@ -70,15 +70,15 @@ func parseUnprefixed(tag string) (version, bool) {
 
 // startsWithHash keeps the commit 93abc12 from being version 93.
 func startsWithHash(tag string) bool {
-	const shortestHash = 7
-	n := span(tag, isHex)
-	return n >= shortestHash && span(tag, isDigit) < n && (n == len(tag) || !isLetter(tag[n]))
+	const minHashLength = 7
+	n := prefixLen(tag, isHex)
+	return n >= minHashLength && prefixLen(tag, isDigit) < n && (n == len(tag) || !isLetter(tag[n]))
 }
 
-// spanNumbers measures the dotted numbers at the start of text.
-func spanNumbers(text string) (end, count int) {
+// scanNumbers measures the dotted numbers at the start of text.
+func scanNumbers(text string) (end, count int) {
 	for start := 0; ; start = end + 1 {
-		n := span(text[start:], isDigit)
+		n := prefixLen(text[start:], isDigit)
 		if n == 0 {
 			return end, count
 		}
@@ -91,7 +91,7 @@ func spanNumbers(text string) (end, count int) {
 
 // cutNumber takes the first of dotted numbers.
 func cutNumber(numbers string) (first, rest string) {
-	n := span(numbers, isDigit)
+	n := prefixLen(numbers, isDigit)
 	if n == len(numbers) {
 		return numbers, ""
 	}
@@ -151,9 +151,9 @@ func compareSuffixes(a, b string) int {
 	return compareTokens(scanner{rest: a, afterNumber: true}, scanner{rest: b, afterNumber: true})
 }
 
-// older is compare without the arbitrary part. Of two flavours of one release
+// olderThan is compare without the arbitrary part. Of two flavours of one release
 // neither is older: not 1.0-alpine than 1.0, nor 1.0-pg16 than 1.0-pg17.
-func (v version) older(other version) bool {
+func (v version) olderThan(other version) bool {
 	if v.prefix != other.prefix {
 		return false
 	}
@@ -161,7 +161,7 @@ func (v version) older(other version) bool {
 		return order < 0
 	}
 	_, _, preRelease := cutPreRelease(v.suffix)
-	return (preRelease || v.leadsTo(other) == accepted) && v.compare(other) < 0
+	return (preRelease || v.checkSuffixChange(other) == accepted) && v.compare(other) < 0
 }
 
 // isArtifact recognises the tags under which cosign and the OCI referrers
@@ -169,7 +169,7 @@ func (v version) older(other version) bool {
 func isArtifact(tag string) bool {
 	const digestDigits = 64
 	if strings.HasPrefix(tag, "sha256-") || strings.HasPrefix(tag, "sha512-") {
-		if span(tag[len("sha256-"):], isHex) >= digestDigits {
+		if prefixLen(tag[len("sha256-"):], isHex) >= digestDigits {
 			return true
 		}
 	}

@@ -23,8 +23,8 @@ type window struct {
 }
 
 var (
-	errWindow  = errors.New(`want "DAYS HH:MM-HH:MM ZONE", such as "Mon-Fri 09:00-17:00 Europe/Berlin", with ";" between windows`)
-	looseJoint = regexp.MustCompile(` ?([-,]) ?`)
+	errWindow       = errors.New(`want "DAYS HH:MM-HH:MM ZONE", such as "Mon-Fri 09:00-17:00 Europe/Berlin", with ";" between windows`)
+	spacedSeparator = regexp.MustCompile(` ?([-,]) ?`)
 )
 
 func parseWindows(text string) (windows, error) {
@@ -32,7 +32,7 @@ func parseWindows(text string) (windows, error) {
 	var parts []string
 	zoned := 0
 	for part := range strings.SplitSeq(strings.NewReplacer("–", "-", "—", "-", "\n", ";").Replace(text), ";") {
-		part = looseJoint.ReplaceAllString(strings.Join(strings.Fields(part), " "), "$1")
+		part = spacedSeparator.ReplaceAllString(strings.Join(strings.Fields(part), " "), "$1")
 		if part == "" {
 			continue
 		}

@@ -7,23 +7,23 @@ import (
 
 const latest = "latest"
 
-// start says which versions may follow a tag that is no version.
-type start struct {
+// unversionedFilter says which versions may follow a tag that is no version.
+type unversionedFilter struct {
 	// allowed is false for a word such as "stable" or "lts-alpine". It names a
 	// release line, and no list of tags tells which versions belong to that.
 	allowed bool
 	// suffix is the variant that the tag names, if any.
 	suffix string
-	// dotted is true if the repository has dotted versions with that suffix.
-	dotted bool
+	// hasDottedVersions is true if the repository has dotted versions with that suffix.
+	hasDottedVersions bool
 }
 
-func (r Rule) findStart(current string, tags []string) start {
-	var s start
+func (r Rule) newUnversionedFilter(current string, tags []string) unversionedFilter {
+	var s unversionedFilter
 	switch variant := strings.TrimPrefix(current, latest+"-"); {
 	case current == latest:
 		s.allowed = true
-	case hasVariant(tags, variant) && (r.kind == kindAll || !namesLine(variant)):
+	case hasVariant(tags, variant) && (r.kind == kindAll || !namesReleaseLine(variant)):
 		s.allowed, s.suffix = true, "-"+variant
 	case r.kind == kindAll:
 		s.allowed, s.suffix = true, longestVariant(tags, current)
@@ -32,13 +32,13 @@ func (r Rule) findStart(current string, tags []string) start {
 	}
 	for _, tag := range tags {
 		v, _ := parseUnprefixed(tag)
-		s.dotted = s.dotted || v.count > 1 && s.judge(v) == accepted
+		s.hasDottedVersions = s.hasDottedVersions || v.count > 1 && s.check(v) == accepted
 	}
 	return s
 }
 
-// isLineWord reports whether publishers commonly use the word for a release line or a branch.
-func isLineWord(word string) bool {
+// isReleaseLineWord reports whether publishers commonly use the word for a release line or a branch.
+func isReleaseLineWord(word string) bool {
 	switch word {
 	case latest, "stable", "oldstable", "unstable", "lts", "mainline", "current", "release", "production", "prod",
 		"main", "master", "trunk", "head", "develop", "devel", "edge", "nightly", "weekly", "canary", "next",
@@ -48,10 +48,10 @@ func isLineWord(word string) bool {
 	return false
 }
 
-// namesLine reports whether any word of a tag names a release line, as in lts-alpine.
+// namesReleaseLine reports whether any word of a tag names a release line, as in lts-alpine.
 // A listed 1.0.0-stable does not show that the line still ends at 1.0.0.
-func namesLine(tag string) bool {
-	return slices.ContainsFunc(strings.Split(tag, "-"), isLineWord)
+func namesReleaseLine(tag string) bool {
+	return slices.ContainsFunc(strings.Split(tag, "-"), isReleaseLineWord)
 }
 
 // endsInVariant reports whether the numbers after a prefix are known to be part of a
@@ -96,20 +96,20 @@ func variantOf(tag string) string {
 	return name
 }
 
-func (s start) judge(v version) refusal {
+func (s unversionedFilter) check(v version) rejection {
 	switch {
 	case !s.allowed:
-		return refuseLine
+		return rejectReleaseLine
 	case v.prefix != "":
-		return refusePrefix
+		return rejectPrefix
 	case v.fix != "", v.suffix != "" && s.suffix == "":
-		return refuseUnstable
+		return rejectUnstable
 	case v.suffix != s.suffix:
-		return refuseSuffix
+		return rejectSuffix
 	case v.width() >= dateWidth:
-		return refuseDate
-	case v.count == 1 && s.dotted:
-		return refuseBare
+		return rejectDate
+	case v.count == 1 && s.hasDottedVersions:
+		return rejectBareNumber
 	}
 	return accepted
 }
