@@ -12,49 +12,49 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-// choiceLife lets a credential that was passed over, and has been repaired since, take its place again.
-const choiceLife = time.Hour
+// workingCredentialTTL lets a credential that was passed over, and has been repaired since, take its place again.
+const workingCredentialTTL = time.Hour
 
-// choice is the credential that worked, out of one list of candidates.
-type choice struct {
+// workingCredential is the credential that worked, out of one list of candidates.
+type workingCredential struct {
 	credential fingerprint
-	made       time.Time
+	verifiedAt time.Time
 }
 
 // withAccess runs read with each of the caller's credentials until one opens the
 // repository. After a refusal it reads the Secrets again, and tries what has changed.
 func withAccess[V any](ctx context.Context, c *Client, a Access, repo image.Repository, read func(session) (V, error)) (V, error) {
 	t, began := c.hosts.target(repo), time.Now()
-	found := c.sources.find(ctx, a, t, reread{})
+	found := c.sources.find(ctx, a, t, refreshReason{})
 	value, tried := tryEach(c, t, found, read)
-	err := tried.verdict()
-	if again := (reread{asOf: began, refused: tried.refused(), missing: errors.Is(err, ErrNotFound)}); again.refused || again.missing {
+	err := tried.finalError()
+	if refresh := (refreshReason{asOf: began, refused: tried.anyDenied(), missing: errors.Is(err, ErrNotFound)}); refresh.refused || refresh.missing {
 		before := found.id()
-		if found = c.sources.find(ctx, a, t, again); found.id() != before {
+		if found = c.sources.find(ctx, a, t, refresh); found.id() != before {
 			value, tried = tryEach(c, t, found, read)
-			err = tried.verdict()
+			err = tried.finalError()
 		}
 	}
-	if err != nil && len(found.problems) > 0 && (tried.refused() || errors.Is(err, ErrNotFound)) {
+	if err != nil && len(found.problems) > 0 && (tried.anyDenied() || errors.Is(err, ErrNotFound)) {
 		err = fmt.Errorf("%w (%s)", err, strings.Join(found.problems, "; "))
 	}
 	return value, err
 }
 
 func tryEach[V any](c *Client, t target, found candidates, read func(session) (V, error)) (value V, tried attempts) {
-	ordered, proven := c.inOrder(t, found)
+	ordered, firstIsKnown := c.orderCredentials(t, found)
 	key := cacheKey{repository: t.repository, credential: found.id()}
 	for i, credential := range ordered {
 		// Anonymous access must not stand in for a credential that waits, since its quota is shared with the nodes.
-		if credential.source == anonymousSource && tried.firstWait() != nil && !c.workedLast(key, credential) {
+		if credential.source == anonymousSource && tried.earliestRateLimit() != nil && !c.workedLast(key, credential) {
 			break
 		}
 		var err error
 		value, err = read(session{client: c, target: t, credential: credential})
 		tried = append(tried, attempt{credential: credential, err: err})
-		known := proven && i == 0
+		known := firstIsKnown && i == 0
 		if err == nil && !known {
-			c.choices.Put(key, choice{credential.id, time.Now()})
+			c.workingCredentials.Put(key, workingCredential{credential.id, time.Now()})
 		}
 		if !anotherMayWork(err, known) {
 			break
@@ -65,27 +65,27 @@ func tryEach[V any](c *Client, t target, found candidates, read func(session) (V
 
 // anotherMayWork reports whether an error may be the credential's alone. A known credential has opened the repository before.
 func anotherMayWork(err error, known bool) bool {
-	_, waiting := RetryAt(err)
+	_, limited := RetryAt(err)
 	// Some registries hide a private repository behind 404, but not from a credential that has opened it.
 	mayBeHidden := !known && errors.Is(err, ErrNotFound)
-	return waiting || mayBeHidden || errors.Is(err, ErrDenied) || errors.Is(err, ErrBlocked)
+	return limited || mayBeHidden || errors.Is(err, ErrDenied) || errors.Is(err, ErrBlocked)
 }
 
 // workedLast reports whether the credential is the last that worked, however long ago.
 func (c *Client) workedLast(key cacheKey, credential credential) bool {
-	last, ok := c.choices.Peek(key)
+	last, ok := c.workingCredentials.Peek(key)
 	return ok && last.credential == credential.id
 }
 
-// inOrder puts the credential that worked last time first, and reports whether there is one.
-func (c *Client) inOrder(t target, found candidates) (ordered []credential, proven bool) {
+// orderCredentials puts the credential that worked last time first, and reports whether there is one.
+func (c *Client) orderCredentials(t target, found candidates) (ordered []credential, firstIsKnown bool) {
 	list := found.credentials
 	if len(list) == 1 {
 		return list, true
 	}
-	last, ok := c.choices.Peek(cacheKey{repository: t.repository, credential: found.id()})
+	last, ok := c.workingCredentials.Peek(cacheKey{repository: t.repository, credential: found.id()})
 	i := slices.IndexFunc(list, func(each credential) bool { return each.id == last.credential })
-	if !ok || i < 0 || time.Since(last.made) > choiceLife {
+	if !ok || i < 0 || time.Since(last.verifiedAt) > workingCredentialTTL {
 		return list, false
 	}
 	return slices.Concat(list[i:i+1], list[:i], list[i+1:]), true
@@ -95,9 +95,9 @@ func (c *Client) inOrder(t target, found candidates) (ordered []credential, prov
 // With an error it returns the session of the first credential.
 func (c *Client) workingSession(ctx context.Context, a Access, repo image.Repository) (session, error) {
 	t := c.hosts.target(repo)
-	ordered, proven := c.inOrder(t, c.sources.find(ctx, a, t, reread{}))
+	ordered, firstIsKnown := c.orderCredentials(t, c.sources.find(ctx, a, t, refreshReason{}))
 	first := session{client: c, target: t, credential: ordered[0]}
-	if proven {
+	if firstIsKnown {
 		return first, nil
 	}
 	working, err := withAccess(ctx, c, a, repo, func(s session) (session, error) {
@@ -118,16 +118,16 @@ type attempt struct {
 // attempts is never empty, since anonymous access is always a candidate.
 type attempts []attempt
 
-// refused reports whether a credential was refused, other than anonymous access as the last resort.
-func (as attempts) refused() bool {
+// anyDenied reports whether a credential was refused, other than anonymous access as the last resort.
+func (as attempts) anyDenied() bool {
 	if errors.Is(as[0].err, ErrDenied) {
 		return true
 	}
-	return as.named(ErrDenied) != nil
+	return as.credentialError(ErrDenied) != nil
 }
 
-// named returns the first error that matches target, of a credential other than anonymous access.
-func (as attempts) named(target error) error {
+// credentialError returns the first error that matches target, of a credential other than anonymous access.
+func (as attempts) credentialError(target error) error {
 	for _, a := range as {
 		if a.credential.source != anonymousSource && errors.Is(a.err, target) {
 			return a.err
@@ -136,41 +136,41 @@ func (as attempts) named(target error) error {
 	return nil
 }
 
-// firstWait returns the error of the wait that ends first, if there is any.
-func (as attempts) firstWait() (err error) {
+// earliestRateLimit returns the error of the wait that ends first, if there is any.
+func (as attempts) earliestRateLimit() (err error) {
 	var first time.Time
 	for _, a := range as {
-		if until, waiting := RetryAt(a.err); waiting && (err == nil || until.Before(first)) {
+		if until, limited := RetryAt(a.err); limited && (err == nil || until.Before(first)) {
 			first, err = until, a.err
 		}
 	}
 	return err
 }
 
-func (as attempts) verdict() error {
+func (as attempts) finalError() error {
 	last := as[len(as)-1]
 	if last.err == nil {
 		return nil
 	}
-	if blocked := as.named(ErrBlocked); blocked != nil {
+	if blocked := as.credentialError(ErrBlocked); blocked != nil {
 		return blocked
 	}
 	// Anonymous access sees no more than a credential that was accepted, so its wait does not matter then.
 	_, lastWaits := RetryAt(last.err)
-	if lastWaits && last.credential.source == anonymousSource && as.named(ErrNotFound) != nil {
-		return as[:len(as)-1].verdict()
+	if lastWaits && last.credential.source == anonymousSource && as.credentialError(ErrNotFound) != nil {
+		return as[:len(as)-1].finalError()
 	}
-	if wait := as.firstWait(); wait != nil {
+	if wait := as.earliestRateLimit(); wait != nil {
 		return wait
 	}
 	if !errors.Is(last.err, ErrDenied) && !errors.Is(last.err, ErrNotFound) {
 		return last.err
 	}
-	return as.refusal()
+	return as.deniedOrNotFoundError()
 }
 
-// refusal explains attempts that were all answered with a refusal or a 404.
-func (as attempts) refusal() error {
+// deniedOrNotFoundError explains attempts that were all answered with a refusal or a 404.
+func (as attempts) deniedOrNotFoundError() error {
 	// A 404 for a credential that was accepted says more than the refusal of the others.
 	var missing error
 	var refusals []string

@@ -18,18 +18,18 @@ import (
 	"skeg.dev/skeg/registry/internal/cloud"
 )
 
-// private returns a world whose registry wants *password, and a cluster with it in Secret a/pull.
-func private(t *testing.T, password *string) (*world, *cluster) {
+// newPrivateFixture returns a world whose registry wants *password, and a cluster with it in Secret a/pull.
+func newPrivateFixture(t *testing.T, password *string) (*fixture, *fakeSecrets) {
 	t.Helper()
-	k := &cluster{secrets: map[string]string{"a/pull": dockerConfig(app.Host(), *password)}}
-	w := newWorld(t, Options{Secrets: k})
+	k := &fakeSecrets{secrets: map[string]string{"a/pull": dockerConfig(app.Host(), *password)}}
+	w := newFixture(t, Options{Secrets: k})
 	w.push("1.0.0", "amd64")
-	w.front = requirePassword(password)
+	w.intercept = requirePassword(password)
 	return w, k
 }
 
-func TestEqualCredentialsShareOneRequestAndOthersSeeNothing(t *testing.T) {
-	w, k := private(t, new("right"))
+func TestEqualCredentialsShareOneRequestAndOthersAreDenied(t *testing.T) {
+	w, k := newPrivateFixture(t, new("right"))
 	for n := range 50 {
 		k.secrets[fmt.Sprint(n, "/pull")] = k.secrets["a/pull"]
 	}
@@ -63,13 +63,13 @@ func TestCredentialsAreTriedInOrderAndTheGoodOneIsRemembered(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(dockerConfig(app.Host(), "user")), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	k := &cluster{accounts: map[string][]string{"a/default": {"gone", "account"}}, secrets: map[string]string{}}
+	k := &fakeSecrets{accounts: map[string][]string{"a/default": {"gone", "account"}}, secrets: map[string]string{}}
 	for _, name := range []string{"setting", "template", "account"} {
 		k.secrets["a/"+name] = dockerConfig(app.Host(), name)
 	}
-	w := newWorld(t, Options{Secrets: k, DockerConfig: dockerConfig(app.Host(), "daemon"), UserDockerConfig: true})
+	w := newFixture(t, Options{Secrets: k, DockerConfig: dockerConfig(app.Host(), "daemon"), UserDockerConfig: true})
 	w.push("1.0.0", "amd64")
-	w.front = requirePassword(new("user"))
+	w.intercept = requirePassword(new("user"))
 	access := Access{Namespace: "a", Secrets: []string{"setting", "template"}}
 
 	w.mustPoll(access)
@@ -94,12 +94,12 @@ func TestCredentialsAreTriedInOrderAndTheGoodOneIsRemembered(t *testing.T) {
 func TestSecretsAreReadAgainOnlyAfterARefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		password := new("first")
-		w, k := private(t, password)
+		w, k := newPrivateFixture(t, password)
 		for range 200 {
 			time.Sleep(time.Minute)
 			w.mustPoll(pullWith("a"))
 		}
-		if requests := len(w.take()); k.reads != 2 || requests != 201 {
+		if requests := len(w.takeRequests()); k.reads != 2 || requests != 201 {
 			t.Errorf("200 polls took %d reads and %d requests", k.reads, requests)
 		}
 		*password, k.secrets["a/pull"] = "second", dockerConfig(app.Host(), "second")
@@ -107,12 +107,12 @@ func TestSecretsAreReadAgainOnlyAfterARefusal(t *testing.T) {
 	})
 }
 
-func TestARepositoryThatAlwaysFailsSparesTheAPIServer(t *testing.T) {
+func TestARepositoryThatAlwaysFailsCausesFewSecretReads(t *testing.T) {
 	for _, status := range []int{http.StatusForbidden, http.StatusNotFound} {
 		synctest.Test(t, func(t *testing.T) {
-			w, k := private(t, new("right"))
-			w.front = func(out http.ResponseWriter, r *http.Request) bool {
-				return r.URL.Path != "/v2/" && refuse(out, status, "NO", "")
+			w, k := newPrivateFixture(t, new("right"))
+			w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
+				return r.URL.Path != "/v2/" && writeError(out, status, "NO", "")
 			}
 			for range 720 {
 				time.Sleep(5 * time.Second)
@@ -128,27 +128,27 @@ func TestARepositoryThatAlwaysFailsSparesTheAPIServer(t *testing.T) {
 
 func TestAFailingReaderIsNamedAndBlocksNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, k := private(t, new("right"))
+		w, k := newPrivateFixture(t, new("right"))
 		k.err = errors.New("secrets is forbidden")
 		_, err := w.poll(pullWith("a"))
 		wantError(t, err, "read Secret a/pull: secrets is forbidden")
 
 		k.err = nil
-		time.Sleep(firstPause)
+		time.Sleep(minRereadInterval)
 		w.mustPoll(pullWith("a"))
 
-		k.err, w.front = errors.New("connection refused"), nil
+		k.err, w.intercept = errors.New("connection refused"), nil
 		w.mustPoll(pullWith("b"))
 	})
 }
 
 func TestAMissingTagInAPrivateRepositoryIsNotFound(t *testing.T) {
-	w, _ := private(t, new("right"))
+	w, _ := newPrivateFixture(t, new("right"))
 	if _, err := w.Digest(t.Context(), pullWith("a"), app, "gone", time.Now()); !errors.Is(err, ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
 	w.mustPoll(pullWith("a"))
-	w.take()
+	w.takeRequests()
 	if _, err := w.Digest(t.Context(), pullWith("a"), app, "gone", time.Now()); !errors.Is(err, ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
@@ -156,15 +156,15 @@ func TestAMissingTagInAPrivateRepositoryIsNotFound(t *testing.T) {
 }
 
 func TestErrorsHoldNoSecret(t *testing.T) {
-	w, _ := private(t, new("hunter2"))
-	w.front = requirePassword(new("other"))
+	w, _ := newPrivateFixture(t, new("hunter2"))
+	w.intercept = requirePassword(new("other"))
 	_, denied := w.poll(pullWith("a"))
 	wantError(t, denied, "Secret a/pull: 401")
 	_, malformed := New(Options{DockerConfig: `{"auths":hunter2}`})
 	_, mirror := New(Options{Mirrors: map[string]string{"docker.io": "user:hunter2@mirror.example"}})
 
-	w, _ = private(t, new("hunter2"))
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
+	w, _ = newPrivateFixture(t, new("hunter2"))
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/token" {
 			return writeJSON(out, map[string]string{"refresh_token": "hunter2"})
 		}
@@ -179,8 +179,8 @@ func TestErrorsHoldNoSecret(t *testing.T) {
 }
 
 func TestCredentialsStayWithTheirHost(t *testing.T) {
-	w, _ := private(t, new("right"))
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
+	w, _ := newPrivateFixture(t, new("right"))
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Host == app.Host() && r.URL.Path != "/v2/" {
 			http.Redirect(out, r, "https://store."+app.Host()+r.URL.Path, http.StatusTemporaryRedirect) //nolint:gosec // A mock.
 			return true
@@ -201,14 +201,14 @@ func TestCredentialsStayWithTheirHost(t *testing.T) {
 
 func askForToken(out http.ResponseWriter) bool {
 	out.Header().Set("WWW-Authenticate", `Bearer realm="https://auth.example/token",service="a,b"`)
-	return refuse(out, http.StatusUnauthorized, "UNAUTHORIZED", "")
+	return writeError(out, http.StatusUnauthorized, "UNAUTHORIZED", "")
 }
 
 func TestTokensAreReusedUntilTheyExpireOrAreRevoked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, valid := newWorld(t, Options{}), "first"
+		w, valid := newFixture(t, Options{}), "first"
 		w.push("1.0.0", "amd64")
-		w.front = func(out http.ResponseWriter, r *http.Request) bool {
+		w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 			if r.FormValue("scope") == "repository:team/app:pull" && r.FormValue("service") == "a,b" {
 				_, _ = fmt.Fprintf(out, `{"access_token":%q,"expires_in":300}`, valid)
 				return true
@@ -230,10 +230,10 @@ func TestTokensAreReusedUntilTheyExpireOrAreRevoked(t *testing.T) {
 	})
 }
 
-// inCloud gives the world a cloud whose every login sets *password anew, for 12 hours.
-func inCloud(t *testing.T, password *string, broken error) (w *world, logins *int) {
+// newCloudFixture gives the world a cloud whose every login sets *password anew, for 12 hours.
+func newCloudFixture(t *testing.T, password *string, broken error) (w *fixture, logins *int) {
 	t.Helper()
-	w, logins = newWorld(t, Options{CloudIdentity: true}), new(0)
+	w, logins = newFixture(t, Options{CloudIdentity: true}), new(0)
 	w.push("1.0.0", "amd64")
 	w.sources.identities.providerOf = func(string) (cloud.Provider, bool) {
 		return cloud.Provider{Name: "test identity", Login: func(context.Context, string) (cloud.Login, error) {
@@ -248,21 +248,21 @@ func inCloud(t *testing.T, password *string, broken error) (w *world, logins *in
 func TestACloudLoginIsRenewedEarlyAndOnceAfterARefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		password := new("none yet")
-		w, logins := inCloud(t, password, nil)
-		w.front = requirePassword(password)
+		w, logins := newCloudFixture(t, password, nil)
+		w.intercept = requirePassword(password)
 		for range 12*60 - 1 {
 			w.mustPoll(Access{})
 			time.Sleep(time.Minute)
 		}
-		if requests := len(w.take()); *logins != 2 || requests != 12*60 {
+		if requests := len(w.takeRequests()); *logins != 2 || requests != 12*60 {
 			t.Errorf("just before expiry: %d logins, %d requests", *logins, requests)
 		}
 		*password = "revoked"
 		w.mustPoll(Access{})
 		w.wantRequests("GET tags", "GET tags")
 
-		w.front = func(out http.ResponseWriter, _ *http.Request) bool {
-			return refuse(out, http.StatusForbidden, "DENIED", "")
+		w.intercept = func(out http.ResponseWriter, _ *http.Request) bool {
+			return writeError(out, http.StatusForbidden, "DENIED", "")
 		}
 		for range 20 {
 			_, err := w.poll(Access{})
@@ -275,9 +275,9 @@ func TestACloudLoginIsRenewedEarlyAndOnceAfterARefusal(t *testing.T) {
 }
 
 func TestWithoutACloudIdentityPublicImagesStillWork(t *testing.T) {
-	w, logins := inCloud(t, new(""), errors.New("no role"))
+	w, logins := newCloudFixture(t, new(""), errors.New("no role"))
 	w.mustPoll(Access{})
-	w.front = requirePassword(new("secret"))
+	w.intercept = requirePassword(new("secret"))
 	_, err := w.poll(Access{})
 	if wantError(t, err, "test identity: no role"); *logins != 1 {
 		t.Errorf("%d logins", *logins)
@@ -285,8 +285,8 @@ func TestWithoutACloudIdentityPublicImagesStillWork(t *testing.T) {
 }
 
 func TestARefreshTokenFollowsNoRedirect(t *testing.T) {
-	w := newWorld(t, Options{DockerConfig: `{"auths":{"registry.example":{"identitytoken":"refresh"}}}`})
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
+	w := newFixture(t, Options{DockerConfig: `{"auths":{"registry.example":{"identitytoken":"refresh"}}}`})
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 		if r.Method != http.MethodPost {
 			return askForToken(out)
 		}
@@ -300,8 +300,8 @@ func TestARefreshTokenFollowsNoRedirect(t *testing.T) {
 }
 
 func TestAHostThatARedirectLeadsToGetsAnAnonymousToken(t *testing.T) {
-	w, _ := private(t, new("right"))
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
+	w, _ := newPrivateFixture(t, new("right"))
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 		switch r.URL.Host {
 		case app.Host():
 			out.Header().Set("Location", "https://other.example"+r.URL.Path)

@@ -30,42 +30,42 @@ const (
 )
 
 // requestManifest returns an error that matches ErrBlocked, and not ErrDenied, for a 403 that concerns this manifest alone.
-func (s session) requestManifest(ctx context.Context, method, reference string) (answer, error) {
-	read := func(reference string) (answer, error) { return s.readManifest(ctx, method, reference) }
+func (s session) requestManifest(ctx context.Context, method, reference string) (httpResult, error) {
+	read := func(reference string) (httpResult, error) { return s.readManifest(ctx, method, reference) }
 	// The other manifest is asked for by the same method, since a registry may allow HEAD and refuse every GET.
 	return readOrBlocked(read, reference, func() bool {
-		if readsAny(read, without(s.recent(manifestsPath), reference)) {
+		if readsAny(read, without(s.recentReads(manifestsPath), reference)) {
 			return true
 		}
-		list, err := s.tags(ctx, time.Now().Add(-failureReuse))
+		list, err := s.tags(ctx, time.Now().Add(-errorCacheTTL))
 		return err == nil && readsAny(read, tagsToProbe(without(list.List(), reference)))
 	})
 }
 
 // requestConfig is requestManifest for a config. It compares only with configs that
 // were read before, because finding another would spend a pull at every poll.
-func (s session) requestConfig(ctx context.Context, digest image.Digest) (answer, error) {
-	read := func(reference string) (answer, error) {
+func (s session) requestConfig(ctx context.Context, digest image.Digest) (httpResult, error) {
+	read := func(reference string) (httpResult, error) {
 		got, err := s.request(ctx, http.MethodGet, blobsPath+reference, maxConfigBytes)
 		if err == nil {
-			s.remember(blobsPath, reference)
+			s.recordRead(blobsPath, reference)
 		}
 		return got, err
 	}
-	return readOrBlocked(read, string(digest), func() bool { return readsAny(read, without(s.recent(blobsPath), string(digest))) })
+	return readOrBlocked(read, string(digest), func() bool { return readsAny(read, without(s.recentReads(blobsPath), string(digest))) })
 }
 
 // readFunc sends one request for a tag or a digest.
-type readFunc func(reference string) (answer, error)
+type readFunc func(reference string) (httpResult, error)
 
-func readOrBlocked(read readFunc, reference string, readsAnother func() bool) (answer, error) {
+func readOrBlocked(read readFunc, reference string, readsAnother func() bool) (httpResult, error) {
 	got, err := read(reference)
 	if !isForbidden(err) || !readsAnother() {
 		return got, err
 	}
 	// The credential may have been refused altogether, and let in again a moment later.
 	if got, err = read(reference); isForbidden(err) {
-		return answer{}, fmt.Errorf("%w: %w", ErrBlocked, unclassified(err))
+		return httpResult{}, fmt.Errorf("%w: %w", ErrBlocked, withoutStatus(err))
 	}
 	return got, err
 }
@@ -76,7 +76,7 @@ func isForbidden(err error) bool {
 }
 
 // readManifest sends one request, and remembers a manifest that could be read.
-func (s session) readManifest(ctx context.Context, method, reference string) (answer, error) {
+func (s session) readManifest(ctx context.Context, method, reference string) (httpResult, error) {
 	got, err := s.request(ctx, method, manifestsPath+reference, maxManifestBytes)
 	if err != nil {
 		return got, err
@@ -85,18 +85,18 @@ func (s session) readManifest(ctx context.Context, method, reference string) (an
 	if digest, err := image.ParseDigest(got.header.Get(digestHeader)); err == nil {
 		reference = string(digest)
 	}
-	s.remember(manifestsPath, reference)
+	s.recordRead(manifestsPath, reference)
 	return got, nil
 }
 
-// recent returns what the credential read last under a path of the repository, newest first.
-func (s session) recent(path string) []string {
+// recentReads returns what the credential read last under a path of the repository, newest first.
+func (s session) recentReads(path string) []string {
 	recent, _ := s.client.recentReads.Peek(s.key(path))
 	return recent
 }
 
-func (s session) remember(path, reference string) {
-	if recent := s.recent(path); len(recent) == 0 || recent[0] != reference {
+func (s session) recordRead(path, reference string) {
+	if recent := s.recentReads(path); len(recent) == 0 || recent[0] != reference {
 		recent = slices.Concat([]string{reference}, without(recent, reference))
 		s.client.recentReads.Put(s.key(path), recent[:min(len(recent), maxRecentReads)])
 	}

@@ -13,13 +13,13 @@ import (
 )
 
 // forbid answers 403 to the requests that pass a test, and leaves the others to the front that is there.
-func (w *world) forbid(test func(*http.Request) bool) {
-	before := w.front
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
+func (w *fixture) forbid(test func(*http.Request) bool) {
+	before := w.intercept
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 		if before != nil && before(out, r) {
 			return true
 		}
-		return test(r) && refuse(out, http.StatusForbidden, "DENIED", "blocked by a scan")
+		return test(r) && writeError(out, http.StatusForbidden, "DENIED", "blocked by a scan")
 	}
 }
 
@@ -44,24 +44,24 @@ func wantDenied(t *testing.T, err error) {
 }
 
 func TestA403ForOneManifestAmongReadableOnesIsABlockedImage(t *testing.T) {
-	for name, read := range map[string]func(*world, Access) error{
-		"HEAD of a tag": func(w *world, a Access) error {
+	for name, read := range map[string]func(*fixture, Access) error{
+		"HEAD of a tag": func(w *fixture, a Access) error {
 			w.forbid(endsIn("1.1.0"))
 			_, err := w.Digest(t.Context(), a, app, "1.1.0", time.Now())
 			return err
 		},
-		"GET of a tag": func(w *world, a Access) error {
+		"GET of a tag": func(w *fixture, a Access) error {
 			w.forbid(endsIn("1.1.0"))
 			_, err := w.Fetch(t.Context(), a, app, "1.1.0", time.Now(), nil)
 			return err
 		},
-		"HEAD of a digest": func(w *world, a Access) error {
+		"HEAD of a digest": func(w *fixture, a Access) error {
 			digest := string(w.push("1.1.0", "amd64").Manifest)
 			w.forbid(endsIn("1.1.0", digest))
 			_, err := w.Digest(t.Context(), a, app, digest, time.Now())
 			return err
 		},
-		"GET of a digest": func(w *world, a Access) error {
+		"GET of a digest": func(w *fixture, a Access) error {
 			digest := w.push("1.1.0", "amd64").Manifest
 			w.forbid(endsIn("1.1.0", string(digest)))
 			_, err := w.Manifest(t.Context(), a, app, digest, nil)
@@ -69,12 +69,12 @@ func TestA403ForOneManifestAmongReadableOnesIsABlockedImage(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, _ := private(t, new("right"))
+			w, _ := newPrivateFixture(t, new("right"))
 			err := read(w, pullWith("a"))
 			wantBlocked(t, err)
 			wantError(t, err, "403")
 
-			w = newWorld(t, Options{})
+			w = newFixture(t, Options{})
 			w.push("1.0.0", "amd64")
 			wantBlocked(t, read(w, Access{}))
 		})
@@ -82,7 +82,7 @@ func TestA403ForOneManifestAmongReadableOnesIsABlockedImage(t *testing.T) {
 }
 
 func TestAMissingImageIsNotABlockedOne(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	if _, err := w.Digest(t.Context(), Access{}, app, "gone", time.Now()); !errors.Is(err, ErrNotFound) || errors.Is(err, ErrBlocked) {
 		t.Errorf("got %v", err)
 	}
@@ -96,7 +96,7 @@ func TestACredentialThatReadsNoManifestIsRefusedWhateverItReadBefore(t *testing.
 		"no blob":       func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/blobs/") },
 	} {
 		t.Run("it may read "+name, func(t *testing.T) {
-			w, _ := private(t, new("right"))
+			w, _ := newPrivateFixture(t, new("right"))
 			for n := range 100 {
 				w.push(fmt.Sprint("1.1.", n), "amd64")
 			}
@@ -104,12 +104,12 @@ func TestACredentialThatReadsNoManifestIsRefusedWhateverItReadBefore(t *testing.
 				t.Fatal(err)
 			}
 			w.forbid(forbidden)
-			w.take()
+			w.takeRequests()
 
 			_, err := w.Fetch(t.Context(), pullWith("a"), app, "1.1.0", time.Now(), nil)
 
 			wantDenied(t, err)
-			if sent := w.take(); len(sent) > maxProbedTags+4 {
+			if sent := w.takeRequests(); len(sent) > maxProbedTags+4 {
 				t.Errorf("sent %q", sent)
 			}
 		})
@@ -117,7 +117,7 @@ func TestACredentialThatReadsNoManifestIsRefusedWhateverItReadBefore(t *testing.
 }
 
 func TestTheFixIsFoundAmongManyBlockedImages(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	for n := range 101 {
 		w.push(fmt.Sprint("1.0.", n), "amd64")
 	}
@@ -127,14 +127,14 @@ func TestTheFixIsFoundAmongManyBlockedImages(t *testing.T) {
 }
 
 func TestAnEarlierDigestShowsThatAMovedTagIsBlockedWithNoList(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	w.push("latest", "amd64")
 	if _, err := w.Digest(t.Context(), Access{}, app, "latest", time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	w.push("latest", "arm64")
 	w.forbid(endsIn("latest", "list"))
-	w.take()
+	w.takeRequests()
 
 	_, err := w.Digest(t.Context(), Access{}, app, "latest", time.Now())
 
@@ -142,8 +142,8 @@ func TestAnEarlierDigestShowsThatAMovedTagIsBlockedWithNoList(t *testing.T) {
 	w.wantRequests("HEAD manifests", "HEAD manifests", "HEAD manifests")
 }
 
-func TestAPassing403BlocksNothing(t *testing.T) {
-	w, refused := newWorld(t, Options{}), false
+func TestATransient403BlocksNothing(t *testing.T) {
+	w, refused := newFixture(t, Options{}), false
 	w.push("1.0.0", "amd64")
 	want := w.push("1.1.0", "amd64").Manifest
 	w.forbid(func(r *http.Request) bool {
@@ -157,7 +157,7 @@ func TestAPassing403BlocksNothing(t *testing.T) {
 }
 
 func TestABlockedBuildIsLeftOutOfItsIndex(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	amd, arm := w.push("a", "amd64"), w.push("b", "arm64")
 	index := w.pushIndex("dev", amd, arm)
 	w.forbid(endsIn("b", string(arm.Manifest)))
@@ -166,7 +166,7 @@ func TestABlockedBuildIsLeftOutOfItsIndex(t *testing.T) {
 
 func TestAnImageBlockedForOneCredentialIsReadWithTheNext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorldWith(t, "one", "two")
+		w := newFixtureWithSecrets(t, "one", "two")
 		want, access := w.push("1.1.0", "amd64").Manifest, Access{Namespace: "a", Secrets: []string{"one", "two"}}
 		w.mustPoll(access)
 		w.forbid(func(r *http.Request) bool { return passwordOf(r) == "one" && endsIn("1.1.0")(r) })

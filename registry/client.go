@@ -24,12 +24,12 @@ import (
 const (
 	fetchTimeout   = 90 * time.Second
 	listingTimeout = 5 * time.Minute
-	failureReuse   = 5 * time.Second
+	errorCacheTTL  = 5 * time.Second
 	// An answer that the next poll replaces is kept briefly. One that costs quota or
 	// an API request outlasts a monthly schedule.
-	keepBriefly  = 2 * time.Hour
-	keepLong     = 35 * 24 * time.Hour
-	cacheEntries = 30_000
+	shortCacheTTL   = 2 * time.Hour
+	longCacheTTL    = 35 * 24 * time.Hour
+	maxCacheEntries = 30_000
 )
 
 // Options configure a Client. The zero value reads public images over HTTPS.
@@ -78,15 +78,15 @@ type Access struct {
 
 // Client talks to all registries.
 type Client struct {
-	hosts   *hosts
-	sources *sources
+	hosts   *hostPool
+	sources *credentialSources
 
-	choices   *memo.Cache[cacheKey, choice]
-	grants    *memo.Cache[cacheKey, grant]
-	tags      *memo.Cache[cacheKey, listed]
-	digests   *memo.Cache[cacheKey, image.Digest]
-	documents *memo.Cache[cacheKey, document]
-	configs   *memo.Cache[cacheKey, config]
+	workingCredentials *memo.Cache[cacheKey, workingCredential]
+	authorizations     *memo.Cache[cacheKey, authorization]
+	tags               *memo.Cache[cacheKey, cachedTags]
+	digests            *memo.Cache[cacheKey, image.Digest]
+	manifests          *memo.Cache[cacheKey, parsedManifest]
+	configs            *memo.Cache[cacheKey, imageConfig]
 	// recentReads has the manifests and the configs that a credential read last, newest first.
 	recentReads *memo.Cache[cacheKey, []string]
 }
@@ -100,49 +100,49 @@ type cacheKey struct {
 
 // New checks the options and returns a Client. It sends nothing.
 func New(options Options) (*Client, error) {
-	sources, err := newSources(options)
+	sources, err := newCredentialSources(options)
 	if err != nil {
 		return nil, err
 	}
-	hosts, err := newHosts(options)
+	hosts, err := newHostPool(options)
 	if err != nil {
 		return nil, err
 	}
 	return &Client{
-		hosts:     hosts,
-		sources:   sources,
-		choices:   memo.New[cacheKey, choice](limits(fetchTimeout, keepBriefly)),
-		grants:    memo.New[cacheKey, grant](memo.Limits{Timeout: fetchTimeout, Idle: keepBriefly, Entries: cacheEntries}),
-		tags:      memo.New[cacheKey, listed](limits(listingTimeout, keepBriefly)),
-		digests:   memo.New[cacheKey, image.Digest](limits(fetchTimeout, keepBriefly)),
-		documents: memo.New[cacheKey, document](limits(fetchTimeout, keepLong)),
-		configs:   memo.New[cacheKey, config](limits(fetchTimeout, keepLong)),
+		hosts:              hosts,
+		sources:            sources,
+		workingCredentials: memo.New[cacheKey, workingCredential](cacheLimits(fetchTimeout, shortCacheTTL)),
+		authorizations:     memo.New[cacheKey, authorization](memo.Limits{Timeout: fetchTimeout, Idle: shortCacheTTL, Entries: maxCacheEntries}),
+		tags:               memo.New[cacheKey, cachedTags](cacheLimits(listingTimeout, shortCacheTTL)),
+		digests:            memo.New[cacheKey, image.Digest](cacheLimits(fetchTimeout, shortCacheTTL)),
+		manifests:          memo.New[cacheKey, parsedManifest](cacheLimits(fetchTimeout, longCacheTTL)),
+		configs:            memo.New[cacheKey, imageConfig](cacheLimits(fetchTimeout, longCacheTTL)),
 
-		recentReads: memo.New[cacheKey, []string](limits(fetchTimeout, keepLong)),
+		recentReads: memo.New[cacheKey, []string](cacheLimits(fetchTimeout, longCacheTTL)),
 	}, nil
 }
 
-func limits(timeout, idle time.Duration) memo.Limits {
-	return memo.Limits{Timeout: timeout, Idle: idle, Entries: cacheEntries, Failure: func(err error) time.Duration {
-		if _, waiting := RetryAt(err); waiting {
+func cacheLimits(timeout, idle time.Duration) memo.Limits {
+	return memo.Limits{Timeout: timeout, Idle: idle, Entries: maxCacheEntries, Failure: func(err error) time.Duration {
+		if _, limited := RetryAt(err); limited {
 			return 0 // The host knows when the wait ends.
 		}
-		return failureReuse
+		return errorCacheTTL
 	}}
 }
 
 // Forget frees what is kept of a repository that no caller needs any more.
 func (c *Client) Forget(repo image.Repository) {
-	asked := c.hosts.target(repo).repository
-	its := func(key cacheKey) bool { return key.repository == asked }
+	resolved := c.hosts.target(repo).repository
+	matches := func(key cacheKey) bool { return key.repository == resolved }
 	for _, forget := range []func(func(cacheKey) bool){
-		c.choices.ForgetWhere, c.grants.ForgetWhere, c.tags.ForgetWhere,
-		c.digests.ForgetWhere, c.documents.ForgetWhere, c.configs.ForgetWhere, c.recentReads.ForgetWhere,
+		c.workingCredentials.ForgetWhere, c.authorizations.ForgetWhere, c.tags.ForgetWhere,
+		c.digests.ForgetWhere, c.manifests.ForgetWhere, c.configs.ForgetWhere, c.recentReads.ForgetWhere,
 	} {
-		forget(its)
+		forget(matches)
 	}
 	if c.sources.userConfig != nil {
-		c.sources.userConfig.cache.Forget(string(asked))
+		c.sources.userConfig.cache.Forget(string(resolved))
 	}
 }
 

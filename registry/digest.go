@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	digestHeader = "Docker-Content-Digest"
-	headlessLife = time.Hour
+	digestHeader       = "Docker-Content-Digest"
+	headUnsupportedTTL = time.Hour
 )
 
 // Digest resolves a tag by HEAD, which costs no pull quota. Given a digest in
@@ -42,7 +42,7 @@ func checkReference(reference string) error {
 }
 
 func (s session) head(ctx context.Context, reference string) (image.Digest, error) {
-	if time.Now().Unix() < s.host.headlessUntil.Load() {
+	if time.Now().Unix() < s.host.headUnsupportedUntil.Load() {
 		return s.download(ctx, reference)
 	}
 	got, err := s.requestManifest(ctx, http.MethodHead, reference)
@@ -55,16 +55,16 @@ func (s session) head(ctx context.Context, reference string) (image.Digest, erro
 	digest, err := s.download(ctx, reference)
 	// On Docker Hub one odd answer must not turn an hour of polls into pulls.
 	if err == nil && s.host.name != keyring.DockerHub {
-		s.host.headlessUntil.Store(time.Now().Add(headlessLife).Unix())
+		s.host.headUnsupportedUntil.Store(time.Now().Add(headUnsupportedTTL).Unix())
 	}
 	return digest, err
 }
 
 // download resolves a reference by GET, and keeps the manifest for those who ask by digest.
 func (s session) download(ctx context.Context, reference string) (image.Digest, error) {
-	digest, doc, err := s.getDocument(ctx, reference)
+	digest, doc, err := s.getManifest(ctx, reference)
 	if err == nil {
-		s.client.documents.Put(s.key(string(digest)), doc)
+		s.client.manifests.Put(s.key(string(digest)), doc)
 	}
 	return digest, err
 }

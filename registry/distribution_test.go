@@ -75,7 +75,7 @@ func (d *distribution) write(content []byte) string {
 
 func (d *distribution) issueToken(out http.ResponseWriter, r *http.Request) {
 	if _, password, _ := r.BasicAuth(); password != "right" {
-		refuse(out, http.StatusUnauthorized, "UNAUTHORIZED", "")
+		writeError(out, http.StatusUnauthorized, "UNAUTHORIZED", "")
 		return
 	}
 	d.tokens.Add(1)
@@ -124,7 +124,7 @@ func (d *distribution) push(tag string) image.Digest {
 	login := authn.AuthConfig{Username: "user", Password: "right"}
 	session := session{client: d.client("right"), credential: newCredential("", login)}
 	session.target = session.client.hosts.target(image.Repository(d.host + "/team/app"))
-	granted := must(session.currentGrant(d.t.Context(), must(session.host.endpoint(d.t.Context())).challenge))
+	granted := must(session.currentAuthorization(d.t.Context(), must(session.host.endpoint(d.t.Context())).challenge))
 	authorized := roundTripFunc(func(r *http.Request) (*http.Response, error) { return session.send(r, granted.header) })
 	if err := remote.WriteIndex(must(name.NewTag(d.host+"/team/app:"+tag)), index, remote.WithTransport(authorized)); err != nil {
 		d.t.Fatal(err)

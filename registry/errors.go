@@ -32,18 +32,18 @@ var ErrDenied = errors.New("access denied")
 
 // RetryAt returns the end of the wait, if err comes from a host that told the credential to wait.
 func RetryAt(err error) (time.Time, bool) {
-	if wait, ok := errors.AsType[*waitError](err); ok {
+	if wait, ok := errors.AsType[*rateLimitError](err); ok {
 		return wait.until, true
 	}
 	return time.Time{}, false
 }
 
-type waitError struct {
+type rateLimitError struct {
 	host  string
 	until time.Time
 }
 
-func (e *waitError) Error() string {
+func (e *rateLimitError) Error() string {
 	return fmt.Sprintf("%s limits requests: waiting until %s", e.host, e.until.UTC().Format(time.RFC3339))
 }
 
@@ -81,8 +81,8 @@ func statusOf(err error) int {
 	return 0
 }
 
-// unclassified keeps the words of a status that says nothing about the repository or the credential.
-func unclassified(err error) error {
+// withoutStatus keeps the words of a status that says nothing about the repository or the credential.
+func withoutStatus(err error) error {
 	if statusOf(err) != 0 {
 		return errors.New(err.Error())
 	}

@@ -28,22 +28,22 @@ const (
 	builtAtStamp = "2026-01-02T03:04:05Z"
 )
 
-// world answers for every host from one in-memory registry. It opens no socket, so it works under synctest.
-type world struct {
+// fixture answers for every host from one in-memory registry. It opens no socket, so it works under synctest.
+type fixture struct {
 	*Client
 	t       *testing.T
 	backend http.Handler
-	// front may answer in the backend's place, and returns true if it has.
-	front func(http.ResponseWriter, *http.Request) bool
+	// intercept may answer in the backend's place, and returns true if it has.
+	intercept func(http.ResponseWriter, *http.Request) bool
 
 	mu   sync.Mutex
 	sent []*http.Request
 }
 
-func newWorld(t *testing.T, options Options) *world {
+func newFixture(t *testing.T, options Options) *fixture {
 	t.Helper()
-	w := &world{Client: newClient(t, options), t: t, backend: memory.New(memory.Logger(log.New(io.Discard, "", 0)))}
-	w.hosts.standard = roundTripFunc(func(r *http.Request) (*http.Response, error) {
+	w := &fixture{Client: newClient(t, options), t: t, backend: memory.New(memory.Logger(log.New(io.Discard, "", 0)))}
+	w.hosts.defaultTransport = roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		recorder := httptest.NewRecorder()
 		w.ServeHTTP(recorder, r)
 		response := recorder.Result()
@@ -62,17 +62,17 @@ func newClient(t *testing.T, options Options) *Client {
 	return client
 }
 
-func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
+func (w *fixture) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	w.mu.Lock()
 	w.sent = append(w.sent, r)
 	w.mu.Unlock()
-	if w.front == nil || !w.front(out, r) {
+	if w.intercept == nil || !w.intercept(out, r) {
 		w.backend.ServeHTTP(out, r)
 	}
 }
 
-// take returns the requests since the last take, each as "METHOD kind".
-func (w *world) take() (kinds []string) {
+// takeRequests returns the requests since the last take, each as "METHOD kind".
+func (w *fixture) takeRequests() (kinds []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range w.sent {
@@ -88,14 +88,14 @@ func (w *world) take() (kinds []string) {
 	return kinds
 }
 
-func (w *world) wantRequests(want ...string) {
+func (w *fixture) wantRequests(want ...string) {
 	w.t.Helper()
-	if got := w.take(); !slices.Equal(got, want) {
+	if got := w.takeRequests(); !slices.Equal(got, want) {
 		w.t.Errorf("requests: got %q, want %q", got, want)
 	}
 }
 
-func (w *world) upload(method, url, mediaType, body string) image.Digest {
+func (w *fixture) upload(method, url, mediaType, body string) image.Digest {
 	w.t.Helper()
 	request := httptest.NewRequestWithContext(w.t.Context(), method, "/v2/team/app/"+url, strings.NewReader(body))
 	request.Header.Set("Content-Type", mediaType)
@@ -106,7 +106,7 @@ func (w *world) upload(method, url, mediaType, body string) image.Digest {
 	return digestOf([]byte(body), "")
 }
 
-func (w *world) pushParts(tag, configType, config, layerType string) image.Build {
+func (w *fixture) pushParts(tag, configType, config, layerType string) image.Build {
 	w.t.Helper()
 	blob := w.upload(http.MethodPost, "blobs/uploads/?digest="+string(digestOf([]byte(config), "")), "", config)
 	manifest := fmt.Sprintf(`{"schemaVersion":2,"config":{"mediaType":%q,"digest":%q},"layers":[{"mediaType":%q,"digest":%[2]q}]}`,
@@ -115,7 +115,7 @@ func (w *world) pushParts(tag, configType, config, layerType string) image.Build
 }
 
 // push puts an image in team/app. The architecture may end in "/VARIANT".
-func (w *world) push(tag, architecture string) image.Build {
+func (w *fixture) push(tag, architecture string) image.Build {
 	w.t.Helper()
 	architecture, variant, _ := strings.Cut(architecture, "/")
 	config := fmt.Sprintf(`{"os":"linux","architecture":%q,"variant":%q,"created":%q,"author":%q}`, architecture, variant, builtAtStamp, tag)
@@ -125,7 +125,7 @@ func (w *world) push(tag, architecture string) image.Build {
 	return build
 }
 
-func (w *world) pushIndex(tag string, builds ...image.Build) image.Digest {
+func (w *fixture) pushIndex(tag string, builds ...image.Build) image.Digest {
 	w.t.Helper()
 	var children []string
 	for _, b := range builds {
@@ -136,19 +136,19 @@ func (w *world) pushIndex(tag string, builds ...image.Build) image.Digest {
 }
 
 // poll lists app's tags afresh. Under synctest it first lets the clock move on.
-func (w *world) poll(a Access) (Tags, error) {
+func (w *fixture) poll(a Access) (Tags, error) {
 	time.Sleep(time.Millisecond)
 	return w.Tags(w.t.Context(), a, app, time.Now())
 }
 
-func (w *world) mustPoll(a Access) {
+func (w *fixture) mustPoll(a Access) {
 	w.t.Helper()
 	if tags, err := w.poll(a); err != nil || len(tags.List()) == 0 {
 		w.t.Fatalf("poll: %q, %v", tags.List(), err)
 	}
 }
 
-func refuse(out http.ResponseWriter, status int, code, message string) bool {
+func writeError(out http.ResponseWriter, status int, code, message string) bool {
 	out.WriteHeader(status)
 	_, _ = fmt.Fprintf(out, `{"errors":[{"code":%q,"message":%q}]}`, code, message) //nolint:gosec // A mock.
 	return true
@@ -166,7 +166,7 @@ func requirePassword(want *string) func(http.ResponseWriter, *http.Request) bool
 			return false
 		}
 		out.Header().Set("WWW-Authenticate", `Basic realm="test"`)
-		return refuse(out, http.StatusUnauthorized, "UNAUTHORIZED", "wrong: "+password+" "+r.Header.Get("Authorization"))
+		return writeError(out, http.StatusUnauthorized, "UNAUTHORIZED", "wrong: "+password+" "+r.Header.Get("Authorization"))
 	}
 }
 
@@ -174,8 +174,8 @@ func dockerConfig(host, password string) string {
 	return fmt.Sprintf(`{"auths":{%q:{"username":"user","password":%q}}}`, host, password)
 }
 
-// cluster is a SecretReader whose maps are keyed by "NAMESPACE/NAME".
-type cluster struct {
+// fakeSecrets is a SecretReader whose maps are keyed by "NAMESPACE/NAME".
+type fakeSecrets struct {
 	accounts map[string][]string
 	secrets  map[string]string
 	err      error
@@ -184,14 +184,14 @@ type cluster struct {
 	reads int
 }
 
-func (c *cluster) PullSecrets(_ context.Context, namespace, name string) ([]string, error) {
+func (c *fakeSecrets) PullSecrets(_ context.Context, namespace, name string) ([]string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.reads++
 	return c.accounts[namespace+"/"+name], c.err
 }
 
-func (c *cluster) DockerConfig(_ context.Context, namespace, name string) ([]byte, error) {
+func (c *fakeSecrets) DockerConfig(_ context.Context, namespace, name string) ([]byte, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.reads++

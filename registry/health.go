@@ -23,8 +23,8 @@ func (c *Client) Health() []HostHealth {
 	c.hosts.mu.Lock()
 	defer c.hosts.mu.Unlock()
 	c.hosts.dropUnused()
-	health := make([]HostHealth, 0, len(c.hosts.known))
-	for _, h := range c.hosts.known {
+	health := make([]HostHealth, 0, len(c.hosts.byName))
+	for _, h := range c.hosts.byName {
 		health = append(health, h.health())
 	}
 	slices.SortFunc(health, func(a, b HostHealth) int { return cmp.Compare(a.Host, b.Host) })
@@ -34,5 +34,5 @@ func (c *Client) Health() []HostHealth {
 func (h *host) health() HostHealth {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return HostHealth{Host: h.name, LastSuccess: h.lastSuccess, LastError: h.lastError, WaitUntil: h.waits.lastEnd(time.Now())}
+	return HostHealth{Host: h.name, LastSuccess: h.lastSuccess, LastError: h.lastError, WaitUntil: h.rateLimits.lastEnd(time.Now())}
 }

@@ -16,34 +16,34 @@ const requestTimeout = 30 * time.Second
 // host is one registry. It carries every request made on the
 // registry's behalf, those to its token service and blob store too.
 type host struct {
-	all     *hosts
-	name    string
-	address string
-	schemes []string  // in the order in which they are tried
-	used    time.Time // guarded by all.mu
+	pool     *hostPool
+	name     string
+	address  string
+	schemes  []string  // in the order in which they are tried
+	lastUsed time.Time // guarded by all.mu
 
-	pageSize      atomic.Int32 // index of the first page size that was not refused
-	headlessUntil atomic.Int64 // Unix time until which HEAD is known to give no digest
+	pageSize             atomic.Int32 // index of the first page size that was not refused
+	headUnsupportedUntil atomic.Int64 // Unix time until which HEAD is known to give no digest
 
 	mu          sync.Mutex
 	lastSuccess time.Time
 	lastError   string
-	waits       waits
+	rateLimits  rateLimits
 }
 
-// checkWait returns an error while the host has told the credential to wait.
-func (h *host) checkWait(id fingerprint) error {
+// checkRateLimit returns an error while the host has told the credential to wait.
+func (h *host) checkRateLimit(id fingerprint) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if until := h.waits[id].until; time.Now().Before(until) {
-		return &waitError{host: h.name, until: until}
+	if until := h.rateLimits[id].until; time.Now().Before(until) {
+		return &rateLimitError{host: h.name, until: until}
 	}
 	return nil
 }
 
 // send sends one request on a credential's behalf, unless that has to wait.
 func (h *host) send(id fingerprint, request *http.Request) (*http.Response, error) {
-	if err := h.checkWait(id); err != nil {
+	if err := h.checkRateLimit(id); err != nil {
 		return nil, err
 	}
 	return h.sendNow(id, request)
@@ -56,18 +56,18 @@ func (h *host) sendNow(id fingerprint, request *http.Request) (*http.Response, e
 	}
 	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
 	request = request.Clone(ctx)
-	request.Header.Set("User-Agent", h.all.userAgent)
+	request.Header.Set("User-Agent", h.pool.userAgent)
 	request.Header.Del("Referer") // After a redirect it can hold a signed URL.
 
 	began := time.Now()
-	response, err := cmp.Or(h.all.private[request.URL.Host], h.all.private[h.name], h.all.standard).RoundTrip(request)
-	h.all.metrics.observe(h.name, request, response, time.Since(began))
+	response, err := cmp.Or(h.pool.caTransports[request.URL.Host], h.pool.caTransports[h.name], h.pool.defaultTransport).RoundTrip(request)
+	h.pool.metrics.observe(h.name, request, response, time.Since(began))
 	if err != nil {
 		cancel()
-		return nil, h.noteFailure(request, err)
+		return nil, h.recordFailure(request, err)
 	}
 	response.Body = newBoundedBody(response.Body, cancel)
-	if err := h.noteAnswer(id, response, time.Now()); err != nil {
+	if err := h.recordResponse(id, response, time.Now()); err != nil {
 		discard(response)
 		return nil, err
 	}
@@ -78,14 +78,14 @@ func (h *host) checkDestination(request *http.Request) error {
 	if err := refuseMetadata(request.URL.Hostname()); err != nil {
 		return err
 	}
-	mayBePlain := h.schemes[len(h.schemes)-1] == "http" || h.all.plain[request.URL.Host]
+	mayBePlain := h.schemes[len(h.schemes)-1] == "http" || h.pool.plainHTTP[request.URL.Host]
 	if request.URL.Scheme != "https" && !mayBePlain {
 		return fmt.Errorf("refuse to go from HTTPS to plain HTTP at %q", request.URL.Host)
 	}
 	return nil
 }
 
-func (h *host) noteFailure(request *http.Request, err error) error {
+func (h *host) recordFailure(request *http.Request, err error) error {
 	switch {
 	case errors.Is(err, context.Canceled):
 		return err
@@ -98,19 +98,19 @@ func (h *host) noteFailure(request *http.Request, err error) error {
 	return err
 }
 
-// noteAnswer returns an error if the answer starts a wait.
-func (h *host) noteAnswer(id fingerprint, response *http.Response, now time.Time) error {
+// recordResponse returns an error if the answer starts a wait.
+func (h *host) recordResponse(id fingerprint, response *http.Response, now time.Time) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	status := response.StatusCode
 	if status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
 		h.lastSuccess, h.lastError = now, ""
-		h.waits.prune(now)
+		h.rateLimits.prune(now)
 		return nil
 	}
 	h.lastError = (&statusError{status: status}).Error()
-	if until, waiting := h.waits.note(id, response, now); waiting {
-		return &waitError{host: h.name, until: until}
+	if until, limited := h.rateLimits.record(id, response, now); limited {
+		return &rateLimitError{host: h.name, until: until}
 	}
 	return nil
 }

@@ -27,16 +27,16 @@ func mustRepository(t *testing.T, text string) image.Repository {
 	return reference.Repository
 }
 
-func TestAWaitHoldsForEveryRepositoryOfAHostAndForNoOtherHost(t *testing.T) {
+func TestARateLimitAppliesToEveryRepositoryOfOneHost(t *testing.T) {
 	for header, wait := range map[string]time.Duration{
-		"60": time.Minute, "Sat, 01 Jan 2000 00:02:00 GMT": 2 * time.Minute, "": firstGuessedWait, "1e30": longestWait,
+		"60": time.Minute, "Sat, 01 Jan 2000 00:02:00 GMT": 2 * time.Minute, "": initialBackoff, "1e30": maxRetryAfter,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			w, until := newWorld(t, Options{Insecure: true}), time.Now().Add(wait)
+			w, until := newFixture(t, Options{Insecure: true}), time.Now().Add(wait)
 			w.push("1.0.0", "amd64")
-			w.front = func(out http.ResponseWriter, r *http.Request) bool {
+			w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 				out.Header().Set("Retry-After", header)
-				return r.URL.Host == app.Host() && time.Now().Before(until) && refuse(out, http.StatusTooManyRequests, "TOOMANYREQUESTS", "")
+				return r.URL.Host == app.Host() && time.Now().Before(until) && writeError(out, http.StatusTooManyRequests, "TOOMANYREQUESTS", "")
 			}
 			for _, repo := range []image.Repository{app, app, app + "2"} {
 				_, err := w.Digest(t.Context(), Access{}, repo, "1.0.0", time.Now())
@@ -58,14 +58,14 @@ func TestAWaitHoldsForEveryRepositoryOfAHostAndForNoOtherHost(t *testing.T) {
 
 func TestASilentHostTimesOutAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, Options{})
+		w := newFixture(t, Options{})
 		w.push("1.0.0", "amd64")
-		w.front = func(_ http.ResponseWriter, r *http.Request) bool { <-r.Context().Done(); return true }
+		w.intercept = func(_ http.ResponseWriter, r *http.Request) bool { <-r.Context().Done(); return true }
 		_, err := w.poll(Access{})
 		if wantError(t, err, "no answer"); w.Health()[0].LastError == "" {
 			t.Error("health shows no error")
 		}
-		w.front = nil
+		w.intercept = nil
 		w.mustPoll(Access{})
 		if health := w.Health()[0]; health != (HostHealth{Host: app.Host(), LastSuccess: time.Now()}) {
 			t.Errorf("got %+v", health)
@@ -74,7 +74,7 @@ func TestASilentHostTimesOutAndRecovers(t *testing.T) {
 }
 
 func TestAServerThatIsNoRegistryIsNotAMissingRepository(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	w.backend = http.NotFoundHandler()
 	if _, err := w.poll(Access{}); err == nil || errors.Is(err, ErrNotFound) {
 		t.Errorf("got %v", err)
@@ -82,7 +82,7 @@ func TestAServerThatIsNoRegistryIsNotAMissingRepository(t *testing.T) {
 }
 
 func TestPlainHTTPIsFoundOnceAndItsConnectionKept(t *testing.T) {
-	w, connections := newWorld(t, Options{}), new(atomic.Int32)
+	w, connections := newFixture(t, Options{}), new(atomic.Int32)
 	w.push("1.0.0", "amd64")
 	server := httptest.NewUnstartedServer(w)
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
@@ -101,7 +101,7 @@ func TestPlainHTTPIsFoundOnceAndItsConnectionKept(t *testing.T) {
 		}
 	}
 	counted := testutil.ToFloat64(client.hosts.metrics.requests.WithLabelValues(host, "GET", "200"))
-	if agent := w.sent[1].UserAgent(); agent != "skeg/1" || connections.Load() != 2 || len(w.take()) != 21 || counted != 21 {
+	if agent := w.sent[1].UserAgent(); agent != "skeg/1" || connections.Load() != 2 || len(w.takeRequests()) != 21 || counted != 21 {
 		t.Errorf("agent %q, %d connections, %v requests counted", agent, connections.Load(), counted)
 	}
 	if problems, err := testutil.GatherAndLint(metrics); err != nil || len(problems) > 0 {
@@ -109,9 +109,9 @@ func TestPlainHTTPIsFoundOnceAndItsConnectionKept(t *testing.T) {
 	}
 }
 
-func TestHTTPSIsNeverGivenUpUnasked(t *testing.T) {
-	w := newWorld(t, Options{})
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
+func TestThereIsNoImplicitFallbackToHTTP(t *testing.T) {
+	w := newFixture(t, Options{})
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 		http.Redirect(out, r, "http://"+r.URL.Host+r.URL.Path, http.StatusFound) //nolint:gosec // A mock.
 		return true
 	}
@@ -123,12 +123,12 @@ func TestHTTPSIsNeverGivenUpUnasked(t *testing.T) {
 	}
 }
 
-func TestARegistryWithoutTLSIsNamedWithTheCure(t *testing.T) {
+func TestTheErrorForARegistryWithoutTLSNamesTheFlag(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
 	// A name other than loopback's, which would fall back to HTTP by itself.
 	client := newClient(t, Options{})
-	client.hosts.standard = &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+	client.hosts.defaultTransport = &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
 	}}
 	_, err := client.Tags(t.Context(), Access{}, app, time.Now())
@@ -136,11 +136,11 @@ func TestARegistryWithoutTLSIsNamedWithTheCure(t *testing.T) {
 }
 
 func TestAMirrorIsAskedWithItsOwnCredentials(t *testing.T) {
-	w := newWorld(t, Options{
+	w := newFixture(t, Options{
 		Mirrors:      map[string]string{" Index.Docker.io ": "http://Mirror.example:5000/team/"},
 		DockerConfig: `{"auths":{"docker.io":{"auth":"dTpw"},"mirror.example:5000/team":{"username":"u","password":"mirror"}}}`,
 	})
-	w.front = requirePassword(new("mirror"))
+	w.intercept = requirePassword(new("mirror"))
 	if _, err := w.Tags(t.Context(), Access{}, mustRepository(t, "nginx"), time.Now()); !errors.Is(err, ErrNotFound) {
 		t.Errorf("got %v", err)
 	}

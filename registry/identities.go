@@ -13,8 +13,8 @@ import (
 
 const (
 	loginTimeout = 20 * time.Second
-	// loginPause separates logins that fail, or that the registry keeps refusing.
-	loginPause = time.Minute
+	// minLoginInterval separates logins that fail, or that the registry keeps refusing.
+	minLoginInterval = time.Minute
 	// loginMargin is under the five minutes before expiry at which metadata services renew their tokens.
 	loginMargin = 3 * time.Minute
 )
@@ -35,9 +35,9 @@ type cloudLogin struct {
 func newIdentities() *identities {
 	return &identities{providerOf: cloud.For, logins: memo.New[string, cloudLogin](memo.Limits{
 		Timeout: loginTimeout,
-		Failure: func(error) time.Duration { return loginPause },
-		Idle:    keepHost,
-		Entries: cacheEntries,
+		Failure: func(error) time.Duration { return minLoginInterval },
+		Idle:    hostTTL,
+		Entries: maxCacheEntries,
 	})}
 }
 
@@ -50,7 +50,7 @@ func (i *identities) credential(host string) (credential, bool) {
 	return credential{
 		id:     sha256.Sum256([]byte(provider.Name)),
 		source: provider.Name,
-		renewable: func(ctx context.Context, refused time.Time) (authn.AuthConfig, time.Time, error) {
+		renew: func(ctx context.Context, refused time.Time) (authn.AuthConfig, time.Time, error) {
 			login, err := i.login(ctx, provider, host, refused)
 			return authn.AuthConfig{Username: login.Username, Password: login.Password}, login.renewAt, err
 		},
@@ -59,23 +59,23 @@ func (i *identities) credential(host string) (credential, bool) {
 
 func (i *identities) login(ctx context.Context, provider cloud.Provider, host string, refused time.Time) (cloudLogin, error) {
 	var since time.Time
-	held, ok := i.logins.Peek(host)
+	cached, ok := i.logins.Peek(host)
 	switch {
 	case !ok:
-	case !time.Now().Before(held.renewAt):
-		since = held.renewAt
-	case held.forced && !refused.IsZero():
-		since = refused.Add(-loginPause)
+	case !time.Now().Before(cached.renewAt):
+		since = cached.renewAt
+	case cached.forced && !refused.IsZero():
+		since = refused.Add(-minLoginInterval)
 	default:
 		since = refused
 	}
 	return i.logins.Get(ctx, host, since, func(ctx context.Context) (cloudLogin, error) {
 		login, err := provider.Login(ctx, host)
 		now := time.Now()
-		if err != nil && now.Before(held.Expires) {
+		if err != nil && now.Before(cached.Expires) {
 			// The old login may serve until the cloud is back.
-			return cloudLogin{Login: held.Login, renewAt: now.Add(loginPause), forced: true}, nil
+			return cloudLogin{Login: cached.Login, renewAt: now.Add(minLoginInterval), forced: true}, nil
 		}
-		return cloudLogin{Login: login, renewAt: now.Add(max(login.Expires.Sub(now)-loginMargin, loginPause)), forced: !refused.IsZero()}, err
+		return cloudLogin{Login: login, renewAt: now.Add(max(login.Expires.Sub(now)-loginMargin, minLoginInterval)), forced: !refused.IsZero()}, err
 	})
 }

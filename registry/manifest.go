@@ -62,7 +62,7 @@ func (c *Client) Fetch(ctx context.Context, a Access, repo image.Repository, tag
 }
 
 func (s session) manifest(ctx context.Context, digest image.Digest, platforms []image.Platform) (image.Manifest, error) {
-	builds, err := s.builds(ctx, child{digest: digest}, platforms, 0)
+	builds, err := s.builds(ctx, indexEntry{digest: digest}, platforms, 0)
 	manifest := image.Manifest{Digest: digest}
 	for _, build := range builds {
 		if build.Config == "" {
@@ -76,9 +76,9 @@ func (s session) manifest(ctx context.Context, digest image.Digest, platforms []
 
 // builds caches each manifest and config apart, so a child that is late costs no second pull of the rest.
 // A build for a platform that is not wanted comes without its config.
-func (s session) builds(ctx context.Context, of child, platforms []image.Platform, depth int) ([]image.Build, error) {
-	doc, err := s.client.documents.Get(ctx, s.key(string(of.digest)), time.Time{}, func(ctx context.Context) (document, error) {
-		_, doc, err := s.getDocument(ctx, string(of.digest))
+func (s session) builds(ctx context.Context, of indexEntry, platforms []image.Platform, depth int) ([]image.Build, error) {
+	doc, err := s.client.manifests.Get(ctx, s.key(string(of.digest)), time.Time{}, func(ctx context.Context) (parsedManifest, error) {
+		_, doc, err := s.getManifest(ctx, string(of.digest))
 		return doc, err
 	})
 	if err != nil {
@@ -87,27 +87,27 @@ func (s session) builds(ctx context.Context, of child, platforms []image.Platfor
 	if doc.config == "" {
 		return s.childBuilds(ctx, doc.children, platforms, depth+1)
 	}
-	found, err := s.client.configs.Get(ctx, s.key(string(doc.config)), time.Time{}, func(ctx context.Context) (config, error) {
+	found, err := s.client.configs.Get(ctx, s.key(string(doc.config)), time.Time{}, func(ctx context.Context) (imageConfig, error) {
 		return s.getConfig(ctx, doc.config)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read config %s: %w", doc.config.Short(), err)
 	}
 	platform := cmp.Or(of.platform, found.platform)
-	if !isReal(platform) {
+	if !isValidPlatform(platform) {
 		return nil, nil
 	}
-	if depth > 0 && !wanted(platform, platforms) {
+	if depth > 0 && !isWantedPlatform(platform, platforms) {
 		return []image.Build{{Platform: platform, Manifest: of.digest}}, nil
 	}
 	return []image.Build{{Platform: platform, Manifest: of.digest, Config: doc.config, Created: found.created}}, nil
 }
 
-func (s session) childBuilds(ctx context.Context, listed []child, platforms []image.Platform, depth int) ([]image.Build, error) {
-	var children []child
+func (s session) childBuilds(ctx context.Context, listed []indexEntry, platforms []image.Platform, depth int) ([]image.Build, error) {
+	var children []indexEntry
 	var others []image.Build
 	for _, c := range listed {
-		if c.platform == (image.Platform{}) || wanted(c.platform, platforms) {
+		if c.platform == (image.Platform{}) || isWantedPlatform(c.platform, platforms) {
 			children = append(children, c)
 		} else {
 			others = append(others, image.Build{Platform: c.platform, Manifest: c.digest})
@@ -133,18 +133,18 @@ func (s session) childBuilds(ctx context.Context, listed []child, platforms []im
 	return append(slices.Concat(builds...), others...), nil
 }
 
-func wanted(platform image.Platform, platforms []image.Platform) bool {
+func isWantedPlatform(platform image.Platform, platforms []image.Platform) bool {
 	return len(platforms) == 0 || slices.Contains(platforms, platform)
 }
 
-func (s session) getDocument(ctx context.Context, reference string) (image.Digest, document, error) {
+func (s session) getManifest(ctx context.Context, reference string) (image.Digest, parsedManifest, error) {
 	got, err := s.requestManifest(ctx, http.MethodGet, reference)
 	if err != nil {
-		return "", document{}, err
+		return "", parsedManifest{}, err
 	}
-	doc, err := parseDocument(got.body)
+	doc, err := parseManifest(got.body)
 	if err != nil {
-		return "", document{}, fmt.Errorf("%w (Content-Type %.60q)", err, got.header.Get("Content-Type"))
+		return "", parsedManifest{}, fmt.Errorf("%w (Content-Type %.60q)", err, got.header.Get("Content-Type"))
 	}
 	claimed, err := image.ParseDigest(reference)
 	if err != nil {
@@ -152,19 +152,19 @@ func (s session) getDocument(ctx context.Context, reference string) (image.Diges
 			return digestOf(got.body, ""), doc, nil
 		}
 	}
-	if doc.signed {
+	if doc.schema1 {
 		return claimed, doc, nil
 	}
-	return claimed, doc, verify(got.body, claimed)
+	return claimed, doc, verifyDigest(got.body, claimed)
 }
 
-func (s session) getConfig(ctx context.Context, digest image.Digest) (config, error) {
+func (s session) getConfig(ctx context.Context, digest image.Digest) (imageConfig, error) {
 	got, err := s.requestConfig(ctx, digest)
 	if err != nil {
-		return config{}, err
+		return imageConfig{}, err
 	}
-	if err := verify(got.body, digest); err != nil {
-		return config{}, err
+	if err := verifyDigest(got.body, digest); err != nil {
+		return imageConfig{}, err
 	}
 	return parseConfig(got.body), nil
 }

@@ -18,7 +18,7 @@ func linux(architecture string) []image.Platform {
 	return []image.Platform{{OS: "linux", Architecture: architecture}}
 }
 
-func (w *world) wantBuilds(digest image.Digest, platforms []image.Platform, want ...image.Build) {
+func (w *fixture) wantBuilds(digest image.Digest, platforms []image.Platform, want ...image.Build) {
 	w.t.Helper()
 	got, err := w.Manifest(w.t.Context(), Access{}, app, digest, platforms)
 	if err != nil || got.Digest != digest || !slices.Equal(got.Builds, want) {
@@ -27,7 +27,7 @@ func (w *world) wantBuilds(digest image.Digest, platforms []image.Platform, want
 }
 
 func TestAnIndexGivesTheBuildsForTheWantedPlatforms(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	amd, arm, v6, v7 := w.push("a", "amd64"), w.push("b", "arm64/v8"), w.push("c", "arm/v6"), w.push("d", "arm/v7")
 	attestation := w.push("e", "amd64")
 	attestation.Platform = image.Platform{OS: "unknown", Architecture: "unknown"}
@@ -38,13 +38,13 @@ func TestAnIndexGivesTheBuildsForTheWantedPlatforms(t *testing.T) {
 	w.wantBuilds(index, linux("arm"), v6, v7)
 	w.wantBuilds(index, linux("s390x"))
 	w.wantBuilds(index, nil, amd, arm, v6, v7)
-	w.take()
+	w.takeRequests()
 	w.wantBuilds(amd.Manifest, linux("arm64"), amd)
 	w.wantRequests()
 }
 
 func TestTheZeroPlatformReadsOnlyTheIndex(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	amd, arm := w.push("a", "amd64"), w.push("b", "arm64")
 	got, err := w.Manifest(t.Context(), Access{}, app, w.pushIndex("dev", amd, arm), []image.Platform{{}})
 	want := []image.Build{{Platform: amd.Platform, Manifest: amd.Manifest}, {Platform: arm.Platform, Manifest: arm.Manifest}}
@@ -55,14 +55,14 @@ func TestTheZeroPlatformReadsOnlyTheIndex(t *testing.T) {
 }
 
 func TestAnIndexThatNamesNoPlatformsIsReadFromItsConfigs(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	amd, arm := w.push("a", "amd64"), w.push("b", "arm64")
 	inner := w.pushIndex("inner", image.Build{Manifest: amd.Manifest}, image.Build{Manifest: arm.Manifest})
 	w.wantBuilds(w.pushIndex("outer", image.Build{Manifest: inner}), linux("arm64"), arm)
 }
 
 func TestArtifactsHaveNoBuilds(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	w.wantBuilds(w.pushParts("chart", "application/vnd.cncf.helm.config.v1+json", `{}`, ociLayer).Manifest, nil)
 	w.wantBuilds(w.pushParts("signature", ociConfig, `{"os":"linux","architecture":"amd64"}`, "application/vnd.dev.cosign.simplesigning.v1+json").Manifest, nil)
 	w.wantBuilds(w.pushParts("bare", ociConfig, `{"os":"","architecture":""}`, ociLayer).Manifest, nil)
@@ -70,22 +70,22 @@ func TestArtifactsHaveNoBuilds(t *testing.T) {
 
 func TestALateChildAppearsAndABrokenOneIsAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, Options{})
+		w := newFixture(t, Options{})
 		amd, arm := w.push("a", "amd64"), w.push("b", "arm64")
 		index, status := w.pushIndex("dev", amd, arm), http.StatusNotFound
-		w.front = func(out http.ResponseWriter, r *http.Request) bool {
-			return strings.HasSuffix(r.URL.Path, string(arm.Manifest)) && refuse(out, status, "UNKNOWN", "")
+		w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
+			return strings.HasSuffix(r.URL.Path, string(arm.Manifest)) && writeError(out, status, "UNKNOWN", "")
 		}
 		w.wantBuilds(index, nil, amd)
 
-		time.Sleep(failureReuse)
+		time.Sleep(errorCacheTTL)
 		status = http.StatusBadGateway
 		_, err := w.Manifest(t.Context(), Access{}, app, index, nil)
 		wantError(t, err, "502")
 
-		time.Sleep(failureReuse)
-		w.front = nil
-		w.take()
+		time.Sleep(errorCacheTTL)
+		w.intercept = nil
+		w.takeRequests()
 		w.wantBuilds(index, nil, amd, arm)
 		w.wantRequests("GET manifests", "GET blobs")
 	})
@@ -93,7 +93,7 @@ func TestALateChildAppearsAndABrokenOneIsAnError(t *testing.T) {
 
 func TestPollsSpendNoQuotaUntilTheTagMoves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, Options{})
+		w := newFixture(t, Options{})
 		follow := func(want image.Build) {
 			time.Sleep(24 * time.Hour)
 			digest, err := w.Digest(t.Context(), Access{}, app, "latest", time.Now())
@@ -109,7 +109,7 @@ func TestPollsSpendNoQuotaUntilTheTagMoves(t *testing.T) {
 				t.Errorf("%s is not accepted", accepted)
 			}
 		}
-		w.take()
+		w.takeRequests()
 		for range 60 {
 			follow(first)
 			w.wantRequests("HEAD manifests")
@@ -121,11 +121,11 @@ func TestPollsSpendNoQuotaUntilTheTagMoves(t *testing.T) {
 
 func TestARegistryWhoseHeadGivesNoDigestIsHashed(t *testing.T) {
 	for _, refusesHead := range []bool{false, true} {
-		w := newWorld(t, Options{})
+		w := newFixture(t, Options{})
 		build := w.push("latest", "amd64")
-		w.front = func(out http.ResponseWriter, r *http.Request) bool {
+		w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 			if refusesHead && r.Method == http.MethodHead {
-				return refuse(out, http.StatusMethodNotAllowed, "", "")
+				return writeError(out, http.StatusMethodNotAllowed, "", "")
 			}
 			recorder := httptest.NewRecorder()
 			w.backend.ServeHTTP(recorder, r)
@@ -142,7 +142,7 @@ func TestARegistryWhoseHeadGivesNoDigestIsHashed(t *testing.T) {
 }
 
 func TestFetchFillsTheCachesOfDigestAndManifest(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	build, announced := w.push("1.2.0", "amd64"), time.Now()
 	if got, err := w.Fetch(t.Context(), Access{}, app, "1.2.0", announced, nil); err != nil || !slices.Equal(got.Builds, []image.Build{build}) {
 		t.Fatalf("got %+v, %v", got, err)
@@ -154,8 +154,8 @@ func TestFetchFillsTheCachesOfDigestAndManifest(t *testing.T) {
 	w.wantRequests("GET ping", "GET manifests", "GET blobs")
 }
 
-func TestATagThatArrivesLateResolvesOnTheNextLook(t *testing.T) {
-	w := newWorld(t, Options{})
+func TestATagThatArrivesLateResolvesOnTheNextRequest(t *testing.T) {
+	w := newFixture(t, Options{})
 	if _, err := w.Fetch(t.Context(), Access{}, app, "1.2.0", time.Now(), nil); !errors.Is(err, ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
@@ -173,22 +173,22 @@ func TestBadAnswersAndBadTagsAreRefused(t *testing.T) {
 		`<html>`:                                "no manifest",
 		strings.Repeat(" ", maxManifestBytes+1): "limit of 4 MiB",
 	} {
-		w := newWorld(t, Options{})
-		w.front = func(out http.ResponseWriter, _ *http.Request) bool { _, _ = fmt.Fprint(out, body); return true }
+		w := newFixture(t, Options{})
+		w.intercept = func(out http.ResponseWriter, _ *http.Request) bool { _, _ = fmt.Fprint(out, body); return true }
 		_, err := w.Manifest(t.Context(), Access{}, app, digestOf(nil, ""), nil)
 		wantError(t, err, want)
 	}
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	_, err := w.Digest(t.Context(), Access{}, app, "../../other/manifests/latest", time.Now())
 	wantError(t, err, "neither a tag nor a digest")
 	w.wantRequests()
 }
 
 func TestOnlyTheForgottenRepositoryIsReadAgain(t *testing.T) {
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	build := w.push("1.0.0", "amd64")
 	w.wantBuilds(build.Manifest, nil, build)
-	w.take()
+	w.takeRequests()
 
 	w.Forget(app + "-other")
 	w.wantBuilds(build.Manifest, nil, build)
@@ -196,7 +196,7 @@ func TestOnlyTheForgottenRepositoryIsReadAgain(t *testing.T) {
 
 	w.Forget(app)
 	w.wantBuilds(build.Manifest, nil, build)
-	if asked := w.take(); len(asked) != 2 {
+	if asked := w.takeRequests(); len(asked) != 2 {
 		t.Errorf("asked %q, want the manifest and the config", asked)
 	}
 }

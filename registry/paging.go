@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	fullPage = 1000 // the most that ECR, ACR and distribution allow
-	maxTags  = 250_000
-	maxPages = 5000
+	maxPageSize = 1000 // the most that ECR, ACR and distribution allow
+	maxTags     = 250_000
+	maxPages    = 5000
 )
 
 var nextLink = regexp.MustCompile(`(?i)<([^>]*)>[^<]*\brel\s*=\s*"?next\b`)
@@ -32,45 +32,45 @@ type page struct {
 	query  string
 }
 
-// listing gathers the pages of one repository.
-type listing struct {
+// tagLister gathers the pages of one repository.
+type tagLister struct {
 	session
 	size     int // as asked for; 0 leaves it to the registry
 	tags     []string
 	followed map[string]bool
 	warning  string
-	// known is the hash of the last listing's only page, and first that of this one's first.
-	known, first [sha256.Size]byte
-	answers      int
+	// previousHash is the hash of the last listing's only page, and first that of this one's first.
+	previousHash, firstPageHash [sha256.Size]byte
+	responses                   int
 }
 
-func (s session) listTags(ctx context.Context, last listed) (listed, error) {
-	l := listing{session: s, followed: map[string]bool{}, known: last.onlyPage}
+func (s session) listTags(ctx context.Context, last cachedTags) (cachedTags, error) {
+	l := tagLister{session: s, followed: map[string]bool{}, previousHash: last.singlePageHash}
 	current, err := l.firstPage(ctx)
 	if err != nil {
-		return listed{}, err
+		return cachedTags{}, err
 	}
-	if l.first == l.known {
+	if l.firstPageHash == l.previousHash {
 		return last, nil
 	}
 	for pages, more := 1, true; more; pages++ {
 		if l.tags = append(l.tags, current.tags...); len(l.tags) > maxTags || pages > maxPages {
-			return listed{}, fmt.Errorf("the list is over the limit of %d tags or %d pages", maxTags, maxPages)
+			return cachedTags{}, fmt.Errorf("the list is over the limit of %d tags or %d pages", maxTags, maxPages)
 		}
 		if current, more, err = l.nextPage(ctx, current); err != nil {
-			return listed{}, fmt.Errorf("the list broke off after %d tags: %w", len(l.tags), unclassified(err))
+			return cachedTags{}, fmt.Errorf("the list broke off after %d tags: %w", len(l.tags), withoutStatus(err))
 		}
 	}
-	tags := listed{Tags: newTags(l.tags, l.warning)}
-	if l.answers == 1 && l.warning == "" {
-		tags.onlyPage = l.first
+	tags := cachedTags{Tags: newTags(l.tags, l.warning)}
+	if l.responses == 1 && l.warning == "" {
+		tags.singlePageHash = l.firstPageHash
 	}
 	return tags, nil
 }
 
 // firstPage asks for smaller pages if the registry refuses large ones, and remembers what it took.
-func (l *listing) firstPage(ctx context.Context) (first page, err error) {
-	sizes := [...]int{fullPage, 100, 0}
+func (l *tagLister) firstPage(ctx context.Context) (first page, err error) {
+	sizes := [...]int{maxPageSize, 100, 0}
 	for i := l.host.pageSize.Load(); int(i) < len(sizes); i++ {
 		l.size = sizes[i]
 		if first, err = l.page(ctx, l.query("")); err == nil {
@@ -93,7 +93,7 @@ func refusesQuery(err error) bool {
 	}, status)
 }
 
-func (l *listing) nextPage(ctx context.Context, current page) (next page, more bool, err error) {
+func (l *tagLister) nextPage(ctx context.Context, current page) (next page, more bool, err error) {
 	switch {
 	case current.query != "" && !l.followed[current.query]:
 		l.followed[current.query] = true
@@ -103,14 +103,14 @@ func (l *listing) nextPage(ctx context.Context, current page) (next page, more b
 		return page{}, false, nil
 	case current.query != "":
 		return page{}, false, errors.New("the registry's pages link in a circle")
-	case current.linked, current.count == l.size, current.count%fullPage == 0:
-		return l.probe(ctx, current.last)
+	case current.linked, current.count == l.size, current.count%maxPageSize == 0:
+		return l.probeNextPage(ctx, current.last)
 	}
 	return page{}, false, nil
 }
 
-// probe looks behind a full page that has no usable Link.
-func (l *listing) probe(ctx context.Context, last string) (next page, more bool, err error) {
+// probeNextPage looks behind a full page that has no usable Link.
+func (l *tagLister) probeNextPage(ctx context.Context, last string) (next page, more bool, err error) {
 	next, err = l.page(ctx, l.query(last))
 	if err != nil && !refusesQuery(err) {
 		return page{}, false, err
@@ -125,7 +125,7 @@ func (l *listing) probe(ctx context.Context, last string) (next page, more bool,
 	return page{}, false, nil
 }
 
-func (l *listing) query(last string) string {
+func (l *tagLister) query(last string) string {
 	values := url.Values{}
 	if l.size > 0 {
 		values.Set("n", strconv.Itoa(l.size))
@@ -136,21 +136,21 @@ func (l *listing) query(last string) string {
 	return values.Encode()
 }
 
-func (l *listing) page(ctx context.Context, query string) (page, error) {
+func (l *tagLister) page(ctx context.Context, query string) (page, error) {
 	got, err := l.request(ctx, http.MethodGet, strings.TrimSuffix("tags/list?"+query, "?"), maxBodyBytes)
 	if err != nil {
 		return page{}, err
 	}
 	// Most polls get the answer that the last one got, and parsing it would be most of their garbage.
-	if l.answers++; l.answers == 1 {
-		if l.first = sha256.Sum256(fmt.Append(got.body, query, got.header.Values("Link"))); l.first == l.known {
+	if l.responses++; l.responses == 1 {
+		if l.firstPageHash = sha256.Sum256(fmt.Append(got.body, query, got.header.Values("Link"))); l.firstPageHash == l.previousHash {
 			return page{}, nil
 		}
 	}
 	return parsePage(got)
 }
 
-func parsePage(got answer) (page, error) {
+func parsePage(got httpResult) (page, error) {
 	var body struct {
 		Name   string
 		Tags   []string
@@ -163,7 +163,7 @@ func parsePage(got answer) (page, error) {
 	if p.count > 0 {
 		p.last = body.Tags[p.count-1]
 	}
-	p.tags = onlyTags(body.Tags)
+	p.tags = validTags(body.Tags)
 	// Only the query is taken: Artifactory and Nexus get the path wrong, and proxies the host.
 	if link := nextLink.FindStringSubmatch(strings.Join(got.header.Values("Link"), ",")); link != nil {
 		p.linked = true

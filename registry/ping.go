@@ -23,10 +23,10 @@ type endpoint struct {
 // for any private address, with credentials and without being asked.
 func (h *host) endpoint(ctx context.Context) (endpoint, error) {
 	var since time.Time
-	if held, ok := h.all.pings.Peek(h.name); ok && !time.Now().Before(held.expires) {
-		since = held.expires
+	if cached, ok := h.pool.pings.Peek(h.name); ok && !time.Now().Before(cached.expires) {
+		since = cached.expires
 	}
-	return h.all.pings.Get(ctx, h.name, since, func(ctx context.Context) (endpoint, error) {
+	return h.pool.pings.Get(ctx, h.name, since, func(ctx context.Context) (endpoint, error) {
 		found, err := h.ping(ctx, h.schemes[0])
 		if len(h.schemes) == 1 && errors.Is(err, http.ErrSchemeMismatch) {
 			return found, fmt.Errorf("%w; for a registry without TLS, give --registry-plain-http HOST", err)
@@ -51,7 +51,7 @@ func (h *host) ping(ctx context.Context, scheme string) (endpoint, error) {
 	// A ping is anonymous, but every credential needs it, so it does not wait with anonymous access.
 	anonymous := roundTripFunc(func(request *http.Request) (*http.Response, error) { return h.sendNow(fingerprint{}, request) })
 	response, err := (&http.Client{Transport: anonymous}).Do(request) //nolint:bodyclose // discard closes it.
-	if until, waiting := RetryAt(err); waiting {
+	if until, limited := RetryAt(err); limited {
 		// Other credentials may still be welcome. They get the challenge with the repository's 401.
 		return endpoint{scheme: scheme, challenge: &transport.Challenge{}, expires: until}, nil
 	}
@@ -60,7 +60,7 @@ func (h *host) ping(ctx context.Context, scheme string) (endpoint, error) {
 	}
 	defer discard(response)
 	if err := checkStatus(response); err != nil && response.StatusCode != http.StatusUnauthorized {
-		return endpoint{}, fmt.Errorf("reach %s: %w", base, unclassified(err))
+		return endpoint{}, fmt.Errorf("reach %s: %w", base, withoutStatus(err))
 	}
 	if response.Request.URL.Host != h.address {
 		// Another host's challenge must not draw this one's credentials.
@@ -71,10 +71,10 @@ func (h *host) ping(ctx context.Context, scheme string) (endpoint, error) {
 	return endpoint{scheme: response.Request.URL.Scheme, challenge: challenge}, nil
 }
 
-// doubtScheme has the next request ping again, in case the host has turned TLS on or off.
-func (h *host) doubtScheme() {
+// invalidateScheme has the next request ping again, in case the host has turned TLS on or off.
+func (h *host) invalidateScheme() {
 	if len(h.schemes) > 1 {
-		h.all.pings.Forget(h.name)
+		h.pool.pings.Forget(h.name)
 	}
 }
 

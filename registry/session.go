@@ -19,8 +19,8 @@ type session struct {
 	credential credential
 }
 
-// answer is a 200, read to its end.
-type answer struct {
+// httpResult is a 200, read to its end.
+type httpResult struct {
 	header http.Header
 	body   []byte
 }
@@ -30,28 +30,28 @@ func (s session) key(reference string) cacheKey {
 }
 
 // request asks for a resource of the repository, such as "tags/list".
-func (s session) request(ctx context.Context, method, resource string, limit int64) (answer, error) {
+func (s session) request(ctx context.Context, method, resource string, limit int64) (httpResult, error) {
 	request, err := http.NewRequestWithContext(ctx, method, "https://"+s.host.address+"/v2/"+s.path+"/"+resource, nil)
 	if err != nil {
-		return answer{}, err
+		return httpResult{}, err
 	}
 	if strings.HasPrefix(resource, "manifests/") {
 		request.Header.Set("Accept", manifestTypes)
 	}
 	response, err := (&http.Client{Transport: s}).Do(request) //nolint:bodyclose // discard closes it.
 	if err != nil {
-		return answer{}, withoutURL(err)
+		return httpResult{}, withoutURL(err)
 	}
 	defer discard(response)
 	if response.StatusCode != http.StatusOK {
 		_, sent, _ := strings.Cut(response.Request.Header.Get("Authorization"), " ")
-		return answer{}, checkStatus(response, append(secretsOf(s.credential.login), sent)...)
+		return httpResult{}, checkStatus(response, append(secretsOf(s.credential.login), sent)...)
 	}
 	if method == http.MethodHead {
-		return answer{header: response.Header}, nil
+		return httpResult{header: response.Header}, nil
 	}
 	body, err := readBody(response, limit)
-	return answer{header: response.Header, body: body}, err
+	return httpResult{header: response.Header, body: body}, err
 }
 
 // RoundTrip adds the credential to requests for the registry itself, and to no others.
@@ -59,7 +59,7 @@ func (s session) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method != http.MethodGet && request.Method != http.MethodHead {
 		return nil, fmt.Errorf("refuse to send %s: registries are only read", request.Method)
 	}
-	if err := s.host.checkWait(s.credential.id); err != nil {
+	if err := s.host.checkRateLimit(s.credential.id); err != nil {
 		return nil, err
 	}
 	found, err := s.host.endpoint(request.Context())
@@ -71,19 +71,19 @@ func (s session) RoundTrip(request *http.Request) (*http.Response, error) {
 		request.URL.Scheme = found.scheme
 	}
 	if request.URL.Host != s.host.address || request.URL.Scheme != found.scheme && request.URL.Scheme != "https" {
-		return s.sendElsewhere(request)
+		return s.sendToOtherHost(request)
 	}
 	response, err := s.sendAuthorized(request, found.challenge)
 	if mayBeWrongScheme(found.scheme, response, err) {
-		s.host.doubtScheme()
+		s.host.invalidateScheme()
 	}
 	return response, err
 }
 
 func mayBeWrongScheme(scheme string, response *http.Response, err error) bool {
 	if err != nil {
-		_, waiting := RetryAt(err)
-		return !waiting && !errors.Is(err, ErrDenied) && !errors.Is(err, context.Canceled)
+		_, limited := RetryAt(err)
+		return !limited && !errors.Is(err, ErrDenied) && !errors.Is(err, context.Canceled)
 	}
 	return scheme == "http" && response.StatusCode == http.StatusBadRequest
 }
@@ -91,28 +91,28 @@ func mayBeWrongScheme(scheme string, response *http.Response, err error) bool {
 // sendAuthorized sends a request, and once more if a refusal can be cured by a new token or login.
 func (s session) sendAuthorized(request *http.Request, challenge *transport.Challenge) (*http.Response, error) {
 	ctx, began := request.Context(), time.Now()
-	used, err := s.currentGrant(ctx, challenge)
-	if statusOf(err) != 0 && errors.Is(err, ErrDenied) && s.credential.renewable != nil {
-		used, err = s.renewGrant(ctx, challenge, time.Now(), began)
+	used, err := s.currentAuthorization(ctx, challenge)
+	if statusOf(err) != 0 && errors.Is(err, ErrDenied) && s.credential.renew != nil {
+		used, err = s.renewAuthorization(ctx, challenge, time.Now(), began)
 	}
 	if err != nil {
-		if _, waiting := RetryAt(err); !waiting && !errors.Is(err, ErrDenied) && isBearer(challenge) {
-			s.host.all.pings.Forget(s.host.name) // The token service may have moved.
+		if _, limited := RetryAt(err); !limited && !errors.Is(err, ErrDenied) && isBearer(challenge) {
+			s.host.pool.pings.Forget(s.host.name) // The token service may have moved.
 		}
 		return nil, err
 	}
 	response, err := s.send(request, used.header)
-	if err != nil || !s.curable(response.StatusCode) {
+	if err != nil || !s.canReauthenticate(response.StatusCode) {
 		return response, err
 	}
 	challenge = used.challenge
 	if asked := challengeOf(ctx, response); asked.Scheme != "" {
 		challenge = asked
 	}
-	if s.credential.renewable == nil && !used.obtained.Before(began) && s.sameChallenge(challenge, used.challenge) {
+	if s.credential.renew == nil && !used.obtained.Before(began) && s.sameChallenge(challenge, used.challenge) {
 		return response, nil
 	}
-	renewed, err := s.renewGrant(ctx, challenge, used.obtained.Add(time.Nanosecond), began)
+	renewed, err := s.renewAuthorization(ctx, challenge, used.obtained.Add(time.Nanosecond), began)
 	if err == nil && renewed.header == used.header {
 		return response, nil
 	}
@@ -123,12 +123,12 @@ func (s session) sendAuthorized(request *http.Request, challenge *transport.Chal
 	return s.send(request, renewed.header)
 }
 
-func (s session) curable(status int) bool {
-	return status == http.StatusUnauthorized || status == http.StatusForbidden && s.credential.renewable != nil
+func (s session) canReauthenticate(status int) bool {
+	return status == http.StatusUnauthorized || status == http.StatusForbidden && s.credential.renew != nil
 }
 
-// sendElsewhere follows a redirect to another host, anonymously.
-func (s session) sendElsewhere(request *http.Request) (*http.Response, error) {
+// sendToOtherHost follows a redirect to another host, anonymously.
+func (s session) sendToOtherHost(request *http.Request) (*http.Response, error) {
 	response, err := s.send(request, "")
 	if err != nil || response.StatusCode != http.StatusUnauthorized {
 		return response, err

@@ -19,18 +19,18 @@ type Tags struct {
 	warning string
 }
 
-// listed is what is kept of a listing.
-type listed struct {
+// cachedTags is what is kept of a listing.
+type cachedTags struct {
 	Tags
-	// onlyPage is the hash of the registry's answer, if there was just one.
-	onlyPage [sha256.Size]byte
+	// singlePageHash is the hash of the registry's answer, if there was just one.
+	singlePageHash [sha256.Size]byte
 }
 
 // NewTags is for code that stands in for a Client, such as a test's model of a
 // registry. Like a listing, it leaves out whatever is no tag.
-func NewTags(list ...string) Tags { return newTags(onlyTags(slices.Clone(list)), "") }
+func NewTags(list ...string) Tags { return newTags(validTags(slices.Clone(list)), "") }
 
-func onlyTags(list []string) []string {
+func validTags(list []string) []string {
 	return slices.DeleteFunc(list, func(tag string) bool { return !image.ValidTag(tag) })
 }
 
@@ -58,14 +58,14 @@ func (t Tags) Warning() string { return t.warning }
 
 // Tags lists a repository. A listing that breaks off is an error, not a shorter list.
 func (c *Client) Tags(ctx context.Context, a Access, repo image.Repository, since time.Time) (Tags, error) {
-	list, err := withAccess(ctx, c, a, repo, func(s session) (listed, error) { return s.tags(ctx, since) })
+	list, err := withAccess(ctx, c, a, repo, func(s session) (cachedTags, error) { return s.tags(ctx, since) })
 	if err != nil {
 		return Tags{}, fmt.Errorf("list tags of %q: %w", repo, err)
 	}
 	return list.Tags, nil
 }
 
-func (s session) tags(ctx context.Context, since time.Time) (listed, error) {
+func (s session) tags(ctx context.Context, since time.Time) (cachedTags, error) {
 	last, _ := s.client.tags.Peek(s.key(""))
-	return s.client.tags.Get(ctx, s.key(""), since, func(ctx context.Context) (listed, error) { return s.listTags(ctx, last) })
+	return s.client.tags.Get(ctx, s.key(""), since, func(ctx context.Context) (cachedTags, error) { return s.listTags(ctx, last) })
 }

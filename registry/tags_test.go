@@ -28,7 +28,7 @@ type pager struct {
 	ignoresQuery bool
 }
 
-func (p pager) front() func(http.ResponseWriter, *http.Request) bool {
+func (p pager) handler() func(http.ResponseWriter, *http.Request) bool {
 	all := make([]string, p.count)
 	for i := range all {
 		all[i] = fmt.Sprintf("1.0.%06d", i)
@@ -40,7 +40,7 @@ func (p pager) front() func(http.ResponseWriter, *http.Request) bool {
 		n, _ := strconv.Atoi(r.URL.Query().Get("n"))
 		last := r.URL.Query().Get("last")
 		if p.refusal != 0 && n > max(p.refuseAbove, 0) {
-			return refuse(out, p.refusal, "TOO_MANY_TAGS_REQUESTED", "too many")
+			return writeError(out, p.refusal, "TOO_MANY_TAGS_REQUESTED", "too many")
 		}
 		if p.ignoresQuery {
 			n, last = 0, ""
@@ -76,15 +76,15 @@ func TestEveryKindOfPagingGivesTheWholeList(t *testing.T) {
 		"50,000 tags":                {pager{count: 50_000, link: own}, 51},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, Options{})
-			w.front = c.front()
+			w := newFixture(t, Options{})
+			w.intercept = c.handler()
 			for range 2 {
-				w.take()
+				w.takeRequests()
 				if tags, err := w.poll(Access{}); err != nil || len(tags.List()) != c.count || tags.Warning() != "" {
 					t.Fatalf("got %d tags, warning %q, %v", len(tags.List()), tags.Warning(), err)
 				}
 			}
-			if got := len(w.take()); got != c.requests {
+			if got := len(w.takeRequests()); got != c.requests {
 				t.Errorf("a poll took %d requests, want %d", got, c.requests)
 			}
 		})
@@ -92,8 +92,8 @@ func TestEveryKindOfPagingGivesTheWholeList(t *testing.T) {
 }
 
 func TestACappedListComesWithAWarning(t *testing.T) {
-	w := newWorld(t, Options{})
-	w.front = pager{count: 10_500, pageSize: 10_000, ignoresQuery: true}.front()
+	w := newFixture(t, Options{})
+	w.intercept = pager{count: 10_500, pageSize: 10_000, ignoresQuery: true}.handler()
 	tags, err := w.poll(Access{})
 	if err != nil || len(tags.List()) != 10_000 || !strings.Contains(tags.Warning(), "cut short") {
 		t.Errorf("got %d tags, warning %q, %v", len(tags.List()), tags.Warning(), err)
@@ -107,15 +107,15 @@ func TestAListingThatBreaksOffIsAFailure(t *testing.T) {
 		"404":       http.NotFound,
 		"cut JSON":  func(out http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(out, `{"tags":["a",`) },
 		"HTML":      func(out http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(out, `<html>`) },
-		"200 error": func(out http.ResponseWriter, _ *http.Request) { refuse(out, http.StatusOK, "UNKNOWN", "") },
+		"200 error": func(out http.ResponseWriter, _ *http.Request) { writeError(out, http.StatusOK, "UNKNOWN", "") },
 		"a circle": func(out http.ResponseWriter, _ *http.Request) {
 			out.Header().Set("Link", `<list?last=a>; rel=next`)
 			_, _ = fmt.Fprint(out, `{"tags":["a"]}`)
 		},
 	} {
 		for _, link := range []string{"", "list"} {
-			w, pages := newWorld(t, Options{}), pager{count: 1500, link: link}.front()
-			w.front = func(out http.ResponseWriter, r *http.Request) bool {
+			w, pages := newFixture(t, Options{}), pager{count: 1500, link: link}.handler()
+			w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 				if !r.URL.Query().Has("last") {
 					return pages(out, r)
 				}
@@ -132,8 +132,8 @@ func TestAListingThatBreaksOffIsAFailure(t *testing.T) {
 
 func TestTheSumDependsOnTheSetAlone(t *testing.T) {
 	list := func(tags ...string) Tags {
-		w := newWorld(t, Options{})
-		w.front = func(out http.ResponseWriter, _ *http.Request) bool {
+		w := newFixture(t, Options{})
+		w.intercept = func(out http.ResponseWriter, _ *http.Request) bool {
 			return writeJSON(out, map[string][]string{"tags": tags})
 		}
 		got, err := w.poll(Access{})
@@ -149,7 +149,7 @@ func TestTheSumDependsOnTheSetAlone(t *testing.T) {
 }
 
 func TestAMissingRepositoryIsNotFound(t *testing.T) {
-	_, err := newWorld(t, Options{}).Tags(t.Context(), Access{}, app, time.Now())
+	_, err := newFixture(t, Options{}).Tags(t.Context(), Access{}, app, time.Now())
 	if wantError(t, err, string(app), "NAME_UNKNOWN"); !errors.Is(err, ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
@@ -164,7 +164,7 @@ func BenchmarkPoll(b *testing.B) {
 	}
 	body := must(json.Marshal(map[string][]string{"tags": tags}))
 	client := must(New(Options{}))
-	client.hosts.standard = roundTripFunc(func(r *http.Request) (*http.Response, error) {
+	client.hosts.defaultTransport = roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body)), Request: r}, nil
 	})
 	poll := func(n int) {
@@ -174,11 +174,11 @@ func BenchmarkPoll(b *testing.B) {
 	for n := range repositories {
 		poll(n)
 	}
-	held := liveHeap() - before
+	cached := liveHeap() - before
 	for n := 0; b.Loop(); n++ {
 		poll(n)
 	}
-	b.ReportMetric(held/(1<<20), "MiB-held")
+	b.ReportMetric(cached/(1<<20), "MiB-held")
 }
 
 func liveHeap() float64 {
@@ -190,7 +190,7 @@ func liveHeap() float64 {
 
 func TestAnUnchangedFirstPageHidesNoChangeBehindIt(t *testing.T) {
 	const own = "/v2/team/app/tags/list"
-	w := newWorld(t, Options{})
+	w := newFixture(t, Options{})
 	for _, now := range []pager{
 		{count: 100},
 		{count: 100},
@@ -202,7 +202,7 @@ func TestAnUnchangedFirstPageHidesNoChangeBehindIt(t *testing.T) {
 		{count: 1001},
 		{count: 1002},
 	} {
-		w.front = now.front()
+		w.intercept = now.handler()
 		if tags, err := w.poll(Access{}); err != nil || len(tags.List()) != now.count {
 			t.Errorf("%+v: got %d tags, %v", now, len(tags.List()), err)
 		}

@@ -19,21 +19,21 @@ func tokenService(realm *string, opens func(password string) bool) func(http.Res
 			_, password, _ = r.BasicAuth()
 			return writeJSON(out, map[string]string{"token": "for:" + password})
 		case r.URL.Host != app.Host():
-			return refuse(out, http.StatusNotFound, "UNKNOWN", "")
+			return writeError(out, http.StatusNotFound, "UNKNOWN", "")
 		case !hasToken:
 			out.Header().Set("WWW-Authenticate", `Bearer realm="https://`+*realm+`/token",scope="repository:user/image:pull"`)
-			return refuse(out, http.StatusUnauthorized, "UNAUTHORIZED", "")
+			return writeError(out, http.StatusUnauthorized, "UNAUTHORIZED", "")
 		}
-		return !opens(password) && refuse(out, http.StatusForbidden, "DENIED", "")
+		return !opens(password) && writeError(out, http.StatusForbidden, "DENIED", "")
 	}
 }
 
 func TestEachNamespaceUsesItsOwnTokenOnOneHost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		secrets := &cluster{secrets: map[string]string{"a/pull": dockerConfig(app.Host(), "a"), "b/pull": dockerConfig(app.Host(), "b")}}
-		w, valid := newWorld(t, Options{Secrets: secrets}), "a b"
+		secrets := &fakeSecrets{secrets: map[string]string{"a/pull": dockerConfig(app.Host(), "a"), "b/pull": dockerConfig(app.Host(), "b")}}
+		w, valid := newFixture(t, Options{Secrets: secrets}), "a b"
 		w.push("1.0.0", "amd64")
-		w.front = tokenService(new("auth.example"), func(password string) bool { return password != "" && strings.Contains(valid, password) })
+		w.intercept = tokenService(new("auth.example"), func(password string) bool { return password != "" && strings.Contains(valid, password) })
 		w.mustPoll(pullWith("a"))
 		w.mustPoll(pullWith("b"))
 		valid = "a"
@@ -45,9 +45,9 @@ func TestEachNamespaceUsesItsOwnTokenOnOneHost(t *testing.T) {
 
 func TestATokenServiceThatHasMovedIsFoundAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, realm := newWorld(t, Options{}), new("old.example")
+		w, realm := newFixture(t, Options{}), new("old.example")
 		w.push("1.0.0", "amd64")
-		w.front = tokenService(realm, func(string) bool { return true })
+		w.intercept = tokenService(realm, func(string) bool { return true })
 		w.mustPoll(Access{})
 		*realm = "new.example"
 		time.Sleep(2 * time.Minute)
@@ -58,9 +58,9 @@ func TestATokenServiceThatHasMovedIsFoundAgain(t *testing.T) {
 }
 
 func TestAnImageThatTheRegistryForbidsCountsAsMissing(t *testing.T) {
-	w := newWorld(t, Options{})
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
-		return strings.Contains(r.URL.Path, "/manifests/") && refuse(out, http.StatusPreconditionFailed, "PROJECTPOLICYVIOLATION", "")
+	w := newFixture(t, Options{})
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
+		return strings.Contains(r.URL.Path, "/manifests/") && writeError(out, http.StatusPreconditionFailed, "PROJECTPOLICYVIOLATION", "")
 	}
 	if _, err := w.Digest(t.Context(), Access{}, app, "1.0.0", time.Now()); !errors.Is(err, ErrNotFound) || !errors.Is(err, ErrBlocked) {
 		t.Fatalf("got %v, want ErrNotFound and ErrBlocked", err)

@@ -35,7 +35,7 @@ func newTransport(config *tls.Config) *http.Transport {
 	}
 }
 
-func loadAuthorities(file string) (*x509.CertPool, error) {
+func loadCAPool(file string) (*x509.CertPool, error) {
 	data, err := os.ReadFile(file) //nolint:gosec // The operator names the file.
 	if err != nil {
 		return nil, err

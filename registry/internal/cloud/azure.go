@@ -21,8 +21,8 @@ const (
 	acrScope    = "https://containerregistry.azure.net/.default"
 	acrUsername = "00000000-0000-0000-0000-000000000000" // says that the password is a refresh token
 	// ACR's refresh tokens last three hours, but its answer does not say so.
-	acrLoginLife   = time.Hour
-	maxAnswerBytes = 64 << 10
+	acrLoginTTL      = time.Hour
+	maxResponseBytes = 64 << 10
 )
 
 var acrHost = regexp.MustCompile(`^(?:[a-z0-9-]+\.)+azurecr\.(?:io|cn|us)$`)
@@ -46,7 +46,7 @@ func (a azure) login(ctx context.Context, host string) (Login, error) {
 	if err != nil {
 		return Login{}, fmt.Errorf("log in to %q: %w", host, err)
 	}
-	return Login{Username: acrUsername, Password: password, Expires: time.Now().Add(acrLoginLife)}, nil
+	return Login{Username: acrUsername, Password: password, Expires: time.Now().Add(acrLoginTTL)}, nil
 }
 
 // exchange trades an Entra token for ACR's own. It follows no redirect, which would pass the token on.
@@ -68,7 +68,7 @@ func (a azure) exchange(ctx context.Context, host, entraToken string) (string, e
 	var answer struct {
 		Token string `json:"refresh_token"`
 	}
-	if json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&answer) != nil || answer.Token == "" {
+	if json.NewDecoder(io.LimitReader(response.Body, maxResponseBytes)).Decode(&answer) != nil || answer.Token == "" {
 		return "", errors.New("the answer holds no token")
 	}
 	return answer.Token, nil

@@ -25,14 +25,14 @@ type Limits struct {
 type Cache[K comparable, V any] struct {
 	limits Limits
 
-	mu      sync.Mutex
-	entries map[K]*entry[V]
-	swept   time.Time
+	mu        sync.Mutex
+	entries   map[K]*entry[V]
+	lastSweep time.Time
 }
 
 type entry[V any] struct {
 	started, used time.Time
-	running       chan struct{} // nil once value and failure are set
+	done          chan struct{} // nil once value and failure are set
 	value         V
 	failure       *failure
 }
@@ -44,7 +44,7 @@ type failure struct {
 
 // New returns an empty Cache.
 func New[K comparable, V any](limits Limits) *Cache[K, V] {
-	return &Cache[K, V]{limits: limits, entries: map[K]*entry[V]{}, swept: time.Now()}
+	return &Cache[K, V]{limits: limits, entries: map[K]*entry[V]{}, lastSweep: time.Now()}
 }
 
 // Get returns the answer of a fetch that started at or after since, and starts one if there is none.
@@ -53,10 +53,10 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, since time.Time, fetch fun
 	if err := ctx.Err(); err != nil {
 		return zero, err
 	}
-	e, running := c.join(ctx, key, since, fetch)
-	if running != nil {
+	e, done := c.joinOrStart(ctx, key, since, fetch)
+	if done != nil {
 		select {
-		case <-running:
+		case <-done:
 		case <-ctx.Done():
 			return zero, ctx.Err()
 		}
@@ -67,19 +67,19 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, since time.Time, fetch fun
 	return e.value, nil
 }
 
-func (c *Cache[K, V]) join(ctx context.Context, key K, since time.Time, fetch func(context.Context) (V, error)) (*entry[V], <-chan struct{}) {
+func (c *Cache[K, V]) joinOrStart(ctx context.Context, key K, since time.Time, fetch func(context.Context) (V, error)) (*entry[V], <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
 	e := c.entries[key]
 	if e == nil || e.started.Before(since) || e.failure != nil && !now.Before(e.failure.until) {
-		e = &entry[V]{started: now, running: make(chan struct{})}
+		e = &entry[V]{started: now, done: make(chan struct{})}
 		c.entries[key] = e
 		go c.run(context.WithoutCancel(ctx), e, fetch)
 	}
 	e.used = now
-	c.sweep(now)
-	return e, e.running
+	c.evict(now)
+	return e, e.done
 }
 
 func (c *Cache[K, V]) run(ctx context.Context, e *entry[V], fetch func(context.Context) (V, error)) {
@@ -96,8 +96,8 @@ func (c *Cache[K, V]) run(ctx context.Context, e *entry[V], fetch func(context.C
 			e.failure.until = time.Now().Add(c.limits.Failure(err))
 		}
 	}
-	close(e.running)
-	e.running = nil
+	close(e.done)
+	e.done = nil
 }
 
 // Peek returns the key's value if its latest fetch has succeeded.
@@ -105,7 +105,7 @@ func (c *Cache[K, V]) Peek(key K) (value V, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entries[key]
-	if e == nil || e.running != nil || e.failure != nil {
+	if e == nil || e.done != nil || e.failure != nil {
 		return value, false
 	}
 	e.used = time.Now()
@@ -118,7 +118,7 @@ func (c *Cache[K, V]) Put(key K, value V) {
 	defer c.mu.Unlock()
 	now := time.Now()
 	c.entries[key] = &entry[V]{started: now, used: now, value: value}
-	c.sweep(now)
+	c.evict(now)
 }
 
 // Forget drops a key. Callers that wait for it still get their answer.
@@ -135,10 +135,10 @@ func (c *Cache[K, V]) ForgetWhere(test func(K) bool) {
 	maps.DeleteFunc(c.entries, func(key K, _ *entry[V]) bool { return test(key) })
 }
 
-// sweep runs as the cache is used, so that a Cache needs no goroutine and no Close.
-func (c *Cache[K, V]) sweep(now time.Time) {
-	if now.Sub(c.swept) > time.Minute {
-		c.swept = now
+// evict runs as the cache is used, so that a Cache needs no goroutine and no Close.
+func (c *Cache[K, V]) evict(now time.Time) {
+	if now.Sub(c.lastSweep) > time.Minute {
+		c.lastSweep = now
 		maps.DeleteFunc(c.entries, func(_ K, e *entry[V]) bool {
 			return now.Sub(e.used) > c.limits.Idle || e.failure != nil && now.After(e.failure.until)
 		})

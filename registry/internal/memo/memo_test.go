@@ -44,7 +44,7 @@ func TestAFetchThatStartedTooEarlyIsNotJoined(t *testing.T) {
 	})
 }
 
-func TestOneCallerLeavingFailsNoOther(t *testing.T) {
+func TestACancelledCallerDoesNotFailTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cache, fetch, began := newCache(), counter(nil), time.Now()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
@@ -72,7 +72,7 @@ func TestAFailureIsReusedBriefly(t *testing.T) {
 	})
 }
 
-func TestUnusedEntriesGoAndUsedOnesStay(t *testing.T) {
+func TestOnlyUnusedEntriesAreEvicted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cache := newCache()
 		cache.Put(0, 1)
@@ -90,7 +90,7 @@ func TestUnusedEntriesGoAndUsedOnesStay(t *testing.T) {
 	})
 }
 
-func TestAFailureThatIsOverIsFreedWithinMinutes(t *testing.T) {
+func TestAnExpiredFailureIsEvictedWithinMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cache := newCache()
 		_, _ = cache.Get(t.Context(), 0, time.Time{}, counter(errors.New("no such tag")))

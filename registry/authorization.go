@@ -19,45 +19,45 @@ import (
 
 const (
 	defaultTokenSeconds = 60 // by distribution's token specification
-	longestTokenSeconds = 24 * 60 * 60
+	maxTokenSeconds     = 24 * 60 * 60
 	tokenMargin         = 10 * time.Second
 )
 
-// grant is the Authorization header for one repository and credential.
-type grant struct {
+// authorization is the Authorization header for one repository and credential.
+type authorization struct {
 	header    string
 	challenge *transport.Challenge
 	obtained  time.Time
 	expires   time.Time // zero for never
 }
 
-func (s session) currentGrant(ctx context.Context, challenge *transport.Challenge) (grant, error) {
-	held, ok := s.client.grants.Peek(s.key(""))
+func (s session) currentAuthorization(ctx context.Context, challenge *transport.Challenge) (authorization, error) {
+	cached, ok := s.client.authorizations.Peek(s.key(""))
 	switch {
 	case !ok:
-		return s.renewGrant(ctx, challenge, time.Time{}, time.Time{})
-	case held.challenge.Scheme == "" && challenge.Scheme != "": // The ping had brought no challenge then.
-		return s.renewGrant(ctx, challenge, held.obtained.Add(time.Nanosecond), time.Time{})
-	case held.expires.IsZero() || time.Now().Before(held.expires):
-		return held, nil
+		return s.renewAuthorization(ctx, challenge, time.Time{}, time.Time{})
+	case cached.challenge.Scheme == "" && challenge.Scheme != "": // The ping had brought no challenge then.
+		return s.renewAuthorization(ctx, challenge, cached.obtained.Add(time.Nanosecond), time.Time{})
+	case cached.expires.IsZero() || time.Now().Before(cached.expires):
+		return cached, nil
 	}
-	return s.renewGrant(ctx, held.challenge, held.obtained.Add(time.Nanosecond), time.Time{})
+	return s.renewAuthorization(ctx, cached.challenge, cached.obtained.Add(time.Nanosecond), time.Time{})
 }
 
-// renewGrant returns a grant from since or later. If refused is set, a cloud login from before it is replaced too.
-func (s session) renewGrant(ctx context.Context, challenge *transport.Challenge, since, refused time.Time) (grant, error) {
-	return s.client.grants.Get(ctx, s.key(""), since, func(ctx context.Context) (grant, error) {
+// renewAuthorization returns a grant from since or later. If refused is set, a cloud login from before it is replaced too.
+func (s session) renewAuthorization(ctx context.Context, challenge *transport.Challenge, since, refused time.Time) (authorization, error) {
+	return s.client.authorizations.Get(ctx, s.key(""), since, func(ctx context.Context) (authorization, error) {
 		login, loginExpires := s.credential.login, time.Time{}
-		if s.credential.renewable != nil {
+		if s.credential.renew != nil {
 			var err error
-			if login, loginExpires, err = s.credential.renewable(ctx, refused); err != nil {
-				return grant{}, fmt.Errorf("%w: %s", ErrDenied, printable(err.Error()))
+			if login, loginExpires, err = s.credential.renew(ctx, refused); err != nil {
+				return authorization{}, fmt.Errorf("%w: %s", ErrDenied, printable(err.Error()))
 			}
 		}
 		if isBearer(challenge) && login.RegistryToken == "" {
 			return s.exchange(ctx, challenge, login)
 		}
-		return grant{header: directHeader(login), challenge: challenge, obtained: time.Now(), expires: loginExpires}, nil
+		return authorization{header: directHeader(login), challenge: challenge, obtained: time.Now(), expires: loginExpires}, nil
 	})
 }
 
@@ -95,17 +95,17 @@ func (s session) sameChallenge(a, b *transport.Challenge) bool {
 }
 
 // exchange trades a login for a token at the challenge's realm.
-func (s session) exchange(ctx context.Context, challenge *transport.Challenge, login authn.AuthConfig) (grant, error) {
+func (s session) exchange(ctx context.Context, challenge *transport.Challenge, login authn.AuthConfig) (authorization, error) {
 	realm, err := url.Parse(challenge.Parameters["realm"])
 	if err != nil || realm.Host == "" {
-		return grant{}, fmt.Errorf("get token: the registry's realm %.100q is no URL", challenge.Parameters["realm"])
+		return authorization{}, fmt.Errorf("get token: the registry's realm %.100q is no URL", challenge.Parameters["realm"])
 	}
 	registry, err := name.NewRegistry(s.host.trustedRealm(realm))
 	if err != nil {
-		return grant{}, fmt.Errorf("get token from %q: %w", realm.Host, err)
+		return authorization{}, fmt.Errorf("get token from %q: %w", realm.Host, err)
 	}
 	answered := false
-	confined := roundTripFunc(func(request *http.Request) (*http.Response, error) {
+	restricted := roundTripFunc(func(request *http.Request) (*http.Response, error) {
 		if request.Method != http.MethodGet && request.URL.Host != realm.Host {
 			return nil, fmt.Errorf("refuse to send credentials on to %q", request.URL.Host)
 		}
@@ -114,16 +114,16 @@ func (s session) exchange(ctx context.Context, challenge *transport.Challenge, l
 		return response, err
 	})
 	began := time.Now()
-	token, err := transport.Exchange(ctx, registry, authn.FromConfig(login), confined, s.scopes(challenge), challenge)
+	token, err := transport.Exchange(ctx, registry, authn.FromConfig(login), restricted, s.scopes(challenge), challenge)
 	if err != nil {
-		return grant{}, fmt.Errorf("get token from %q: %w", realm.Host, exchangeError(err, answered, login))
+		return authorization{}, fmt.Errorf("get token from %q: %w", realm.Host, exchangeError(err, answered, login))
 	}
-	life := time.Duration(min(cmp.Or(max(token.ExpiresIn, 0), defaultTokenSeconds), longestTokenSeconds)) * time.Second
-	return grant{
+	lifetime := time.Duration(min(cmp.Or(max(token.ExpiresIn, 0), defaultTokenSeconds), maxTokenSeconds)) * time.Second
+	return authorization{
 		header:    "Bearer " + cmp.Or(token.Token, token.AccessToken),
 		challenge: challenge,
 		obtained:  time.Now(),
-		expires:   began.Add(life - min(life/10, tokenMargin)),
+		expires:   began.Add(lifetime - min(lifetime/10, tokenMargin)),
 	}, nil
 }
 
@@ -152,5 +152,5 @@ func exchangeError(err error, answered bool, login authn.AuthConfig) error {
 	case errors.Is(err, ErrDenied):
 		return err
 	}
-	return unclassified(err)
+	return withoutStatus(err)
 }

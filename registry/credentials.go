@@ -28,9 +28,9 @@ type credential struct {
 	id     fingerprint
 	source string
 	login  authn.AuthConfig
-	// renewable is set in place of login for a cloud's identity. It replaces a login from
+	// renew is set in place of login for a cloud's identity. It replaces a login from
 	// before refused, and says when to ask again.
-	renewable func(ctx context.Context, refused time.Time) (authn.AuthConfig, time.Time, error)
+	renew func(ctx context.Context, refused time.Time) (authn.AuthConfig, time.Time, error)
 }
 
 func newCredential(source string, login authn.AuthConfig) credential {
@@ -56,14 +56,14 @@ func (cs *candidates) addMatches(source string, ring keyring.Keyring, t target) 
 		switch {
 		case !entry.Matches(t.host.name, t.path):
 		case entry.Err != nil:
-			cs.note("read "+source, entry.Err)
+			cs.addProblem("read "+source, entry.Err)
 		default:
 			cs.add(newCredential(source, entry.Login))
 		}
 	}
 }
 
-func (cs *candidates) note(action string, err error) {
+func (cs *candidates) addProblem(action string, err error) {
 	if err != nil {
 		cs.problems = append(cs.problems, action+": "+printable(err.Error()))
 	}
@@ -77,14 +77,14 @@ func (cs *candidates) id() fingerprint {
 	return sha256.Sum256(ids)
 }
 
-// sources finds credentials.
-type sources struct {
+// credentialSources finds credentials.
+type credentialSources struct {
 	reader     SecretReader
-	accounts   *lookups[[]string]
-	secrets    *lookups[secret]
+	accounts   *lookupCache[[]string]
+	secrets    *lookupCache[secret]
 	daemon     keyring.Keyring
-	userConfig *lookups[authn.AuthConfig] // nil if not used
-	identities *identities                // nil if not used
+	userConfig *lookupCache[authn.AuthConfig] // nil if not used
+	identities *identities                    // nil if not used
 }
 
 type secret struct {
@@ -94,19 +94,19 @@ type secret struct {
 	malformed error
 }
 
-func newSources(options Options) (*sources, error) {
+func newCredentialSources(options Options) (*credentialSources, error) {
 	daemon, err := keyring.Parse([]byte(options.DockerConfig))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", daemonSource, err)
 	}
-	s := &sources{
+	s := &credentialSources{
 		reader:   options.Secrets,
-		accounts: newLookups(slices.Equal[[]string]),
-		secrets:  newLookups(func(a, b secret) bool { return slices.Equal(a.ring, b.ring) }),
+		accounts: newLookupCache(slices.Equal[[]string]),
+		secrets:  newLookupCache(func(a, b secret) bool { return slices.Equal(a.ring, b.ring) }),
 		daemon:   daemon,
 	}
 	if options.UserDockerConfig {
-		s.userConfig = newLookups(func(a, b authn.AuthConfig) bool { return a == b })
+		s.userConfig = newLookupCache(func(a, b authn.AuthConfig) bool { return a == b })
 	}
 	if options.CloudIdentity {
 		s.identities = newIdentities()
@@ -114,14 +114,14 @@ func newSources(options Options) (*sources, error) {
 	return s, nil
 }
 
-func (s *sources) find(ctx context.Context, a Access, t target, again reread) candidates {
+func (s *credentialSources) find(ctx context.Context, a Access, t target, refresh refreshReason) candidates {
 	var found candidates
 	if s.reader != nil && a.Namespace != "" {
-		s.addPullSecrets(ctx, &found, a, t, again)
+		s.addPullSecrets(ctx, &found, a, t, refresh)
 	}
 	found.addMatches(daemonSource, s.daemon, t)
 	if s.userConfig != nil {
-		s.addUserConfig(ctx, &found, t, again)
+		s.addUserConfig(ctx, &found, t, refresh)
 	}
 	if s.identities != nil {
 		if identity, ok := s.identities.credential(t.host.name); ok {
@@ -132,12 +132,12 @@ func (s *sources) find(ctx context.Context, a Access, t target, again reread) ca
 	return found
 }
 
-func (s *sources) addPullSecrets(ctx context.Context, found *candidates, a Access, t target, again reread) {
+func (s *credentialSources) addPullSecrets(ctx context.Context, found *candidates, a Access, t target, refresh refreshReason) {
 	account := cmp.Or(a.ServiceAccount, "default")
-	inherited, err := s.accounts.get(ctx, a.Namespace+"/"+account, again, func(ctx context.Context) ([]string, error) {
+	inherited, err := s.accounts.get(ctx, a.Namespace+"/"+account, refresh, func(ctx context.Context) ([]string, error) {
 		return s.reader.PullSecrets(ctx, a.Namespace, account)
 	})
-	found.note("read ServiceAccount "+a.Namespace+"/"+account, err)
+	found.addProblem("read ServiceAccount "+a.Namespace+"/"+account, err)
 
 	names := slices.Concat(a.Secrets, inherited)
 	for i, secretName := range names {
@@ -145,12 +145,12 @@ func (s *sources) addPullSecrets(ctx context.Context, found *candidates, a Acces
 			continue
 		}
 		source := "Secret " + a.Namespace + "/" + secretName
-		read, err := s.secrets.get(ctx, source, again, func(ctx context.Context) (secret, error) {
+		read, err := s.secrets.get(ctx, source, refresh, func(ctx context.Context) (secret, error) {
 			data, err := s.reader.DockerConfig(ctx, a.Namespace, secretName)
 			ring, malformed := keyring.Parse(data)
 			return secret{exists: data != nil, ring: ring, malformed: malformed}, err
 		})
-		found.note("read "+source, cmp.Or(err, read.malformed))
+		found.addProblem("read "+source, cmp.Or(err, read.malformed))
 		if err == nil && !read.exists {
 			found.problems = append(found.problems, source+" is missing or is no pull secret")
 		}
@@ -158,15 +158,15 @@ func (s *sources) addPullSecrets(ctx context.Context, found *candidates, a Acces
 	}
 }
 
-func (s *sources) addUserConfig(ctx context.Context, found *candidates, t target, again reread) {
-	login, err := s.userConfig.get(ctx, string(t.repository), again, func(ctx context.Context) (authn.AuthConfig, error) {
+func (s *credentialSources) addUserConfig(ctx context.Context, found *candidates, t target, refresh refreshReason) {
+	login, err := s.userConfig.get(ctx, string(t.repository), refresh, func(ctx context.Context) (authn.AuthConfig, error) {
 		registry, err := name.NewRegistry(t.host.name)
 		if err != nil {
 			return authn.AuthConfig{}, err
 		}
-		return untilDone(ctx, func() (authn.AuthConfig, error) { return userLogin(registry.Repo(t.path)) })
+		return callWithContext(ctx, func() (authn.AuthConfig, error) { return userLogin(registry.Repo(t.path)) })
 	})
-	found.note("read "+userConfigSource, err)
+	found.addProblem("read "+userConfigSource, err)
 	if login != (authn.AuthConfig{}) {
 		found.add(newCredential(userConfigSource, login))
 	}
@@ -184,8 +184,8 @@ func userLogin(repository name.Repository) (authn.AuthConfig, error) {
 	return *login, nil
 }
 
-// untilDone stops waiting for a call that takes no context, such as a credential helper at a prompt.
-func untilDone[V any](ctx context.Context, call func() (V, error)) (V, error) {
+// callWithContext stops waiting for a call that takes no context, such as a credential helper at a prompt.
+func callWithContext[V any](ctx context.Context, call func() (V, error)) (V, error) {
 	var value, zero V
 	done := make(chan error, 1)
 	go func() {

@@ -19,21 +19,21 @@ import (
 const manifestTypes = string(types.OCIImageIndex + ", " + types.OCIManifestSchema1 + ", " +
 	types.DockerManifestList + ", " + types.DockerManifestSchema2)
 
-// document is the little that is kept of a manifest: an index has children, an
+// parsedManifest is the little that is kept of a manifest: an index has children, an
 // image has a config, and an artifact has neither.
-type document struct {
-	children []child
+type parsedManifest struct {
+	children []indexEntry
 	config   image.Digest
-	// signed marks Docker's schema 1, whose digest is not that of its bytes. Current runtimes do not run it.
-	signed bool
+	// schema1 marks Docker's schema 1, whose digest is not that of its bytes. Current runtimes do not run it.
+	schema1 bool
 }
 
-type child struct {
+type indexEntry struct {
 	digest   image.Digest
 	platform image.Platform // zero if the index does not say
 }
 
-type config struct {
+type imageConfig struct {
 	platform image.Platform
 	created  time.Time
 }
@@ -47,7 +47,7 @@ type descriptor struct {
 	Annotations  map[string]string
 }
 
-func parseDocument(body []byte) (document, error) {
+func parseManifest(body []byte) (parsedManifest, error) {
 	var m struct {
 		SchemaVersion     int
 		ArtifactType      types.MediaType
@@ -55,12 +55,12 @@ func parseDocument(body []byte) (document, error) {
 		Layers, Manifests []descriptor
 	}
 	if json.Unmarshal(body, &m) != nil || m.SchemaVersion == 0 {
-		return document{}, errors.New("the answer is no manifest")
+		return parsedManifest{}, errors.New("the answer is no manifest")
 	}
 	if m.SchemaVersion == 1 || isArtifactType(m.ArtifactType) {
-		return document{signed: m.SchemaVersion == 1}, nil
+		return parsedManifest{schema1: m.SchemaVersion == 1}, nil
 	}
-	var doc document
+	var doc parsedManifest
 	for _, d := range m.Manifests {
 		if c, ok := d.runnableChild(); ok {
 			doc.children = append(doc.children, c)
@@ -70,7 +70,7 @@ func parseDocument(body []byte) (document, error) {
 	if isImageConfig(m.Config.MediaType) && (len(m.Layers) == 0 || slices.ContainsFunc(m.Layers, descriptor.isFileSystem)) {
 		digest, err := image.ParseDigest(m.Config.Digest)
 		if err != nil {
-			return document{}, fmt.Errorf("the manifest's config: %w", err)
+			return parsedManifest{}, fmt.Errorf("the manifest's config: %w", err)
 		}
 		doc.config = digest
 	}
@@ -89,31 +89,31 @@ func (d descriptor) isFileSystem() bool {
 		strings.HasPrefix(string(d.MediaType), "application/vnd.docker.image.rootfs.")
 }
 
-func (d descriptor) runnableChild() (child, bool) {
+func (d descriptor) runnableChild() (indexEntry, bool) {
 	digest, err := image.ParseDigest(d.Digest)
-	platform := normalize(d.Platform)
+	platform := normalizePlatform(d.Platform)
 	attached := d.Annotations["vnd.docker.reference.type"] != "" || isArtifactType(d.ArtifactType)
-	return child{digest: digest, platform: platform}, err == nil && !attached && (platform == image.Platform{} || isReal(platform))
+	return indexEntry{digest: digest, platform: platform}, err == nil && !attached && (platform == image.Platform{} || isValidPlatform(platform))
 }
 
 // parseConfig gives no platform for a blob that is no image config, and no date for one that it cannot read.
-func parseConfig(body []byte) config {
+func parseConfig(body []byte) imageConfig {
 	var c struct {
 		image.Platform
 		Created json.RawMessage
 	}
 	if json.Unmarshal(body, &c) != nil {
-		return config{}
+		return imageConfig{}
 	}
 	var created time.Time
 	if created.UnmarshalJSON(c.Created) != nil {
 		created = time.Time{}
 	}
-	return config{platform: normalize(c.Platform), created: created.UTC()}
+	return imageConfig{platform: normalizePlatform(c.Platform), created: created.UTC()}
 }
 
-// normalize spells a platform as nodes do.
-func normalize(p image.Platform) image.Platform {
+// normalizePlatform spells a platform as nodes do.
+func normalizePlatform(p image.Platform) image.Platform {
 	p.OS, p.Architecture = strings.ToLower(p.OS), strings.ToLower(p.Architecture)
 	switch p.Architecture {
 	case "x86_64", "x86-64":
@@ -124,8 +124,8 @@ func normalize(p image.Platform) image.Platform {
 	return p
 }
 
-// isReal borrows the grammar of tags, which lets in plain words alone.
-func isReal(p image.Platform) bool {
+// isValidPlatform borrows the grammar of tags, which lets in plain words alone.
+func isValidPlatform(p image.Platform) bool {
 	return image.ValidTag(p.OS) && image.ValidTag(p.Architecture) && p.OS != "unknown" && p.Architecture != "unknown"
 }
 
@@ -137,7 +137,7 @@ func digestOf(body []byte, like image.Digest) image.Digest {
 	return image.Digest(fmt.Sprintf("sha256:%x", sha256.Sum256(body)))
 }
 
-func verify(body []byte, claimed image.Digest) error {
+func verifyDigest(body []byte, claimed image.Digest) error {
 	if actual := digestOf(body, claimed); actual != claimed {
 		return fmt.Errorf("the registry served %s as %s", actual.Short(), claimed.Short())
 	}

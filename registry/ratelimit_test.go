@@ -11,14 +11,14 @@ import (
 	"time"
 )
 
-// newWorldWith returns an open registry with one image, and Secrets in namespace a that have their names for passwords.
-func newWorldWith(t *testing.T, secrets ...string) *world {
+// newFixtureWithSecrets returns an open registry with one image, and Secrets in namespace a that have their names for passwords.
+func newFixtureWithSecrets(t *testing.T, secrets ...string) *fixture {
 	t.Helper()
-	k := &cluster{secrets: map[string]string{}}
+	k := &fakeSecrets{secrets: map[string]string{}}
 	for _, name := range secrets {
 		k.secrets["a/"+name] = dockerConfig(app.Host(), name)
 	}
-	w := newWorld(t, Options{Secrets: k})
+	w := newFixture(t, Options{Secrets: k})
 	w.push("1.0.0", "amd64")
 	return w
 }
@@ -31,48 +31,48 @@ func passwordOf(r *http.Request) string {
 	return password
 }
 
-func tellToWait(out http.ResponseWriter, status int) bool {
+func writeRetryAfter(out http.ResponseWriter, status int) bool {
 	out.Header().Set("Retry-After", "600")
-	return refuse(out, status, "TOOMANYREQUESTS", "")
+	return writeError(out, status, "TOOMANYREQUESTS", "")
 }
 
 // limit tells the requests with this password to wait, and leaves the others to the front that is there.
-func (w *world) limit(password string, status int) {
-	before := w.front
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
+func (w *fixture) limit(password string, status int) {
+	before := w.intercept
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 		if passwordOf(r) == password {
-			return tellToWait(out, status)
+			return writeRetryAfter(out, status)
 		}
 		return before != nil && before(out, r)
 	}
 }
 
-func (w *world) wantWait(a Access) {
+func (w *fixture) wantRateLimited(a Access) {
 	w.t.Helper()
-	if _, err := w.poll(a); !isWait(err) {
+	if _, err := w.poll(a); !isRateLimited(err) {
 		w.t.Errorf("%v: want a wait, got: %v", a.Secrets, err)
 	}
 }
 
-func isWait(err error) bool {
-	_, waiting := RetryAt(err)
-	return waiting
+func isRateLimited(err error) bool {
+	_, limited := RetryAt(err)
+	return limited
 }
 
-func TestAWaitHoldsOnlyForTheCredentialThatWasTold(t *testing.T) {
+func TestARateLimitAppliesToOneCredential(t *testing.T) {
 	accesses := map[string]Access{"": using(), "one": using("one"), "two": using("two")}
 	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
 		for limited := range accesses {
 			synctest.Test(t, func(t *testing.T) {
-				w := newWorldWith(t, "one", "two")
+				w := newFixtureWithSecrets(t, "one", "two")
 				w.limit(limited, status)
-				w.wantWait(accesses[limited])
+				w.wantRateLimited(accesses[limited])
 				until := time.Now().Add(10 * time.Minute)
-				w.take()
+				w.takeRequests()
 
 				for password, access := range accesses {
 					if password == limited {
-						w.wantWait(access)
+						w.wantRateLimited(access)
 						w.wantRequests()
 						continue
 					}
@@ -83,7 +83,7 @@ func TestAWaitHoldsOnlyForTheCredentialThatWasTold(t *testing.T) {
 				if health := w.Health(); len(health) != 1 || !health[0].WaitUntil.Equal(until) {
 					t.Errorf("got %+v, want a wait until %v", health, until)
 				}
-				w.front = nil
+				w.intercept = nil
 				time.Sleep(time.Until(until))
 				w.mustPoll(accesses[limited])
 				if health := w.Health()[0]; !health.WaitUntil.IsZero() {
@@ -95,8 +95,8 @@ func TestAWaitHoldsOnlyForTheCredentialThatWasTold(t *testing.T) {
 }
 
 // useTokens makes the registry ask for a token, which its service gives to anyone.
-func (w *world) useTokens() {
-	w.front = func(out http.ResponseWriter, r *http.Request) bool {
+func (w *fixture) useTokens() {
+	w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/token" {
 			return writeJSON(out, map[string]string{"token": "granted"})
 		}
@@ -104,67 +104,67 @@ func (w *world) useTokens() {
 	}
 }
 
-func TestATokenServicesWaitIsOneCredentialsToo(t *testing.T) {
+func TestATokenServiceRateLimitAppliesToOneCredential(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorldWith(t, "one", "two")
+		w := newFixtureWithSecrets(t, "one", "two")
 		w.useTokens()
 		w.limit("one", http.StatusTooManyRequests)
-		w.wantWait(using("one"))
-		w.wantWait(using("one"))
+		w.wantRateLimited(using("one"))
+		w.wantRateLimited(using("one"))
 		w.wantRequests("GET ping", "GET token")
 		w.mustPoll(using("two"))
 	})
 }
 
-func TestALimitedPingKeepsNoLoginFromItsToken(t *testing.T) {
+func TestARateLimitedPingDoesNotBlockALogin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorldWith(t, "one")
+		w := newFixtureWithSecrets(t, "one")
 		w.useTokens()
-		tokens := w.front
-		w.front = func(out http.ResponseWriter, r *http.Request) bool {
-			return r.Header.Get("Authorization") == "" && tellToWait(out, http.StatusTooManyRequests) || tokens(out, r)
+		tokens := w.intercept
+		w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
+			return r.Header.Get("Authorization") == "" && writeRetryAfter(out, http.StatusTooManyRequests) || tokens(out, r)
 		}
 		w.mustPoll(using("one"))
-		w.wantWait(using())
+		w.wantRateLimited(using())
 		w.wantRequests("GET ping", "GET tags", "GET token", "GET tags")
 
-		w.front = tokens
+		w.intercept = tokens
 		time.Sleep(10 * time.Minute)
 		w.mustPoll(using())
 		w.wantRequests("GET ping", "GET token", "GET tags")
 	})
 }
 
-func TestAWaitingCredentialGivesWayToTheNextButNotToAnonymousAccess(t *testing.T) {
+func TestARateLimitFallsBackToTheNextCredentialButNotToAnonymous(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorldWith(t, "one", "two")
+		w := newFixtureWithSecrets(t, "one", "two")
 		w.mustPoll(using("one", "two"))
 		w.limit("one", http.StatusTooManyRequests)
 		w.mustPoll(using("one", "two"))
 
 		w.limit("two", http.StatusTooManyRequests)
-		w.take()
-		w.wantWait(using("one", "two"))
+		w.takeRequests()
+		w.wantRateLimited(using("one", "two"))
 		if slices.ContainsFunc(w.sent, func(r *http.Request) bool { return passwordOf(r) != "two" }) {
-			t.Errorf("sent %q", w.take())
+			t.Errorf("sent %q", w.takeRequests())
 		}
 	})
 }
 
-func TestAnImageThatIsReadAnonymouslyIsNotHeldByASecretsWait(t *testing.T) {
+func TestAnAnonymouslyReadImageIgnoresTheRateLimitOfASecret(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorldWith(t, "one")
+		w := newFixtureWithSecrets(t, "one")
 		w.forbid(func(r *http.Request) bool { return passwordOf(r) == "one" })
 		w.mustPoll(using("one"))
 		w.limit("one", http.StatusTooManyRequests)
-		time.Sleep(choiceLife + time.Minute)
+		time.Sleep(workingCredentialTTL + time.Minute)
 		w.mustPoll(using("one"))
 	})
 }
 
-func TestAnAnonymousWaitDoesNotHideACredentialsAnswer(t *testing.T) {
+func TestAnAnonymousRateLimitDoesNotHideNotFound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorldWith(t, "one")
+		w := newFixtureWithSecrets(t, "one")
 		w.forbid(endsIn("blocked"))
 		w.limit("", http.StatusTooManyRequests)
 		for _, tag := range []string{"gone", "blocked"} {
@@ -175,26 +175,26 @@ func TestAnAnonymousWaitDoesNotHideACredentialsAnswer(t *testing.T) {
 	})
 }
 
-func TestWaitsAreBoundedAndForgotten(t *testing.T) {
-	ws, now := waits{}, time.Now()
+func TestRateLimitsAreBoundedAndPruned(t *testing.T) {
+	limits, now := rateLimits{}, time.Now()
 	limited := &http.Response{StatusCode: http.StatusTooManyRequests}
-	for n := range maxWaits + 10 {
-		ws.note(sha256.Sum256(fmt.Append(nil, n)), limited, now)
+	for n := range maxRateLimits + 10 {
+		limits.record(sha256.Sum256(fmt.Append(nil, n)), limited, now)
 	}
-	if len(ws) != maxWaits {
-		t.Errorf("%d waits are kept", len(ws))
+	if len(limits) != maxRateLimits {
+		t.Errorf("%d waits are kept", len(limits))
 	}
-	if ws.prune(now.Add(time.Hour)); len(ws) != 0 {
-		t.Errorf("%d waits are kept after their end", len(ws))
+	if limits.prune(now.Add(time.Hour)); len(limits) != 0 {
+		t.Errorf("%d waits are kept after their end", len(limits))
 	}
 }
 
-func TestAGuessedWaitDoublesForEachCredentialApart(t *testing.T) {
-	ws, now := waits{}, time.Now()
+func TestBackoffDoublesPerCredential(t *testing.T) {
+	limits, now := rateLimits{}, time.Now()
 	limited := &http.Response{StatusCode: http.StatusTooManyRequests}
 	var lengths []time.Duration
 	for _, id := range []fingerprint{{1}, {1}, {2}, {1}} {
-		until, _ := ws.note(id, limited, now)
+		until, _ := limits.record(id, limited, now)
 		lengths, now = append(lengths, until.Sub(now)), until
 	}
 	if got := fmt.Sprint(lengths); got != "[5s 10s 5s 20s]" {

@@ -1,0 +1,146 @@
+package registry
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/registry/internal/keyring"
+	"skeg.dev/skeg/registry/internal/memo"
+)
+
+const (
+	dockerHubAddress = "registry-1.docker.io"
+	hostTTL          = 25 * time.Hour
+)
+
+// hostPool maps repositories to the hosts that serve them.
+type hostPool struct {
+	insecure         bool
+	userAgent        string
+	plainHTTP        map[string]bool
+	mirrors          map[string]string
+	defaultTransport http.RoundTripper
+	caTransports     map[string]http.RoundTripper // for hosts with their own CA
+	metrics          *metrics
+	pings            *memo.Cache[string, endpoint]
+
+	mu     sync.Mutex
+	byName map[string]*host
+}
+
+// target is a repository at the host that is really asked.
+type target struct {
+	repository image.Repository
+	host       *host
+	path       string
+}
+
+func newHostPool(options Options) (*hostPool, error) {
+	hs := &hostPool{
+		insecure:         options.Insecure,
+		userAgent:        cmp.Or(options.UserAgent, "skeg"),
+		plainHTTP:        map[string]bool{},
+		mirrors:          map[string]string{},
+		defaultTransport: newTransport(&tls.Config{InsecureSkipVerify: options.Insecure}), //nolint:gosec // The operator asked for it.
+		caTransports:     map[string]http.RoundTripper{},
+		pings:            memo.New[string, endpoint](memo.Limits{Timeout: fetchTimeout, Idle: longCacheTTL, Entries: maxCacheEntries}),
+		byName:           map[string]*host{},
+	}
+	for _, text := range options.PlainHTTP {
+		name, err := parseHost(text)
+		if err != nil {
+			return nil, fmt.Errorf("use plain HTTP: %w", err)
+		}
+		hs.plainHTTP[name] = true
+	}
+	for from, to := range options.Mirrors {
+		if err := hs.addMirror(from, to); err != nil {
+			return nil, fmt.Errorf("set registry mirror: %w", err)
+		}
+	}
+	for text, file := range options.CAFiles {
+		if err := hs.addCA(text, file); err != nil {
+			return nil, fmt.Errorf("trust registry CA: %w", err)
+		}
+	}
+	var err error
+	hs.metrics, err = newMetrics(options.Registerer)
+	return hs, err
+}
+
+func (hs *hostPool) addMirror(from, to string) error {
+	origin, err := parseHost(from)
+	if err != nil {
+		return err
+	}
+	mirror, prefix, err := parseLocation(to)
+	if err != nil {
+		return err
+	}
+	if _, err := image.Parse("example.com/" + strings.TrimPrefix(prefix+"/app", "/")); err != nil {
+		return fmt.Errorf("prefix %q is not a repository path", prefix)
+	}
+	if strings.HasPrefix(strings.ToLower(strings.TrimSpace(to)), "http://") {
+		hs.plainHTTP[mirror] = true
+	}
+	hs.mirrors[origin] = strings.TrimSuffix(mirror+"/"+prefix, "/")
+	return nil
+}
+
+func (hs *hostPool) addCA(text, file string) error {
+	name, err := parseHost(text)
+	if err != nil {
+		return err
+	}
+	roots, err := loadCAPool(strings.TrimSpace(file))
+	if err != nil {
+		return err
+	}
+	hs.caTransports[name] = newTransport(&tls.Config{RootCAs: roots, InsecureSkipVerify: hs.insecure}) //nolint:gosec // As above.
+	return nil
+}
+
+func (hs *hostPool) target(repo image.Repository) target {
+	if mirror, ok := hs.mirrors[repo.Host()]; ok {
+		repo = image.Repository(mirror + "/" + repo.Path())
+	}
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	h := hs.byName[repo.Host()]
+	if h == nil {
+		hs.dropUnused()
+		h = hs.newHost(repo.Host())
+		hs.byName[h.name] = h
+	}
+	h.lastUsed = time.Now()
+	return target{repository: repo, host: h, path: repo.Path()}
+}
+
+func (hs *hostPool) newHost(name string) *host {
+	h := &host{pool: hs, name: name, address: name, schemes: []string{"https"}, rateLimits: rateLimits{}}
+	if name == keyring.DockerHub {
+		h.address = dockerHubAddress
+	}
+	switch {
+	case hs.plainHTTP[name]:
+		h.schemes = []string{"http"}
+	case hs.insecure, isLoopback(hostname(name)) && hs.caTransports[name] == nil:
+		h.schemes = []string{"https", "http"}
+	}
+	return h
+}
+
+func (hs *hostPool) dropUnused() {
+	for name, h := range hs.byName {
+		if time.Since(h.lastUsed) > hostTTL {
+			delete(hs.byName, name)
+			hs.metrics.forget(name)
+		}
+	}
+}
