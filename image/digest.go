@@ -10,13 +10,13 @@ type Digest string
 
 // ParseDigest reads a SHA-256 or SHA-512 digest.
 func ParseDigest(text string) (Digest, error) {
-	clean := strings.ToLower(strings.TrimSpace(text))
-	algorithm, hex, _ := strings.Cut(clean, ":")
+	normalized := strings.ToLower(strings.TrimSpace(text))
+	algorithm, hex, _ := strings.Cut(normalized, ":")
 	sized := algorithm == "sha256" && len(hex) == 64 || algorithm == "sha512" && len(hex) == 128
 	if !sized || strings.Trim(hex, "0123456789abcdef") != "" {
 		return "", fmt.Errorf("digest %.80q is not sha256: and 64 hex digits", text)
 	}
-	return Digest(clean), nil
+	return Digest(normalized), nil
 }
 
 // DigestOfImageID reads a container status's imageID, in the form of any

@@ -69,7 +69,7 @@ func TestARepositorySplitsAtItsFirstSlash(t *testing.T) {
 	}
 }
 
-func TestADigestMustBeWhole(t *testing.T) {
+func TestADigestMustHaveItsFullLength(t *testing.T) {
 	for text, want := range map[string]Digest{
 		digest: digest, " " + strings.ToUpper(digest) + "\n": digest, "sha512:" + hex + hex: "sha512:" + hex + hex,
 		"": "", hex: "", digest[:70]: "", digest + "0": "", "sha512:" + hex: "", digest[:30] + "g" + digest[31:]: "",

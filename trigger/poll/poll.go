@@ -16,19 +16,19 @@ import (
 type Poller[K comparable] struct {
 	due func(subscribers []K, at time.Time)
 
-	firing   sync.WaitGroup
-	mu       sync.Mutex
-	groups   map[beat]*group[K]
-	memberOf map[K]*group[K]
+	callbacks sync.WaitGroup
+	mu        sync.Mutex
+	groups    map[groupKey]*group[K]
+	groupOf   map[K]*group[K]
 }
 
-type beat struct {
+type groupKey struct {
 	repository image.Repository
 	schedule   string
 }
 
 type group[K comparable] struct {
-	beat
+	groupKey
 	schedule policy.Schedule
 	timer    *time.Timer
 	members  map[K]struct{}
@@ -36,53 +36,53 @@ type group[K comparable] struct {
 
 // New returns a poller that calls due with the subscribers that share a repository, when their time has come.
 func New[K comparable](due func(subscribers []K, at time.Time)) *Poller[K] {
-	return &Poller[K]{due: due, groups: map[beat]*group[K]{}, memberOf: map[K]*group[K]{}}
+	return &Poller[K]{due: due, groups: map[groupKey]*group[K]{}, groupOf: map[K]*group[K]{}}
 }
 
 // Subscribe sets a subscriber's repository and schedule, in place of any that it had.
 func (p *Poller[K]) Subscribe(subscriber K, repository image.Repository, schedule policy.Schedule) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	wanted := beat{repository, schedule.String()}
-	if g := p.memberOf[subscriber]; g != nil && g.beat == wanted {
+	wanted := groupKey{repository, schedule.String()}
+	if g := p.groupOf[subscriber]; g != nil && g.groupKey == wanted {
 		return
 	}
-	p.leave(subscriber)
+	p.removeLocked(subscriber)
 	g := p.groups[wanted]
 	if g == nil {
-		g = &group[K]{beat: wanted, schedule: schedule, members: map[K]struct{}{}}
+		g = &group[K]{groupKey: wanted, schedule: schedule, members: map[K]struct{}{}}
 		g.timer = time.AfterFunc(g.untilNext(), func() { p.fire(g) })
 		p.groups[wanted] = g
 	}
-	g.members[subscriber], p.memberOf[subscriber] = struct{}{}, g
+	g.members[subscriber], p.groupOf[subscriber] = struct{}{}, g
 }
 
 // Unsubscribe ends a subscriber's polls.
 func (p *Poller[K]) Unsubscribe(subscriber K) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.leave(subscriber)
+	p.removeLocked(subscriber)
 }
 
 // Stop ends all polls, and waits for the calls of due that have begun.
 func (p *Poller[K]) Stop() {
-	defer p.firing.Wait()
+	defer p.callbacks.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for subscriber := range p.memberOf {
-		p.leave(subscriber)
+	for subscriber := range p.groupOf {
+		p.removeLocked(subscriber)
 	}
 }
 
-func (p *Poller[K]) leave(subscriber K) {
-	g := p.memberOf[subscriber]
+func (p *Poller[K]) removeLocked(subscriber K) {
+	g := p.groupOf[subscriber]
 	if g == nil {
 		return
 	}
-	delete(p.memberOf, subscriber)
+	delete(p.groupOf, subscriber)
 	if delete(g.members, subscriber); len(g.members) == 0 {
 		g.timer.Stop()
-		delete(p.groups, g.beat)
+		delete(p.groups, g.groupKey)
 	}
 }
 
@@ -91,7 +91,7 @@ func (p *Poller[K]) fire(g *group[K]) {
 	defer p.mu.Unlock()
 	if members := slices.Collect(maps.Keys(g.members)); len(members) > 0 {
 		g.timer.Reset(g.untilNext())
-		p.firing.Go(func() { p.due(members, time.Now()) })
+		p.callbacks.Go(func() { p.due(members, time.Now()) })
 	}
 }
 

@@ -18,11 +18,11 @@ func artifactory(pullHost string) sender {
 // pulled by subdomain, by port or through a virtual repository.
 func decodeArtifactory(doc []byte) ([]event, error) {
 	body, err := unmarshal[struct {
-		Domain    text
-		EventType text `json:"event_type"`
+		Domain    jsonString
+		EventType jsonString `json:"event_type"`
 		Data      struct {
-			Name        text `json:"image_name"`
-			Tag, SHA256 text
+			Name        jsonString `json:"image_name"`
+			Tag, SHA256 jsonString
 		}
 	}](doc)
 	switch {
@@ -33,7 +33,7 @@ func decodeArtifactory(doc []byte) ([]event, error) {
 	case !body.EventType.is("pushed", "promoted", ""):
 		return []event{notPush("event_type", body.EventType)}, nil
 	case body.Data.Name == "":
-		return []event{missing("data.image_name")}, nil
+		return []event{missingField("data.image_name")}, nil
 	}
 	return []event{pushAt("", body.Data.Name, body.Data.Tag, body.Data.SHA256)}, nil
 }

@@ -17,8 +17,8 @@ type signature struct {
 	hash   func() hash.Hash
 }
 
-// guard decides whether a call has a valid credential.
-type guard struct {
+// authenticator decides whether a call has a valid credential.
+type authenticator struct {
 	tokens []string
 	// basic is "user:password", or empty.
 	basic string
@@ -26,42 +26,42 @@ type guard struct {
 	enforced bool
 }
 
-func newGuard(options Options) (guard, error) {
-	var g guard
+func newAuthenticator(options Options) (authenticator, error) {
+	var a authenticator
 	for _, token := range options.Tokens {
 		// A Secret made with echo ends in a newline, which no header can carry.
 		if token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff")); token != "" {
-			g.tokens = append(g.tokens, token)
+			a.tokens = append(a.tokens, token)
 		}
 	}
-	if len(options.Tokens) > 0 && len(g.tokens) == 0 {
-		return guard{}, errors.New("the webhook token is blank: give it a value, or leave it unset to accept any caller")
+	if len(options.Tokens) > 0 && len(a.tokens) == 0 {
+		return authenticator{}, errors.New("the webhook token is blank: give it a value, or leave it unset to accept any caller")
 	}
 	if options.BasicUser != "" || options.BasicPassword != "" {
 		user, password := strings.TrimSpace(options.BasicUser), strings.TrimSpace(options.BasicPassword)
 		if user == "" || password == "" {
-			return guard{}, errors.New("authenticated webhooks need both BASIC_AUTH_USER and BASIC_AUTH_PASSWORD")
+			return authenticator{}, errors.New("authenticated webhooks need both BASIC_AUTH_USER and BASIC_AUTH_PASSWORD")
 		}
-		g.basic = user + ":" + password
+		a.basic = user + ":" + password
 	}
-	g.enforced = g.basic != "" || len(g.tokens) > 0 && !options.LogOnly
-	return g, nil
+	a.enforced = a.basic != "" || len(a.tokens) > 0 && !options.LogOnly
+	return a, nil
 }
 
-func (g guard) warning() string {
+func (a authenticator) warning() string {
 	switch {
-	case g.enforced:
+	case a.enforced:
 		return ""
-	case len(g.tokens) > 0:
+	case len(a.tokens) > 0:
 		return "webhook authentication is log-only: a call without the token is logged and accepted"
 	default:
 		return "webhooks accept any caller: set --webhook-token"
 	}
 }
 
-// showsCredential looks at everything that does not need the body. One valid
+// hasValidCredential looks at everything that does not need the body. One valid
 // credential is enough, since Pub/Sub and proxies add an Authorization of their own.
-func (g guard) showsCredential(c *call) bool {
+func (a authenticator) hasValidCredential(c *call) bool {
 	var offered []string
 	for _, token := range c.URL.Query()["token"] {
 		// A "+" that was pasted into a URL arrives as a space.
@@ -79,17 +79,17 @@ func (g guard) showsCredential(c *call) bool {
 	valid := false
 	if user, password, ok := c.BasicAuth(); ok {
 		offered = append(offered, password)
-		valid = g.basic != "" && sameSecret(strings.TrimSpace(user)+":"+strings.TrimSpace(password), g.basic)
+		valid = a.basic != "" && sameSecret(strings.TrimSpace(user)+":"+strings.TrimSpace(password), a.basic)
 	}
 	for _, candidate := range offered {
-		for _, token := range g.tokens {
+		for _, token := range a.tokens {
 			valid = sameSecret(strings.TrimSpace(candidate), token) || valid
 		}
 	}
 	return valid
 }
 
-func (g guard) signatureHolds(c *call, body []byte) bool {
+func (a authenticator) hasValidSignature(c *call, body []byte) bool {
 	valid := false
 	for _, s := range c.sender.signatures {
 		value := strings.ToLower(strings.TrimSpace(c.Header.Get(s.header)))
@@ -97,7 +97,7 @@ func (g guard) signatureHolds(c *call, body []byte) bool {
 		if err != nil || len(claimed) == 0 {
 			continue
 		}
-		for _, token := range g.tokens {
+		for _, token := range a.tokens {
 			mac := hmac.New(s.hash, []byte(token))
 			mac.Write(body)
 			valid = hmac.Equal(mac.Sum(nil), claimed) || valid
@@ -112,16 +112,16 @@ func sameSecret(a, b string) bool {
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
 }
 
-func (g guard) refusal(s sender) answer {
+func (a authenticator) unauthorized(s sender) reply {
 	var ways []string
-	if len(g.tokens) > 0 {
+	if len(a.tokens) > 0 {
 		ways = append(ways, "the webhook token as ?token= or in the Authorization header")
 		if len(s.signatures) > 0 {
 			ways = append(ways, "a signature made with it in "+s.signatures[0].header)
 		}
 	}
-	if g.basic != "" {
+	if a.basic != "" {
 		ways = append(ways, "the Basic user and password")
 	}
-	return refuse(http.StatusUnauthorized, "the credential is missing or wrong: send "+strings.Join(ways, ", or "))
+	return errorReply(http.StatusUnauthorized, "the credential is missing or wrong: send "+strings.Join(ways, ", or "))
 }

@@ -57,9 +57,9 @@ func TestEitherTokenWorksInEachSendersForm(t *testing.T) {
 	for secret, valid := range map[string]bool{token: true, nextToken: true, token + "x": false, token[:7]: false, "": false} {
 		for name, r := range credentials(t, secret) {
 			t.Run(name, func(t *testing.T) {
-				w := newWorld(t, Options{Tokens: []string{token + "\r\n", "", nextToken}}, everyRegistry()...)
+				w := newFixture(t, Options{Tokens: []string{token + "\r\n", "", nextToken}}, everyRegistry()...)
 				if response := w.send(r); !valid {
-					expectAnswer(t, response, http.StatusUnauthorized, "missing or wrong")
+					expectResponse(t, response, http.StatusUnauthorized, "missing or wrong")
 					w.expectStored(t, "")
 				} else if len(w.hints) == 0 || !w.hints[0].Authenticated {
 					t.Errorf("got %s and hints %v", response.Body, w.hints)
@@ -70,10 +70,10 @@ func TestEitherTokenWorksInEachSendersForm(t *testing.T) {
 }
 
 func TestASignatureCoversTheBody(t *testing.T) {
-	w := newWorld(t, Options{Tokens: []string{token}}, everyRegistry()...)
+	w := newFixture(t, Options{Tokens: []string{token}}, everyRegistry()...)
 	body := exampleBody(t, "github-package-published")
 	response := w.post("github", body+" ", "X-Hub-Signature-256", "sha256="+sign(sha256.New, token, body))
-	expectAnswer(t, response, http.StatusUnauthorized, "X-Hub-Signature-256")
+	expectResponse(t, response, http.StatusUnauthorized, "X-Hub-Signature-256")
 }
 
 func TestAuthenticationCoversEveryRoute(t *testing.T) {
@@ -82,10 +82,10 @@ func TestAuthenticationCoversEveryRoute(t *testing.T) {
 		{BasicUser: "admin", BasicPassword: token},
 		{BasicUser: "admin", BasicPassword: token, Tokens: []string{nextToken}, LogOnly: true},
 	} {
-		w := newWorld(t, options, web)
+		w := newFixture(t, options, web)
 		for route := range strings.SplitSeq(senderNames(w.senders), ", ") {
-			expectAnswer(t, w.post(route, nativeBody), http.StatusUnauthorized, "")
-			expectAnswer(t, w.post(route, nativeBody, "Authorization", basic("admin", "")), http.StatusUnauthorized, "")
+			expectResponse(t, w.post(route, nativeBody), http.StatusUnauthorized, "")
+			expectResponse(t, w.post(route, nativeBody, "Authorization", basic("admin", "")), http.StatusUnauthorized, "")
 			if response := w.post(route, nativeBody, "Authorization", basic("admin", token)); response.Code == http.StatusUnauthorized {
 				t.Errorf("%s refused the right password", route)
 			}
@@ -94,12 +94,12 @@ func TestAuthenticationCoversEveryRoute(t *testing.T) {
 }
 
 func TestBasicCredentialsNeedTheRightUser(t *testing.T) {
-	w := newWorld(t, Options{BasicUser: "admin", BasicPassword: token}, web)
-	expectAnswer(t, w.post("native", nativeBody, "Authorization", basic("other", token)), http.StatusUnauthorized, "Basic")
+	w := newFixture(t, Options{BasicUser: "admin", BasicPassword: token}, web)
+	expectResponse(t, w.post("native", nativeBody, "Authorization", basic("other", token)), http.StatusUnauthorized, "Basic")
 }
 
-func TestLogOnlyAcceptsWarnsAndVouchesForNothing(t *testing.T) {
-	w := newWorld(t, Options{Tokens: []string{token}, LogOnly: true}, web)
+func TestLogOnlyAcceptsAndWarnsButDoesNotAuthenticate(t *testing.T) {
+	w := newFixture(t, Options{Tokens: []string{token}, LogOnly: true}, web)
 	w.post("native?token=wrong", nativeBody)
 	w.post("native?token="+token, nativeBody)
 	if len(w.hints) != 2 || w.hints[0].Authenticated || !w.hints[1].Authenticated {
@@ -114,15 +114,15 @@ func TestLogOnlyAcceptsWarnsAndVouchesForNothing(t *testing.T) {
 }
 
 func TestWithoutATokenNoHintIsAuthenticated(t *testing.T) {
-	w := newWorld(t, Options{}, web)
+	w := newFixture(t, Options{}, web)
 	w.post("native?token=", nativeBody, "Authorization", basic("", ""))
 	if len(w.hints) != 1 || w.hints[0].Authenticated || !strings.Contains(w.logged(), "accept any caller") {
 		t.Errorf("got hints %v and log %s", w.hints, w.logged())
 	}
 }
 
-func TestTokensReachNeitherLogNorAnswer(t *testing.T) {
-	w := newWorld(t, Options{Tokens: []string{nextToken}, LogOnly: true}, web)
+func TestTokensAppearInNeitherLogNorResponse(t *testing.T) {
+	w := newFixture(t, Options{Tokens: []string{nextToken}, LogOnly: true}, web)
 	var output string
 	for _, route := range []string{"native?token=", "native&token=", "native/", "native?token=x", "nexus?host=a?token=", "quay?token="} {
 		output += w.post(route+nextToken, nativeBody).Body.String()
@@ -140,7 +140,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"each side":           {Aliases: map[string]string{"a": ""}},
 		"PRIVATE_REGISTRY":    {ArtifactoryHost: "a b"},
 	} {
-		options.Tracked, options.Inbox = &world{}, &world{}
+		options.Tracked, options.Inbox = &fixture{}, &fixture{}
 		if _, err := New(options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %s", err, want)
 		}

@@ -17,8 +17,8 @@ const (
 	// maxPushes is no more than one repository's share of an empty inbox.
 	maxPushes   = 250
 	readTimeout = 10 * time.Second
-	// answerTimeout is what a call may take beyond readTimeout.
-	answerTimeout = 5 * time.Second
+	// writeTimeout is what a call may take beyond readTimeout.
+	writeTimeout = 5 * time.Second
 )
 
 var (
@@ -26,12 +26,12 @@ var (
 	errBusy      = errors.New("too many large bodies are arriving at once; send it again")
 )
 
-// limitTime also covers refused calls, whose bodies the server drains. A
+// setDeadlines also covers refused calls, whose bodies the server drains. A
 // writer that has no deadlines is no connection, so the errors mean nothing.
-func limitTime(w http.ResponseWriter, began time.Time) {
+func setDeadlines(w http.ResponseWriter, began time.Time) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(began.Add(readTimeout))
-	_ = control.SetWriteDeadline(began.Add(readTimeout + answerTimeout))
+	_ = control.SetWriteDeadline(began.Add(readTimeout + writeTimeout))
 }
 
 // meteredBody is a request's body, counted against a total that all calls share.
@@ -52,7 +52,7 @@ func (b *meteredBody) Write(chunk []byte) (int, error) {
 
 func (b *meteredBody) release() { b.total.Add(-int64(len(b.data))) }
 
-func (b *meteredBody) read(w http.ResponseWriter, r *http.Request) (refusal answer, ok bool) {
+func (b *meteredBody) read(w http.ResponseWriter, r *http.Request) (refusal reply, ok bool) {
 	var err error
 	if r.ContentLength <= maxBodyBytes {
 		_, err = io.CopyBuffer(b, http.MaxBytesReader(w, r.Body, maxBodyBytes), make([]byte, 4<<10))
@@ -60,13 +60,13 @@ func (b *meteredBody) read(w http.ResponseWriter, r *http.Request) (refusal answ
 	var tooLarge *http.MaxBytesError
 	switch {
 	case r.ContentLength > maxBodyBytes, errors.As(err, &tooLarge):
-		return refuseBody(fmt.Errorf("%w: it is larger than 1 MiB", errOverLimit)), false
+		return bodyErrorReply(fmt.Errorf("%w: it is larger than 1 MiB", errOverLimit)), false
 	case errors.Is(err, errBusy):
-		return refuse(http.StatusServiceUnavailable, err.Error()), false
+		return errorReply(http.StatusServiceUnavailable, err.Error()), false
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return refuse(http.StatusRequestTimeout, "the body did not arrive within "+readTimeout.String()), false
+		return errorReply(http.StatusRequestTimeout, "the body did not arrive within "+readTimeout.String()), false
 	case err != nil:
-		return refuse(http.StatusBadRequest, "the body broke off before its end"), false
+		return errorReply(http.StatusBadRequest, "the body broke off before its end"), false
 	}
-	return answer{}, true
+	return reply{}, true
 }

@@ -2,17 +2,17 @@ package webhook
 
 func distribution() sender {
 	return sender{
-		routes:          []string{"registry", "distribution", "gitlab"},
-		decode:          decodeDistribution,
-		blocksOnRefusal: true,
+		routes:         []string{"registry", "distribution", "gitlab"},
+		decode:         decodeDistribution,
+		retriesForever: true,
 	}
 }
 
 // registryEvent is distribution's event, which ACR and Event Grid use too.
 type registryEvent struct {
-	Action  text
-	Request struct{ Host text }
-	Target  struct{ Repository, Tag, Digest text }
+	Action  jsonString
+	Request struct{ Host jsonString }
+	Target  struct{ Repository, Tag, Digest jsonString }
 }
 
 // event must pass over pulls: each of Skeg's own polls causes one, with a tag.
@@ -21,7 +21,7 @@ func (r registryEvent) event() event {
 	case r.Action != "" && !r.Action.is("push"):
 		return notPush("action", r.Action)
 	case r.Target.Repository == "":
-		return missing("target.repository")
+		return missingField("target.repository")
 	}
 	return pushAt(r.Request.Host, r.Target.Repository, r.Target.Tag, r.Target.Digest)
 }
@@ -32,7 +32,7 @@ func decodeDistribution(doc []byte) ([]event, error) {
 		return nil, err
 	}
 	if body.Events == nil {
-		return nil, missing("events").fault
+		return nil, missingField("events").err
 	}
 	var events []event
 	for _, r := range body.Events {

@@ -84,7 +84,7 @@ func pushIndex(t *testing.T, reference string) string {
 // Each push also reports its blobs, its untagged children and a pull. The
 // registry sends in order, so the second hint shows that all of those passed.
 func TestARealRegistryAnnouncesEachPushOnce(t *testing.T) {
-	w := newWorld(t, Options{Tokens: []string{token}})
+	w := newFixture(t, Options{Tokens: []string{token}})
 	server := httptest.NewServer(w)
 	t.Cleanup(server.Close)
 	repository := startRegistry(t, server.URL) + "/acme/web"

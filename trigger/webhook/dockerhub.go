@@ -6,18 +6,18 @@ func dockerHub() sender { return sender{routes: []string{"dockerhub"}, decode: d
 // not be able to make Skeg send a request.
 func decodeDockerHub(doc []byte) ([]event, error) {
 	body, err := unmarshal[struct {
-		PushData   *struct{ Tag text } `json:"push_data"`
+		PushData   *struct{ Tag jsonString } `json:"push_data"`
 		Repository struct {
-			Name text `json:"repo_name"`
+			Name jsonString `json:"repo_name"`
 		}
 	}](doc)
 	switch {
 	case err != nil:
 		return nil, err
 	case body.Repository.Name == "":
-		return []event{missing("repository.repo_name")}, nil
+		return []event{missingField("repository.repo_name")}, nil
 	case body.PushData == nil:
-		return []event{missing("push_data.tag")}, nil
+		return []event{missingField("push_data.tag")}, nil
 	}
 	return []event{push(body.Repository.Name, body.PushData.Tag, "")}, nil
 }

@@ -8,14 +8,14 @@ func ecr() sender { return sender{routes: []string{"ecr"}, decode: decodeECR} }
 // account and region, which is where its workloads pull from.
 func decodeECR(doc []byte) ([]event, error) {
 	body, err := unmarshal[struct {
-		DetailType      text `json:"detail-type"`
-		Account, Region text
+		DetailType      jsonString `json:"detail-type"`
+		Account, Region jsonString
 		Detail          struct {
-			Result     text
-			Action     text `json:"action-type"`
-			Repository text `json:"repository-name"`
-			Tag        text `json:"image-tag"`
-			Digest     text `json:"image-digest"`
+			Result     jsonString
+			Action     jsonString `json:"action-type"`
+			Repository jsonString `json:"repository-name"`
+			Tag        jsonString `json:"image-tag"`
+			Digest     jsonString `json:"image-digest"`
 		}
 	}](doc)
 	detail := body.Detail
@@ -23,7 +23,7 @@ func decodeECR(doc []byte) ([]event, error) {
 	case err != nil:
 		return nil, err
 	case body.DetailType == "":
-		return []event{missing("detail-type")}, nil
+		return []event{missingField("detail-type")}, nil
 	case !body.DetailType.is("ECR Image Action", "ECR Replication Action"):
 		return []event{notPush("detail-type", body.DetailType)}, nil
 	case !detail.Action.is("PUSH", "REPLICATE"):
@@ -31,9 +31,9 @@ func decodeECR(doc []byte) ([]event, error) {
 	case !detail.Result.is("SUCCESS"):
 		return []event{notPush("detail.result", detail.Result)}, nil
 	case body.Account == "":
-		return []event{missing("account")}, nil
+		return []event{missingField("account")}, nil
 	case body.Region == "":
-		return []event{missing("region")}, nil
+		return []event{missingField("region")}, nil
 	}
 	hosts := ecrHosts(body.Account, body.Region)
 	e := pushAt(hosts[0], detail.Repository, detail.Tag, detail.Digest)
@@ -45,9 +45,9 @@ func decodeECR(doc []byte) ([]event, error) {
 
 // ecrHosts returns the names of one registry, since an event does not say which of them workloads pull
 // from. The ordinary one comes first, then its FIPS form, then the dual-stack form of each.
-func ecrHosts(account, region text) []text {
+func ecrHosts(account, region jsonString) []jsonString {
 	domain, dualStackDomain := awsDomains(region)
-	return []text{
+	return []jsonString{
 		account + ".dkr.ecr." + region + "." + domain,
 		account + ".dkr.ecr-fips." + region + "." + domain,
 		account + ".dkr-ecr." + region + "." + dualStackDomain,
@@ -56,7 +56,7 @@ func ecrHosts(account, region text) []text {
 }
 
 // awsDomains tells China and the European Sovereign Cloud from the other regions.
-func awsDomains(region text) (domain, dualStackDomain text) {
+func awsDomains(region jsonString) (domain, dualStackDomain jsonString) {
 	switch area, _, _ := strings.Cut(strings.ToLower(string(region)), "-"); area {
 	case "cn":
 		return "amazonaws.com.cn", "on.amazonwebservices.com.cn"

@@ -30,63 +30,63 @@ type event struct {
 	hostless    bool
 	// otherNames are the same repository under its registry's other hosts.
 	otherNames []string
-	// within is the host[/prefix] that a hostless push is limited to, if any.
-	within string
-	// remark tells the sender what was left out of a push.
-	remark string
+	// hostPrefix is the host[/prefix] that a hostless push is limited to, if any.
+	hostPrefix string
+	// note tells the sender what was left out of a push.
+	note string
 
-	ignored        string
-	fault          error
+	ignoreReason   string
+	err            error
 	validationCode string
 }
 
-func push(name, tag, digest text) event {
+func push(name, tag, digest jsonString) event {
 	return event{name: string(name), tag: string(tag), digest: string(digest)}
 }
 
 // pushAt is a push to a host. With no host, it matches repositories by path.
-func pushAt(host, path, tag, digest text) event {
+func pushAt(host, path, tag, digest jsonString) event {
 	if host == "" {
 		e := push(path, tag, digest)
 		e.hostless = true
 		return e
 	}
-	return push(text(cleanName(string(host)))+"/"+path, tag, digest)
+	return push(jsonString(cleanName(string(host)))+"/"+path, tag, digest)
 }
 
 // notPush ignores an event because of the value of one of its fields.
-func notPush(field string, value text) event {
-	return event{ignored: fmt.Sprintf("not an image push: %s is %.80q", field, value)}
+func notPush(field string, value jsonString) event {
+	return event{ignoreReason: fmt.Sprintf("not an image push: %s is %.80q", field, value)}
 }
 
-func missing(field string) event {
-	return event{fault: fmt.Errorf("field %q is missing or empty", field)}
+func missingField(field string) event {
+	return event{err: fmt.Errorf("field %q is missing or empty", field)}
 }
 
 // splitReference takes name:tag@digest apart; the last two are optional.
-func splitReference(reference text) (name, tag, digest text) {
+func splitReference(reference jsonString) (name, tag, digest jsonString) {
 	rest, pin, _ := strings.Cut(cleanScheme(string(reference)), "@")
 	if colon := strings.LastIndex(rest, ":"); colon > strings.LastIndex(rest, "/") {
-		return text(rest[:colon]), text(rest[colon+1:]), text(pin)
+		return jsonString(rest[:colon]), jsonString(rest[colon+1:]), jsonString(pin)
 	}
-	return text(rest), "", text(pin)
+	return jsonString(rest), "", jsonString(pin)
 }
 
-// checked returns a push in its clean form, or ignored if it names no tag that
+// validate returns a push in its clean form, or ignored if it names no tag that
 // a workload could run.
-func (e event) checked(within string) (event, error) {
-	if e.fault != nil || e.ignored != "" || e.validationCode != "" {
-		return e, e.fault
+func (e event) validate(hostPrefix string) (event, error) {
+	if e.err != nil || e.ignoreReason != "" || e.validationCode != "" {
+		return e, e.err
 	}
-	e.name, e.within = cleanName(e.name), within
+	e.name, e.hostPrefix = cleanName(e.name), hostPrefix
 	if _, ok := repositoryOf(e.name); !ok {
 		return event{}, fmt.Errorf("%.200q is not a repository name, such as registry.example.com/team/app", e.name)
 	}
 	switch {
 	case e.tag == "" || digestTag.MatchString(e.tag):
-		return event{ignored: "the push has no tag"}, nil
+		return event{ignoreReason: "the push has no tag"}, nil
 	case artifactTag.MatchString(e.tag):
-		return event{ignored: "the tag holds a signature or an attestation"}, nil
+		return event{ignoreReason: "the tag holds a signature or an attestation"}, nil
 	case !image.ValidTag(e.tag):
 		return event{}, fmt.Errorf("%.200q is not a tag: use up to 128 letters, digits, '_', '.' and '-'", e.tag)
 	case e.digest == "":
@@ -98,15 +98,15 @@ func (e event) checked(within string) (event, error) {
 	// The tag alone is still worth a look at the registry.
 	digest, err := image.ParseDigest(e.digest)
 	if e.digest = string(digest); err != nil {
-		e.remark = "taken without its digest: " + err.Error()
+		e.note = "taken without its digest: " + err.Error()
 	}
 	return e, nil
 }
 
-// shownName is the repository that a checked push was understood to name.
-func (e event) shownName() string {
+// displayName is the repository that a checked push was understood to name.
+func (e event) displayName() string {
 	if e.hostless {
-		return strings.TrimPrefix(e.within+"/"+e.name, "/")
+		return strings.TrimPrefix(e.hostPrefix+"/"+e.name, "/")
 	}
 	repository, _ := repositoryOf(e.name)
 	return cmp.Or(string(repository), e.name)
@@ -126,7 +126,7 @@ func cleanName(name string) string {
 }
 
 func cleanScheme(name string) string {
-	if scheme, rest, ok := strings.Cut(name, "://"); ok && text(scheme).is("https", "http", "docker", "oci") {
+	if scheme, rest, ok := strings.Cut(name, "://"); ok && jsonString(scheme).is("https", "http", "docker", "oci") {
 		return rest
 	}
 	return name

@@ -21,7 +21,7 @@ func allowCloudEvents(response, request http.Header) {
 
 // gridEvent has EventType in Event Grid's own schema and Type in CloudEvents.
 type gridEvent struct {
-	EventType, Type text
+	EventType, Type jsonString
 	// Data has another shape for each type.
 	Data json.RawMessage
 }
@@ -44,22 +44,22 @@ func (g gridEvent) event() event {
 	handshake := kind.is("Microsoft.EventGrid.SubscriptionValidationEvent")
 	switch {
 	case kind == "":
-		return missing("eventType")
+		return missingField("eventType")
 	case !handshake && !kind.is("Microsoft.ContainerRegistry.ImagePushed"):
 		return notPush("the event type", kind)
 	case g.Data == nil:
-		return missing("data")
+		return missingField("data")
 	case !handshake:
 		data, err := unmarshal[registryEvent](g.Data)
 		if err != nil {
-			return event{fault: err}
+			return event{err: err}
 		}
 		return data.event()
 	}
 	// The validationUrl is never fetched: a caller must not make Skeg send a request.
-	data, err := unmarshal[struct{ ValidationCode text }](g.Data)
+	data, err := unmarshal[struct{ ValidationCode jsonString }](g.Data)
 	if err != nil || data.ValidationCode == "" {
-		return missing("data.validationCode")
+		return missingField("data.validationCode")
 	}
 	return event{validationCode: string(data.ValidationCode)}
 }

@@ -19,11 +19,11 @@ func gitea() sender {
 
 func decodeGitea(doc []byte) ([]event, error) {
 	body, err := unmarshal[struct {
-		Action  text
+		Action  jsonString
 		Package *struct {
-			Type, Name, Version text
-			Owner               struct{ Login text }
-			Page                text `json:"html_url"`
+			Type, Name, Version jsonString
+			Owner               struct{ Login jsonString }
+			Page                jsonString `json:"html_url"`
 		}
 	}](doc)
 	pkg := body.Package
@@ -31,20 +31,20 @@ func decodeGitea(doc []byte) ([]event, error) {
 	case err != nil:
 		return nil, err
 	case pkg == nil:
-		return []event{{ignored: "not an image push: the event is about no package"}}, nil
+		return []event{{ignoreReason: "not an image push: the event is about no package"}}, nil
 	case !body.Action.is("created"):
 		return []event{notPush("action", body.Action)}, nil
 	case !pkg.Type.is("container"):
 		return []event{notPush("package.type", pkg.Type)}, nil
 	case pkg.Owner.Login == "":
-		return []event{missing("package.owner.login")}, nil
+		return []event{missingField("package.owner.login")}, nil
 	case pkg.Name == "":
-		return []event{missing("package.name")}, nil
+		return []event{missingField("package.name")}, nil
 	}
 	// The registry is at the root of the host even if Gitea is under a path.
-	var host text
+	var host jsonString
 	if page, err := url.Parse(string(pkg.Page)); err == nil {
-		host = text(page.Host)
+		host = jsonString(page.Host)
 	}
 	return []event{pushAt(host, pkg.Owner.Login+"/"+pkg.Name, pkg.Version, "")}, nil
 }

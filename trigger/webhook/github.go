@@ -14,13 +14,13 @@ func github() sender {
 }
 
 type githubPackage struct {
-	Name, Namespace, Ecosystem text
-	Type                       text `json:"package_type"`
+	Name, Namespace, Ecosystem jsonString
+	Type                       jsonString `json:"package_type"`
 	Version                    struct {
-		Version  text
-		URL      text `json:"package_url"`
+		Version  jsonString
+		URL      jsonString `json:"package_url"`
 		Metadata struct {
-			Tag struct{ Name, Digest text }
+			Tag struct{ Name, Digest jsonString }
 		} `json:"container_metadata"`
 	} `json:"package_version"`
 }
@@ -29,11 +29,11 @@ type githubPackage struct {
 // unlike that header, is signed.
 func decodeGitHub(doc []byte) ([]event, error) {
 	body, err := unmarshal[struct {
-		Action          text
+		Action          jsonString
 		Package         *githubPackage
 		RegistryPackage *githubPackage `json:"registry_package"`
 		Repository      struct {
-			Name text `json:"full_name"`
+			Name jsonString `json:"full_name"`
 		}
 	}](doc)
 	pkg := cmp.Or(body.Package, body.RegistryPackage)
@@ -41,7 +41,7 @@ func decodeGitHub(doc []byte) ([]event, error) {
 	case err != nil:
 		return nil, err
 	case pkg == nil:
-		return []event{{ignored: "not an image push: the event is about no package"}}, nil
+		return []event{{ignoreReason: "not an image push: the event is about no package"}}, nil
 	case !body.Action.is("published", "updated", ""):
 		return []event{notPush("action", body.Action)}, nil
 	case !pkg.Type.is("container", "docker") && !pkg.Ecosystem.is("container", "docker"):
@@ -55,7 +55,7 @@ func decodeGitHub(doc []byte) ([]event, error) {
 	case body.Repository.Name != "":
 		name = "ghcr.io/" + body.Repository.Name
 	default:
-		return []event{missing("package_version.package_url")}, nil
+		return []event{missingField("package_version.package_url")}, nil
 	}
 	// The version is usually a digest, and the push is then ignored as untagged.
 	tag = cmp.Or(pkg.Version.Metadata.Tag.Name, tag, pkg.Version.Version)

@@ -65,10 +65,10 @@ type Inbox interface {
 // Handler serves /v1/webhooks/SENDER. It expects the whole path.
 type Handler struct {
 	senders  []sender
-	guard    guard
+	auth     authenticator
 	matcher  *matcher
 	inbox    Inbox
-	activity *activity
+	recorder *recorder
 	// buffered counts the body bytes that all calls together hold.
 	buffered atomic.Int64
 }
@@ -87,16 +87,16 @@ func New(options Options) (*Handler, error) {
 		return nil, fmt.Errorf("read --artifactory-host (PRIVATE_REGISTRY): %w", err)
 	}
 	h := &Handler{senders: senders(artifactoryHost), inbox: options.Inbox}
-	if h.guard, err = newGuard(options); err != nil {
+	if h.auth, err = newAuthenticator(options); err != nil {
 		return nil, err
 	}
 	if h.matcher, err = newMatcher(options.Tracked, options.Aliases); err != nil {
 		return nil, err
 	}
-	if h.activity, err = newActivity(options.Log, options.Registerer, h.senders); err != nil {
+	if h.recorder, err = newRecorder(options.Log, options.Registerer, h.senders); err != nil {
 		return nil, err
 	}
-	if warning := h.guard.warning(); warning != "" {
+	if warning := h.auth.warning(); warning != "" {
 		options.Log.Warn(warning)
 	}
 	return h, nil
@@ -107,70 +107,70 @@ type call struct {
 	*http.Request
 	sender        sender
 	authenticated bool
-	// tolerated is true if only log-only mode let the call in.
-	tolerated bool
+	// logOnly is true if only log-only mode let the call in.
+	logOnly bool
 }
 
 // ServeHTTP answers one webhook call.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	began := time.Now()
-	limitTime(w, began)
+	setDeadlines(w, began)
 	c := &call{Request: r}
 	result := h.serve(w, c)
-	h.activity.record(c, result, began)
+	h.recorder.record(c, result, began)
 	result.write(w)
 }
 
-func (h *Handler) serve(w http.ResponseWriter, c *call) answer {
+func (h *Handler) serve(w http.ResponseWriter, c *call) reply {
 	var known bool
 	route := strings.Trim(strings.TrimPrefix(strings.ToLower(c.URL.Path), routePrefix), "/ ")
 	if c.sender, known = findSender(h.senders, route); !known {
 		// The path is not quoted: a mistyped URL can have the token in it.
-		return refuse(http.StatusNotFound, "unknown sender: use "+routePrefix+" and one of "+senderNames(h.senders))
+		return errorReply(http.StatusNotFound, "unknown sender: use "+routePrefix+" and one of "+senderNames(h.senders))
 	}
 	preflight := c.Method == http.MethodOptions && c.sender.preflight != nil
 	if c.Method != http.MethodPost && !preflight {
 		w.Header().Set("Allow", http.MethodPost)
-		return refuse(http.StatusMethodNotAllowed, "send a POST with a JSON body")
+		return errorReply(http.StatusMethodNotAllowed, "send a POST with a JSON body")
 	}
-	c.authenticated = h.guard.showsCredential(c)
-	if !c.authenticated && h.guard.enforced && !c.sender.signed(c.Header) {
-		return h.guard.refusal(c.sender)
+	c.authenticated = h.auth.hasValidCredential(c)
+	if !c.authenticated && h.auth.enforced && !c.sender.hasSignatureHeader(c.Header) {
+		return h.auth.unauthorized(c.sender)
 	}
 	body := &meteredBody{total: &h.buffered}
 	defer body.release()
 	if refusal, ok := body.read(w, c.Request); !ok {
 		return refusal
 	}
-	c.authenticated = c.authenticated || h.guard.signatureHolds(c, body.data)
-	if !c.authenticated && h.guard.enforced {
-		return h.guard.refusal(c.sender)
+	c.authenticated = c.authenticated || h.auth.hasValidSignature(c, body.data)
+	if !c.authenticated && h.auth.enforced {
+		return h.auth.unauthorized(c.sender)
 	}
-	c.tolerated = !c.authenticated && len(h.guard.tokens) > 0
+	c.logOnly = !c.authenticated && len(h.auth.tokens) > 0
 	if preflight {
 		c.sender.preflight(w.Header(), c.Header)
-		return answer{Outcome: outcomeHandshake}
+		return reply{Outcome: outcomeHandshake}
 	}
-	return h.understand(c, body.data)
+	return h.handleBody(c, body.data)
 }
 
-// understand decodes a body, and stores the hints for tracked repositories.
-func (h *Handler) understand(c *call, body []byte) answer {
+// handleBody decodes a body, and stores the hints for tracked repositories.
+func (h *Handler) handleBody(c *call, body []byte) reply {
 	received := time.Now()
 	ctx, cancel := context.WithTimeout(c.Context(), storeTimeout)
 	defer cancel()
 	events, err := c.sender.read(body, c.URL.Query().Get("host"))
 	if err != nil {
-		return refuseBody(err)
+		return bodyErrorReply(err)
 	}
-	result := answer{Outcome: outcomeIgnored}
+	result := reply{Outcome: outcomeIgnored}
 	var hints []image.Hint
 	for _, e := range events {
 		if e.validationCode != "" {
-			return answer{Outcome: outcomeHandshake, ValidationResponse: e.validationCode}
+			return reply{Outcome: outcomeHandshake, ValidationResponse: e.validationCode}
 		}
-		if e.ignored != "" {
-			result.add(eventAnswer{Outcome: outcomeIgnored, Reason: e.ignored})
+		if e.ignoreReason != "" {
+			result.add(eventReply{Outcome: outcomeIgnored, Reason: e.ignoreReason})
 			continue
 		}
 		matches := h.matcher.match(e, received)
@@ -178,7 +178,7 @@ func (h *Handler) understand(c *call, body []byte) answer {
 			result.add(h.unmatched(c, e))
 		}
 		for _, m := range matches {
-			result.add(accepted(e, m))
+			result.add(acceptedReply(e, m))
 			hints = append(hints, image.Hint{
 				Repository: m.repository, Tag: e.tag, Digest: image.Digest(e.digest),
 				Sender: c.sender.name(), Authenticated: c.authenticated, Received: received,
@@ -187,19 +187,19 @@ func (h *Handler) understand(c *call, body []byte) answer {
 	}
 	if len(hints) > 0 {
 		if err := h.inbox.Put(ctx, hints); err != nil {
-			return notStored(err)
+			return notStoredReply(err)
 		}
 	}
 	return result
 }
 
-func (h *Handler) unmatched(c *call, e event) eventAnswer {
-	result := eventAnswer{
-		Outcome: outcomeUnmatched, Image: e.shownName(), Tag: e.tag, Digest: e.digest,
+func (h *Handler) unmatched(c *call, e event) eventReply {
+	result := eventReply{
+		Outcome: outcomeUnmatched, Image: e.displayName(), Tag: e.tag, Digest: e.digest,
 		Reason: "no workload matched",
 	}
 	// Once there is a token, only those who hold it learn what else runs here.
-	if !c.tolerated {
+	if !c.logOnly {
 		result.NearMiss = h.matcher.nearMiss(result.Image)
 	}
 	return result

@@ -36,20 +36,20 @@ func TestMalformedBodiesGetTheirCause(t *testing.T) {
 		{"pubsub", `{"message":{"data":"!"}}`, "message.data"},
 		{"nexus?host=a%20b", nexusBody, "?host="},
 	} {
-		w := newWorld(t, Options{}, web)
-		expectAnswer(t, w.post(c.route, c.body), http.StatusBadRequest, c.cause)
+		w := newFixture(t, Options{}, web)
+		expectResponse(t, w.post(c.route, c.body), http.StatusBadRequest, c.cause)
 		w.expectStored(t, "")
 	}
 }
 
 func TestOtherRoutesAndMethodsAreRefused(t *testing.T) {
-	w := newWorld(t, Options{}, web)
-	expectAnswer(t, w.post("docker-hub", nativeBody), http.StatusNotFound, "dockerhub")
-	expectAnswer(t, w.send(request(http.MethodGet, "native", nativeBody)), http.StatusMethodNotAllowed, "POST")
+	w := newFixture(t, Options{}, web)
+	expectResponse(t, w.post("docker-hub", nativeBody), http.StatusNotFound, "dockerhub")
+	expectResponse(t, w.send(request(http.MethodGet, "native", nativeBody)), http.StatusMethodNotAllowed, "POST")
 	w.expectStored(t, "")
 }
 
-func TestEachLimitHoldsExactly(t *testing.T) {
+func TestEachLimitIsExact(t *testing.T) {
 	extra := func(value string) string {
 		return `{"docker_url":"` + web + `","updated_tags":["1"],"x":` + value + `}`
 	}
@@ -65,24 +65,24 @@ func TestEachLimitHoldsExactly(t *testing.T) {
 			return strings.Replace(extra("0"), `"1"`, strings.Repeat(`"1",`, maxPushes-1+over)+`"1"`, 1)
 		},
 	} {
-		w := newWorld(t, Options{}, web)
-		expectAnswer(t, w.post("quay", body(1)), http.StatusRequestEntityTooLarge, cause)
+		w := newFixture(t, Options{}, web)
+		expectResponse(t, w.post("quay", body(1)), http.StatusRequestEntityTooLarge, cause)
 		chunked := request(http.MethodPost, "quay", body(1))
 		chunked.ContentLength = -1
-		expectAnswer(t, w.send(chunked), http.StatusRequestEntityTooLarge, cause)
+		expectResponse(t, w.send(chunked), http.StatusRequestEntityTooLarge, cause)
 		w.expectStored(t, "")
-		expectAnswer(t, w.post("quay", body(0)), http.StatusOK, "accepted")
+		expectResponse(t, w.post("quay", body(0)), http.StatusOK, "accepted")
 		if held := w.buffered.Load(); held != 0 {
 			t.Errorf("%d bytes are still counted", held)
 		}
 	}
 }
 
-func TestACrowdOfLargeBodiesDoesNotShutOutSmallOnes(t *testing.T) {
-	w := newWorld(t, Options{}, web)
+func TestSmallBodiesAreAcceptedWhileTheBufferIsFull(t *testing.T) {
+	w := newFixture(t, Options{}, web)
 	w.buffered.Store(maxBufferedBytes)
-	expectAnswer(t, w.post("native", nativeBody+strings.Repeat(" ", 100<<10)), http.StatusServiceUnavailable, "large bodies")
-	expectAnswer(t, w.post("native", nativeBody), http.StatusOK, "accepted")
+	expectResponse(t, w.post("native", nativeBody+strings.Repeat(" ", 100<<10)), http.StatusServiceUnavailable, "large bodies")
+	expectResponse(t, w.post("native", nativeBody), http.StatusOK, "accepted")
 }
 
 func TestAPushThatIsNotStoredGets503WithinASecond(t *testing.T) {
@@ -91,11 +91,11 @@ func TestAPushThatIsNotStoredGets503WithinASecond(t *testing.T) {
 		"deadline exceeded":     func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, Options{}, web)
+			w := newFixture(t, Options{}, web)
 			w.onPut = put
 			began := time.Now()
 			response := w.post("native", nativeBody)
-			expectAnswer(t, response, http.StatusServiceUnavailable, "not stored")
+			expectResponse(t, response, http.StatusServiceUnavailable, "not stored")
 			if took := time.Since(began); took >= time.Second || response.Header().Get("Retry-After") == "" {
 				t.Errorf("answered after %v with %v", took, response.Header())
 			}
@@ -126,7 +126,7 @@ func TestAStalledBodyIsCutOff(t *testing.T) {
 		client, served := net.Pipe()
 		conns := make(chan net.Conn, 1)
 		conns <- served
-		server := &http.Server{Handler: newWorld(t, Options{}, web), ReadHeaderTimeout: time.Hour}
+		server := &http.Server{Handler: newFixture(t, Options{}, web), ReadHeaderTimeout: time.Hour}
 		go func() { _ = server.Serve(pipeListener{conns, sync.OnceFunc(func() { close(conns) })}) }()
 		defer func() { _ = server.Close() }()
 		began := time.Now()
@@ -146,7 +146,7 @@ func TestAStalledBodyIsCutOff(t *testing.T) {
 
 func TestActivityIsKeptUnderFixedNames(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, Options{}, web)
+		w := newFixture(t, Options{}, web)
 		w.post("gitlab", exampleBody(t, "distribution-pull"))
 		w.post("distribution", exampleBody(t, "distribution-push"))
 		w.post("native", "junk")
@@ -159,7 +159,7 @@ func TestActivityIsKeptUnderFixedNames(t *testing.T) {
 			t.Errorf("got hint %v", hint)
 		}
 		for _, labels := range [][]string{{"registry", "ignored"}, {"registry", "accepted"}, {"native", "invalid"}, {"unknown", "invalid"}} {
-			if count := testutil.ToFloat64(w.activity.requests.WithLabelValues(labels...)); count != 1 {
+			if count := testutil.ToFloat64(w.recorder.requests.WithLabelValues(labels...)); count != 1 {
 				t.Errorf("%v counts %v calls", labels, count)
 			}
 		}
@@ -170,20 +170,20 @@ func TestActivityIsKeptUnderFixedNames(t *testing.T) {
 }
 
 func TestATagHasAtMost128Characters(t *testing.T) {
-	w := newWorld(t, Options{}, web)
+	w := newFixture(t, Options{}, web)
 	push := func(length int) string { return strings.Replace(nativeBody, "1.2.3", strings.Repeat("a", length), 1) }
-	expectAnswer(t, w.post("native", push(128)), http.StatusOK, "accepted")
-	expectAnswer(t, w.post("native", push(129)), http.StatusBadRequest, "is not a tag")
+	expectResponse(t, w.post("native", push(128)), http.StatusOK, "accepted")
+	expectResponse(t, w.post("native", push(129)), http.StatusBadRequest, "is not a tag")
 }
 
-func BenchmarkJunkAmongTwoThousandRepositories(b *testing.B) {
+func BenchmarkInvalidCallsWithTwoThousandRepositories(b *testing.B) {
 	var tracked []image.Repository
 	for n := range 2000 {
 		tracked = append(tracked, image.Repository(fmt.Sprintf("registry.example.com/team-%d/web", n)))
 	}
 	for name, body := range map[string]string{"malformed": `{"name":`, "near miss of all": nativeBody} {
 		b.Run(name, func(b *testing.B) {
-			w := newWorld(b, Options{}, tracked...)
+			w := newFixture(b, Options{}, tracked...)
 			b.ReportAllocs()
 			for b.Loop() {
 				w.post("native", body)

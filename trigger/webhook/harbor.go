@@ -6,22 +6,22 @@ func harbor() sender { return sender{routes: []string{"harbor"}, decode: decodeH
 
 type harborData struct {
 	Resources []struct {
-		Tag, Digest text
-		URL         text `json:"resource_url"`
+		Tag, Digest jsonString
+		URL         jsonString `json:"resource_url"`
 	}
 	Repository struct {
-		Name text `json:"repo_full_name"`
+		Name jsonString `json:"repo_full_name"`
 	}
 }
 
 // decodeHarbor reads both the default format and CloudEvents.
 func decodeHarbor(doc []byte) ([]event, error) {
-	envelope, err := unmarshal[struct{ Type text }](doc)
+	envelope, err := unmarshal[struct{ Type jsonString }](doc)
 	switch {
 	case err != nil:
 		return nil, err
 	case envelope.Type == "":
-		return []event{missing("type")}, nil
+		return []event{missingField("type")}, nil
 	case !envelope.Type.is("PUSH_ARTIFACT", "pushImage", "harbor.artifact.pushed"):
 		return []event{notPush("type", envelope.Type)}, nil
 	}
@@ -34,7 +34,7 @@ func decodeHarbor(doc []byte) ([]event, error) {
 	}
 	data := cmp.Or(body.EventData, body.Data)
 	if data == nil || len(data.Resources) == 0 {
-		return []event{missing("event_data.resources")}, nil
+		return []event{missingField("event_data.resources")}, nil
 	}
 	var events []event
 	for _, resource := range data.Resources {

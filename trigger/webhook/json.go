@@ -18,9 +18,9 @@ const (
 	maxListItems = 2000
 )
 
-// document returns the JSON in a body. It goes by the bytes and not by
+// extractJSON returns the JSON in a body. It goes by the bytes and not by
 // Content-Type, since curl labels JSON as a form unless it is told otherwise.
-func document(body []byte) ([]byte, error) {
+func extractJSON(body []byte) ([]byte, error) {
 	// Windows PowerShell saves UTF-16, and Notepad may add a byte-order mark.
 	body, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
 	if err != nil {
@@ -38,12 +38,12 @@ func document(body []byte) ([]byte, error) {
 	if len(body) == 0 {
 		return nil, errors.New("the body is empty: send JSON")
 	}
-	return body, checkShape(body)
+	return body, checkJSONLimits(body)
 }
 
-// checkShape runs before decoding, where a short "{}," can cost a whole struct.
+// checkJSONLimits runs before decoding, where a short "{}," can cost a whole struct.
 // It leaves syntax errors to the decoder.
-func checkShape(doc []byte) error {
+func checkJSONLimits(doc []byte) error {
 	var commas [maxDepth + 1]int
 	depth, quoted := 0, false
 	for i := 0; i < len(doc); i++ {
@@ -86,11 +86,11 @@ func unmarshal[T any](doc []byte) (T, error) {
 	return value, err
 }
 
-// text is a JSON string without the spaces around it. A number counts as it is
+// jsonString is a JSON string without the spaces around it. A number counts as it is
 // spelled, since scripts leave tags such as 1.10 unquoted.
-type text string
+type jsonString string
 
-func (t *text) UnmarshalJSON(data []byte) error {
+func (t *jsonString) UnmarshalJSON(data []byte) error {
 	var value string
 	switch first := data[0]; {
 	case first >= '0' && first <= '9':
@@ -102,12 +102,12 @@ func (t *text) UnmarshalJSON(data []byte) error {
 	default:
 		return &json.UnmarshalTypeError{Value: "value other than a string", Type: reflect.TypeFor[string]()}
 	}
-	*t = text(strings.TrimSpace(value))
+	*t = jsonString(strings.TrimSpace(value))
 	return nil
 }
 
 // is reports whether t is one of the keywords, in any case.
-func (t text) is(keywords ...string) bool {
+func (t jsonString) is(keywords ...string) bool {
 	for _, keyword := range keywords {
 		if strings.EqualFold(string(t), keyword) {
 			return true

@@ -23,12 +23,12 @@ type match struct {
 type matcher struct {
 	tracked Tracked
 	// aliases has the longest announced prefix first.
-	aliases []alias
-	catalog *catalog
+	aliases      []alias
+	repositories *repositoryCache
 }
 
 func newMatcher(tracked Tracked, aliases map[string]string) (*matcher, error) {
-	m := &matcher{tracked: tracked, catalog: newCatalog(tracked)}
+	m := &matcher{tracked: tracked, repositories: newRepositoryCache(tracked)}
 	for from, to := range aliases {
 		announced, errFrom := parsePrefix(from)
 		used, errTo := parsePrefix(to)
@@ -56,10 +56,10 @@ func (m *matcher) match(e event, received time.Time) []match {
 		for _, name := range e.otherNames {
 			candidates = append(candidates, m.byName(name)...)
 		}
-	case e.within == "":
+	case e.hostPrefix == "":
 		candidates = m.byPath(e, received)
 	default:
-		candidates = append(m.byPath(e, received), m.byName(e.within+"/"+e.name)...)
+		candidates = append(m.byPath(e, received), m.byName(e.hostPrefix+"/"+e.name)...)
 	}
 	slices.Sort(candidates)
 	var matches []match
@@ -81,15 +81,15 @@ func (m *matcher) byName(name string) []image.Repository {
 	// The name as announced keeps a host such as "registry", which has no dot
 	// and so reads as a Docker Hub account. The canonical one has docker.io.
 	for _, spelling := range []string{name, string(canonical)} {
-		if aliased, ok := repositoryOf(m.rename(spelling)); ok {
+		if aliased, ok := repositoryOf(m.applyAlias(spelling)); ok {
 			return append(repositories, aliased)
 		}
 	}
 	return repositories
 }
 
-// rename applies the longest alias that fits, and returns "" if none does.
-func (m *matcher) rename(name string) string {
+// applyAlias applies the longest alias that fits, and returns "" if none does.
+func (m *matcher) applyAlias(name string) string {
 	for _, a := range m.aliases {
 		if rest, ok := strings.CutPrefix(name, a.announced); ok && (rest == "" || rest[0] == '/') {
 			return a.used + rest
@@ -102,10 +102,10 @@ func (m *matcher) rename(name string) string {
 // Nexus serve one image under the names of several of their own repositories.
 func (m *matcher) byPath(e event, received time.Time) []image.Repository {
 	var repositories []image.Repository
-	suffix, prefix := "/"+e.name, e.within+"/"
-	for _, repository := range m.catalog.since(received)[path.Base(e.name)] {
+	suffix, prefix := "/"+e.name, e.hostPrefix+"/"
+	for _, repository := range m.repositories.since(received)[path.Base(e.name)] {
 		name := string(repository)
-		if strings.HasSuffix(name, suffix) && (e.within == "" || strings.HasPrefix(name, prefix)) {
+		if strings.HasSuffix(name, suffix) && (e.hostPrefix == "" || strings.HasPrefix(name, prefix)) {
 			repositories = append(repositories, repository)
 		}
 	}
@@ -117,8 +117,8 @@ func (m *matcher) byPath(e event, received time.Time) []image.Repository {
 func (m *matcher) nearMiss(name string) image.Repository {
 	var best image.Repository
 	var bestEnd, bestStart int
-	for _, repository := range m.catalog.recent()[path.Base(name)] {
-		end, start := shared(name, string(repository))
+	for _, repository := range m.repositories.recent()[path.Base(name)] {
+		end, start := commonSuffixAndPrefix(name, string(repository))
 		if cmp.Or(end-bestEnd, start-bestStart, cmp.Compare(best, repository)) > 0 && string(repository) != name {
 			best, bestEnd, bestStart = repository, end, start
 		}
@@ -126,8 +126,8 @@ func (m *matcher) nearMiss(name string) image.Repository {
 	return best
 }
 
-// shared counts the bytes that a and b have in common at each end.
-func shared(a, b string) (end, start int) {
+// commonSuffixAndPrefix counts the bytes that a and b have in common at each end.
+func commonSuffixAndPrefix(a, b string) (end, start int) {
 	shorter := min(len(a), len(b))
 	for end < shorter && a[len(a)-1-end] == b[len(b)-1-end] {
 		end++

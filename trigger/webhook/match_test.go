@@ -13,15 +13,15 @@ import (
 
 const nexusBody = `{"action":"CREATED","component":{"format":"docker","name":"acme/web","version":"2"}}`
 
-func TestTheAnswerSaysWhatWasUnderstood(t *testing.T) {
-	w := newWorld(t, Options{}, web, "registry.example.com/other/web", "quay.io/acme/api")
-	expectAnswer(t, w.post("harbor", exampleBody(t, "harbor-push")), http.StatusOK,
+func TestTheResponseDescribesEachEvent(t *testing.T) {
+	w := newFixture(t, Options{}, web, "registry.example.com/other/web", "quay.io/acme/api")
+	expectResponse(t, w.post("harbor", exampleBody(t, "harbor-push")), http.StatusOK,
 		`{"outcome":"accepted","events":[{"outcome":"accepted","image":"`+web+`","tag":"1.2.3","digest":"`+digest+`","workloads":2}]}`)
 	for _, name := range []string{"harbor.example.com/acme/web", "registry.example.com:5050/acme/web"} {
-		expectAnswer(t, w.post("native", `{"name":"`+name+`","tag":"2"}`), http.StatusOK,
+		expectResponse(t, w.post("native", `{"name":"`+name+`","tag":"2"}`), http.StatusOK,
 			`{"outcome":"unmatched","image":"`+name+`","tag":"2","reason":"no workload matched","nearMiss":"`+web+`"}`)
 	}
-	expectAnswer(t, w.post("native", `{"name":"redis","tag":"2"}`), http.StatusOK, `"reason":"no workload matched"}`)
+	expectResponse(t, w.post("native", `{"name":"redis","tag":"2"}`), http.StatusOK, `"reason":"no workload matched"}`)
 	w.expectStored(t, web+":1.2.3@"+digest)
 }
 
@@ -40,7 +40,7 @@ func TestAliasesRenameTheLongestWholePrefix(t *testing.T) {
 		"harbor.example.com:8443/acme/web": "",
 		"harbor.example.com/older/web":     "",
 	} {
-		w := newWorld(t, Options{Aliases: aliases}, web, "harbor.example.com/acme/web", "mirror.example.com/hub/library/nginx")
+		w := newFixture(t, Options{Aliases: aliases}, web, "harbor.example.com/acme/web", "mirror.example.com/hub/library/nginx")
 		w.post("native", `{"name":"`+name+`","tag":"2"}`)
 		w.expectStored(t, want)
 	}
@@ -62,9 +62,9 @@ func TestAnECRPushMatchesEveryHostOfItsRegistryAndNoOther(t *testing.T) {
 			tracked = append(tracked, image.Repository(own), image.Repository(own+"2"), image.Repository("444455556666."+host+"/acme/web"))
 			want = append(want, own+":1.2.3@"+digest)
 		}
-		w := newWorld(t, Options{}, tracked...)
+		w := newFixture(t, Options{}, tracked...)
 		answer := w.post("ecr", strings.ReplaceAll(exampleBody(t, "ecr-push"), "eu-west-1", region))
-		expectAnswer(t, answer, http.StatusOK, `{"outcome":"accepted"`)
+		expectResponse(t, answer, http.StatusOK, `{"outcome":"accepted"`)
 		w.expectStored(t, strings.Join(want, " "))
 	}
 }
@@ -81,15 +81,15 @@ func TestAPushWithNoHostMatchesByPath(t *testing.T) {
 		{"jfrog", jfrog, "art.example.com/docker/", virtual + ":2"},
 		{"jfrog?host=local.art.example.com", jfrog, "art.example.com", subdomain + ":2"},
 	} {
-		w := newWorld(t, Options{ArtifactoryHost: c.artifactoryHost}, virtual, subdomain, "art.example.com/not-acme/web")
-		expectAnswer(t, w.post(c.route, c.body), http.StatusOK, "")
+		w := newFixture(t, Options{ArtifactoryHost: c.artifactoryHost}, virtual, subdomain, "art.example.com/not-acme/web")
+		expectResponse(t, w.post(c.route, c.body), http.StatusOK, "")
 		w.expectStored(t, c.want)
 	}
 }
 
 func TestAPushWithNoHostSeesARepositoryThatWasJustAdded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, Options{})
+		w := newFixture(t, Options{})
 		w.post("nexus", nexusBody)
 		w.tracked = append(w.tracked, web)
 		time.Sleep(time.Nanosecond)
@@ -98,11 +98,11 @@ func TestAPushWithNoHostSeesARepositoryThatWasJustAdded(t *testing.T) {
 	})
 }
 
-func TestJunkCostsFewListingsAndFewLogLines(t *testing.T) {
+func TestInvalidCallsCauseFewListingsAndFewLogLines(t *testing.T) {
 	const seconds = 5
 	for route, perSecond := range map[string]int{"native": 1, "nexus": 10} {
 		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, Options{}, "quay.io/acme/api")
+			w := newFixture(t, Options{}, "quay.io/acme/api")
 			body := map[string]string{"native": nativeBody, "nexus": nexusBody}[route]
 			var group sync.WaitGroup
 			for range 200 * seconds {
@@ -110,7 +110,7 @@ func TestJunkCostsFewListingsAndFewLogLines(t *testing.T) {
 					began := time.Now()
 					w.post(route, body)
 					w.post(route, "junk")
-					if waited := time.Since(began); waited > listInterval {
+					if waited := time.Since(began); waited > minListInterval {
 						t.Errorf("a call waited %v", waited)
 					}
 				})

@@ -9,16 +9,16 @@ func native() sender { return sender{routes: []string{"native"}, decode: decodeN
 
 // decodeNative reads Keel's body, and a name that carries its own tag and digest.
 func decodeNative(doc []byte) ([]event, error) {
-	body, err := unmarshal[struct{ Host, Name, Tag, Digest text }](doc)
+	body, err := unmarshal[struct{ Host, Name, Tag, Digest jsonString }](doc)
 	if err != nil {
 		return nil, err
 	}
 	name, tag, digest := splitReference(body.Name)
 	switch {
 	case name == "":
-		return []event{missing("name")}, nil
+		return []event{missingField("name")}, nil
 	case tag == "" && body.Tag == "":
-		return []event{missing("tag")}, nil
+		return []event{missingField("tag")}, nil
 	case tag != "" && body.Tag != "" && tag != body.Tag:
 		return nil, fmt.Errorf("the name has tag %.128q but field \"tag\" is %.128q", tag, body.Tag)
 	}

@@ -12,23 +12,23 @@ func nexus() sender {
 
 func decodeNexus(doc []byte) ([]event, error) {
 	body, err := unmarshal[struct {
-		Action    text
-		NodeID    text
-		Component *struct{ Format, Name, Version text }
+		Action    jsonString
+		NodeID    jsonString
+		Component *struct{ Format, Name, Version jsonString }
 	}](doc)
 	switch {
 	case err != nil:
 		return nil, err
 	case body.Action == "" && body.NodeID == "":
-		return []event{missing("action")}, nil
+		return []event{missingField("action")}, nil
 	case body.Component == nil:
-		return []event{{ignored: "not an image push: the event is about no component"}}, nil
+		return []event{{ignoreReason: "not an image push: the event is about no component"}}, nil
 	case !body.Action.is("CREATED", "UPDATED"):
 		return []event{notPush("action", body.Action)}, nil
 	case !body.Component.Format.is("docker"):
 		return []event{notPush("component.format", body.Component.Format)}, nil
 	case body.Component.Name == "":
-		return []event{missing("component.name")}, nil
+		return []event{missingField("component.name")}, nil
 	}
 	return []event{pushAt("", body.Component.Name, body.Component.Version, "")}, nil
 }

@@ -16,12 +16,12 @@ func decodePubSub(doc []byte) ([]event, error) {
 		return nil, err
 	}
 	// Tag and Digest are whole references.
-	body, err := unmarshal[struct{ Action, Tag, Digest text }](doc)
+	body, err := unmarshal[struct{ Action, Tag, Digest jsonString }](doc)
 	switch {
 	case err != nil:
 		return nil, err
 	case body.Action == "":
-		return []event{missing("action")}, nil
+		return []event{missingField("action")}, nil
 	case !body.Action.is("INSERT"):
 		return []event{notPush("action", body.Action)}, nil
 	}
@@ -31,7 +31,7 @@ func decodePubSub(doc []byte) ([]event, error) {
 }
 
 func unwrapPubSub(doc []byte) ([]byte, error) {
-	envelope, err := unmarshal[struct{ Message *struct{ Data text } }](doc)
+	envelope, err := unmarshal[struct{ Message *struct{ Data jsonString } }](doc)
 	if err != nil || envelope.Message == nil {
 		return doc, err
 	}
@@ -39,7 +39,7 @@ func unwrapPubSub(doc []byte) ([]byte, error) {
 	encoded := strings.NewReplacer("-", "+", "_", "/", "=", "").Replace(string(envelope.Message.Data))
 	data, err := base64.RawStdEncoding.DecodeString(encoded)
 	if err == nil {
-		data, err = document(data)
+		data, err = extractJSON(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("decode field \"message.data\": %w", err)

@@ -5,17 +5,17 @@ func quay() sender { return sender{routes: []string{"quay"}, decode: decodeQuay}
 // decodeQuay knows a push by its updated_tags, since Quay sends no event type.
 func decodeQuay(doc []byte) ([]event, error) {
 	body, err := unmarshal[struct {
-		Repository  text
-		DockerURL   text   `json:"docker_url"`
-		UpdatedTags []text `json:"updated_tags"`
+		Repository  jsonString
+		DockerURL   jsonString   `json:"docker_url"`
+		UpdatedTags []jsonString `json:"updated_tags"`
 	}](doc)
 	switch {
 	case err != nil:
 		return nil, err
 	case len(body.UpdatedTags) == 0 && (body.DockerURL != "" || body.Repository != ""):
-		return []event{{ignored: "not an image push: there are no updated_tags"}}, nil
+		return []event{{ignoreReason: "not an image push: there are no updated_tags"}}, nil
 	case body.DockerURL == "":
-		return []event{missing("docker_url")}, nil
+		return []event{missingField("docker_url")}, nil
 	}
 	var events []event
 	for _, tag := range body.UpdatedTags {

@@ -21,9 +21,9 @@ type sender struct {
 	preflight func(response, request http.Header)
 	// pullHost narrows the matches of a push that names no host, unless ?host= does.
 	pullHost string
-	// blocksOnRefusal marks a sender that repeats a refused event for ever and
+	// retriesForever marks a sender that repeats a refused event for ever and
 	// holds back all later ones. Its faulty events are ignored instead.
-	blocksOnRefusal bool
+	retriesForever bool
 }
 
 // senders lists those that are understood. A new one adds its line here.
@@ -69,21 +69,21 @@ func (s sender) name() string {
 	return s.routes[0]
 }
 
-func (s sender) signed(header http.Header) bool {
+func (s sender) hasSignatureHeader(header http.Header) bool {
 	return slices.ContainsFunc(s.signatures, func(sig signature) bool { return header.Get(sig.header) != "" })
 }
 
 // read returns a body's events, each either ignored or a checked push. A faulty
 // event fails the call only if the body has no sound one.
 func (s sender) read(body []byte, pullHost string) ([]event, error) {
-	within, err := parsePrefix(pullHost)
+	hostPrefix, err := parsePrefix(pullHost)
 	if err != nil {
 		return nil, fmt.Errorf("read ?host=: %w", err)
 	}
-	if within == "" {
-		within = s.pullHost
+	if hostPrefix == "" {
+		hostPrefix = s.pullHost
 	}
-	doc, err := document(body)
+	doc, err := extractJSON(body)
 	if err != nil {
 		return nil, err
 	}
@@ -91,21 +91,21 @@ func (s sender) read(body []byte, pullHost string) ([]event, error) {
 	if err != nil {
 		return nil, err
 	}
-	var faults []error
+	var errs []error
 	pushes := 0
 	for i, e := range events {
-		if events[i], err = e.checked(within); err != nil {
-			faults = append(faults, err)
-			events[i] = event{ignored: err.Error()}
-		} else if events[i].ignored == "" {
+		if events[i], err = e.validate(hostPrefix); err != nil {
+			errs = append(errs, err)
+			events[i] = event{ignoreReason: err.Error()}
+		} else if events[i].ignoreReason == "" {
 			pushes++
 		}
 	}
 	if pushes > maxPushes {
 		return nil, fmt.Errorf("%w: it announces more than %d tags", errOverLimit, maxPushes)
 	}
-	if len(faults) > 0 && len(faults) == len(events) && !s.blocksOnRefusal {
-		return nil, faults[0]
+	if len(errs) > 0 && len(errs) == len(events) && !s.retriesForever {
+		return nil, errs[0]
 	}
 	return events, nil
 }

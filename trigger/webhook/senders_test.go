@@ -65,14 +65,14 @@ func TestEachExampleNamesItsImageHoweverItWasSaved(t *testing.T) {
 	for _, e := range examples(t) {
 		for name, form := range forms {
 			t.Run(e.name+"/"+name, func(t *testing.T) {
-				w := newWorld(t, Options{}, everyRegistry()...)
+				w := newFixture(t, Options{}, everyRegistry()...)
 				want, outcome := pushes()[e.name], `{"outcome":"ignored","events":[{"outcome":"ignored","reason":"`
 				if want != "" {
 					outcome = `{"outcome":"accepted"`
 				} else if e.name == "eventgrid-validation" {
 					outcome = `"validationResponse":"5694d08a-2e53-4fca-a0c3-103e5ad6f607"`
 				}
-				expectAnswer(t, w.post(e.route+"?host=registry.example.com", form(e.body)), http.StatusOK, outcome)
+				expectResponse(t, w.post(e.route+"?host=registry.example.com", form(e.body)), http.StatusOK, outcome)
 				w.expectStored(t, want)
 			})
 		}
@@ -103,8 +103,8 @@ func TestShortAndOlderBodiesNameTheirImage(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		w := newWorld(t, Options{}, ref.Repository)
-		expectAnswer(t, w.post(c.route, c.body), http.StatusOK, `"workloads":2`)
+		w := newFixture(t, Options{}, ref.Repository)
+		expectResponse(t, w.post(c.route, c.body), http.StatusOK, `"workloads":2`)
 		w.expectStored(t, c.want)
 	}
 }
@@ -122,8 +122,8 @@ func TestEventsThatNameNoRunnableTagAreIgnored(t *testing.T) {
 		// A refusal would block all of this sender's later events.
 		{"registry", `{"events":[{"action":"push","target":{"repository":"a b","tag":"2"}}]}`, "not a repository name"},
 	} {
-		w := newWorld(t, Options{}, everyRegistry()...)
-		expectAnswer(t, w.post(c.route, c.body), http.StatusOK, c.reason)
+		w := newFixture(t, Options{}, everyRegistry()...)
+		expectResponse(t, w.post(c.route, c.body), http.StatusOK, c.reason)
 		w.expectStored(t, "")
 		if !strings.Contains(w.logged(), c.reason) {
 			t.Errorf("the log lacks %q:\n%s", c.reason, w.logged())
@@ -131,23 +131,23 @@ func TestEventsThatNameNoRunnableTagAreIgnored(t *testing.T) {
 	}
 }
 
-func TestAFaultyEventDoesNotCostItsNeighbours(t *testing.T) {
-	w := newWorld(t, Options{}, web)
-	expectAnswer(t, w.post("quay", `{"docker_url":"`+web+`","updated_tags":["1","a/b","2"]}`), http.StatusOK, "is not a tag")
+func TestAnInvalidEventDoesNotDropTheOthers(t *testing.T) {
+	w := newFixture(t, Options{}, web)
+	expectResponse(t, w.post("quay", `{"docker_url":"`+web+`","updated_tags":["1","a/b","2"]}`), http.StatusOK, "is not a tag")
 	w.expectStored(t, web+":1 "+web+":2")
 }
 
 func TestEventGridsCloudEventsHandshake(t *testing.T) {
-	w := newWorld(t, Options{Tokens: []string{token}})
+	w := newFixture(t, Options{Tokens: []string{token}})
 	options := func(route string) *http.Request {
 		return request(http.MethodOptions, route, "", "WebHook-Request-Origin", "eventgrid.azure.net")
 	}
 	response := w.send(options("eventgrid?token=" + token))
-	expectAnswer(t, response, http.StatusOK, "handshake")
+	expectResponse(t, response, http.StatusOK, "handshake")
 	if h := response.Header(); h.Get("WebHook-Allowed-Origin") != "eventgrid.azure.net" || h.Get("WebHook-Allowed-Rate") != "*" {
 		t.Errorf("got headers %v", h)
 	}
-	expectAnswer(t, w.send(options("eventgrid")), http.StatusUnauthorized, "")
+	expectResponse(t, w.send(options("eventgrid")), http.StatusUnauthorized, "")
 }
 
 func FuzzEverySender(f *testing.F) {
@@ -161,7 +161,7 @@ func FuzzEverySender(f *testing.F) {
 		for _, s := range senders("") {
 			events, _ := s.read(body, "")
 			for _, e := range events {
-				if e.ignored != "" || e.validationCode != "" {
+				if e.ignoreReason != "" || e.validationCode != "" {
 					continue
 				}
 				spelled := image.Reference{Name: e.name, Tag: e.tag, Digest: image.Digest(e.digest)}.String()
@@ -177,7 +177,7 @@ func FuzzAuthentication(f *testing.F) {
 	f.Add("token=x&host=a", "Bearer x", "sha256=00")
 	f.Add("token=&token=%zz", "Basic Og==", "")
 	f.Fuzz(func(t *testing.T, query, authorization, signature string) {
-		w := newWorld(t, Options{Tokens: []string{token}, BasicUser: "admin", BasicPassword: token}, web)
+		w := newFixture(t, Options{Tokens: []string{token}, BasicUser: "admin", BasicPassword: token}, web)
 		r := request(http.MethodPost, "jfrog", nativeBody, "Authorization", authorization, "X-JFrog-Event-Auth", signature)
 		r.URL.RawQuery = query
 		if response := w.send(r); response.Code != http.StatusUnauthorized || !json.Valid(response.Body.Bytes()) {

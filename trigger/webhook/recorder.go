@@ -20,8 +20,8 @@ const (
 	logInterval         = time.Minute
 	acceptedLogBurst    = 100
 	acceptedLogInterval = time.Second
-	// topicTolerated is the log's topic for calls that log-only mode let in.
-	topicTolerated outcome = "tolerated"
+	// outcomeLogOnly is the log's topic for calls that log-only mode let in.
+	outcomeLogOnly outcome = "tolerated"
 )
 
 // SenderActivity is the latest call to one sender's route.
@@ -35,52 +35,52 @@ type SenderActivity struct {
 // LastSeen returns the latest call of each sender that has called this
 // process, sorted by sender.
 func (h *Handler) LastSeen() []SenderActivity {
-	h.activity.mu.Lock()
-	defer h.activity.mu.Unlock()
-	return slices.SortedFunc(maps.Values(h.activity.lastSeen), func(a, b SenderActivity) int {
+	h.recorder.mu.Lock()
+	defer h.recorder.mu.Unlock()
+	return slices.SortedFunc(maps.Values(h.recorder.lastSeen), func(a, b SenderActivity) int {
 		return cmp.Compare(a.Sender, b.Sender)
 	})
 }
 
-type topic struct {
+type logKey struct {
 	sender  string
 	outcome outcome
 }
 
-type logBudget struct {
+type logLimiter struct {
 	limiter    *rate.Limiter
 	suppressed int
 }
 
-// activity reports calls in metrics, the log and LastSeen. Every label and key
+// recorder reports calls in metrics, the log and LastSeen. Every label and key
 // comes from a fixed set, never from a caller.
-type activity struct {
-	log       logrus.FieldLogger
-	requests  *prometheus.CounterVec
-	events    *prometheus.CounterVec
-	tolerated *prometheus.CounterVec
-	duration  prometheus.Histogram
+type recorder struct {
+	log             logrus.FieldLogger
+	requests        *prometheus.CounterVec
+	events          *prometheus.CounterVec
+	unauthenticated *prometheus.CounterVec
+	duration        prometheus.Histogram
 
-	mu       sync.Mutex
-	lastSeen map[string]SenderActivity
-	budgets  map[topic]*logBudget
+	mu          sync.Mutex
+	lastSeen    map[string]SenderActivity
+	logLimiters map[logKey]*logLimiter
 }
 
-func newActivity(log logrus.FieldLogger, registerer prometheus.Registerer, all []sender) (*activity, error) {
+func newRecorder(log logrus.FieldLogger, registerer prometheus.Registerer, all []sender) (*recorder, error) {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	a := &activity{
-		log:       log,
-		requests:  counter("skeg_webhook_requests_total", "Webhook calls, by what became of them.", "sender", "outcome"),
-		events:    counter("skeg_webhook_events_total", "Events in webhook calls that were answered with 200.", "sender", "outcome"),
-		tolerated: counter("skeg_webhook_unauthenticated_total", "Webhook calls that only log-only mode let in.", "sender"),
+	a := &recorder{
+		log:             log,
+		requests:        counter("skeg_webhook_requests_total", "Webhook calls, by what became of them.", "sender", "outcome"),
+		events:          counter("skeg_webhook_events_total", "Events in webhook calls that were answered with 200.", "sender", "outcome"),
+		unauthenticated: counter("skeg_webhook_unauthenticated_total", "Webhook calls that only log-only mode let in.", "sender"),
 		duration: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "skeg_webhook_request_duration_seconds", Help: "Time taken to answer a webhook call.",
 			Buckets: []float64{.005, .025, .1, .25, .5, 1, 5},
 		}),
-		lastSeen: map[string]SenderActivity{},
-		budgets:  map[topic]*logBudget{},
+		lastSeen:    map[string]SenderActivity{},
+		logLimiters: map[logKey]*logLimiter{},
 	}
 	// An alert on increase() misses a series' first step unless it starts at zero.
 	for _, s := range all {
@@ -90,7 +90,7 @@ func newActivity(log logrus.FieldLogger, registerer prometheus.Registerer, all [
 	if registerer == nil {
 		return a, nil
 	}
-	for _, collector := range []prometheus.Collector{a.requests, a.events, a.tolerated, a.duration} {
+	for _, collector := range []prometheus.Collector{a.requests, a.events, a.unauthenticated, a.duration} {
 		if err := registerer.Register(collector); err != nil {
 			return nil, fmt.Errorf("register webhook metrics: %w", err)
 		}
@@ -98,7 +98,7 @@ func newActivity(log logrus.FieldLogger, registerer prometheus.Registerer, all [
 	return a, nil
 }
 
-func (a *activity) record(c *call, result answer, began time.Time) {
+func (a *recorder) record(c *call, result reply, began time.Time) {
 	name := c.sender.name()
 	a.requests.WithLabelValues(name, string(result.Outcome)).Inc()
 	a.duration.Observe(time.Since(began).Seconds())
@@ -110,43 +110,43 @@ func (a *activity) record(c *call, result answer, began time.Time) {
 		a.lastSeen[name] = SenderActivity{Sender: name, At: began, Outcome: string(result.Outcome)}
 		a.mu.Unlock()
 	}
-	if c.tolerated {
-		a.tolerated.WithLabelValues(name).Inc()
-		if log, ok := a.logger(c, topicTolerated); ok {
+	if c.logOnly {
+		a.unauthenticated.WithLabelValues(name).Inc()
+		if log, ok := a.logger(c, outcomeLogOnly); ok {
 			log.Warn("webhook has no valid token; it would be refused outside log-only mode")
 		}
 	}
 	if log, ok := a.logger(c, result.Outcome); ok {
-		logAnswer(log, result)
+		logReply(log, result)
 	}
 }
 
 // logger returns false if the topic has used up its lines. It never takes
 // anything from the URL or the headers, where tokens are.
-func (a *activity) logger(c *call, about outcome) (logrus.FieldLogger, bool) {
+func (a *recorder) logger(c *call, about outcome) (logrus.FieldLogger, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	key := topic{c.sender.name(), about}
-	budget := a.budgets[key]
-	if budget == nil {
-		budget = &logBudget{limiter: rate.NewLimiter(rate.Every(logInterval), logBurst)}
+	key := logKey{c.sender.name(), about}
+	limit := a.logLimiters[key]
+	if limit == nil {
+		limit = &logLimiter{limiter: rate.NewLimiter(rate.Every(logInterval), logBurst)}
 		if about == outcomeAccepted {
-			budget.limiter = rate.NewLimiter(rate.Every(acceptedLogInterval), acceptedLogBurst)
+			limit.limiter = rate.NewLimiter(rate.Every(acceptedLogInterval), acceptedLogBurst)
 		}
-		a.budgets[key] = budget
+		a.logLimiters[key] = limit
 	}
-	if !budget.limiter.Allow() {
-		budget.suppressed++
+	if !limit.limiter.Allow() {
+		limit.suppressed++
 		return nil, false
 	}
 	fields := logrus.Fields{"sender": key.sender, "from": c.RemoteAddr}
-	if budget.suppressed > 0 {
-		fields["suppressed"], budget.suppressed = budget.suppressed, 0
+	if limit.suppressed > 0 {
+		fields["suppressed"], limit.suppressed = limit.suppressed, 0
 	}
 	return a.log.WithFields(fields), true
 }
 
-func logAnswer(log logrus.FieldLogger, result answer) {
+func logReply(log logrus.FieldLogger, result reply) {
 	if result.status != 0 {
 		log = log.WithFields(logrus.Fields{"status": result.status, logrus.ErrorKey: result.Error})
 		if result.cause != nil {
@@ -155,7 +155,7 @@ func logAnswer(log logrus.FieldLogger, result answer) {
 		log.Warn("webhook refused")
 		return
 	}
-	if at := slices.IndexFunc(result.Events, func(e eventAnswer) bool { return e.Outcome == result.Outcome }); at >= 0 {
+	if at := slices.IndexFunc(result.Events, func(e eventReply) bool { return e.Outcome == result.Outcome }); at >= 0 {
 		log = log.WithFields(result.Events[at].fields())
 	}
 	if len(result.Events) > 1 {
@@ -164,7 +164,7 @@ func logAnswer(log logrus.FieldLogger, result answer) {
 	log.Info("webhook " + string(result.Outcome))
 }
 
-func (e eventAnswer) fields() logrus.Fields {
+func (e eventReply) fields() logrus.Fields {
 	fields := logrus.Fields{
 		"image": e.Image, "tag": e.Tag, "digest": e.Digest, "workloads": e.Workloads,
 		"reason": e.Reason, "nearMiss": string(e.NearMiss),

@@ -25,9 +25,9 @@ const (
 	nativeBody = `{"name":"registry.example.com/acme/web","tag":"1.2.3"}`
 )
 
-// world is a Handler with its surroundings: two workloads for each tracked
+// fixture is a Handler with its surroundings: two workloads for each tracked
 // repository, and an inbox that remembers.
-type world struct {
+type fixture struct {
 	*Handler
 	logs    *test.Hook
 	metrics *prometheus.Registry
@@ -39,10 +39,10 @@ type world struct {
 	hints    []image.Hint
 }
 
-func newWorld(t testing.TB, options Options, tracked ...image.Repository) *world {
+func newFixture(t testing.TB, options Options, tracked ...image.Repository) *fixture {
 	t.Helper()
 	log, logs := test.NewNullLogger()
-	w := &world{logs: logs, metrics: prometheus.NewRegistry(), tracked: tracked}
+	w := &fixture{logs: logs, metrics: prometheus.NewRegistry(), tracked: tracked}
 	options.Tracked, options.Inbox, options.Log, options.Registerer = w, w, log, w.metrics
 	var err error
 	if w.Handler, err = New(options); err != nil {
@@ -51,7 +51,7 @@ func newWorld(t testing.TB, options Options, tracked ...image.Repository) *world
 	return w
 }
 
-func (w *world) Workloads(repository image.Repository) int {
+func (w *fixture) Workloads(repository image.Repository) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if slices.Contains(w.tracked, repository) {
@@ -60,14 +60,14 @@ func (w *world) Workloads(repository image.Repository) int {
 	return 0
 }
 
-func (w *world) Repositories() []image.Repository {
+func (w *fixture) Repositories() []image.Repository {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.listings++
 	return slices.Clone(w.tracked)
 }
 
-func (w *world) Put(ctx context.Context, hints []image.Hint) error {
+func (w *fixture) Put(ctx context.Context, hints []image.Hint) error {
 	if w.onPut != nil {
 		return w.onPut(ctx)
 	}
@@ -78,7 +78,7 @@ func (w *world) Put(ctx context.Context, hints []image.Hint) error {
 }
 
 // stored spells the inbox's hints as images, with spaces between them.
-func (w *world) stored() string {
+func (w *fixture) stored() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var images []string
@@ -88,7 +88,7 @@ func (w *world) stored() string {
 	return strings.Join(images, " ")
 }
 
-func (w *world) logged() string {
+func (w *fixture) logged() string {
 	var lines strings.Builder
 	for _, entry := range w.logs.AllEntries() {
 		fmt.Fprintln(&lines, entry.Level, entry.Message, entry.Data)
@@ -104,24 +104,24 @@ func request(method, route, body string, headers ...string) *http.Request {
 	return r
 }
 
-func (w *world) send(r *http.Request) *httptest.ResponseRecorder {
+func (w *fixture) send(r *http.Request) *httptest.ResponseRecorder {
 	response := httptest.NewRecorder()
 	w.ServeHTTP(response, r)
 	return response
 }
 
-func (w *world) post(route, body string, headers ...string) *httptest.ResponseRecorder {
+func (w *fixture) post(route, body string, headers ...string) *httptest.ResponseRecorder {
 	return w.send(request(http.MethodPost, route, body, headers...))
 }
 
-func expectAnswer(t *testing.T, response *httptest.ResponseRecorder, status int, part string) {
+func expectResponse(t *testing.T, response *httptest.ResponseRecorder, status int, part string) {
 	t.Helper()
 	if body := response.Body.String(); response.Code != status || !strings.Contains(body, part) || !json.Valid([]byte(body)) {
 		t.Errorf("got %d %.500s, want %d and JSON with %s", response.Code, body, status, part)
 	}
 }
 
-func (w *world) expectStored(t *testing.T, want string) {
+func (w *fixture) expectStored(t *testing.T, want string) {
 	t.Helper()
 	if got := w.stored(); got != want {
 		t.Errorf("stored %q, want %q", got, want)

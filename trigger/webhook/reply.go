@@ -11,8 +11,8 @@ import (
 
 const (
 	retryAfterSeconds = "5"
-	// maxQuoteBytes bounds a message, which may quote the caller.
-	maxQuoteBytes = 400
+	// maxMessageBytes bounds a message, which may quote the caller.
+	maxMessageBytes = 400
 )
 
 // outcome says what became of a call or an event. The words appear in
@@ -29,10 +29,10 @@ const (
 	outcomeUnavailable  outcome = "unavailable"
 )
 
-type answer struct {
-	Outcome outcome       `json:"outcome"`
-	Error   string        `json:"error,omitempty"`
-	Events  []eventAnswer `json:"events,omitempty"`
+type reply struct {
+	Outcome outcome      `json:"outcome"`
+	Error   string       `json:"error,omitempty"`
+	Events  []eventReply `json:"events,omitempty"`
 	// ValidationResponse completes Event Grid's handshake.
 	ValidationResponse string `json:"validationResponse,omitempty"`
 
@@ -42,7 +42,7 @@ type answer struct {
 	cause error
 }
 
-type eventAnswer struct {
+type eventReply struct {
 	Outcome   outcome          `json:"outcome"`
 	Image     string           `json:"image,omitempty"`
 	Tag       string           `json:"tag,omitempty"`
@@ -52,24 +52,24 @@ type eventAnswer struct {
 	NearMiss  image.Repository `json:"nearMiss,omitempty"`
 }
 
-func accepted(e event, m match) eventAnswer {
-	return eventAnswer{
+func acceptedReply(e event, m match) eventReply {
+	return eventReply{
 		Outcome: outcomeAccepted, Image: string(m.repository), Tag: e.tag, Digest: e.digest,
-		Workloads: m.workloads, Reason: e.remark,
+		Workloads: m.workloads, Reason: e.note,
 	}
 }
 
 // add appends an event. The call's outcome is the best of its events'.
-func (a *answer) add(e eventAnswer) {
-	e.Reason = quotable(e.Reason)
+func (a *reply) add(e eventReply) {
+	e.Reason = sanitizeMessage(e.Reason)
 	a.Events = append(a.Events, e)
 	if e.Outcome == outcomeAccepted || a.Outcome == outcomeIgnored {
 		a.Outcome = e.Outcome
 	}
 }
 
-func refuse(status int, message string) answer {
-	result := answer{Outcome: outcomeInvalid, Error: quotable(message), status: status}
+func errorReply(status int, message string) reply {
+	result := reply{Outcome: outcomeInvalid, Error: sanitizeMessage(message), status: status}
 	switch status {
 	case http.StatusUnauthorized:
 		result.Outcome = outcomeUnauthorized
@@ -79,23 +79,25 @@ func refuse(status int, message string) answer {
 	return result
 }
 
-func refuseBody(err error) answer {
+func bodyErrorReply(err error) reply {
 	if errors.Is(err, errOverLimit) {
-		return refuse(http.StatusRequestEntityTooLarge, err.Error())
+		return errorReply(http.StatusRequestEntityTooLarge, err.Error())
 	}
-	return refuse(http.StatusBadRequest, err.Error())
+	return errorReply(http.StatusBadRequest, err.Error())
 }
 
-func notStored(cause error) answer {
-	result := refuse(http.StatusServiceUnavailable,
+func notStoredReply(cause error) reply {
+	result := errorReply(http.StatusServiceUnavailable,
 		"the push is not stored: the inbox is full or could not be written in time (Skeg's log says which); send it again")
 	result.cause = cause
 	return result
 }
 
-func quotable(message string) string { return sanitize.Cut(sanitize.Line(message), maxQuoteBytes) }
+func sanitizeMessage(message string) string {
+	return sanitize.Cut(sanitize.Line(message), maxMessageBytes)
+}
 
-func (a answer) write(w http.ResponseWriter) {
+func (a reply) write(w http.ResponseWriter) {
 	header := w.Header()
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
