@@ -18,14 +18,14 @@ import (
 // podKind is a pod judged on its own. Client.Read makes it its own only pod.
 func podKind() kind {
 	return kind{
-		name:     rollout.KindPod,
-		short:    "pod po",
-		resource: corev1.SchemeGroupVersion.WithResource("pods"),
-		empty:    func() runtime.Object { return &corev1.Pod{} },
-		read: func(object runtime.Object, w *Workload) parts {
+		name:       rollout.KindPod,
+		shortNames: "pod po",
+		resource:   corev1.SchemeGroupVersion.WithResource("pods"),
+		newObject:  func() runtime.Object { return &corev1.Pod{} },
+		read: func(object runtime.Object, w *Workload) commonFields {
 			p := object.(*corev1.Pod)
 			w.State.Replicas, w.State.Controlled = 1, controllerOf(p) != ""
-			return parts{meta: &p.ObjectMeta, template: &corev1.PodTemplateSpec{Spec: p.Spec}}
+			return commonFields{meta: &p.ObjectMeta, template: &corev1.PodTemplateSpec{Spec: p.Spec}}
 		},
 	}
 }
@@ -48,16 +48,17 @@ func convertPod(from *corev1.Pod) *pod {
 		revision: from.Labels[appsv1.ControllerRevisionHashLabelKey], node: from.Spec.NodeName,
 		Pod: rollout.Pod{
 			Name: from.Name, UID: string(from.UID), Created: from.CreationTimestamp.Time, SeenAt: time.Now(),
-			Containers:  statesOf(from),
+			Containers:  containerStates(from),
 			Terminating: from.DeletionTimestamp != nil,
 			Succeeded:   from.Status.Phase == corev1.PodSucceeded,
 			Failed:      from.Status.Phase == corev1.PodFailed,
 			RunsOnce:    from.Spec.RestartPolicy != corev1.RestartPolicyAlways,
-			Probed:      probed(&from.Spec),
+			Probed:      hasReadinessProbes(&from.Spec),
+			UnmetGate:   firstUnmetGate(from),
 		},
 	}
 	if p.Failed && from.Status.Reason != "" {
-		p.Disruption = disruption(from.Status.Reason, from.Status.Message)
+		p.Disruption = describeDisruption(from.Status.Reason, from.Status.Message)
 	}
 	for i := range from.Status.Conditions {
 		p.readCondition(&from.Status.Conditions[i])
@@ -65,15 +66,29 @@ func convertPod(from *corev1.Pod) *pod {
 	return p
 }
 
-// probed counts sidecars too, since the pod's readiness does.
-func probed(spec *corev1.PodSpec) bool {
+// hasReadinessProbes counts sidecars too, since the pod's readiness does.
+func hasReadinessProbes(spec *corev1.PodSpec) bool {
 	return !slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe == nil }) &&
 		!slices.ContainsFunc(spec.InitContainers, func(c corev1.Container) bool { return isSidecar(&c) && c.ReadinessProbe == nil })
 }
 
+// firstUnmetGate returns the condition type of the first readiness gate that is not true.
+// As in the kubelet, a gate whose condition is missing from the status is not met.
+func firstUnmetGate(from *corev1.Pod) string {
+	for _, gate := range from.Spec.ReadinessGates {
+		met := slices.ContainsFunc(from.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
+		})
+		if !met {
+			return string(gate.ConditionType)
+		}
+	}
+	return ""
+}
+
 // compact prepares a pod for the cache.
 func (p *pod) compact() *pod {
-	informer.Intern(&p.namespace, &p.revision, &p.node)
+	informer.Intern(&p.namespace, &p.revision, &p.node, &p.UnmetGate)
 	informer.Intern(&p.owner)
 	for i := range p.Containers {
 		c := &p.Containers[i]
@@ -83,20 +98,20 @@ func (p *pod) compact() *pod {
 }
 
 func (p *pod) readCondition(c *corev1.PodCondition) {
-	switch holds := c.Status == corev1.ConditionTrue; {
-	case c.Type == corev1.PodReady && holds:
+	switch isTrue := c.Status == corev1.ConditionTrue; {
+	case c.Type == corev1.PodReady && isTrue:
 		p.ReadySince = cmp.Or(c.LastTransitionTime.Time, p.Created)
 	case c.Type == corev1.PodReady:
 		p.UnreadySince = c.LastTransitionTime.Time
-	case c.Type == corev1.PodScheduled && !holds:
+	case c.Type == corev1.PodScheduled && !isTrue:
 		p.Unschedulable = cmp.Or(c.Message, c.Reason)
-	case c.Type == corev1.DisruptionTarget && holds:
-		p.Disruption = disruption(c.Reason, c.Message)
+	case c.Type == corev1.DisruptionTarget && isTrue:
+		p.Disruption = describeDisruption(c.Reason, c.Message)
 	}
 }
 
-// disruption words a reason so that it can follow "the pod was".
-func disruption(reason, message string) string {
+// describeDisruption words a reason so that it can follow "the pod was".
+func describeDisruption(reason, message string) string {
 	verb := "ended"
 	switch reason {
 	case "Evicted", "EvictionByEvictionAPI", "DeletionByTaintManager", corev1.PodReasonTerminationByKubelet:
@@ -107,32 +122,40 @@ func disruption(reason, message string) string {
 	return verb + " (" + withDetail(reason, message) + ")"
 }
 
-// statesOf lists the init containers first, since their trouble holds up the others.
-func statesOf(from *corev1.Pod) []rollout.Container {
+// containerStates lists the init containers first, since their trouble holds up the others.
+func containerStates(from *corev1.Pod) []rollout.Container {
 	states := make([]rollout.Container, 0, len(from.Spec.InitContainers)+len(from.Spec.Containers))
-	add := func(spec *corev1.Container, statuses []corev1.ContainerStatus, mayFinish bool) {
-		state := rollout.Container{Name: spec.Name, Image: spec.Image}
-		for i := range statuses {
-			if status := &statuses[i]; status.Name == spec.Name {
-				state.ImageID, state.Restarts, state.Ready = status.ImageID, status.RestartCount, status.Ready
-				state.Trouble = troubleOf(status, mayFinish)
-				if running := status.State.Running; running != nil {
-					state.RunningSince = running.StartedAt.Time
-				}
-				if !mayFinish {
-					state.LastRun = lastRunOf(status)
-				}
-			}
-		}
+	for i := range from.Spec.InitContainers {
+		spec := &from.Spec.InitContainers[i]
+		state := containerState(spec, from.Status.InitContainerStatuses, !isSidecar(spec))
+		state.Finished = false // An init container finishes in every pod, so that says nothing about the pod's work.
 		states = append(states, state)
 	}
-	for i := range from.Spec.InitContainers {
-		add(&from.Spec.InitContainers[i], from.Status.InitContainerStatuses, !isSidecar(&from.Spec.InitContainers[i]))
-	}
+	mayFinish := from.Spec.RestartPolicy != corev1.RestartPolicyAlways
 	for i := range from.Spec.Containers {
-		add(&from.Spec.Containers[i], from.Status.ContainerStatuses, from.Spec.RestartPolicy != corev1.RestartPolicyAlways)
+		states = append(states, containerState(&from.Spec.Containers[i], from.Status.ContainerStatuses, mayFinish))
 	}
 	return states
+}
+
+func containerState(spec *corev1.Container, statuses []corev1.ContainerStatus, mayFinish bool) rollout.Container {
+	state := rollout.Container{Name: spec.Name, Image: spec.Image}
+	for i := range statuses {
+		status := &statuses[i]
+		if status.Name != spec.Name {
+			continue
+		}
+		state.ImageID, state.Restarts, state.Ready = status.ImageID, status.RestartCount, status.Ready
+		state.Trouble = troubleOf(status, mayFinish)
+		state.Finished = status.State.Terminated != nil && state.Trouble == nil
+		if running := status.State.Running; running != nil {
+			state.RunningSince = running.StartedAt.Time
+		}
+		if !mayFinish {
+			state.LastRun = lastRunOf(status)
+		}
+	}
+	return state
 }
 
 func lastRunOf(status *corev1.ContainerStatus) *rollout.Run {

@@ -61,9 +61,9 @@ type Workload struct {
 	// Metadata is the source of Settings. A Cache leaves it out.
 	Metadata *policy.Metadata
 
-	// revision marks the pods of the present template. Its form depends on the kind.
-	revision     string
-	firstOrdinal int32
+	// currentRevision marks the pods of the present template. Its form depends on the kind.
+	currentRevision string
+	firstOrdinal    int32
 	// readyOnWantedNodes is a DaemonSet's own count of its ready pods, which leaves out the misscheduled ones.
 	readyOnWantedNodes int32
 	placement          *placement
@@ -124,6 +124,8 @@ func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTem
 	if w.Settings, w.Invalid = policy.Parse(*w.Metadata, defaults); w.Invalid != nil {
 		w.Settings = policy.Settings{}
 	}
+	w.warnOfDigestOnlyImages()
+	w.warnOfUntrackedContainers()
 	w.readOwner(metav1.GetControllerOfNoCopy(meta))
 }
 

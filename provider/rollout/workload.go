@@ -74,6 +74,8 @@ type Pod struct {
 	Node *Node
 	// Unschedulable is the scheduler's word, if it found no node.
 	Unschedulable string
+	// UnmetGate is the condition type of the first readiness gate that is not true, if there is one.
+	UnmetGate string
 	// Disruption says what is ending the pod, such as an eviction or a preemption.
 	Disruption string
 	// Ordinal is a StatefulSet pod's place, counted from zero.
@@ -108,6 +110,8 @@ type Container struct {
 	Trouble  *Trouble
 	Restarts int32
 	Ready    bool
+	// Finished is true if it is not an init container, has exited with code 0 and will not be restarted.
+	Finished bool
 	// RunningSince is zero unless the container runs.
 	RunningSince time.Time
 	// LastRun is nil unless the container has exited although it is meant to keep running.
@@ -164,13 +168,13 @@ func (p *Pod) Live() bool { return !p.Terminating && !p.Succeeded && !p.Failed }
 // Ready reports whether the pod is live and passes its readiness checks.
 func (p *Pod) Ready() bool { return p.Live() && !p.ReadySince.IsZero() }
 
-// unprobedWait gives a container without a readiness probe time to crash.
-const unprobedWait = 3 * time.Second
+// minReadyWithoutProbe gives a container without a readiness probe time to crash.
+const minReadyWithoutProbe = 3 * time.Second
 
 // minReadyAt is when a ready pod has been ready for long enough.
 func (p *Pod) minReadyAt(minReady time.Duration) time.Time {
 	if !p.Probed {
-		minReady = max(minReady, unprobedWait)
+		minReady = max(minReady, minReadyWithoutProbe)
 	}
 	if minReady == 0 {
 		return time.Time{}
