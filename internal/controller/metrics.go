@@ -7,7 +7,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/record"
 )
 
 type metrics struct {
@@ -29,7 +28,7 @@ func newMetrics(c *Controller) *metrics {
 		controller: c,
 		updates:    factory.NewCounterVec(counter("skeg_updates_total", "Updates that have ended, by verdict."), []string{"phase"}),
 		evictions:  factory.NewCounter(counter("skeg_evictions_total", "Old pods evicted.")),
-		errors:     factory.NewCounter(counter("skeg_reconcile_errors_total", "Passes over a workload that failed and were tried again.")),
+		errors:     factory.NewCounter(counter("skeg_reconcile_errors_total", "Reconciles and deliveries that failed and were tried again.")),
 		duration: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "skeg_rollout_duration_seconds", Help: "Time from the start of a rollout to its success.",
 			Buckets: []float64{5, 15, 30, 60, 120, 300, 600, 1800, 3600},
@@ -81,10 +80,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		} else if w.Settings.Managed() {
 			counts[m.workloads]++
 		}
-		for _, u := range m.controller.Records.History(w).Where(record.Open) {
+		for _, u := range m.controller.Records.History(w) {
 			if u.Status.Phase == v1alpha1.PhaseRolling {
 				counts[m.rolling]++
-			} else {
+			} else if u.Status.Phase == v1alpha1.PhasePending {
 				pending[u.Status.Reason]++
 			}
 		}

@@ -2,128 +2,156 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/notify"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// offerAgainAfter covers a notifier whose queue was full.
-const offerAgainAfter = time.Minute
+const (
+	// resendAfter covers a notifier whose queue was full.
+	resendAfter    = time.Minute
+	logTailTimeout = 5 * time.Second
+)
 
-// delivery is one notice to one receiver.
-type delivery struct{ notice, receiver string }
+// outbox has the stored notices that have been handed to the notifier.
+type outbox map[outboxKey]*outgoing
 
-type sending struct {
-	offered time.Time
-	done    bool
-	// logTail is kept out of the record: those who may read records need not be allowed to read logs.
+type outboxKey struct{ notice, receiver string }
+
+type outgoing struct {
+	sentAt    time.Time
+	delivered atomic.Bool
+	// logTail is kept out of the record, since those who may read records may not be allowed to read logs.
 	logTail string
 }
 
-// announce adds a notice to a record that is about to be saved, unless it has that one already.
-// So a notice is stored in the same write as the state that it tells of.
-func (p *pass) announce(u *v1alpha1.ImageUpdate, e event, reason, detail string) {
-	if slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Event == string(e) && n.Reason == reason }) {
+// readLogTail reads the log for the notice of a failure, before a rollback removes the pod.
+func (r *reconciler) readLogTail(ctx context.Context, culprit rollout.ContainerKey) {
+	if r.FailureLogLines == 0 || culprit.Container == "" {
 		return
 	}
-	notice := v1alpha1.Notice{Event: string(e), Reason: reason, At: metav1.NewTime(p.Now).Rfc3339Copy(), Detail: record.Message(detail)}
-	if e.level() != "" {
-		notice.Undelivered = p.Notifier.Receivers(p.compose(u, notice))
-	}
-	u.Status.Notices = append(u.Status.Notices, notice)
-}
-
-// keepLogTail reads the culprit's log for a failure's notice, before a rollback removes the pod.
-func (p *pass) keepLogTail(ctx context.Context, u *v1alpha1.ImageUpdate, outcome rollout.Outcome) {
-	if p.FailureLogLines == 0 || outcome.Container == "" || outcome.Verdict != rollout.Failed && outcome.Verdict != rollout.TimedOut {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, logTailTimeout)
 	defer cancel()
-	tail, err := p.Inspector.LogTail(ctx, p.Key.Namespace, outcome.Pod, outcome.Container, p.FailureLogLines)
-	if err != nil {
-		p.logger().WithError(err).Debug("the notice will have no log lines")
-	}
-	notice := u.Status.Notices[len(u.Status.Notices)-1]
-	for _, receiver := range notice.Undelivered {
-		p.memory.sending(delivery{noticeID(u, notice), receiver}, func(s *sending) { s.logTail = tail })
+	var err error
+	if r.logTail, err = r.Inspector.LogTail(ctx, r.snapshot.Key.Namespace, culprit.Pod, culprit.Container, r.FailureLogLines); err != nil {
+		r.log().WithError(err).Debug("the notice will have no log lines")
 	}
 }
 
-// notify hands the stored notices to the notifier, and strikes off those that it has delivered.
-func (p *pass) notify(ctx context.Context) error {
-	if p.DryRun {
-		return nil
+// previous returns the status that a record had before this save. A record that is created again has had one too.
+func (r *reconciler) previous(record *v1alpha1.ImageUpdate) v1alpha1.ImageUpdateStatus {
+	for _, history := range []update.History{r.history, r.ws.memory.Rolling} {
+		if stored := history.Get(record.Name); stored != nil {
+			return stored.Status
+		}
 	}
-	pending := false
-	for _, u := range p.History {
-		if !slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return len(n.Undelivered) > 0 }) {
+	return v1alpha1.ImageUpdateStatus{}
+}
+
+// newNotices returns the part of the record's own list that has not been saved yet.
+func (r *reconciler) newNotices(record *v1alpha1.ImageUpdate) []v1alpha1.Notice {
+	return record.Status.Notices[min(len(r.previous(record).Notices), len(record.Status.Notices)):]
+}
+
+func (r *reconciler) addReceivers(record *v1alpha1.ImageUpdate) {
+	notices := r.newNotices(record)
+	for i := range notices {
+		if notice := r.compose(record, notices[i]); notice.Level != "" {
+			notices[i].Undelivered = r.Notifier.Receivers(notice)
+		}
+	}
+}
+
+// flushNotices sends the stored notices, and saves which receivers have got theirs.
+func (r *reconciler) flushNotices(ctx context.Context) error {
+	if !slices.ContainsFunc(r.history, update.HasUndeliveredNotices) {
+		r.ws.outbox = nil
+	}
+	for _, stored := range r.history {
+		if !update.HasUndeliveredNotices(stored) {
 			continue
 		}
-		pending = true
-		u = u.DeepCopy()
-		p.offer(u)
-		if _, err := p.save(ctx, u); err != nil {
-			return err
+		record := stored.DeepCopy()
+		if r.sendNotices(record); !equality.Semantic.DeepEqual(record, stored) {
+			if err := r.save(ctx, record); err != nil {
+				return err
+			}
 		}
-	}
-	if !pending {
-		p.memory.mu.Lock()
-		p.memory.outbox = nil
-		p.memory.mu.Unlock()
 	}
 	return nil
 }
 
-// offer sends what is due of a record's notices, and removes from it the receivers that have theirs.
-func (p *pass) offer(u *v1alpha1.ImageUpdate) {
-	for i := range u.Status.Notices {
-		notice := &u.Status.Notices[i]
-		notice.Undelivered = slices.DeleteFunc(notice.Undelivered, func(receiver string) bool { return p.send(u, *notice, receiver) })
+// sendNotices sends what is due, and removes from the record the receivers that have got their notices.
+func (r *reconciler) sendNotices(record *v1alpha1.ImageUpdate) {
+	for i := range record.Status.Notices {
+		notice := &record.Status.Notices[i]
+		notice.Undelivered = slices.DeleteFunc(notice.Undelivered, func(receiver string) bool { return r.send(r.compose(record, *notice), receiver) })
 		if len(notice.Undelivered) == 0 {
 			notice.Undelivered, notice.Detail = nil, ""
 		}
 	}
 }
 
-// send reports whether the receiver has the notice already.
-func (p *pass) send(u *v1alpha1.ImageUpdate, stored v1alpha1.Notice, receiver string) bool {
-	id, due := delivery{noticeID(u, stored), receiver}, false
-	var state sending
-	p.memory.sending(id, func(s *sending) {
-		if due = !s.done && p.Now.Sub(s.offered) >= offerAgainAfter; due {
-			s.offered = p.Now
-		}
-		state = *s
-	})
-	if !state.done {
-		p.wakeBy(state.offered.Add(offerAgainAfter))
+// send reports whether the receiver has got the notice already.
+func (r *reconciler) send(notice notify.Notice, receiver string) bool {
+	if r.ws.outbox == nil {
+		r.ws.outbox = outbox{}
 	}
-	if due {
-		notice := p.compose(u, stored)
-		notice.LogTail = state.logTail
-		c, m, key := p.Controller, p.memory, p.Key
-		p.Notifier.Send(receiver, notice, func() {
-			m.sending(id, func(s *sending) { s.done = true })
+	out := r.ws.outbox[outboxKey{notice.ID, receiver}]
+	if out == nil {
+		out = &outgoing{}
+		if r.ws.outbox[outboxKey{notice.ID, receiver}] = out; notice.Level == notify.LevelError {
+			out.logTail = r.logTail
+		}
+	}
+	if out.delivered.Load() {
+		return true
+	}
+	if r.now.Sub(out.sentAt) >= resendAfter {
+		out.sentAt, notice.LogTail = r.now, out.logTail
+		c, key := r.Controller, r.snapshot.Key
+		r.Notifier.Send(receiver, notice, func() {
+			out.delivered.Store(true)
 			c.Changed(key)
 		})
 	}
-	return state.done
+	r.requeueBy(out.sentAt.Add(resendAfter))
+	return false
 }
 
-func (m *memory) sending(id delivery, change func(*sending)) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.outbox == nil {
-		m.outbox = map[delivery]*sending{}
+func (r *reconciler) compose(record *v1alpha1.ImageUpdate, stored v1alpha1.Notice) notify.Notice {
+	a := update.ReadUpdate(record).Announcement(stored)
+	n := r.newNotice(a.Level, a.Headline, stored)
+	n.ID = strings.TrimSuffix(fmt.Sprintf("%s.%s.%s", record.UID, stored.Event, stored.Reason), ".")
+	n.Record, n.Next = record.Name, a.Next
+	for _, c := range a.Changes {
+		n.Changes = append(n.Changes, notify.Change{
+			Container: c.Name, From: c.From.Image, To: c.To.Image, FromDigest: image.Digest(c.From.Digest), ToDigest: image.Digest(c.To.Digest),
+		})
 	}
-	if m.outbox[id] == nil {
-		m.outbox[id] = &sending{}
+	if progress := record.Status.Rollout; a.IsVerdict {
+		n.Ready, n.Wanted, n.Took = progress.Available, progress.Wanted, stored.At.Sub(progress.StartedAt.Time)
 	}
-	change(m.outbox[id])
+	if n.Level == notify.LevelSuccess {
+		n.ReleaseNotes = r.snapshot.Settings.ReleaseNotes
+	}
+	return n
+}
+
+func (r *reconciler) newNotice(level update.Level, headline string, n v1alpha1.Notice) notify.Notice {
+	key := r.snapshot.Key
+	return notify.Notice{
+		Level: notify.Level(level), Headline: headline, Time: n.At.Time, Event: n.Event, Reason: n.Reason, Detail: n.Detail,
+		Kind: string(key.Kind), Namespace: key.Namespace, Name: key.Name, Channels: r.snapshot.Settings.Notify,
+	}
 }

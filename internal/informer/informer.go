@@ -30,6 +30,8 @@ type Source struct {
 	// Keep, if it is not nil, filters the objects by a condition that no selector can express. An object that stops
 	// matching is reported as deleted.
 	Keep func(runtime.Object) bool
+	// OnConnect, if it is not nil, is called after each attempt of an informer to list or to start a watch.
+	OnConnect func(context.Context, error)
 }
 
 func (s Source) listWatch() *cache.ListWatch {
@@ -115,8 +117,19 @@ func Watch[T metav1.ObjectMetaAccessor](
 		resourceVersion, err := source.Each(ctx, func(object runtime.Object) {
 			list.Items = append(list.Items, transformedObject{transform(object)})
 		})
+		if source.OnConnect != nil {
+			source.OnConnect(ctx, err)
+		}
 		list.ResourceVersion = resourceVersion
 		return &list, err
+	}
+	if source.OnConnect != nil {
+		startWatch := listWatch.WatchFuncWithContext
+		listWatch.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			watcher, err := startWatch(ctx, options)
+			source.OnConnect(ctx, err)
+			return watcher, err
+		}
 	}
 	var zero T
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{

@@ -58,10 +58,13 @@ func readChange(u *Update, spec v1alpha1.ContainerUpdate, note changeNote, index
 		c.Phase, c.Reason, c.Message = note.Phase, note.Reason, note.Message
 	}
 	c.RolloutFailed = isFailure(c.Phase) && !c.verified()
-	c.RollbackRequested = u.LastRequest().Action == v1alpha1.ActionRollback && c.Phase != v1alpha1.PhaseSuperseded
+	c.RollbackRequested = u.LastRequest().Action == v1alpha1.ActionRollback && !c.lostPolicy()
 	c.readOverride(index)
 	return c
 }
+
+// lostPolicy reports whether the container stopped being tracked while the other changes of its update went on.
+func (c *Change) lostPolicy() bool { return c.note.Reason == ReasonUnmanaged }
 
 func isFailure(phase v1alpha1.Phase) bool {
 	return phase == v1alpha1.PhaseFailed || phase == v1alpha1.PhaseTimedOut

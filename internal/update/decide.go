@@ -9,6 +9,7 @@ package update
 
 import (
 	"cmp"
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -102,8 +103,8 @@ type Action struct {
 	Write Write
 	// Pods are those to Evict, in order.
 	Pods []rollout.Pod
-	// OnSuccess, unless nil, is a record to save once the action has had an effect.
-	OnSuccess *v1alpha1.ImageUpdate
+	// OnSuccess, unless nil, is a change to make to the record once the action has had an effect.
+	OnSuccess func(*v1alpha1.ImageUpdate)
 }
 
 // ActionKind says what an Action does.
@@ -134,17 +135,22 @@ func Decide(state *State, facts Facts, now time.Time) Plan {
 		d.plan.HoldsSlot = true
 		return d.plan
 	}
+	given := d.results
 	d.recoverRecords()
 	d.observeDelivery()
 	d.observeTemplate()
 	d.observeVotes()
 	verdict := d.judge()
+	// If the records have changed a query by now, its result is not acted on until the next scan.
+	usesAllResults := maps.Equal(given, d.results)
 	d.advance()
 	d.endMovedTags()
 	d.replacePods(verdict)
 	d.warn()
 	d.prune()
 	d.setSlot()
+	d.rememberRolling()
+	d.plan.Settled = d.plan.Settled && usesAllResults
 	return d.plan
 }
 

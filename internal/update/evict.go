@@ -72,26 +72,24 @@ func (d *decision) replacePods(outcome *rollout.Outcome) {
 	if len(outcome.Evict) == 0 {
 		action = Action{Kind: Restart, Update: g.lead.Name, Write: Write{RestartFor: d.nextRestart(g.lead)}}
 	}
-	action.OnSuccess = d.afterReplacing(g.lead, action.Kind, outcome.Retry)
+	if wasRefused := action.Kind == Evict && d.refusalCause().Reason != ""; wasRefused || outcome.Retry {
+		action.OnSuccess = afterReplacing(action.Kind, outcome.Retry, wasRefused, d.now)
+	}
 	d.plan.Actions = append(d.plan.Actions, action)
 }
 
-// afterReplacing returns the record as it should be once the action has worked, or nil if it stays as it is.
-func (d *decision) afterReplacing(u *Update, kind ActionKind, retry bool) *v1alpha1.ImageUpdate {
-	wasRefused := kind == Evict && d.refusalCause().Reason != ""
-	if !retry && !wasRefused {
-		return nil
+// afterReplacing returns the change to the record that follows an eviction or a restart.
+func afterReplacing(kind ActionKind, retry, wasRefused bool, now time.Time) func(*v1alpha1.ImageUpdate) {
+	return func(record *v1alpha1.ImageUpdate) {
+		if retry {
+			record.Status.Rollout.StaleRetries++
+		}
+		if wasRefused {
+			// The wait for the budget must not come out of the new pod's time.
+			record.Status.Rollout.LastProgressAt = metav1.NewMicroTime(now)
+		}
+		if kind == Restart && record.Spec.Strategy == v1alpha1.StrategyTerminate {
+			record.Spec.Strategy = v1alpha1.StrategyRestart
+		}
 	}
-	record := u.DeepCopy()
-	if retry {
-		record.Status.Rollout.StaleRetries++
-	}
-	if wasRefused {
-		// The wait for the budget must not come out of the new pod's time.
-		record.Status.Rollout.LastProgressAt = metav1.NewMicroTime(d.now)
-	}
-	if kind == Restart && record.Spec.Strategy == v1alpha1.StrategyTerminate {
-		record.Spec.Strategy = v1alpha1.StrategyRestart
-	}
-	return record
 }

@@ -51,7 +51,7 @@ func (g goal) isOpen() bool {
 	return slices.ContainsFunc(g.changes, func(c *Change) bool { return c.Update == g.lead && c.IsOpen() })
 }
 
-// updates returns the updates that the changes belong to.
+// updatesOf returns the updates that the changes belong to.
 func updatesOf(changes []*Change) []*Update {
 	var updates []*Update
 	for _, c := range changes {

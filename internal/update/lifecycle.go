@@ -192,7 +192,7 @@ func (d *decision) supersede(c *Change, reason, message string) {
 	}
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		editNote(record, c.Name, func(note *changeNote) {
-			note.Phase, note.Reason, note.Message = v1alpha1.PhaseSuperseded, reason, cleanMessage(message)
+			note.Phase, note.Reason, note.Message = v1alpha1.PhaseSuperseded, reason, CleanMessage(message)
 		})
 		if reason != ReasonUnmanaged {
 			// The other image replaces every pod again, so the remaining changes get their whole timeout once more.
@@ -226,11 +226,11 @@ func (d *decision) failLate(u *Update, changes []*Change, outcome rollout.Outcom
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		for _, c := range changes {
 			editNote(record, c.Name, func(note *changeNote) {
-				note.Phase, note.Reason, note.Message, note.Excused = phase, string(outcome.Reason), cleanMessage(outcome.Message), false
+				note.Phase, note.Reason, note.Message, note.Excused = phase, string(outcome.Reason), CleanMessage(outcome.Message), false
 			})
 		}
 		setProgress(record, ownProgress(u, outcome.Progress))
-		d.announce(record, Event(phase), reasonFailedLater, outcome.Message)
+		d.announce(record, Event(phase), ReasonFailedLater, outcome.Message)
 	})
 }
 

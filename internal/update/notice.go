@@ -42,7 +42,7 @@ func (d *decision) announce(record *v1alpha1.ImageUpdate, event Event, reason, d
 		detail += "; the image that was rolled back stays blocked, so push a fix to go forward"
 	}
 	if !slices.ContainsFunc(record.Status.Notices, isSame) {
-		notice := v1alpha1.Notice{Event: string(event), Reason: reason, At: storedTime(d.now), Detail: cleanMessage(detail)}
+		notice := v1alpha1.Notice{Event: string(event), Reason: reason, At: storedTime(d.now), Detail: CleanMessage(detail)}
 		record.Status.Notices = append(record.Status.Notices, notice)
 	}
 }
@@ -68,7 +68,7 @@ func (u *Update) Announcement(n v1alpha1.Notice) Announcement {
 	if u.IsRollback() {
 		a.Headline = strings.Replace(a.Headline, "Update", "Rollback", 1)
 	}
-	isFinal := n.Event == string(u.Status.Phase) || event == EventRolledBack || event == EventCompletedLate || n.Reason == reasonFailedLater
+	isFinal := n.Event == string(u.Status.Phase) || event == EventRolledBack || event == EventCompletedLate || n.Reason == ReasonFailedLater
 	a.IsVerdict = isFinal && u.Stage == Done && u.Status.Rollout != nil
 	subjects := filter(u.Changes, func(c *Change) bool {
 		switch {
@@ -84,6 +84,11 @@ func (u *Update) Announcement(n v1alpha1.Notice) Announcement {
 	}
 	a.Next = u.nextCommand(a)
 	return a
+}
+
+// String words the notice in one line, for an Event or the log.
+func (a Announcement) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", a.Headline, describeChanges(a.Changes), a.Detail), ": ")
 }
 
 func (u *Update) nextCommand(a Announcement) string {

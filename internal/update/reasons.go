@@ -28,7 +28,7 @@ const (
 	ReasonRegistryError      = "RegistryError"
 	ReasonIgnoredSetting     = "IgnoredSetting"
 	reasonExclusiveVolume    = "ExclusiveVolume"
-	reasonFailedLater        = "FailedLater"
+	ReasonFailedLater        = "FailedLater"
 	reasonGateUndone         = "GateUndone"
 	reasonRecordLost         = "RecordLost"
 	reasonRecordRefused      = "RecordRefused"

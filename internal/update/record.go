@@ -67,13 +67,13 @@ func (w *Workload) nextRestart(u *Update) string {
 // storedTime rounds a time down to a second, as the API server will.
 func storedTime(t time.Time) metav1.Time { return metav1.NewTime(t).Rfc3339Copy() }
 
-// cleanMessage makes untrusted text one line of bounded length.
-func cleanMessage(text string) string { return sanitize.Cut(sanitize.Line(text), maxMessage) }
+// CleanMessage makes untrusted text one line of bounded length.
+func CleanMessage(text string) string { return sanitize.Cut(sanitize.Line(text), maxMessage) }
 
 // setPhase sets the record's phase, and the summary and conditions that follow from it.
 func setPhase(record *v1alpha1.ImageUpdate, phase v1alpha1.Phase, reason, message string, now time.Time) {
 	status, at := &record.Status, storedTime(now)
-	status.Phase, status.Reason, status.Message = phase, reason, cleanMessage(message)
+	status.Phase, status.Reason, status.Message = phase, reason, CleanMessage(message)
 	status.Summary = summarize(record)
 	if phase != v1alpha1.PhasePending {
 		status.HeldUntil = nil
@@ -97,7 +97,7 @@ func setPhase(record *v1alpha1.ImageUpdate, phase v1alpha1.Phase, reason, messag
 // setCondition adds a true condition. If the record has it already, its time stays.
 func setCondition(record *v1alpha1.ImageUpdate, kind, reason, message string, now time.Time) {
 	meta.SetStatusCondition(&record.Status.Conditions, metav1.Condition{
-		Type: kind, Status: metav1.ConditionTrue, Reason: reason, Message: cleanMessage(message), LastTransitionTime: storedTime(now),
+		Type: kind, Status: metav1.ConditionTrue, Reason: reason, Message: CleanMessage(message), LastTransitionTime: storedTime(now),
 	})
 }
 
@@ -125,18 +125,22 @@ func shortPair(c v1alpha1.ContainerUpdate) (from, to string) {
 	return Short(c.From.Tag, image.Digest(c.From.Digest)), Short(c.To.Tag, image.Digest(c.To.Digest))
 }
 
-// Describe lists changes for a log line or an Event, as in "app 1.0.0 -> 1.1.0".
-func Describe(changes []*Change) string {
+// describeChanges lists changes for a message, as in "app 1.0.0 -> 1.1.0".
+func describeChanges(changes []*Change) string {
+	parts := make([]string, len(changes))
+	for i, c := range changes {
+		parts[i] = describeChange(c.ContainerUpdate)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func describeChange(c v1alpha1.ContainerUpdate) string {
 	withDigest := func(i v1alpha1.Image) string {
 		return strings.TrimSuffix(i.Tag+"@"+image.Digest(i.Digest).Short(), "@")
 	}
-	parts := make([]string, len(changes))
-	for i, c := range changes {
-		from, to := c.From.Tag, c.To.Tag
-		if c.movesTag() {
-			from, to = withDigest(c.From), withDigest(c.To)
-		}
-		parts[i] = fmt.Sprintf("%s %s -> %s", c.Name, from, to)
+	from, to := c.From.Tag, c.To.Tag
+	if from == to {
+		from, to = withDigest(c.From), withDigest(c.To)
 	}
-	return strings.Join(parts, ", ")
+	return fmt.Sprintf("%s %s -> %s", c.Name, from, to)
 }

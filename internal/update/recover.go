@@ -44,16 +44,18 @@ func (d *decision) recoverRecords() {
 			}
 		})
 	}
-	d.plan.Memory.Rolling = nil
 	for _, record := range d.facts.Memory.Rolling {
 		if d.Update(record.Name) == nil {
 			d.needLiveRead() // The records may have gone because the workload was deleted.
 			d.edit(ReadUpdate(record), func(again *v1alpha1.ImageUpdate) { again.UID, again.ResourceVersion = "", "" })
-			d.plan.Memory.Rolling = append(d.plan.Memory.Rolling, record)
 		}
 	}
-	for _, u := range d.stored.InStage(Delivering, Converging) {
-		d.plan.Memory.Rolling = d.plan.Memory.Rolling.With(u.ImageUpdate)
+}
+
+func (d *decision) rememberRolling() {
+	d.plan.Memory.Rolling = nil
+	for _, u := range d.InStage(Delivering, Converging) {
+		d.plan.Memory.Rolling = append(d.plan.Memory.Rolling, u.ImageUpdate)
 	}
 }
 
@@ -77,7 +79,10 @@ func (d *decision) warnOfLostRecords() {
 // prune deletes the old records that nothing depends on. If a quota is full, it makes room among the newer ones too.
 func (d *decision) prune() {
 	updates, refusal := d.stored.Updates, d.facts.SaveError
-	prunable := func(u *Update) bool { return d.stored.isPrunable(u) && d.isPrunable(d.Update(u.Name)) }
+	prunable := func(u *Update) bool {
+		unchanged := d.Update(u.Name).ImageUpdate == u.ImageUpdate
+		return unchanged && d.stored.isPrunable(u)
+	}
 	doomed := filter(updates[:max(0, len(updates)-keptRecords)], prunable)
 	spare := filter(updates, prunable)
 	if refusal.Quota && len(doomed) == 0 && len(spare) > 0 && d.now.Sub(d.plan.Memory.prunedAt) >= quotaDelay {
@@ -93,7 +98,7 @@ func (d *decision) prune() {
 }
 
 func (s *State) isPrunable(u *Update) bool {
-	if u.Stage != Done || u.HasUndeliveredNotices() || u == s.Updates[len(s.Updates)-1] {
+	if u.Stage != Done || HasUndeliveredNotices(u.ImageUpdate) || u == s.Updates[len(s.Updates)-1] {
 		return false
 	}
 	return !slices.ContainsFunc(u.Changes, func(c *Change) bool {

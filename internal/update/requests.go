@@ -59,7 +59,7 @@ func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 	}
 	// A second request must not undo a good update while the broken one is still on its way back.
 	if waiting := last(s.Updates, func(u *Update) bool { return s.isBroken(u) && s.AwaitsRollback(u) }); broken == nil && waiting != nil {
-		return nil, s.CheckRollback(waiting)
+		return waiting, s.CheckRollback(waiting)
 	}
 	target := cmp.Or(broken, newest)
 	return target, s.CheckRollback(target)
@@ -75,9 +75,7 @@ func (s *State) isBroken(u *Update) bool {
 // CheckRollback returns why the update cannot be rolled back, or nil if it can.
 func (s *State) CheckRollback(u *Update) error {
 	undo := s.RollbackOf(u)
-	inPlace := filter(u.Changes, func(c *Change) bool {
-		return c.InPlace && c.Phase != v1alpha1.PhaseSuperseded || c.InPlace && !c.hasOwnVerdict()
-	})
+	inPlace := filter(u.Changes, func(c *Change) bool { return c.InPlace && !c.lostPolicy() })
 	switch {
 	case u.IsRollback():
 		return Refuse("update %s is itself a rollback; to go forward again, push a fix or use skeg retry", u.Name)
@@ -98,6 +96,14 @@ func (s *State) CheckRollback(u *Update) error {
 // Blocks reports whether any of the update's images is blocked.
 func (u *Update) Blocks() bool {
 	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return c.Blocked })
+}
+
+// CheckRetry returns why the update has no block to lift, or nil if it has one.
+func (*State) CheckRetry(u *Update) error {
+	if !u.Blocks() {
+		return Refuse("update %s no longer blocks its image", u.Name)
+	}
+	return nil
 }
 
 // BlocksNewest reports whether the update blocks an image that no later, good update has left behind.

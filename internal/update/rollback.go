@@ -122,7 +122,7 @@ func (d *decision) restoreFor(r *rollback) *Restore {
 	if !d.canRestore(r) {
 		return nil
 	}
-	if result := d.results[r.img.Name]; result != nil && !d.isRegistryUnusable(r.img.Name) {
+	if result := d.results[r.img.Name]; result != nil {
 		return result.Restore
 	}
 	// An image that was pinned in the template can be written again as it was. The registry is still asked first,
@@ -130,9 +130,6 @@ func (d *decision) restoreFor(r *rollback) *Restore {
 	good, _ := image.Parse(r.to.Image)
 	if good.Digest != "" && d.isRegistryUnusable(r.img.Name) && (d.Invalid == nil || r.bad.RollbackRequested) {
 		return &Restore{Digest: good.Digest}
-	}
-	if result := d.results[r.img.Name]; result != nil {
-		return result.Restore
 	}
 	return nil
 }
@@ -221,7 +218,7 @@ func (d *decision) advanceRollback() bool {
 	if d.start(draft.Update) && len(left) > 0 && slices.ContainsFunc(draft.Changes, func(c *Change) bool { return bad.Change(c.Name).InPlace }) {
 		d.edit(draft.Update, func(record *v1alpha1.ImageUpdate) {
 			d.announce(record, EventWarning, reasonRollbackImpossible,
-				"cannot roll back "+Describe(left)+": the registry does not serve an earlier image, or the container has no policy now")
+				"cannot roll back "+describeChanges(left)+": the registry does not serve an earlier image, or the container has no policy now")
 		})
 	}
 	return true

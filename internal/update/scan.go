@@ -140,8 +140,6 @@ type Result struct {
 	Absent []string
 	// Passed has the candidates that the registry's answers, or a block, ruled out.
 	Passed []policy.Passed
-	// Unusable has those of Passed that the registry serves whole, and that waiting will not make deployable.
-	Unusable []policy.Passed
 	// Reason says why this was chosen, or why nothing was.
 	Reason string
 	// Unclear is true if nothing was chosen because no move is known to be safe. Reason then says what to do.

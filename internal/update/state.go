@@ -27,6 +27,16 @@ func (h History) Without(name string) History {
 	return slices.DeleteFunc(slices.Clone(h), func(record *v1alpha1.ImageUpdate) bool { return record.Name == name })
 }
 
+// Get returns the named record, or nil.
+func (h History) Get(name string) *v1alpha1.ImageUpdate {
+	return last(h, func(record *v1alpha1.ImageUpdate) bool { return record.Name == name })
+}
+
+// IsRolling reports whether any of the records is Rolling.
+func (h History) IsRolling() bool {
+	return slices.ContainsFunc(h, func(record *v1alpha1.ImageUpdate) bool { return record.Status.Phase == v1alpha1.PhaseRolling })
+}
+
 // State is all that the cluster knows about one workload's images. Fold computes it, and nothing changes it afterwards.
 type State struct {
 	Workload
@@ -141,6 +151,11 @@ func (s *State) InStage(stages ...Stage) []*Update {
 
 // Pending returns the open updates that have not reached the template, oldest first.
 func (s *State) Pending() []*Update { return s.InStage(Gated, Delivering) }
+
+// HasOpenUpdates reports whether any update has yet to get its verdict.
+func (s *State) HasOpenUpdates() bool {
+	return slices.ContainsFunc(s.Updates, func(u *Update) bool { return u.Stage != Done })
+}
 
 // RollbackOf returns the newest update that rolls this one back, or nil.
 func (s *State) RollbackOf(bad *Update) *Update {

@@ -89,6 +89,21 @@ type ImageStatus struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Next is the update or rollback that the scans call for, or nil.
 	Next *Next `json:"-"`
+	// Result is the scan result that the status rests on, or nil.
+	Result *Result `json:"-"`
+}
+
+// Intent says what a daemon would do with the image. It is empty until the registry has answered.
+func (st *ImageStatus) Intent() string {
+	switch next := st.Next; {
+	case next != nil && next.Hold.Reason != "":
+		return fmt.Sprintf("would update %s by %s, once this is lifted: %s", describeChange(next.ContainerUpdate), next.Strategy, next.Hold.Reason)
+	case next != nil:
+		return fmt.Sprintf("would update %s by %s", describeChange(next.ContainerUpdate), next.Strategy)
+	case st.Result != nil:
+		return fmt.Sprintf("would leave %s at %s: %s", st.Container, st.Image, st.Result.Reason)
+	}
+	return ""
 }
 
 // Next is one container's part in the update or rollback that the scans call for.
@@ -147,7 +162,7 @@ func (d *decision) status() []ImageStatus {
 
 func (d *decision) imageStatus(st ImageStatus, img *ImageState, next *draft) ImageStatus {
 	st.Container, st.Image, st.Policy, st.Running = img.Name, img.Spec.String(), img.Rule.String(), img.short(img.Running)
-	if d.HasNoPodsFor(img) {
+	if st.Result = d.results[img.Name]; d.HasNoPodsFor(img) {
 		st.Running = img.short(ImageOf(img.Spec, img.Spec.Digest))
 	}
 	if next != nil && next.Change(img.Name) != nil {

@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -54,6 +55,12 @@ func (u *Update) Failure() *Change {
 	return nil
 }
 
+// MainChange returns the change that speaks for the update: one that failed, or else one that was not superseded.
+func (u *Update) MainChange() *Change {
+	i := slices.IndexFunc(u.Changes, func(c *Change) bool { return c.Phase != v1alpha1.PhaseSuperseded })
+	return cmp.Or(u.Failure(), u.Changes[max(i, 0)])
+}
+
 // LastRequest returns the request that is in force. It is zero if there is none.
 func (u *Update) LastRequest() v1alpha1.Request {
 	if n := len(u.Spec.Requests); n > 0 {
@@ -91,9 +98,9 @@ func (u *Update) countsVote(vote v1alpha1.Vote) bool {
 	return slices.Equal(vote.Digests, digests)
 }
 
-// HasUndeliveredNotices reports whether some receiver has yet to get one of the update's notices.
-func (u *Update) HasUndeliveredNotices() bool {
-	return slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return len(n.Undelivered) > 0 })
+// HasUndeliveredNotices reports whether some receiver has yet to get one of the record's notices.
+func HasUndeliveredNotices(record *v1alpha1.ImageUpdate) bool {
+	return slices.ContainsFunc(record.Status.Notices, func(n v1alpha1.Notice) bool { return len(n.Undelivered) > 0 })
 }
 
 func (u *Update) isPending() bool { return u.Stage == Gated || u.Stage == Delivering }

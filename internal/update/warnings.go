@@ -18,7 +18,7 @@ type Warning struct {
 }
 
 func (d *decision) addWarning(level Level, reason, message string) {
-	d.plan.Warnings = append(d.plan.Warnings, Warning{level, reason, cleanMessage(message)})
+	d.plan.Warnings = append(d.plan.Warnings, Warning{level, reason, CleanMessage(message)})
 }
 
 func (d *decision) warn() {

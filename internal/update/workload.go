@@ -12,7 +12,7 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// Key names a workload.
+// Key names a workload. It converts to and from kubernetes.Key.
 type Key struct {
 	Kind      rollout.Kind
 	Namespace string
@@ -24,7 +24,6 @@ type Workload struct {
 	Key        Key
 	UID        types.UID
 	APIVersion string
-	Created    time.Time
 	// SeenAt is when this version of the workload was read.
 	SeenAt time.Time
 	// Live is true if the workload and its pods were just read from the API server, and false if they came from a cache.

@@ -1,0 +1,97 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/kube"
+	"skeg.dev/skeg/internal/store"
+	"skeg.dev/skeg/internal/update"
+)
+
+// Actor adds one person's votes and requests to records, for the daemon to act on.
+type Actor struct {
+	Records *store.RecordClient
+	// By is the user name that Kubernetes authenticated.
+	By string
+}
+
+// WhoAmI returns the name under which the API server knows the caller.
+func WhoAmI(ctx context.Context, api kube.Clients) (string, error) {
+	review, err := api.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return "", fmt.Errorf("ask the API server who you are: %w", err)
+	}
+	return review.Status.UserInfo.Username, nil
+}
+
+// Vote adds a vote for the digests of an update, which must be the version that the person saw.
+func (a Actor) Vote(ctx context.Context, seen *update.Update, decision v1alpha1.Decision) error {
+	return a.retryOnConflict(ctx, seen, func(record *v1alpha1.ImageUpdate) error {
+		u := update.ReadUpdate(record)
+		if err := u.CheckVote(a.By, time.Now()); err != nil {
+			return err
+		}
+		if !slices.Equal(u.Digests(), seen.Digests()) {
+			return update.Refuse("update %s is now for another digest than you saw; look at it again", u.Name)
+		}
+		return a.Records.AppendVote(ctx, record, v1alpha1.Vote{By: a.By, Decision: decision, Digests: seen.Digests(), At: metav1.Now()})
+	})
+}
+
+// Rollback asks for one of the workload's updates to be undone.
+func (a Actor) Rollback(ctx context.Context, s *update.State, u *update.Update) error {
+	return a.request(ctx, s, u, v1alpha1.ActionRollback, (*update.State).CheckRollback)
+}
+
+// Retry lifts the blocks of these updates. It returns those for which it did, oldest first, even after an error.
+func (a Actor) Retry(ctx context.Context, s *update.State, updates []*update.Update) ([]*update.Update, error) {
+	if len(updates) == 0 {
+		return nil, update.Refuse("nothing to retry: no image is blocked")
+	}
+	// The newest goes first. If a lower tag were unblocked before a higher one, the daemon might deploy it.
+	for i, u := range slices.Backward(updates) {
+		if err := a.request(ctx, s, u, v1alpha1.ActionRetry, (*update.State).CheckRetry); err != nil {
+			return updates[i+1:], err
+		}
+	}
+	return updates, nil
+}
+
+// request adds a request to a record, if the record as it is now passes the check.
+func (a Actor) request(
+	ctx context.Context, s *update.State, seen *update.Update, action v1alpha1.Action, check func(*update.State, *update.Update) error,
+) error {
+	return a.retryOnConflict(ctx, seen, func(record *v1alpha1.ImageUpdate) error {
+		now := update.Fold(s.Workload, s.History().With(record))
+		if err := check(now, now.Update(record.Name)); err != nil {
+			return err
+		}
+		return a.Records.AppendRequest(ctx, record, v1alpha1.Request{Action: action, By: a.By, At: metav1.Now()})
+	})
+}
+
+// retryOnConflict calls write with the record as it is now, and starts over if the daemon changed it meanwhile.
+func (a Actor) retryOnConflict(ctx context.Context, seen *update.Update, write func(*v1alpha1.ImageUpdate) error) error {
+	if a.By == "" {
+		return update.Refuse("votes and requests need an authenticated name")
+	}
+	return retry.RetryOnConflict(wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}, func() error {
+		record, err := a.Records.Get(ctx, seen.Namespace, seen.Name)
+		if err != nil {
+			return err
+		}
+		if seen.UID != "" && record.UID != seen.UID {
+			return update.Refuse("update %s has been replaced since you saw it; look at it again", seen.Name)
+		}
+		return write(record)
+	})
+}

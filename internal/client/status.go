@@ -1,0 +1,202 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// requestTimeout is how long the daemon gets to act on a person's request.
+const requestTimeout = 30 * time.Second
+
+// Status follows one workload to its verdict. An error means that there is none.
+func (c *Client) Status(ctx context.Context, key kubernetes.Key, o FollowOptions) (Report, error) {
+	t := &tracker{options: o}
+	startBy := time.Now().Add(min(startTimeout, cmp.Or(o.Timeout, startTimeout)))
+	return c.follow(ctx, o, func(ctx context.Context, lastError time.Time) (Report, error) {
+		w, err := c.Get(ctx, key)
+		isFirst := t.first == nil
+		switch gone := apierrors.IsNotFound(err); {
+		case gone && isFirst:
+			message := fmt.Sprintf("there is no %s %q in namespace %s", key.Kind, key.Name, key.Namespace)
+			return Report{Result: NoMatch, Message: message, Workloads: []WorkloadReport{}}, nil
+		case gone, err == nil && !isFirst && w.UID != t.first.UID:
+			deleted := *t.first
+			deleted.State.Gone = true
+			w = NewWorkload(kubernetes.Snapshot{Workload: &deleted}, nil)
+		case err != nil:
+			return Report{}, err
+		}
+		t.lastError = lastError
+		r := t.report(w)
+		if isFirst && r.isAtRest() && w.Settings.Managed() {
+			scanCtx, cancel := context.WithTimeout(ctx, startTimeout)
+			defer cancel()
+			c.Scan(scanCtx, w)
+			t.due = dueUpdateOf(w, startBy)
+		}
+		r = t.applyDue(w, r)
+		return Report{Result: r.Result, Message: r.Message, Workloads: []WorkloadReport{r}}, nil
+	})
+}
+
+// tracker follows one workload from poll to poll. It does no I/O.
+type tracker struct {
+	options   FollowOptions
+	first     *kubernetes.Workload
+	progress  rollout.Progress
+	lastError time.Time
+	// followed names the record whose verdict is awaited.
+	followed string
+	// images are those of a rollout that is followed without a record.
+	images []string
+	due    dueUpdate
+}
+
+func (t *tracker) applyDue(w *Workload, r WorkloadReport) WorkloadReport {
+	r, stillDue := t.due.apply(w, r)
+	if stillDue {
+		t.images = nil // The change that is awaited supersedes nothing.
+	} else {
+		t.due = dueUpdate{}
+	}
+	return r
+}
+
+func (t *tracker) report(w *Workload) WorkloadReport {
+	if t.first == nil {
+		t.first, t.progress = w.Source, observerProgress(w.Now)
+	}
+	var images []string
+	for _, container := range w.Source.Containers {
+		images = append(images, container.Image.String())
+	}
+	switch {
+	case w.Rollout.Gone:
+		return t.judge(w, nil)
+	case t.images != nil && !slices.Equal(t.images, images):
+		return t.judge(w, nil).with(Superseded, reasonImageChanged, "the image was changed again before the rollout finished")
+	}
+	u := w.Update(t.followed)
+	if u == nil || u.EndedWell() {
+		// One container's success must not hide that another's update is still rolling, or has failed.
+		u = cmp.Or(subject(w, u != nil), u)
+	}
+	if u == nil {
+		t.images = images
+		return t.judge(w, nil)
+	}
+	if u.Stage != update.Done && u.Name != t.followed {
+		t.followed, t.images, t.progress = u.Name, nil, observerProgress(w.Now)
+	}
+	return t.reportUpdate(w, u)
+}
+
+// subject returns the update that speaks for the workload, or nil if its pods say it all.
+// After one update has been followed to its end, only a rollout or a failure counts.
+func subject(w *Workload, followedOne bool) *update.Update {
+	var broken, retried *update.Update
+	for _, img := range w.Images {
+		if c := img.Current; c != nil && (c.RolloutFailed || c.RollbackRequested) {
+			broken = c.Update
+		}
+		if img.Retry != nil && wasJustRequested(w, img.Retry.Update) {
+			retried = img.Retry.Update
+		}
+	}
+	rolling, pending, u := w.InStage(update.Delivering, update.Converging), w.Pending(), cmp.Or(retried, broken)
+	switch {
+	case len(rolling) > 0:
+		u = rolling[len(rolling)-1]
+	case followedOne:
+		u = broken
+	case len(pending) > 0:
+		return append(w.Eligible(w.Now), pending[len(pending)-1])[0]
+	case u == nil && w.Latest != nil && w.Latest.InPlace():
+		u = w.Latest
+	}
+	if u == nil {
+		return nil
+	}
+	// An automatic rollback that went well does not make a success of the update that failed.
+	if undone := w.Update(u.Spec.RollbackOf); undone != nil && undone.Failure() != nil && undone.LastRequest().Action == "" {
+		return undone
+	}
+	if u != retried && u != broken && u.EndedWell() && !waitsForPerson(u.Status.Reason) {
+		return nil
+	}
+	return u
+}
+
+func wasJustRequested(w *Workload, u *update.Update) bool {
+	return w.Now.Sub(u.LastRequest().At.Time).Abs() < requestTimeout
+}
+
+func (t *tracker) reportUpdate(w *Workload, u *update.Update) WorkloadReport {
+	r, c, followed := t.judge(w, u), u.MainChange(), u.Name == t.followed
+	inPlace := c.InPlace && w.Rollout.Generation >= u.Status.Rollout.Generation
+	switch {
+	case c.IsOpen() && inPlace && (r.Result == Failed || r.Result == TimedOut):
+		// The caller's own limits are reached, or no daemon is there to give the verdict.
+		return r.from(w, c, r.Result).with(r.Result, r.Reason, r.Message)
+	case c.IsOpen():
+		return r.fromOpen(w, c)
+	case !followed && wasJustRequested(w, u) && u.RollbackDelay() == "":
+		return r.with(Waiting, reasonRequested, "waiting for the daemon to act on the request of "+u.LastRequest().By)
+	case c.EndedWell() && waitsForPerson(c.Reason) && r.Result != Live:
+		return r.from(w, c, Held)
+	case c.EndedWell() && followed && c.Phase == v1alpha1.PhaseApplied:
+		return r.from(w, c, Applied)
+	case c.EndedWell() && followed:
+		return r.from(w, c, Live)
+	case c.EndedWell():
+		return r
+	case !followed && inPlace && !c.RollbackRequested && (r.Result == Live || isRecovering(w, u)):
+		return r
+	}
+	return r.fromEnded(w, c)
+}
+
+// isRecovering reports whether the pods that were created since a failure do better, as after a fix to the configuration.
+func isRecovering(w *Workload, u *update.Update) bool {
+	anyNew := false
+	for i := range w.Pods {
+		if pod := &w.Pods[i]; pod.Live() && pod.Current && u.Status.FinishedAt != nil && pod.Created.After(u.Status.FinishedAt.Time) {
+			if anyNew = true; pod.Cause().Reason != "" {
+				return false
+			}
+		}
+	}
+	return anyNew
+}
+
+// judge compares the pods with an update's images, or with the present template if the update is nil.
+func (t *tracker) judge(w *Workload, u *update.Update) WorkloadReport {
+	goal, container := rollout.Goal{Timeout: w.Settings.Timeout, FailFast: w.Settings.FailFast}, w.Source.Containers[0].Name
+	if u != nil {
+		goal, container = w.RolloutGoal(u), u.MainChange().Name
+	}
+	goal.Timeout, goal.FailFast = cmp.Or(t.options.Timeout, goal.Timeout), goal.FailFast || t.options.FailFast
+	goal.MaxRestarts, goal.WatchedSince = w.maxRestarts(), t.lastError
+	progress, isOpen := t.progress, u != nil && u.Stage != update.Done
+	if isOpen && u.Status.Rollout != nil {
+		// The daemon knows which of the pods are replacements.
+		if progress = u.Progress(); goal.WatchedSince.Before(t.progress.Started) {
+			goal.WatchedSince = t.progress.Started
+		}
+	}
+	outcome := rollout.Judge(w.Rollout, w.Pods, goal, progress, w.Now)
+	if !isOpen {
+		t.progress = outcome.Progress
+	}
+	return reportOf(w, container, outcome)
+}

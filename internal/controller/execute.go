@@ -1,0 +1,123 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/deliver"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// execute saves the plan's records, and takes its actions only if all of them were saved.
+func (r *reconciler) execute(ctx context.Context, plan *update.Plan) error {
+	r.requeueBy(plan.RequeueAt)
+	r.readLogTail(ctx, plan.Culprit)
+	if !plan.Evicting {
+		r.active.refusal = update.Refusal{}
+	}
+	err := r.saveAll(ctx, plan.Records)
+	if err != nil {
+		plan.Settled, plan.HoldsSlot, plan.Memory.Rolling = false, r.history.IsRolling(), r.ws.memory.Rolling
+	}
+	for i := 0; i < len(plan.Actions) && err == nil; i++ {
+		err = r.act(ctx, plan.Actions[i])
+	}
+	for _, warning := range plan.Warnings {
+		r.warn(ctx, warning)
+	}
+	for _, record := range plan.Prune {
+		err = errors.Join(err, r.Records.Delete(ctx, record))
+	}
+	err = errors.Join(err, r.flushNotices(ctx))
+
+	r.limiter.set(r.snapshot.Key, plan.HoldsSlot, plan.WantsSlot)
+	r.ws.memory, r.ws.active = plan.Memory, nil
+	if len(plan.Memory.Rolling) > 0 || r.active.saveError.Message != "" {
+		r.active.workload = r.snapshot.Workload
+		r.ws.active = new(r.active)
+	}
+	return err
+}
+
+func (r *reconciler) saveAll(ctx context.Context, records update.History) error {
+	for _, record := range records {
+		err := r.save(ctx, record)
+		// Creating a record fails with NotFound if the CRD is gone.
+		refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) && record.ResourceVersion == ""
+		if refused && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			// The API server gives no other sign that a quota is the cause.
+			quota := strings.Contains(err.Error(), "exceeded quota")
+			r.active.saveError = update.SaveError{Message: err.Error(), Quota: quota, Since: cmp.Or(r.active.saveError.Since, r.now)}
+		}
+		if err != nil {
+			return err
+		}
+		r.requeueBy(r.now) // The saved record may call for another scan or another step.
+	}
+	r.active.saveError = update.SaveError{}
+	return nil
+}
+
+// save stores a record, and then reports what is new in it. It updates the record's metadata in place.
+func (r *reconciler) save(ctx context.Context, record *v1alpha1.ImageUpdate) error {
+	r.addReceivers(record)
+	saved, err := r.Records.Save(ctx, record)
+	if err != nil {
+		return err
+	}
+	record.ObjectMeta = *saved.ObjectMeta.DeepCopy()
+	r.report(saved)
+	r.history = r.history.With(saved)
+	return nil
+}
+
+func (r *reconciler) act(ctx context.Context, action update.Action) (err error) {
+	var hadEffect bool
+	switch action.Kind {
+	case update.Deliver, update.Cancel:
+		r.deliveries.Start(action.Kind, deliver.ChangeSet{Workload: r.snapshot.Workload, Update: action.Update, Write: action.Write})
+	case update.Restart:
+		_, err = r.Cluster.Patch(ctx, r.snapshot.Workload, kubernetes.Patch{RestartFor: action.Write.RestartFor})
+		hadEffect = err == nil
+	case update.Evict:
+		hadEffect, err = r.evict(ctx, action.Pods)
+	}
+	if hadEffect && action.OnSuccess != nil {
+		record := r.history.Get(action.Update).DeepCopy()
+		action.OnSuccess(record)
+		err = errors.Join(err, r.save(ctx, record))
+	}
+	return err
+}
+
+// evict stops at the first refusal, and reports whether any pod was evicted.
+func (r *reconciler) evict(ctx context.Context, pods []rollout.Pod) (evicted bool, err error) {
+	for _, pod := range pods {
+		if r.Lease != nil {
+			if err := r.Lease.Confirm(ctx); err != nil {
+				return evicted, err
+			}
+		}
+		err := r.Cluster.Evict(ctx, r.snapshot.Key.Namespace, pod)
+		if refused, ok := errors.AsType[*kubernetes.RefusedError](err); ok {
+			since := cmp.Or(r.active.refusal.Since, r.now)
+			r.active.refusal = update.Refusal{Pod: pod, Why: refused.Why, ByBudget: refused.ByBudget, Since: since, At: r.now}
+			r.requeueBy(r.now) // The next plan says when to try again.
+			return evicted, nil
+		} else if err != nil {
+			return evicted, err
+		}
+		evicted, r.active.refusal = true, update.Refusal{}
+		r.metrics.evictions.Inc()
+		r.log().WithField("pod", pod.Name).Info("evicted an old pod")
+	}
+	return evicted, nil
+}

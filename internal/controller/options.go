@@ -1,0 +1,90 @@
+package controller
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/deliver"
+	"skeg.dev/skeg/internal/notify"
+	"skeg.dev/skeg/internal/scan"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// Options are the controller's parts and limits.
+type Options struct {
+	Cache     Cache
+	Cluster   Cluster
+	Inspector Inspector
+	Events    Events
+	Records   Records
+	Notifier  Notifier
+	Deliverer deliver.Deliverer
+	Scan      scan.Options
+	// Lease is nil if there is only one replica.
+	Lease Lease
+	// LastOutage returns when the API server last failed to answer. It may be nil.
+	LastOutage func() time.Time
+
+	DryRun bool
+	// MaxRollouts is how many workloads may roll at once. Zero means any number.
+	MaxRollouts     int
+	FailureLogLines int64
+
+	Log logrus.FieldLogger
+	// Registerer may be nil.
+	Registerer prometheus.Registerer
+}
+
+// Lease says whether this replica still leads. Held goes by the local clock,
+// which misleads a process that was frozen, and Confirm asks the API server.
+type Lease interface {
+	Held() bool
+	Confirm(context.Context) error
+}
+
+// Cache has workloads as the watches last saw them.
+type Cache interface {
+	Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool)
+	Tracking(image.Repository) []kubernetes.Key
+	Workloads() []*kubernetes.Workload
+}
+
+// Cluster reads and changes workloads at the API server.
+type Cluster interface {
+	deliver.Patcher
+	Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, error)
+	Evict(ctx context.Context, namespace string, pod rollout.Pod) error
+}
+
+// Inspector finds details for messages. No verdict or write depends on them.
+type Inspector interface {
+	Warnings(ctx context.Context, namespace, uid string) ([]kubernetes.Warning, error)
+	LogTail(ctx context.Context, namespace, pod, container string, lines int64) (string, error)
+	ClaimIsExclusive(ctx context.Context, namespace, claim string) (bool, error)
+}
+
+// Events writes Events on workloads.
+type Events interface {
+	Add(*kubernetes.Workload, kubernetes.Event)
+	AddOnce(context.Context, *kubernetes.Workload, kubernetes.Event) (wrote bool, err error)
+}
+
+// Records stores ImageUpdates. History shows the effect of Save and Delete at once.
+type Records interface {
+	History(*kubernetes.Workload) update.History
+	Save(context.Context, *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error)
+	Delete(context.Context, *v1alpha1.ImageUpdate) error
+}
+
+// Notifier sends notices in the background.
+type Notifier interface {
+	Receivers(notify.Notice) []string
+	Send(receiver string, notice notify.Notice, done func())
+}

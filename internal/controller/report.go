@@ -1,0 +1,103 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/kubernetes"
+)
+
+// maxLogged bounds the lines that are remembered for one workload.
+const maxLogged = 32
+
+func (r *reconciler) log() logrus.FieldLogger {
+	return r.Log.WithField("workload", r.snapshot.Key.String())
+}
+
+// report turns what is new in a record into Events, log lines and metrics.
+func (r *reconciler) report(record *v1alpha1.ImageUpdate) {
+	u := update.ReadUpdate(record)
+	if u.Stage == update.Done && u.Status.Phase != r.previous(record).Phase {
+		r.metrics.finished(record)
+	}
+	for _, stored := range r.newNotices(record) {
+		a := u.Announcement(stored)
+		if a.Reason == update.ReasonFailedLater {
+			r.metrics.updates.WithLabelValues(a.Event).Inc()
+		}
+		event := kubernetes.Event{Reason: a.Event, Message: a.String()}
+		event.Warning = a.Level == update.LevelWarn || a.Level == update.LevelError || a.Reason == update.ReasonStrategyCannotWork
+		if update.Event(a.Event) == update.EventWarning {
+			event.Reason = a.Reason
+		}
+		r.Events.Add(r.snapshot.Workload, event)
+		level := logrus.InfoLevel
+		if event.Warning {
+			level = logrus.WarnLevel
+		}
+		r.log().WithFields(logrus.Fields{"record": u.Name, "event": a.Event, "reason": cmp.Or(a.Reason, string(u.Spec.Trigger))}).Log(level, event.Message)
+	}
+}
+
+// warn gives a warning once. Its Event keeps the next process from sending the notice again.
+func (r *reconciler) warn(ctx context.Context, warning update.Warning) {
+	if !r.ws.isNew(warning.Message) {
+		return
+	}
+	r.log().WithField("reason", warning.Reason).Warn(warning.Message)
+	if r.DryRun {
+		return
+	}
+	wrote, err := r.Events.AddOnce(ctx, r.snapshot.Workload, kubernetes.Event{Warning: true, Reason: warning.Reason, Message: warning.Message})
+	if err != nil {
+		r.log().WithError(err).Warn("the warning is in this log only")
+	}
+	if warning.Level == "" || !wrote && err == nil {
+		return
+	}
+	_, headline := update.Headline(update.EventWarning, warning.Reason)
+	notice := r.newNotice(warning.Level, headline, v1alpha1.Notice{
+		Event: string(update.EventWarning), Reason: warning.Reason, Detail: warning.Message, At: metav1.NewTime(r.now),
+	})
+	notice.ID = fmt.Sprintf("%s.%s.%.8x", r.ws.uid, warning.Reason, sha256.Sum256([]byte(warning.Message)))
+	for _, receiver := range r.Notifier.Receivers(notice) {
+		r.Notifier.Send(receiver, notice, nil)
+	}
+}
+
+func (c *Controller) warnOfRegistry(key kubernetes.Key, err error) {
+	message := update.CleanMessage(err.Error())
+	c.Log.WithFields(logrus.Fields{"workload": key.String(), "reason": update.ReasonRegistryError}).Warn(message)
+	if snapshot, exists := c.Cache.Snapshot(key); exists && !c.DryRun {
+		c.Events.Add(snapshot.Workload, kubernetes.Event{Warning: true, Reason: update.ReasonRegistryError, Message: message})
+	}
+}
+
+// logPlan is all that a dry run does with a plan.
+func (r *reconciler) logPlan(ctx context.Context, plan *update.Plan) {
+	for _, warning := range plan.Warnings {
+		r.warn(ctx, warning)
+	}
+	for _, status := range plan.Status {
+		if intent := status.Intent(); intent != "" && r.ws.isNew(intent) {
+			r.log().Info("dry run: " + intent)
+		}
+	}
+}
+
+// isNew remembers a line, and reports whether it differs from the last ones.
+func (ws *workloadState) isNew(line string) bool {
+	if slices.Contains(ws.logged, line) {
+		return false
+	}
+	ws.logged = append(ws.logged[max(0, len(ws.logged)-maxLogged):], line)
+	return true
+}

@@ -1,0 +1,102 @@
+package controller
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"skeg.dev/skeg/internal/kube"
+	"skeg.dev/skeg/internal/scan"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/kubernetes"
+)
+
+// workloadState is what this process keeps about a workload between reconciles. A restart may lose it.
+type workloadState struct {
+	uid    types.UID
+	scans  *scan.Workload
+	memory update.Memory
+	// liveVersion is the resource version of the last live read.
+	liveVersion string
+	// logged has the last warnings and dry-run lines, so that each is logged once.
+	logged []string
+	outbox outbox
+	// active is nil while the workload has no rollout and no record that cannot be saved, which saves memory.
+	active *activeState
+}
+
+type activeState struct {
+	// workload outlives its object, for the notice that it was deleted.
+	workload  *kubernetes.Workload
+	refusal   update.Refusal
+	saveError update.SaveError
+	warning   update.ObjectWarning
+}
+
+func (c *Controller) get(key kubernetes.Key) *workloadState {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.workloads[key]
+}
+
+func (c *Controller) getOrCreate(w *kubernetes.Workload) *workloadState {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.workloads[w.Key] == nil {
+		c.workloads[w.Key] = &workloadState{uid: w.UID, scans: c.scanner.Add(w)}
+	}
+	return c.workloads[w.Key]
+}
+
+// isBehind reports whether a cached workload is older than one that was read live.
+func (ws *workloadState) isBehind(w *kubernetes.Workload) bool {
+	if order, err := resourceversion.CompareResourceVersion(w.ResourceVersion, ws.liveVersion); err == nil && order < 0 {
+		return true
+	}
+	ws.liveVersion = ""
+	return false
+}
+
+// handleDeletion drops a workload that was deleted, or that has left this instance's part of the cluster.
+func (c *Controller) handleDeletion(ctx context.Context, key kubernetes.Key) error {
+	ws := c.get(key)
+	if ws != nil && len(ws.memory.Rolling) > 0 {
+		now, err := c.Cluster.Read(ctx, key)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err != nil || now.UID != ws.uid || now.State.Gone {
+			c.failRollouts(ctx, ws)
+		}
+	}
+	c.limiter.set(key, false, false)
+	c.deliveries.Forget(key)
+	c.mu.Lock()
+	delete(c.workloads, key)
+	c.mu.Unlock()
+	if ws != nil {
+		ws.scans.Close()
+	}
+	return nil
+}
+
+// failRollouts gives a verdict to the rollouts of a deleted workload. Its records are
+// being collected with it, so the notices go out whether or not the verdicts can be saved.
+func (c *Controller) failRollouts(ctx context.Context, ws *workloadState) {
+	gone, history := *ws.active.workload, ws.memory.Rolling
+	gone.State.Gone = true
+	for _, record := range c.Records.History(&gone) {
+		history = history.With(record)
+	}
+	r := &reconciler{Controller: c, ws: ws, snapshot: kubernetes.Snapshot{Workload: &gone}, history: history, now: time.Now()}
+	for _, record := range update.Decide(kube.Fold(r.snapshot, true, history), update.Facts{}, r.now).Records {
+		if record.ResourceVersion == "" || r.save(ctx, record) != nil {
+			r.addReceivers(record)
+			r.report(record)
+		}
+		r.sendNotices(record)
+	}
+}

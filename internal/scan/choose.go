@@ -1,0 +1,241 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
+)
+
+// These bound the requests of one poll, where many high tags cannot be run.
+const (
+	// maxExamined is how many of the highest tags are looked up anew at every poll.
+	maxExamined = 20
+	// maxSkipped is how many tags below those may be strays or hold no image, as Helm charts do.
+	maxSkipped = 200
+	// skippedMaxAge is how long such a tag is taken to hold what it held.
+	skippedMaxAge = time.Hour
+	// maxTried also counts the tags between the skipped ones.
+	maxTried = 2 * maxExamined
+)
+
+// chooseTag finds the best tag that the policy allows and that can be deployed.
+func (s *search) chooseTag(ctx context.Context) error {
+	if !s.List {
+		return nil
+	}
+	tags, listed, err := s.listTags(ctx)
+	if err != nil {
+		return err
+	}
+	s.tags = tags
+	choice := s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced)
+	if s.result.Moved == nil && len(s.result.Passed) == 0 {
+		s.result.Reason, s.result.Unclear = choice.Reason, choice.Unclear
+	}
+	if err := s.tryCandidates(ctx, choice.Candidates, tags[:listed]); err != nil {
+		return err
+	}
+	switch best := s.result.Best; {
+	case best != nil && best.Tag == choice.Candidates[0]:
+		s.result.Reason = choice.Reason
+	case best != nil:
+		s.result.Reason = fmt.Sprintf("%s is the highest tag that %s allows and that can be deployed", best.Tag, s.Rule)
+	case len(choice.Candidates) > 0 && s.result.Moved == nil:
+		passed := s.result.Passed[0]
+		if s.result.Unclear {
+			passed = s.result.Passed[len(s.result.Passed)-1] // That one ended the search, and its reason has the advice.
+		}
+		s.result.Reason = fmt.Sprintf("%s is %s", passed.Tag, passed.Reason)
+	}
+	return nil
+}
+
+// tryCandidates walks down the policy's candidates to the first that can be deployed.
+func (s *search) tryCandidates(ctx context.Context, candidates, listed []string) error {
+	tried, skipped := 0, 0
+	for _, tag := range candidates {
+		tag = strings.Clone(tag)
+		// Hinted tags are not counted, or made-up ones could hide a real one.
+		if _, isListed := slices.BinarySearch(listed, tag); isListed {
+			s.Absent = slices.DeleteFunc(s.Absent, func(absent string) bool { return absent == tag })
+			if tried == maxTried || skipped == maxSkipped {
+				s.warnOfLimit(tag)
+				return nil
+			}
+			if tried >= maxExamined && s.skip(ctx, tag) {
+				skipped++
+				continue
+			}
+			tried++
+		}
+		if done, err := s.tryTag(ctx, tag); done || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// skip passes over a tag that held a stray or no image when it was last read, which at
+// most polls takes no request. It is false on an error, which shows again when the tag is tried.
+func (s *search) skip(ctx context.Context, tag string) bool {
+	if _, hinted := s.hint(tag); hinted || s.blockAbove(tag) != nil {
+		return false
+	}
+	digest, err := s.Registry.Digest(ctx, s.access, s.repo, tag, s.Since.Add(-skippedMaxAge))
+	if err != nil {
+		return false
+	}
+	manifest, err := s.manifest(ctx, digest)
+	if err != nil {
+		return false
+	}
+	reason := "no image that the workload's nodes can run"
+	if len(manifest.Builds) > 0 {
+		running, err := s.running(ctx)
+		if err != nil || !s.chosenByOrder(tag) || !policy.IsStray(created(running), created(manifest)) {
+			return false
+		}
+		reason = "a stray: it was built over a year before the running image"
+	}
+	s.result.Passed = append(s.result.Passed, policy.Passed{Tag: tag, Reason: reason})
+	return true
+}
+
+// warnOfLimit says that the search ends before this tag, unless a block rules out the rest anyway.
+func (s *search) warnOfLimit(tag string) {
+	if s.blockAbove(tag) == nil {
+		s.warn("too many of the highest tags of %s cannot be deployed, so lower ones are not tried; "+
+			"leave them out with ignore-tags", s.repo)
+	}
+}
+
+// blockAbove returns a block that covers the tag because it is lower, or nil.
+func (s *search) blockAbove(tag string) *update.Block {
+	for i, block := range s.Blocks {
+		if !block.Only && s.Rule.Lower(tag, block.Tag) {
+			return &s.Blocks[i]
+		}
+	}
+	return nil
+}
+
+// listTags returns the registry's tags, how many they are, and after them the hinted ones that it lacks.
+func (s *search) listTags(ctx context.Context) (tags []string, listed int, err error) {
+	defer s.prefetch(ctx).Wait()
+	list, err := s.Registry.Tags(ctx, s.access, s.repo, s.Since)
+	if err != nil {
+		tags, err = s.withoutList(ctx, err)
+		return tags, 0, err
+	}
+	tags, s.result.TagsSum = list.List(), list.Sum()
+	listed = len(tags)
+	if warning := list.Warning(); warning != "" {
+		s.warn("%s", warning)
+	}
+	if current := s.Current.EffectiveTag(); !s.Follow && current != "" && !slices.Contains(tags, current) {
+		s.warn("the current tag %s is not in the registry", s.Current.With(current, ""))
+	}
+	for _, tag := range slices.Concat(s.hintedTags(), s.Announced) {
+		if !slices.Contains(tags, tag) {
+			tags = append(tags, tag)
+		}
+	}
+	return tags, listed, nil
+}
+
+// prefetch reads the likely winner and the running image while the tags are being listed.
+// The registry client keeps the answers, and any error shows again when they are needed.
+func (s *search) prefetch(ctx context.Context) *sync.WaitGroup {
+	var fetches sync.WaitGroup
+	if len(s.Hints) == 0 {
+		return &fetches
+	}
+	likely := s.Rule.Choose(s.Current.EffectiveTag(), s.hintedTags(), s.Announced).Candidates
+	if len(likely) == 0 || len(s.Blocks) > 0 {
+		return &fetches
+	}
+	// Only for the first scan, since each Fetch spends a pull and a hint may be scanned for again for minutes.
+	if hint, ok := s.hint(likely[0]); ok && s.Since.Sub(hint.Received) < time.Second && !slices.Contains(s.Absent, hint.Tag) {
+		fetches.Go(func() { _, _ = s.Registry.Fetch(ctx, s.access, s.repo, likely[0], s.Since, s.nodePlatforms()) })
+		fetches.Go(func() { s.prefetchRunning(ctx) })
+	}
+	return &fetches
+}
+
+// prefetchRunning saves the round trip that running spends on a HEAD.
+func (s *search) prefetchRunning(ctx context.Context) {
+	if s.Current.Digest != "" || len(s.result.Other) > 0 {
+		_, _ = s.running(ctx)
+		return
+	}
+	_, _ = s.Registry.Fetch(ctx, s.access, s.repo, s.Current.EffectiveTag(), time.Time{}, s.nodePlatforms())
+}
+
+// tryTag reports whether the search is over.
+func (s *search) tryTag(ctx context.Context, tag string) (done bool, err error) {
+	candidate, rejected, err := s.resolveTag(ctx, tag)
+	if err != nil {
+		return false, err
+	}
+	hint, _ := s.hint(tag)
+	if rejected.temporary || candidate != nil && cmp.Or(hint.Digest, candidate.Digest) != candidate.Digest {
+		s.awaitTag(tag)
+	}
+	if candidate == nil {
+		s.result.Passed = append(s.result.Passed, policy.Passed{Tag: tag, Reason: rejected.reason})
+	}
+	s.result.Best = candidate
+	return candidate != nil || rejected.coversLower, nil
+}
+
+func (s *search) resolveTag(ctx context.Context, tag string) (*update.Candidate, rejection, error) {
+	if block := s.blockAbove(tag); block != nil {
+		return nil, rejection{reason: fmt.Sprintf("below %s, which is blocked: %s", block.Tag, block.Why)}, nil
+	}
+	var digest image.Digest
+	var err error
+	if !slices.Contains(s.Absent, tag) {
+		digest, err = s.digest(ctx, tag)
+	}
+	if err != nil || digest == "" {
+		s.result.Absent = append(s.result.Absent, tag)
+		if s.warnedOfBlock(tag) {
+			return nil, rejection{reason: refusedByRegistry, temporary: true}, err
+		}
+		return nil, rejection{reason: "not served by the registry yet", temporary: true}, err
+	}
+	candidate, rejected, err := s.examineStep(ctx, update.Version{tag, digest})
+	if hint, _ := s.hint(tag); candidate == nil && cmp.Or(hint.Digest, digest) != digest {
+		rejected.temporary = true // The announced image is another.
+	}
+	return candidate, rejected, err
+}
+
+func (s *search) hint(tag string) (update.Hint, bool) {
+	if i := slices.IndexFunc(s.Hints, func(h update.Hint) bool { return h.Tag == tag }); i >= 0 {
+		return s.Hints[i], true
+	}
+	return update.Hint{}, false
+}
+
+func (s *search) hintedTags() []string {
+	tags := make([]string, len(s.Hints))
+	for i, hint := range s.Hints {
+		tags[i] = hint.Tag
+	}
+	return tags
+}
+
+func (s *search) awaitTag(tag string) {
+	if _, hinted := s.hint(tag); hinted {
+		s.result.Awaited = append(s.result.Awaited, tag)
+	}
+}

@@ -1,0 +1,123 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
+	"skeg.dev/skeg/registry"
+)
+
+// refusedByRegistry is the reason to reject an image that the registry blocks.
+const refusedByRegistry = "refused by the registry"
+
+// rejection says why an image cannot be deployed. Its reason can follow the word "is".
+type rejection struct {
+	reason string
+	// temporary is true if the registry may yet serve what is missing.
+	temporary bool
+	// coversLower is true if no lower tag can be an update either.
+	coversLower bool
+}
+
+// examine returns the version as a candidate, or why it cannot be one.
+func (s *search) examine(ctx context.Context, version update.Version) (*update.Candidate, rejection, error) {
+	for _, block := range s.Blocks {
+		if block.Digest == version.Digest {
+			return nil, rejection{reason: "blocked: " + block.Why}, nil
+		}
+	}
+	manifest, err := s.manifest(ctx, version.Digest)
+	if err != nil {
+		return nil, rejection{}, err
+	}
+	if manifest.Digest == "" && s.registryBlocks(ctx, version.Digest) {
+		s.warnOfBlock(version.Tag)
+		return nil, rejection{reason: refusedByRegistry, temporary: true}, nil
+	}
+	if len(manifest.Builds) == 0 {
+		return nil, rejection{reason: "no image that the workload's nodes can run", temporary: true}, nil
+	}
+	running, err := s.running(ctx)
+	if err != nil {
+		return nil, rejection{}, err
+	}
+	s.result.Leaving = running.Digest
+	if platform, lacking := s.lackingPlatform(manifest, running); lacking {
+		return nil, rejection{reason: fmt.Sprintf("not built for %s", platform), temporary: true}, nil
+	}
+	if rejected, err := s.checkPodPlatforms(ctx, manifest); err != nil || rejected.reason != "" {
+		return nil, rejected, err
+	}
+	if built := created(manifest); s.chosenByOrder(version.Tag) && policy.IsStray(created(running), built) {
+		reason := fmt.Sprintf("a stray: it was built on %s, over a year before the running image", built.Format(time.DateOnly))
+		s.warn("tag %s is passed over as %s", version.Tag, reason)
+		return nil, rejection{reason: reason}, nil
+	}
+	return s.candidate(ctx, version), rejection{}, nil
+}
+
+// registryBlocks tells a blocked manifest from a missing one, just after it could not be read.
+// The registry client still has that answer, so this costs no request.
+func (s *search) registryBlocks(ctx context.Context, digest image.Digest) bool {
+	_, err := s.Registry.Manifest(ctx, s.access, s.repo, digest, s.nodePlatforms())
+	return errors.Is(err, registry.ErrBlocked)
+}
+
+// chosenByOrder is false where a person has named the tag, which then may be as old as they like.
+func (s *search) chosenByOrder(tag string) bool {
+	return tag != s.Current.EffectiveTag() && (!s.Rule.FollowsDigest() || !slices.Contains(s.Announced, tag))
+}
+
+// lackingPlatform finds a platform of the workload's nodes that the image is not built for.
+// One that the running image lacks too is no loss: the pods cannot be running there.
+func (s *search) lackingPlatform(manifest, running image.Manifest) (image.Platform, bool) {
+	needed := slices.DeleteFunc(slices.Clone(s.Platforms), func(p image.Platform) bool {
+		// A pod may report its own platform's manifest, which tells nothing of the others.
+		return !hasPlatform(running, p) && !slices.ContainsFunc(s.Running, func(r rollout.Sighting) bool { return r.Platform == p })
+	})
+	if len(needed) == 0 {
+		needed = s.Platforms
+	}
+	for _, platform := range needed {
+		if !hasPlatform(manifest, platform) {
+			return platform, true
+		}
+	}
+	return image.Platform{}, false
+}
+
+// running returns the manifest of the image in use, or a zero one if retention has removed it.
+func (s *search) running(ctx context.Context) (image.Manifest, error) {
+	if s.Current.Digest != "" {
+		return s.manifest(ctx, s.Current.Digest)
+	}
+	if len(s.result.Other) > 0 {
+		return s.manifest(ctx, image.DigestOfImageID(s.result.Other[0].ImageID))
+	}
+	// An answer of any age will do, and a HEAD spends no pull quota.
+	digest, err := s.Registry.Digest(ctx, s.access, s.repo, s.Current.EffectiveTag(), time.Time{})
+	if errors.Is(err, registry.ErrNotFound) {
+		return image.Manifest{}, nil
+	} else if err != nil {
+		return image.Manifest{}, err
+	}
+	return s.manifest(ctx, digest)
+}
+
+func created(manifest image.Manifest) time.Time {
+	if len(manifest.Builds) == 0 {
+		return time.Time{}
+	}
+	return manifest.Builds[0].Created
+}
+
+func hasPlatform(manifest image.Manifest, platform image.Platform) bool {
+	return slices.ContainsFunc(manifest.Builds, func(b image.Build) bool { return b.Platform == platform })
+}

@@ -1,0 +1,88 @@
+package scan
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+func (f *fixture) expectCalm(q update.Query) Calm {
+	f.t.Helper()
+	calm, ok := CalmOf(q, f.resolve(q))
+	if !ok || !f.holds(f.t.Context(), calm, time.Now()) {
+		f.t.Fatalf("no calm that holds: %+v", calm)
+	}
+	return calm
+}
+
+func TestACalmEndsWithANewTagAMovedTagOrAFailure(t *testing.T) {
+	for name, disturb := range map[string]func(*fixture){
+		"new tag":   func(f *fixture) { f.push("1.1.0", build("amd64")) },
+		"moved tag": func(f *fixture) { f.push("1.0.0", build("amd64")) },
+		"failure":   func(f *fixture) { f.down.Store(true) },
+	} {
+		f := newFixture(t)
+		q := f.query("force", "1.0.0")
+		q.List, q.Follow, q.Running = true, true, []rollout.Sighting{{ImageID: string(f.push("1.0.0", build("amd64")))}}
+		calm := f.expectCalm(q)
+
+		disturb(f)
+
+		if f.holds(t.Context(), calm, time.Now()) {
+			t.Errorf("the calm outlasts a %s", name)
+		}
+	}
+}
+
+func TestATagThatWasPassedOverIsNoCalm(t *testing.T) {
+	f := newFixture(t, "1.0.0")
+	f.push("1.1.0", build("arm64"))
+	q := f.query("minor", "1.0.0")
+	q.Platforms = []image.Platform{linux("amd64")}
+
+	if _, calm := CalmOf(q, f.expectBest(q, "")); calm {
+		t.Error("a tag that may be pushed again for this platform would never be looked at")
+	}
+}
+
+func TestWorkloadsWithOtherCredentialsShareNoCalm(t *testing.T) {
+	f := newFixture(t, "1.0.0")
+	q := f.query("minor", "1.0.0")
+	first, same := f.expectCalm(q), f.expectCalm(f.query("patch", "1.0.0"))
+	q.Access.Secrets = []string{"pull"}
+
+	if first != same || first == f.expectCalm(q) {
+		t.Error("want calms to be equal across policies, and only with equal access")
+	}
+}
+
+func TestASecretNameThatACalmCouldNotHoldIsNoCalm(t *testing.T) {
+	f := newFixture(t, "1.0.0")
+	q := f.query("minor", "1.0.0")
+	q.Access.Secrets = []string{"team pull"}
+
+	if _, calm := CalmOf(q, f.resolve(q)); calm {
+		t.Error(`a poll would read the secrets "team" and "pull"`)
+	}
+}
+
+func TestATagTakenToBeAbsentIsFoundOnceItIsListed(t *testing.T) {
+	f := newFixture(t, "1.0.0")
+	request := Request{Query: f.query("minor", "1.0.0"), Since: time.Now(), Absent: []string{"1.1.0"}}
+	request.Hints = []update.Hint{{Hint: image.Hint{Tag: "1.1.0", Received: time.Now()}}}
+	found := must(f.Resolve(t.Context(), request))
+	if !slices.Equal(found.Absent, request.Absent) || !slices.Equal(found.Awaited, request.Absent) || f.pulls.Load() > 0 {
+		t.Errorf("found %+v with %d pulls", found, f.pulls.Load())
+	}
+
+	f.push("1.1.0", build("amd64"))
+	request.Since = time.Now()
+
+	if found := must(f.Resolve(t.Context(), request)); found.Best == nil {
+		t.Errorf("found %+v", found)
+	}
+}

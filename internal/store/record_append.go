@@ -1,0 +1,80 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"skeg.dev/skeg/api/v1alpha1"
+)
+
+// AppendVote adds a vote to a record, on condition that the record has not changed since it was read.
+func (c *RecordClient) AppendVote(ctx context.Context, u *v1alpha1.ImageUpdate, vote v1alpha1.Vote) error {
+	return c.patch(ctx, u, appendOperation("/spec/votes", u.Spec.Votes, vote))
+}
+
+// AppendRequest adds a request to a record, on condition that the record has not changed since it was read.
+func (c *RecordClient) AppendRequest(ctx context.Context, u *v1alpha1.ImageUpdate, request v1alpha1.Request) error {
+	return c.patch(ctx, u, appendOperation("/spec/requests", u.Spec.Requests, request))
+}
+
+// operation is one step of a JSON patch (RFC 6902).
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+func appendOperation[T any](path string, list []T, item T) operation {
+	if len(list) == 0 {
+		return operation{Op: "add", Path: path, Value: []T{item}}
+	}
+	return operation{Op: "add", Path: path + "/-", Value: item}
+}
+
+// patch changes only what the operation names, so it keeps the fields that a later release has added to the record.
+func (c *RecordClient) patch(ctx context.Context, u *v1alpha1.ImageUpdate, change operation) error {
+	// The API server answers with a conflict if the patched object has an outdated resource version.
+	condition := operation{Op: "replace", Path: "/metadata/resourceVersion", Value: u.ResourceVersion}
+	patch, err := json.Marshal([]operation{condition, change})
+	if err != nil {
+		return fmt.Errorf("encode a patch for ImageUpdate %s/%s: %w", u.Namespace, u.Name, err)
+	}
+	err = addressed(c.rest.Patch(types.JSONPatchType), u).Param("fieldManager", c.manager).Body(patch).Do(ctx).Error()
+	if apierrors.IsForbidden(err) {
+		err = c.patchByUpdate(ctx, u, patch)
+	}
+	if err != nil {
+		return fmt.Errorf("save ImageUpdate %s/%s: %w", u.Namespace, u.Name, err)
+	}
+	return nil
+}
+
+// patchByUpdate applies the patch to the stored JSON and sends the result. Roles that were
+// written for the first release grant update and not patch, and they must keep working.
+func (c *RecordClient) patchByUpdate(ctx context.Context, u *v1alpha1.ImageUpdate, patch []byte) error {
+	stored, err := addressed(c.rest.Get(), u).Do(ctx).Raw()
+	if err != nil {
+		return err
+	}
+	operations, err := jsonpatch.DecodePatch(patch)
+	if err != nil {
+		return err
+	}
+	patched, err := operations.Apply(stored)
+	if err != nil {
+		return err
+	}
+	update := addressed(c.rest.Put(), u).Param("fieldManager", c.manager).SetHeader("Content-Type", runtime.ContentTypeJSON)
+	return update.Body(patched).Do(ctx).Error()
+}
+
+func addressed(request *rest.Request, u *v1alpha1.ImageUpdate) *rest.Request {
+	return request.Namespace(u.Namespace).Resource(v1alpha1.Resource).Name(u.Name)
+}
