@@ -6,8 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"skeg.dev/skeg/internal/follow"
-	"skeg.dev/skeg/internal/observe"
+	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -62,17 +61,17 @@ func TestHelpHasExamplesAndFitsEightyColumns(t *testing.T) {
 
 func TestWorkloadsAreNamedAsForKubectl(t *testing.T) {
 	for _, text := range []string{"sts/db", "StatefulSet/DB", "statefulsets.apps/db", "statefulset db"} {
-		if key, err := parseTarget(strings.Fields(text), observe.UpdatableKinds()); err != nil || key.Kind != rollout.KindStatefulSet || key.Name != "db" {
+		if key, err := parseTarget(strings.Fields(text), client.UpdatableKinds()); err != nil || key.Kind != rollout.KindStatefulSet || key.Name != "db" {
 			t.Errorf("%q gave %v, %v", text, key, err)
 		}
 	}
 	for text, want := range map[string]string{"po/a": "pod/a", "jobs/a": "job/a", "cronjob/a": "cj/a", "imageupdates.skeg.dev/a": "iu/a"} {
-		if key, err := parseTarget([]string{text}, append(observe.JudgedKinds(), kindRecord)); err != nil || spell(key.Kind, key.Name) != want {
+		if key, err := parseTarget([]string{text}, append(client.JudgedKinds(), kindRecord)); err != nil || resourceName(key.Kind, key.Name) != want {
 			t.Errorf("%q gave %v, %v, want %s", text, key, err, want)
 		}
 	}
 	for _, text := range []string{"pod/db", "/db", "sts/", "sts/a sts/b", "sts/../db"} {
-		if key, err := parseTarget(strings.Fields(text), observe.UpdatableKinds()); err == nil {
+		if key, err := parseTarget(strings.Fields(text), client.UpdatableKinds()); err == nil {
 			t.Errorf("%q gave %v, want an error", text, key)
 		}
 	}
@@ -111,15 +110,15 @@ func TestPlanChecksTheSettingsInManifests(t *testing.T) {
 }
 
 func TestPlanFindsThePodTemplateOfEveryKind(t *testing.T) {
-	for _, kind := range observe.UpdatableKinds() {
-		known, _ := observe.Kind(kind)
+	for _, kind := range client.UpdatableKinds() {
+		known, _ := client.Kind(kind)
 		body := "spec: {containers: [{name: app, image: 'web:1.0'}]}"
 		for _, field := range slices.Backward(known.TemplatePath) {
 			body = field + ": {" + body + "}"
 		}
 		rest := "\nmetadata: {name: web, annotations: {skeg.dev/policy: minor}}\n" + body
 		code, stdout, _ := run(t, "kind: "+string(kind)+rest, "plan", "-f", "-")
-		if code != 0 || !strings.Contains(stdout, spell(kind, "web")+", container app") {
+		if code != 0 || !strings.Contains(stdout, resourceName(kind, "web")+", container app") {
 			t.Errorf("a %s gave exit code %d and:\n%s", kind, code, stdout)
 		}
 		code, stdout, _ = run(t, "kind: Misspelt"+rest, "plan", "-f", "-")
@@ -136,7 +135,7 @@ func TestProseGoesBelowItsRowOnlyWhereATerminalHasNoRoom(t *testing.T) {
 		24: "NAME        WHY\ndeploy/web\n  the tag is not in the\n  registry\n",
 	} {
 		var out strings.Builder
-		(&screen{out: &out, width: width}).table("", rows)
+		(&printer{out: &out, width: width}).table("", rows)
 		if out.String() != want {
 			t.Errorf("at width %d got:\n%swant:\n%s", width, out.String(), want)
 		}
@@ -161,7 +160,7 @@ func TestFlagsMayStandBeforeTheCommand(t *testing.T) {
 func TestALogCannotMoveTheCursor(t *testing.T) {
 	const text = "a\x1b[2J\x1b]0;title\a\r\u009b2Jb"
 	var out strings.Builder
-	printEvidence(&screen{out: &out, width: 80}, follow.Standing{Events: []string{text}, Log: &follow.Log{Lines: []string{text}}})
+	printEvidence(&printer{out: &out, width: 80}, client.WorkloadReport{Events: []string{text}, Log: &client.Log{Lines: []string{text}}})
 	if strings.ContainsAny(out.String(), "\x1b\a\r\u009b") || strings.Count(out.String(), "\n") != 4 {
 		t.Errorf("got %q, want four lines of plain text", out.String())
 	}

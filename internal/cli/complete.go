@@ -13,45 +13,45 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 
-	"skeg.dev/skeg/internal/observe"
+	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// completionPatience is short, as a person has pressed a key.
-const completionPatience = 3 * time.Second
+// completionTimeout is short, since a person is waiting at the prompt.
+const completionTimeout = 3 * time.Second
 
-func (r *reach) completeContext(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	config, _ := r.loader().RawConfig() // Without a kubeconfig there is nothing to offer.
+func (f *configFlags) completeContext(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	config, _ := f.loader().RawConfig() // Without a kubeconfig there is nothing to offer.
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (r *reach) completeNamespace(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-	return r.names(cmd.Context(), corev1.SchemeGroupVersion.WithResource("namespaces"), false), cobra.ShellCompDirectiveNoFileComp
+func (f *configFlags) completeNamespace(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	return f.listNames(cmd.Context(), corev1.SchemeGroupVersion.WithResource("namespaces"), false), cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeWorkload offers the kinds, and after a slash the names of that kind.
-func (r *reach) completeWorkload(kinds []rollout.Kind) cobra.CompletionFunc {
+// completeWorkload completions the kinds, and after a slash the names of that kind.
+func (f *configFlags) completeWorkload(kinds []rollout.Kind) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		var offers []string
+		var completions []string
 		word, _, slash := strings.Cut(typed, "/")
 		if len(args) == 0 && !slash {
 			for _, kind := range kinds {
-				offers = append(offers, spell(kind, ""))
+				completions = append(completions, resourceName(kind, ""))
 			}
-			return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+			return completions, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 		}
-		if kind, known := observe.Kind(kindOf(word, kinds)); known && len(args) == 0 {
-			for _, name := range r.names(cmd.Context(), kind.Resource, true) {
-				offers = append(offers, word+"/"+name)
+		if kind, known := client.Kind(kindOf(word, kinds)); known && len(args) == 0 {
+			for _, name := range f.listNames(cmd.Context(), kind.Resource, true) {
+				completions = append(completions, word+"/"+name)
 			}
 		}
-		return offers, cobra.ShellCompDirectiveNoFileComp
+		return completions, cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-// names lists the objects of a resource, or none if that fails.
-func (r *reach) names(ctx context.Context, resource schema.GroupVersionResource, namespaced bool) []string {
-	s, err := r.connect()
+// listNames returns the names of a resource's objects, or nil if they cannot be listed.
+func (f *configFlags) listNames(ctx context.Context, resource schema.GroupVersionResource, namespaced bool) []string {
+	s, err := f.connect()
 	if err != nil {
 		return nil
 	}
@@ -59,13 +59,13 @@ func (r *reach) names(ctx context.Context, resource schema.GroupVersionResource,
 	if namespaced {
 		namespace = s.scope.Namespace
 	}
-	client, err := metadata.NewForConfig(s.config)
+	api, err := metadata.NewForConfig(s.config)
 	if err != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, completionPatience)
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
-	list, err := client.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	list, err := api.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil
 	}

@@ -17,88 +17,88 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
+	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/cosign"
 	"skeg.dev/skeg/internal/daemon"
 	"skeg.dev/skeg/internal/kube"
-	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/record"
-	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/internal/scan"
+	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/version"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 )
 
-// reach holds the flags that say which cluster, which part of it, and how to ask registries.
-// They are kubectl's own, from client-go: cli-runtime would link kustomize into the daemon.
-type reach struct {
-	kubeconfig string
-	overrides  clientcmd.ConfigOverrides
-	everywhere bool
-	selector   string
+// configFlags select the cluster and the workloads, and configure access to registries. The cluster's flags
+// are kubectl's. They come from client-go, because cli-runtime would link kustomize into the daemon.
+type configFlags struct {
+	kubeconfig    string
+	overrides     clientcmd.ConfigOverrides
+	allNamespaces bool
+	selector      string
 
 	registries    daemon.RegistryConfig
 	registryFlags *pflag.FlagSet
 }
 
-func (r *reach) flags() *pflag.FlagSet {
+func (f *configFlags) flags() *pflag.FlagSet {
 	fs := pflag.NewFlagSet("options", pflag.ContinueOnError)
-	fs.StringVar(&r.kubeconfig, "kubeconfig", "", "Path to the kubeconfig file")
+	fs.StringVar(&f.kubeconfig, "kubeconfig", "", "Path to the kubeconfig file")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	names.ContextOverrideFlags.Namespace.Description, names.CurrentContext.Description = "namespace (default: the context's)", "kubeconfig context to use"
-	clientcmd.BindOverrideFlags(&r.overrides, fs, names)
-	r.registryFlags = pflag.NewFlagSet("registries", pflag.ContinueOnError)
-	r.registries.Flags(r.registryFlags)
-	fs.AddFlagSet(r.registryFlags)
+	clientcmd.BindOverrideFlags(&f.overrides, fs, names)
+	f.registryFlags = pflag.NewFlagSet("registries", pflag.ContinueOnError)
+	f.registries.Flags(f.registryFlags)
+	fs.AddFlagSet(f.registryFlags)
 	return fs
 }
 
 // bind adds the flags to a command. As in kubectl, most show only under "options".
-func (r *reach) bind(cmd *cobra.Command) {
-	fs := r.flags()
+func (f *configFlags) bind(cmd *cobra.Command) {
+	fs := f.flags()
 	fs.VisitAll(func(flag *pflag.Flag) { flag.Hidden = flag.Name != "namespace" && flag.Name != "context" })
 	cmd.Flags().AddFlagSet(fs)
-	_ = cmd.RegisterFlagCompletionFunc("namespace", r.completeNamespace) // It fails only for a missing flag.
-	_ = cmd.RegisterFlagCompletionFunc("context", r.completeContext)
+	_ = cmd.RegisterFlagCompletionFunc("namespace", f.completeNamespace) // It fails only for a missing flag.
+	_ = cmd.RegisterFlagCompletionFunc("context", f.completeContext)
 }
 
 // bindScope is bind for a command that can take many workloads.
-func (r *reach) bindScope(cmd *cobra.Command) {
-	r.bind(cmd)
-	cmd.Flags().BoolVarP(&r.everywhere, "all-namespaces", "A", false, "look in every namespace")
-	cmd.Flags().StringVarP(&r.selector, "selector", "l", "", "only workloads with these labels, such as team=shop")
+func (f *configFlags) bindScope(cmd *cobra.Command) {
+	f.bind(cmd)
+	cmd.Flags().BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
+	cmd.Flags().StringVarP(&f.selector, "selector", "l", "", "only workloads with these labels, such as team=shop")
 }
 
 func optionsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "options", Short: "List the flags that reach clusters and registries", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
-			_, _ = fmt.Fprint(cmd.OutOrStdout(), new(reach).flags().FlagUsagesWrapped(80))
+			_, _ = fmt.Fprint(cmd.OutOrStdout(), new(configFlags).flags().FlagUsagesWrapped(80))
 		},
 	}
 }
 
-// session is a way into one cluster.
+// session has the clients for one cluster.
 type session struct {
-	*observe.Observer
+	*client.Client
 	config *rest.Config
 	api    kube.Clients
-	scope  observe.Scope
+	scope  client.Scope
 	// user is empty until it is needed.
 	user string
 }
 
-func (r *reach) loader() clientcmd.ClientConfig {
+func (f *configFlags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = r.kubeconfig, nil
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &r.overrides)
+	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &f.overrides)
 }
 
-// connect sends nothing yet.
-func (r *reach) connect() (*session, error) {
+// connect creates the clients, and sends no request.
+func (f *configFlags) connect() (*session, error) {
 	klog.SetLogger(logr.Discard()) // Each error is reported once, by the command.
-	loader := r.loader()
+	loader := f.loader()
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("found no cluster to talk to; set KUBECONFIG or --kubeconfig")
@@ -108,7 +108,7 @@ func (r *reach) connect() (*session, error) {
 	config.QPS, config.Burst, config.UserAgent = 100, 200, "skeg-cli/"+version.String()
 	config.WarningHandler = rest.NoWarnings{}
 	s := &session{config: rest.CopyConfig(config)}
-	if s.scope, err = r.scope(loader); err != nil {
+	if s.scope, err = f.scope(loader); err != nil {
 		return nil, err
 	}
 	if config.Timeout == 0 {
@@ -118,36 +118,36 @@ func (r *reach) connect() (*session, error) {
 	if s.api, err = kube.NewClients(config); err != nil {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)
 	}
-	if s.Observer, err = r.observer(kubernetes.NewClient(s.api, policy.Defaults{})); err != nil {
+	if s.Client, err = f.newClient(kubernetes.NewClient(s.api, policy.Defaults{})); err != nil {
 		return nil, err
 	}
-	s.Records, err = record.NewClient(config, kubernetes.ManagerCommand)
+	s.Records, err = store.NewRecordClient(config, kubernetes.ManagerCommand)
 	return s, err
 }
 
-func (r *reach) scope(loader clientcmd.ClientConfig) (observe.Scope, error) {
-	if _, err := labels.Parse(r.selector); err != nil {
-		return observe.Scope{}, fail(exitUsage, "--selector %q is no label selector, such as team=shop", r.selector)
+func (f *configFlags) scope(loader clientcmd.ClientConfig) (client.Scope, error) {
+	if _, err := labels.Parse(f.selector); err != nil {
+		return client.Scope{}, exitErrorf(exitUsage, "--selector %q is no label selector, such as team=shop", f.selector)
 	}
-	if r.everywhere {
-		return observe.Scope{Selector: r.selector}, nil
+	if f.allNamespaces {
+		return client.Scope{Selector: f.selector}, nil
 	}
 	namespace, _, err := loader.Namespace()
 	if err != nil {
-		return observe.Scope{}, fmt.Errorf("read the kubeconfig: %w", err)
+		return client.Scope{}, fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	if namespace = strings.ToLower(strings.TrimSpace(namespace)); len(validation.IsDNS1123Label(namespace)) > 0 {
-		return observe.Scope{}, fail(exitUsage, "--namespace %q is no namespace's name", namespace)
+		return client.Scope{}, exitErrorf(exitUsage, "--namespace %q is no namespace's name", namespace)
 	}
-	return observe.Scope{Namespace: namespace, Selector: r.selector}, nil
+	return client.Scope{Namespace: namespace, Selector: f.selector}, nil
 }
 
-// registryOptions reads the registry flags' variables, and no others: a stray DEBUG must not reach a command.
-func (r *reach) registryOptions() (registry.Options, error) {
-	if err := daemon.ReadEnvironment(r.registryFlags, os.Environ()); err != nil {
+// registryOptions reads only the variables of the registry flags, so that an unrelated DEBUG does not affect a command.
+func (f *configFlags) registryOptions() (registry.Options, error) {
+	if err := daemon.ReadEnvironment(f.registryFlags, os.Environ()); err != nil {
 		return registry.Options{}, &exitError{exitUsage, err}
 	}
-	options, err := r.registries.Options()
+	options, err := f.registries.Options()
 	if err != nil {
 		return options, &exitError{exitUsage, err}
 	}
@@ -155,9 +155,9 @@ func (r *reach) registryOptions() (registry.Options, error) {
 	return options, nil
 }
 
-// observer takes a nil cluster for questions that go to registries alone.
-func (r *reach) observer(cluster *kubernetes.Client) (*observe.Observer, error) {
-	options, err := r.registryOptions()
+// newClient takes a nil cluster if only registries will be asked.
+func (f *configFlags) newClient(cluster *kubernetes.Client) (*client.Client, error) {
+	options, err := f.registryOptions()
 	if err != nil {
 		return nil, err
 	}
@@ -168,21 +168,21 @@ func (r *reach) observer(cluster *kubernetes.Client) (*observe.Observer, error) 
 	if err != nil {
 		return nil, &exitError{exitUsage, err}
 	}
-	o := &observe.Observer{Cluster: cluster, Registry: registries, Resolver: resolve.Resolver{Registry: registries}}
+	c := &client.Client{Cluster: cluster, Registry: registries, Resolver: scan.Resolver{Registry: registries}}
 	if cluster != nil {
-		o.Resolver.Verifier = cosign.New(registries, cluster)
+		c.Resolver.Verifier = cosign.New(registries, cluster)
 	}
-	return o, nil
+	return c, nil
 }
 
-// where words the scope for a message.
-func (s *session) where() string {
-	where := "in namespace " + s.scope.Namespace
+// describeScope returns a phrase such as "in namespace shop".
+func (s *session) describeScope() string {
+	text := "in namespace " + s.scope.Namespace
 	if s.scope.Namespace == "" {
-		where = "in any namespace"
+		text = "in any namespace"
 	}
 	if s.scope.Selector != "" {
-		where += " with labels " + s.scope.Selector
+		text += " with labels " + s.scope.Selector
 	}
-	return where
+	return text
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"skeg.dev/skeg/internal/action"
+	"skeg.dev/skeg/internal/update"
 )
 
-// The exit codes. Those from 64 are sysexits.h's, and the shell's for SIGINT.
+// The exit codes. 64 and 69 come from sysexits.h, and 130 is what a shell reports after SIGINT.
 const (
 	exitFailed      = 1
 	exitTimedOut    = 2
@@ -24,7 +24,7 @@ const (
 	exitInterrupted = 130
 )
 
-// exitError ends the program with a code. Without a cause, the output has said it all.
+// exitError ends the program with a code. The cause is nil if the command has already printed it.
 type exitError struct {
 	code  int
 	cause error
@@ -39,7 +39,7 @@ func exit(code int) error {
 	return &exitError{code: code}
 }
 
-func fail(code int, format string, args ...any) error {
+func exitErrorf(code int, format string, args ...any) error {
 	return &exitError{code, fmt.Errorf(format, args...)}
 }
 
@@ -53,26 +53,26 @@ func classifyErrors(cmd *cobra.Command) {
 		case cmd.Name() == "run":
 			return &exitError{exitFailed, err}
 		case errors.Is(cmd.Context().Err(), context.Canceled):
-			return fail(exitInterrupted, "interrupted")
+			return exitErrorf(exitInterrupted, "interrupted")
 		default:
 			return classify(err)
 		}
 	}
 }
 
-// classify never lets a question that got no answer pass for a failed rollout.
+// classify gives an unknown error the code for no answer, so that it is never mistaken for a failed rollout.
 func classify(err error) *exitError {
 	if known, ok := errors.AsType[*exitError](err); ok {
 		return known
 	}
-	switch request, unreached := errors.AsType[*url.Error](err); {
-	case errors.Is(err, action.ErrRefused), apierrors.IsInvalid(err):
+	switch request, isNetworkError := errors.AsType[*url.Error](err); {
+	case errors.Is(err, update.ErrRefused), apierrors.IsInvalid(err):
 		return &exitError{exitFailed, err}
 	case apierrors.IsNotFound(err):
 		return &exitError{exitNoMatch, err}
 	case apierrors.IsUnauthorized(err):
 		err = errors.New("the API server refuses these credentials; log in again, or check --context")
-	case unreached:
+	case isNetworkError:
 		if address, parseErr := url.Parse(request.URL); parseErr == nil {
 			err = fmt.Errorf("cannot reach %s: %w", address.Host, request.Err)
 		}

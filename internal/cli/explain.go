@@ -5,58 +5,57 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/preview"
-	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
-const mostPassed = 10
+const maxPassedTags = 10
 
 func explainCommand() *cobra.Command {
 	var (
-		r      reach
-		output format
+		flags  configFlags
+		output outputFormat
 	)
 	cmd := &cobra.Command{
 		Use: "explain WORKLOAD", Short: "Say why a workload is, or is not, being updated",
 		Example: "  skeg explain deploy/web\n\n  # With every tag that was passed over\n  skeg explain deploy/web -o wide",
-		Args:    oneTarget, ValidArgsFunction: r.completeWorkload(observe.UpdatableKinds()),
+		Args:    oneTarget, ValidArgsFunction: flags.completeWorkload(client.UpdatableKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := r.connect()
+			s, err := flags.connect()
 			if err != nil {
 				return err
 			}
 			if err := s.Cluster.LoadNodes(cmd.Context()); err != nil {
 				return err
 			}
-			situation, err := s.situation(cmd.Context(), args)
+			workload, err := s.workload(cmd.Context(), args)
 			if err != nil {
 				return err
 			}
-			e := preview.Explain(cmd.Context(), s.Observer, situation)
-			return output.print(cmd, e, func(out *screen) { printExplanation(out, e, output.wide()) })
+			e := s.Explain(cmd.Context(), workload)
+			return output.print(cmd, e, func(out *printer) { printExplanation(out, e, output.wide()) })
 		},
 	}
-	r.bind(cmd)
+	flags.bind(cmd)
 	output.bind(cmd)
 	return cmd
 }
 
-func printExplanation(out *screen, e preview.Explanation, wide bool) {
+func printExplanation(out *printer, e client.Explanation, wide bool) {
 	switch {
 	case e.Invalid != "":
-		out.say(out.tint(red, "Invalid: "), spell(e.Kind, e.Name)+" gets no updates: "+e.Invalid)
+		out.wrap(out.colourize(red, "Invalid: "), resourceName(e.Kind, e.Name)+" gets no updates: "+e.Invalid)
 		out.line("")
 	case !e.Managed:
-		out.say("", unmanaged(kubernetes.Key{Kind: e.Kind, Namespace: e.Namespace, Name: e.Name}))
+		out.wrap("", noPolicyMessage(kubernetes.Key{Kind: e.Kind, Namespace: e.Namespace, Name: e.Name}))
 		for _, warning := range e.Warnings {
-			out.say("warning: ", warning)
+			out.wrap("warning: ", warning)
 		}
 		return
 	}
-	for _, account := range e.Images {
-		printAccount(out, account, wide)
+	for _, img := range e.Images {
+		printImageExplanation(out, img, wide)
 		out.line("")
 	}
 	table := [][]cell{cells("SETTING", "VALUE (SOURCE)")}
@@ -66,34 +65,37 @@ func printExplanation(out *screen, e preview.Explanation, wide bool) {
 	out.table("", table)
 }
 
-func printAccount(out *screen, a preview.Account, wide bool) {
+func printImageExplanation(out *printer, a client.ImageExplanation, wide bool) {
 	now := a.Now
-	out.line(out.tint(bold, planTitle(a.Plan, false)))
+	out.line(out.colourize(bold, planTitle(a.Plan, false)))
 	state := string(now.State)
 	if now.Reason != "" {
 		state += " (" + now.Reason + ")"
 	}
-	if now.Why != "" && now.State != survey.Current {
+	if now.Why != "" && now.State != update.StateCurrent {
 		state += ": " + now.Why
 	}
 	out.field("state", state)
 	out.field("record", now.Record)
-	if now.State == survey.Held {
-		a.Plan.Gate = nil // The state has said it.
+	if now.State == update.StateHeld {
+		a.Plan.Gate = nil // The state already names the gate.
 	}
-	printIntent(out, a.Plan)
+	printPlanEntry(out, a.Plan)
 	out.field("credential", a.Credential)
 	for _, block := range a.Blocks {
 		out.field("blocked", fmt.Sprintf("%s, until skeg retry: %s", block.Image, block.Why))
 	}
-	if len(a.PassedOver) == 0 {
-		return
+	if len(a.PassedOver) > 0 {
+		printPassedOver(out, a.PassedOver, wide)
 	}
+}
+
+func printPassedOver(out *printer, tags []client.Passed, wide bool) {
 	out.line("  passed over:")
 	var table [][]cell
-	for i, passed := range a.PassedOver {
-		if i == mostPassed && !wide {
-			table = append(table, cells("...", fmt.Sprintf("%d more; -o wide lists them", len(a.PassedOver)-i)))
+	for i, passed := range tags {
+		if i == maxPassedTags && !wide {
+			table = append(table, cells("...", fmt.Sprintf("%d more; -o wide lists them", len(tags)-i)))
 			break
 		}
 		table = append(table, cells(passed.Tag, passed.Why))

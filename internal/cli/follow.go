@@ -9,22 +9,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/follow"
-	"skeg.dev/skeg/internal/observe"
+	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/policy"
 )
 
 const exitCodes = "Exit codes: 0 live, 1 failed, 2 timed out, 3 held by a gate, 4 superseded,\n5 nothing matches, 64 usage error, 69 no answer from the cluster."
 
-// followOptions are what status and wait share.
+// followOptions are the options that status and wait share.
 type followOptions struct {
-	reach
-	follow.Options
-	output format
+	configFlags
+	client.FollowOptions
+	output outputFormat
 	quiet  bool
 }
 
-func (o *followOptions) bindPatience(cmd *cobra.Command, timeoutUsage string) {
+func (o *followOptions) bindFollowFlags(cmd *cobra.Command, timeoutUsage string) {
 	o.output.bind(cmd)
 	fs := cmd.Flags()
 	fs.Var((*durationValue)(&o.Timeout), "timeout", timeoutUsage)
@@ -35,34 +34,34 @@ func (o *followOptions) bindPatience(cmd *cobra.Command, timeoutUsage string) {
 }
 
 func statusCommand() *cobra.Command {
-	o := followOptions{Options: follow.Options{LogLines: 10}}
+	o := followOptions{FollowOptions: client.FollowOptions{LogLines: 10}}
 	cmd := &cobra.Command{
 		Use: "status WORKLOAD", Short: "Follow a rollout to its verdict, and say why",
 		Long: "Follow a workload to its verdict, and say why. Skeg need not manage it.\n" +
-			"It takes a " + observe.OneOf(observe.JudgedKinds()) + ".\n\n" + exitCodes,
+			"It takes a " + client.OneOf(client.JudgedKinds()) + ".\n\n" + exitCodes,
 		Example: "  skeg status deploy/web\n\n  # Give up at the first crash, or after five minutes\n  skeg status job/migrate --fail-fast --timeout 5m",
-		Args:    oneTarget, ValidArgsFunction: o.completeWorkload(observe.JudgedKinds()),
+		Args:    oneTarget, ValidArgsFunction: o.completeWorkload(client.JudgedKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := o.connect()
 			if err != nil {
 				return err
 			}
-			key, err := s.locate(cmd.Context(), args, observe.JudgedKinds())
+			key, err := s.resolveTarget(cmd.Context(), args, client.JudgedKinds())
 			if err != nil {
 				return err
 			}
-			return o.follow(cmd, s, true, func() (follow.Report, error) {
-				return follow.Status(cmd.Context(), s.Observer, key, o.Options)
+			return o.follow(cmd, s, true, func() (client.Report, error) {
+				return s.Status(cmd.Context(), key, o.FollowOptions)
 			})
 		},
 	}
 	o.bind(cmd)
-	o.bindPatience(cmd, "longest wait (default: until progress stops for the workload's own deadline, else 10m)")
+	o.bindFollowFlags(cmd, "longest wait (default: until progress stops for the workload's own deadline, else 10m)")
 	return cmd
 }
 
 func waitCommand() *cobra.Command {
-	o := followOptions{Options: follow.Options{Timeout: 15 * time.Minute}}
+	o := followOptions{FollowOptions: client.FollowOptions{Timeout: 15 * time.Minute}}
 	var text string
 	cmd := &cobra.Command{
 		Use: "wait --image IMAGE", Short: "Wait until an image is live in every workload that tracks it",
@@ -78,7 +77,7 @@ func waitCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.waitFor(cmd, text) },
 	}
 	o.bindScope(cmd)
-	o.bindPatience(cmd, "longest wait; 0 means no limit")
+	o.bindFollowFlags(cmd, "longest wait; 0 means no limit")
 	cmd.Flags().StringVar(&text, "image", "", "REPO:TAG, REPO@DIGEST or REPO:TAG@DIGEST")
 	return cmd
 }
@@ -88,25 +87,25 @@ func (o *followOptions) waitFor(cmd *cobra.Command, text string) error {
 	if err != nil {
 		return &exitError{exitUsage, err}
 	} else if wanted.Tag == "" && wanted.Digest == "" {
-		return fail(exitUsage, "--image %q needs a tag or a digest", text)
+		return exitErrorf(exitUsage, "--image %q needs a tag or a digest", text)
 	}
 	s, err := o.connect()
 	if err != nil {
 		return err
 	}
-	return o.follow(cmd, s, false, func() (follow.Report, error) {
-		report, err := follow.Wait(cmd.Context(), s.Observer, s.scope, wanted, o.Options)
+	return o.follow(cmd, s, false, func() (client.Report, error) {
+		report, err := s.Wait(cmd.Context(), s.scope, wanted, o.FollowOptions)
 		if err == nil && len(report.Workloads) == 0 {
-			report.Message += " " + s.where()
+			report.Message += " " + s.describeScope()
 		}
 		return report, err
 	})
 }
 
-// follow narrates a wait, pod by pod if pods is true, and prints its verdict.
-func (o *followOptions) follow(cmd *cobra.Command, s *session, pods bool, wait func() (follow.Report, error)) error {
+// follow prints the progress of a wait, and then its verdict.
+func (o *followOptions) follow(cmd *cobra.Command, s *session, showPods bool, wait func() (client.Report, error)) error {
 	if o.LogLines < 0 {
-		return fail(exitUsage, "--tail %d is negative", o.LogLines)
+		return exitErrorf(exitUsage, "--tail %d is negative", o.LogLines)
 	}
 	out := cmd.OutOrStdout()
 	if o.output.structured() {
@@ -115,37 +114,39 @@ func (o *followOptions) follow(cmd *cobra.Command, s *session, pods bool, wait f
 	if o.quiet {
 		out = io.Discard
 	}
-	n := &narrator{out: newScreen(out), start: time.Now(), pods: pods, namespaces: o.everywhere, said: map[string]string{}}
-	o.Progress, o.Trouble = n.progress, n.trouble
-	_ = s.Cluster.LoadNodes(cmd.Context()) // Without them, a DaemonSet waits for failed nodes too.
+	progress := &progressPrinter{
+		out: newPrinter(out), start: time.Now(), showPods: showPods, showNamespaces: o.allNamespaces, lastLines: map[string]string{},
+	}
+	o.OnProgress, o.OnError = progress.onProgress, progress.onError
+	_ = s.Cluster.LoadNodes(cmd.Context()) // Without the nodes, platforms and failed nodes are inferred from the pods.
 	report, err := wait()
 	if err != nil {
 		return err
 	}
-	n.lastWords(report)
-	if err := o.output.print(cmd, report, func(out *screen) { printVerdict(out, report, n, o.output.wide()) }); err != nil {
+	progress.finish(report)
+	if err := o.output.print(cmd, report, func(out *printer) { printVerdict(out, report, progress, o.output.wide()) }); err != nil {
 		return err
 	}
-	return exit(codeOf(report.Result))
+	return exit(exitCodeOf(report.Result))
 }
 
-func codeOf(result follow.Result) int {
+func exitCodeOf(result client.Result) int {
 	switch result {
-	case follow.Live, follow.Applied:
+	case client.Live, client.Applied:
 		return 0
-	case follow.TimedOut:
+	case client.TimedOut:
 		return exitTimedOut
-	case follow.Held:
+	case client.Held:
 		return exitHeld
-	case follow.Superseded:
+	case client.Superseded:
 		return exitSuperseded
-	case follow.NoMatch:
+	case client.NoMatch:
 		return exitNoMatch
 	}
 	return exitFailed
 }
 
-// durationValue reads durations as the settings do, days included.
+// durationValue parses a duration in the same way as the settings, so it accepts days.
 type durationValue time.Duration
 
 func (*durationValue) Type() string { return "duration" }

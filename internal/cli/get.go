@@ -1,128 +1,145 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plan"
-	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/rollout"
 )
 
+type getOptions struct {
+	configFlags
+	output      outputFormat
+	recordsOnly bool
+}
+
 func getCommand() *cobra.Command {
-	var (
-		r           reach
-		output      format
-		recordsOnly bool
-	)
+	var o getOptions
 	cmd := &cobra.Command{
 		Use: "get [WORKLOAD | TYPE]", Short: "List the tracked images, trouble first",
 		Example: "  # Every tracked image in the cluster\n  skeg get -A\n\n" +
 			"  # With containers, images and records, and without asking any registry\n  skeg get -o wide --records-only",
-		Args: cobra.MaximumNArgs(2), ValidArgsFunction: r.completeWorkload(observe.UpdatableKinds()),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := r.connect()
-			if err != nil {
-				return err
-			}
-			rows, err := s.rows(cmd, args, recordsOnly)
-			if err != nil {
-				return err
-			}
-			if len(rows) == 0 && !output.structured() {
-				if len(args) > 0 {
-					note(cmd, "No %s %s has a policy.", kindOf(args[0], observe.UpdatableKinds()), s.where())
-				} else {
-					noteNoPolicy(cmd, s)
-				}
-				return nil
-			}
-			return output.print(cmd, listOf(rows), func(out *screen) { printRows(out, rows, r.everywhere, output.wide()) })
-		},
+		Args: cobra.MaximumNArgs(2), ValidArgsFunction: o.completeWorkload(client.UpdatableKinds()),
+		RunE: o.run,
 	}
-	r.bindScope(cmd)
-	output.bind(cmd)
-	cmd.Flags().BoolVar(&recordsOnly, "records-only", false, "ask no registry; show only what the daemon has found")
+	o.bindScope(cmd)
+	o.output.bind(cmd)
+	cmd.Flags().BoolVar(&o.recordsOnly, "records-only", false, "ask no registry; show only what the daemon has found")
 	return cmd
 }
 
-func noteNoPolicy(cmd *cobra.Command, s *session) {
-	note(cmd, "No workload %s has a policy. To give one a policy:", s.where())
-	note(cmd, "kubectl annotate deploy/NAME skeg.dev/policy=minor")
+func (o *getOptions) run(cmd *cobra.Command, args []string) error {
+	s, err := o.connect()
+	if err != nil {
+		return err
+	}
+	statuses, err := o.statuses(cmd.Context(), s, args)
+	switch {
+	case err != nil:
+		return err
+	case len(statuses) > 0, o.output.structured():
+		return o.output.print(cmd, listOf(statuses), func(out *printer) {
+			printStatuses(out, statuses, o.allNamespaces, o.output.wide())
+			printWarnings(newPrinter(cmd.ErrOrStderr()), statuses, o.allNamespaces)
+		})
+	case len(args) > 0:
+		printNote(cmd, "No %s %s has a policy.", kindOf(args[0], client.UpdatableKinds()), s.describeScope())
+	default:
+		printNoPolicyNote(cmd, s)
+	}
+	return nil
 }
 
-func (s *session) rows(cmd *cobra.Command, args []string, recordsOnly bool) ([]survey.Row, error) {
+func printNoPolicyNote(cmd *cobra.Command, s *session) {
+	printNote(cmd, "No workload %s has a policy. To give one a policy:", s.describeScope())
+	printNote(cmd, "kubectl annotate deploy/NAME skeg.dev/policy=minor")
+}
+
+func (o *getOptions) statuses(ctx context.Context, s *session, args []string) ([]update.ImageStatus, error) {
 	var only rollout.Kind
 	if len(args) == 1 && !strings.Contains(args[0], "/") {
-		if only = kindOf(args[0], observe.UpdatableKinds()); only != "" {
+		if only = kindOf(args[0], client.UpdatableKinds()); only != "" {
 			args = nil
 		}
 	}
-	situations, err := s.situations(cmd.Context(), args)
+	// A workload gets its platforms when it is read. Without them, the scan would choose a tag that the daemon passes over.
+	if !o.recordsOnly {
+		if err := s.Cluster.LoadNodes(ctx); err != nil {
+			return nil, err
+		}
+	}
+	workloads, err := s.workloads(ctx, args)
 	if err != nil {
 		return nil, err
 	}
-	situations = slices.DeleteFunc(situations, func(s plan.Situation) bool { return only != "" && s.Key.Kind != only })
-	var inquiries []observe.Inquiry
-	if recordsOnly {
-		for _, situation := range situations {
-			inquiries = append(inquiries, observe.Inquiry{Situation: situation})
-		}
-	} else if err = s.Cluster.LoadNodes(cmd.Context()); err == nil {
-		inquiries = s.Ask(cmd.Context(), situations...)
+	workloads = slices.DeleteFunc(workloads, func(w *client.Workload) bool { return only != "" && w.Key.Kind != only })
+	if !o.recordsOnly {
+		s.Scan(ctx, workloads...)
 	}
-	var rows []survey.Row
-	for _, inquiry := range inquiries {
-		rows = append(rows, inquiry.Rows()...)
+	var statuses []update.ImageStatus
+	for _, w := range workloads {
+		statuses = append(statuses, w.Status()...)
 	}
-	survey.Sort(rows)
-	return rows, err
+	slices.SortFunc(statuses, func(a, b update.ImageStatus) int { return update.CompareStatus(&a, &b) })
+	return statuses, nil
 }
 
-func printRows(out *screen, rows []survey.Row, namespaces, wide bool) {
-	type workload struct{ namespace, name string }
-	images, containers := map[workload]int{}, wide
-	for _, row := range rows {
-		key := workload{row.Namespace, spell(row.Kind, row.Name)}
-		images[key]++
-		containers = containers || images[key] > 1
+func printStatuses(out *printer, statuses []update.ImageStatus, namespaces, wide bool) {
+	images, containers := map[string]int{}, wide
+	for _, st := range statuses {
+		workload := displayName(st.Kind, st.Name, st.Namespace, true)
+		images[workload]++
+		containers = containers || images[workload] > 1
 	}
 	shown := []bool{namespaces, true, containers, true, true, true, true, true, wide, wide, true}
 	table := [][]cell{cells("NAMESPACE", "NAME", "CONTAINER", "POLICY", "RUNNING", "AVAILABLE", "STATE", "READY", "IMAGE", "RECORD", "WHY")}
-	for _, row := range rows {
-		if row.State == survey.Current && row.Reason == "" && !wide {
-			row.Why = ""
+	for _, st := range statuses {
+		if client.IsUpToDate(&st) && !wide {
+			st.Why = ""
 		}
 		table = append(table, slices.Concat(
-			cells(row.Namespace, spell(row.Kind, row.Name), row.Container, row.Policy, row.Running, row.Available),
-			[]cell{{string(row.State), stateColour(row.State)}},
-			cells(fmt.Sprintf("%d/%d", row.Ready, row.Wanted), row.Image, row.Record, row.Why)))
+			cells(st.Namespace, resourceName(st.Kind, st.Name), st.Container, st.Policy, st.Running, st.Available),
+			[]cell{{string(st.State), stateColour(st.State)}},
+			cells(fmt.Sprintf("%d/%d", st.Ready, st.Wanted), st.Image, st.Record, st.Why)))
 	}
-	out.table("", columns(table, shown))
+	out.table("", selectColumns(table, shown))
 }
 
-// columns keeps those that are shown.
-func columns(table [][]cell, shown []bool) [][]cell {
-	narrowed := make([][]cell, len(table))
-	for i, row := range table {
-		for j, c := range row {
-			if shown[j] {
-				narrowed[i] = append(narrowed[i], c)
+// printWarnings leaves out the warnings that a row already gives as its reason.
+func printWarnings(out *printer, statuses []update.ImageStatus, namespaces bool) {
+	for _, st := range statuses {
+		for _, warning := range st.Warnings {
+			if !strings.Contains(st.Why, warning) {
+				out.wrap(out.colourize(yellow, "Warning: "), displayName(st.Kind, st.Name, st.Namespace, namespaces)+": "+warning)
 			}
 		}
 	}
-	return narrowed
 }
 
-func stateColour(state survey.State) colour {
+// selectColumns returns the table with only the columns that are shown.
+func selectColumns(table [][]cell, shown []bool) [][]cell {
+	selected := make([][]cell, len(table))
+	for i, row := range table {
+		for j, c := range row {
+			if shown[j] {
+				selected[i] = append(selected[i], c)
+			}
+		}
+	}
+	return selected
+}
+
+func stateColour(state update.StatusState) colour {
 	switch {
 	case state.Trouble():
 		return red
-	case state == survey.Current:
+	case state == update.StateCurrent:
 		return green
 	}
 	return yellow

@@ -11,34 +11,34 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// format is the value of --output.
-type format struct{ name string }
+// outputFormat is the value of --output.
+type outputFormat struct{ name string }
 
-func formats() []string { return []string{"wide", "json", "yaml"} }
+func outputFormats() []string { return []string{"wide", "json", "yaml"} }
 
-func (f *format) bind(cmd *cobra.Command) {
-	cmd.Flags().VarP(f, "output", "o", strings.Join(formats(), ", "))
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats(), cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+func (f *outputFormat) bind(cmd *cobra.Command) {
+	cmd.Flags().VarP(f, "output", "o", strings.Join(outputFormats(), ", "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(outputFormats(), cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 }
 
-func (f *format) String() string { return f.name }
-func (*format) Type() string     { return "format" }
+func (f *outputFormat) String() string { return f.name }
+func (*outputFormat) Type() string     { return "format" }
 
-func (f *format) Set(text string) error {
-	if f.name = strings.ToLower(strings.TrimSpace(text)); !slices.Contains(formats(), f.name) {
-		return errors.New("want " + strings.Join(formats(), ", "))
+func (f *outputFormat) Set(text string) error {
+	if f.name = strings.ToLower(strings.TrimSpace(text)); !slices.Contains(outputFormats(), f.name) {
+		return errors.New("want " + strings.Join(outputFormats(), ", "))
 	}
 	return nil
 }
 
-func (f *format) wide() bool       { return f.name == "wide" }
-func (f *format) structured() bool { return f.name == "json" || f.name == "yaml" }
+func (f *outputFormat) wide() bool       { return f.name == "wide" }
+func (f *outputFormat) structured() bool { return f.name == "json" || f.name == "yaml" }
 
-// print writes the value for a program, or else lets forPeople write.
-func (f *format) print(cmd *cobra.Command, value any, forPeople func(*screen)) error {
+// print writes the value as JSON or YAML, or else calls printText.
+func (f *outputFormat) print(cmd *cobra.Command, value any, printText func(*printer)) error {
 	if !f.structured() {
-		out := newScreen(cmd.OutOrStdout())
-		forPeople(out)
+		out := newPrinter(cmd.OutOrStdout())
+		printText(out)
 		return out.err
 	}
 	text, err := json.MarshalIndent(value, "", "  ")
@@ -54,14 +54,14 @@ func (f *format) print(cmd *cobra.Command, value any, forPeople func(*screen)) e
 	return nil
 }
 
-// list leaves room beside the items, as kubectl's lists do.
+// list wraps the items in an object, as kubectl does, so that fields can be added later.
 type list[T any] struct {
 	Items []T `json:"items"`
 }
 
 func listOf[T any](items []T) list[T] { return list[T]{append([]T{}, items...)} }
 
-// note tells the person something that is no part of the answer.
-func note(cmd *cobra.Command, format string, args ...any) {
-	newScreen(cmd.ErrOrStderr()).say("", fmt.Sprintf(format, args...))
+// printNote writes a line to stderr, since it is not part of the answer.
+func printNote(cmd *cobra.Command, format string, args ...any) {
+	newPrinter(cmd.ErrOrStderr()).wrap("", fmt.Sprintf(format, args...))
 }

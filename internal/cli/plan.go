@@ -13,14 +13,13 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/preview"
-	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/update"
 )
 
 type planOptions struct {
-	reach
-	output        format
+	configFlags
+	output        outputFormat
 	files         []string
 	image, policy string
 }
@@ -33,7 +32,7 @@ func planCommand() *cobra.Command {
 		Example: "  # In the whole cluster\n  skeg plan -A\n\n" +
 			"  # Check the settings in manifests; exits 1 if one is wrong\n  skeg plan -f k8s/\n\n" +
 			"  # Try a policy on an image, with no cluster\n  skeg plan --image nginx:1.27.0 --policy minor",
-		Args: cobra.MaximumNArgs(2), ValidArgsFunction: o.completeWorkload(observe.UpdatableKinds()),
+		Args: cobra.MaximumNArgs(2), ValidArgsFunction: o.completeWorkload(client.UpdatableKinds()),
 		RunE: o.run,
 	}
 	o.bindScope(cmd)
@@ -45,14 +44,15 @@ func planCommand() *cobra.Command {
 }
 
 func (o *planOptions) run(cmd *cobra.Command, args []string) error {
-	var entries []preview.Entry
+	var entries []client.PlanEntry
 	var err error
-	switch imagined := o.image != "" || o.policy != ""; {
-	case len(args) > 0 && (imagined || o.files != nil), imagined && o.files != nil:
-		return fail(exitUsage, "give only one of a workload, -f and --image")
-	case imagined:
+	hasImage, hasFiles, hasWorkload := o.image != "" || o.policy != "", o.files != nil, len(args) > 0
+	switch {
+	case hasWorkload && hasImage, hasWorkload && hasFiles, hasImage && hasFiles:
+		return exitErrorf(exitUsage, "give only one of a workload, -f and --image")
+	case hasImage:
 		entries, err = o.forImage(cmd)
-	case o.files != nil:
+	case hasFiles:
 		entries, err = o.forFiles(cmd)
 	default:
 		entries, err = o.forCluster(cmd, args)
@@ -60,19 +60,19 @@ func (o *planOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := o.output.print(cmd, listOf(entries), func(out *screen) { printPlan(out, entries, o.everywhere) }); err != nil {
+	if err := o.output.print(cmd, listOf(entries), func(out *printer) { printPlan(out, entries, o.allNamespaces) }); err != nil {
 		return err
 	}
 	switch {
-	case slices.ContainsFunc(entries, func(e preview.Entry) bool { return e.Invalid != "" }):
+	case slices.ContainsFunc(entries, func(e client.PlanEntry) bool { return e.Invalid != "" }):
 		return exit(exitFailed)
-	case slices.ContainsFunc(entries, func(e preview.Entry) bool { return e.Error != "" }):
+	case slices.ContainsFunc(entries, func(e client.PlanEntry) bool { return e.Error != "" }):
 		return exit(exitNoAnswer)
 	}
 	return nil
 }
 
-func (o *planOptions) forCluster(cmd *cobra.Command, args []string) ([]preview.Entry, error) {
+func (o *planOptions) forCluster(cmd *cobra.Command, args []string) ([]client.PlanEntry, error) {
 	s, err := o.connect()
 	if err != nil {
 		return nil, err
@@ -80,43 +80,43 @@ func (o *planOptions) forCluster(cmd *cobra.Command, args []string) ([]preview.E
 	if err := s.Cluster.LoadNodes(cmd.Context()); err != nil {
 		return nil, err
 	}
-	situations, err := s.situations(cmd.Context(), args)
+	workloads, err := s.workloads(cmd.Context(), args)
 	if err != nil {
 		return nil, err
-	} else if len(situations) == 0 {
-		noteNoPolicy(cmd, s)
+	} else if len(workloads) == 0 {
+		printNoPolicyNote(cmd, s)
 	}
-	return preview.Plan(cmd.Context(), s.Observer, situations...), nil
+	return s.Plan(cmd.Context(), workloads...), nil
 }
 
-func (o *planOptions) forImage(cmd *cobra.Command) ([]preview.Entry, error) {
+func (o *planOptions) forImage(cmd *cobra.Command) ([]client.PlanEntry, error) {
 	if o.image == "" || o.policy == "" {
-		return nil, fail(exitUsage, "--image and --policy go together, as in --image nginx:1.27.0 --policy minor")
+		return nil, exitErrorf(exitUsage, "--image and --policy go together, as in --image nginx:1.27.0 --policy minor")
 	}
 	ref, err := image.Parse(o.image)
 	if err != nil {
 		return nil, &exitError{exitUsage, err}
 	}
-	situation, err := preview.Imagined(ref, o.policy)
+	workload, err := client.DraftWorkload(ref, o.policy)
 	if err != nil {
 		return nil, &exitError{exitUsage, err}
 	}
-	observer, err := o.observer(nil)
+	registryOnly, err := o.newClient(nil)
 	if err != nil {
 		return nil, err
 	}
-	return preview.Plan(cmd.Context(), observer, situation), nil
+	return registryOnly.Plan(cmd.Context(), workload), nil
 }
 
-func (o *planOptions) forFiles(cmd *cobra.Command) ([]preview.Entry, error) {
-	var entries []preview.Entry
+func (o *planOptions) forFiles(cmd *cobra.Command) ([]client.PlanEntry, error) {
+	var entries []client.PlanEntry
 	names := slices.Clone(o.files)
 	for i, root := range o.files {
-		var found []preview.Entry
+		var found []client.PlanEntry
 		var err error
 		if root == "-" {
 			names[i] = "stdin"
-			found, err = preview.Manifests(names[i], cmd.InOrStdin())
+			found, err = client.CheckManifests(names[i], cmd.InOrStdin())
 		} else {
 			found, err = checkTree(root)
 		}
@@ -126,51 +126,49 @@ func (o *planOptions) forFiles(cmd *cobra.Command) ([]preview.Entry, error) {
 		entries = append(entries, found...)
 	}
 	if len(entries) == 0 {
-		note(cmd, "No workload in %s has a policy.", strings.Join(names, ", "))
+		printNote(cmd, "No workload in %s has a policy.", strings.Join(names, ", "))
 	}
 	return entries, nil
 }
 
-func checkTree(root string) ([]preview.Entry, error) {
-	var entries []preview.Entry
+func checkTree(root string) ([]client.PlanEntry, error) {
+	var entries []client.PlanEntry
 	if info, err := os.Stat(root); err == nil && info.IsDir() {
-		root = filepath.Clean(root) + string(filepath.Separator) // So that a link to a folder is followed.
+		root = filepath.Clean(root) + string(filepath.Separator) // The separator makes WalkDir follow a link to a folder.
 	}
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || path != root && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
+		isManifest := path == root || slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+		if err != nil || entry.IsDir() || !isManifest {
 			return err
 		}
-		file, err := os.Open(path) //nolint:gosec // The user names it.
+		file, err := os.Open(path) //nolint:gosec // The user chose the path.
 		if err != nil {
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		found, err := preview.Manifests(path, file)
+		found, err := client.CheckManifests(path, file)
 		entries = append(entries, found...)
 		return err
 	})
 	return entries, err
 }
 
-func printPlan(out *screen, entries []preview.Entry, namespaces bool) {
+func printPlan(out *printer, entries []client.PlanEntry, namespaces bool) {
 	for i, e := range entries {
 		if i > 0 {
 			out.line("")
 		}
-		out.line(out.tint(bold, planTitle(e, namespaces)))
+		out.line(out.colourize(bold, planTitle(e, namespaces)))
 		out.field("policy", e.Policy)
-		printIntent(out, e)
+		printPlanEntry(out, e)
 	}
 }
 
-func planTitle(e preview.Entry, namespaces bool) string {
+func planTitle(e client.PlanEntry, namespaces bool) string {
 	if e.Kind == "" {
 		return cmp.Or(e.File, e.Image)
 	}
-	title := spell(e.Kind, e.Name)
-	if namespaces {
-		title += " in " + e.Namespace
-	}
+	title := displayName(e.Kind, e.Name, e.Namespace, namespaces)
 	if e.Container != "" {
 		title += ", container " + e.Container
 	}
@@ -180,16 +178,16 @@ func planTitle(e preview.Entry, namespaces bool) string {
 	return title
 }
 
-// printIntent writes what plan and explain share.
-func printIntent(out *screen, e preview.Entry) {
+// printPlanEntry prints the fields that plan and explain share.
+func printPlanEntry(out *printer, e client.PlanEntry) {
 	if name, pin, _ := strings.Cut(e.Image, "@"); e.Kind != "" {
-		out.field("image", survey.Short(name, image.Digest(pin)))
+		out.field("image", update.Short(name, image.Digest(pin)))
 	}
 	if e.Running != nil {
-		out.field("running", survey.Short(e.Running.Tag, image.Digest(e.Running.Digest)))
+		out.field("running", update.Short(e.Running.Tag, image.Digest(e.Running.Digest)))
 	}
 	if to := e.WouldDeploy; to != nil {
-		out.field("would deploy", survey.Short(to.Tag, image.Digest(to.Digest)))
+		out.field("would deploy", update.Short(to.Tag, image.Digest(to.Digest)))
 		if e.Kind != "" {
 			out.field("strategy", describeStrategy(e.Strategy))
 		}

@@ -22,7 +22,7 @@ func Main(ctx context.Context, args []string, in io.Reader, out, errOut io.Write
 	root := rootCommand()
 	program, args := strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:]
 	if program == "kubectl-skeg" || program == "kubectl_complete-skeg" {
-		asPlugin(root)
+		configureAsPlugin(root)
 	}
 	if program == "kubectl_complete-skeg" {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
@@ -35,7 +35,7 @@ func Main(ctx context.Context, args []string, in io.Reader, out, errOut io.Write
 	if err == nil {
 		return 0
 	}
-	// What no command has classified comes from cobra's parser.
+	// An error that no command has classified comes from cobra's parser.
 	exit := &exitError{code: exitUsage, cause: err}
 	errors.As(err, &exit)
 	if exit.cause != nil {
@@ -44,7 +44,7 @@ func Main(ctx context.Context, args []string, in io.Reader, out, errOut io.Write
 	return exit.code
 }
 
-// commandFirst moves the command before the flags. Cobra would take it for the value of one such as -q.
+// commandFirst moves the command before the flags. Otherwise Cobra would take it for the value of a flag such as -q.
 func commandFirst(root *cobra.Command, args []string) []string {
 	if len(args) == 0 || !strings.HasPrefix(args[0], "-") {
 		return args
@@ -97,7 +97,7 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-func asPlugin(root *cobra.Command) {
+func configureAsPlugin(root *cobra.Command) {
 	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl skeg"}
 	for _, cmd := range append(slices.Clone(root.Commands()), root) {
 		cmd.Example = strings.ReplaceAll(cmd.Example, "  skeg ", "  kubectl skeg ")
@@ -108,8 +108,8 @@ func unknownCommand(root *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
+	if suggestions := root.SuggestionsFor(args[0]); len(suggestions) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(suggestions, " or "))
 	}
 	return fmt.Errorf("unknown command %q; see %s --help", args[0], root.CommandPath())
 }

@@ -10,26 +10,33 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plan"
+	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// kindRecord names an ImageUpdate where a workload could stand.
+// kindRecord is for commands that take an ImageUpdate in place of a workload.
 const kindRecord rollout.Kind = "ImageUpdate"
 
-// spellings returns the words that kubectl takes for a kind. The first is the one to print.
-func spellings(kind rollout.Kind) []string {
+// kindAliases returns the words that kubectl takes for a kind. The first is the one to print.
+func kindAliases(kind rollout.Kind) []string {
 	if kind == kindRecord {
 		return []string{"iu", "imageupdate", "imageupdates"}
 	}
-	known, _ := observe.Kind(kind)
+	known, _ := client.Kind(kind)
 	return append(known.ShortNames, strings.ToLower(string(kind)), known.Resource.Resource)
 }
 
-// spell names a workload so that it can be pasted into the next command.
-func spell(kind rollout.Kind, name string) string { return spellings(kind)[0] + "/" + name }
+// resourceName names a workload so that it can be pasted into the next command.
+func resourceName(kind rollout.Kind, name string) string { return kindAliases(kind)[0] + "/" + name }
+
+// displayName is resourceName, followed by the namespace if the output covers several.
+func displayName(kind rollout.Kind, name, namespace string, withNamespace bool) string {
+	if withNamespace {
+		return resourceName(kind, name) + " in " + namespace
+	}
+	return resourceName(kind, name)
+}
 
 // parseTarget reads TYPE/NAME, TYPE NAME or NAME. For the last, the key has no kind.
 func parseTarget(args []string, kinds []rollout.Kind) (kubernetes.Key, error) {
@@ -39,7 +46,7 @@ func parseTarget(args []string, kinds []rollout.Kind) (kubernetes.Key, error) {
 		name = word
 	}
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return kubernetes.Key{}, fail(exitUsage, "%q names no single workload; write it like deploy/web", strings.Join(args, " "))
+		return kubernetes.Key{}, exitErrorf(exitUsage, "%q names no single workload; write it like deploy/web", strings.Join(args, " "))
 	} else if !typed {
 		return kubernetes.Key{Name: name}, nil
 	}
@@ -50,14 +57,14 @@ func parseTarget(args []string, kinds []rollout.Kind) (kubernetes.Key, error) {
 	for _, kind := range kinds {
 		known = append(known, strings.ToLower(string(kind)))
 	}
-	return kubernetes.Key{}, fail(exitUsage, "this command takes no %q; it takes a %s", word, strings.Join(known, ", "))
+	return kubernetes.Key{}, exitErrorf(exitUsage, "this command takes no %q; it takes a %s", word, strings.Join(known, ", "))
 }
 
 // kindOf returns the kind that a word such as deploy or deployments.apps names, or nothing.
 func kindOf(word string, kinds []rollout.Kind) rollout.Kind {
 	word, _, _ = strings.Cut(strings.ToLower(word), ".")
 	for _, kind := range kinds {
-		if slices.Contains(spellings(kind), word) {
+		if slices.Contains(kindAliases(kind), word) {
 			return kind
 		}
 	}
@@ -72,24 +79,24 @@ func oneTarget(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// refuseEmpty is for flags that narrow what a command changes. A script's unset variable must not widen that.
-func refuseEmpty(cmd *cobra.Command, names ...string) error {
+// rejectEmptyFlags is for flags that narrow what a command changes. A script's unset variable must not widen that.
+func rejectEmptyFlags(cmd *cobra.Command, names ...string) error {
 	for _, name := range names {
 		if flag := cmd.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
-			return fail(exitUsage, "--%s is empty; give it a value, or leave it out", name)
+			return exitErrorf(exitUsage, "--%s is empty; give it a value, or leave it out", name)
 		}
 	}
 	return nil
 }
 
-// locate turns arguments into a key. A bare name must belong to one workload only.
-func (s *session) locate(ctx context.Context, args []string, kinds []rollout.Kind) (kubernetes.Key, error) {
+// resolveTarget turns arguments into a key. A bare name must belong to one workload only.
+func (s *session) resolveTarget(ctx context.Context, args []string, kinds []rollout.Kind) (kubernetes.Key, error) {
 	key, err := parseTarget(args, kinds)
 	if err != nil {
 		return key, err
 	}
 	if key.Namespace = s.scope.Namespace; key.Namespace == "" || s.scope.Selector != "" {
-		return key, fail(exitUsage, "a workload's name goes with -n, not with -A or -l")
+		return key, exitErrorf(exitUsage, "a workload's name goes with -n, not with -A or -l")
 	} else if key.Kind != "" {
 		return key, nil
 	}
@@ -107,42 +114,45 @@ func (s *session) locate(ctx context.Context, args []string, kinds []rollout.Kin
 	}
 	switch {
 	case len(found) > 1:
-		return key, fail(exitUsage, "%q could be %s or %s; say which", key.Name, spell(found[0], key.Name), spell(found[1], key.Name))
+		return key, exitErrorf(exitUsage, "%q could be %s or %s; say which", key.Name, resourceName(found[0], key.Name), resourceName(found[1], key.Name))
 	case len(found) == 0 && forbidden != nil:
 		return key, forbidden
 	case len(found) == 0:
-		return key, fail(exitNoMatch, "there is no workload %q %s", key.Name, s.where())
+		return key, exitErrorf(exitNoMatch, "there is no workload %q %s", key.Name, s.describeScope())
 	}
 	key.Kind = found[0]
 	return key, nil
 }
 
-// situation reads the workload that the arguments name.
-func (s *session) situation(ctx context.Context, args []string) (plan.Situation, error) {
-	key, err := s.locate(ctx, args, observe.UpdatableKinds())
+// workload reads the workload that the arguments name.
+func (s *session) workload(ctx context.Context, args []string) (*client.Workload, error) {
+	key, err := s.resolveTarget(ctx, args, client.UpdatableKinds())
 	if err != nil {
-		return plan.Situation{}, err
+		return nil, err
 	}
-	situation, err := s.Situation(ctx, key)
+	w, err := s.Get(ctx, key)
 	if apierrors.IsNotFound(err) {
-		err = fail(exitNoMatch, "there is no %s %q %s", key.Kind, key.Name, s.where())
+		err = exitErrorf(exitNoMatch, "there is no %s %q %s", key.Kind, key.Name, s.describeScope())
 	}
-	return situation, err
+	return w, err
 }
 
-// situations reads the named workload, which must have a policy, or else all in scope that have one.
-func (s *session) situations(ctx context.Context, args []string) ([]plan.Situation, error) {
+// workloads reads the named workload, which must have settings for Skeg, or else all in scope that have some.
+func (s *session) workloads(ctx context.Context, args []string) ([]*client.Workload, error) {
 	if len(args) == 0 {
-		return s.Situations(ctx, s.scope)
+		return s.List(ctx, s.scope)
 	}
-	situation, err := s.situation(ctx, args)
-	if err == nil && !observe.Addressed(situation) {
-		err = fail(exitNoMatch, "%s", unmanaged(situation.Key))
+	w, err := s.workload(ctx, args)
+	if err != nil {
+		return nil, err
 	}
-	return []plan.Situation{situation}, err
+	if !w.Source.HasSettings() {
+		return nil, exitErrorf(exitNoMatch, "%s", noPolicyMessage(w.Key))
+	}
+	return []*client.Workload{w}, nil
 }
 
-func unmanaged(key kubernetes.Key) string {
-	name := spell(key.Kind, key.Name)
+func noPolicyMessage(key kubernetes.Key) string {
+	name := resourceName(key.Kind, key.Name)
 	return fmt.Sprintf("%s has no policy; to give it one: kubectl -n %s annotate %s skeg.dev/policy=minor", name, key.Namespace, name)
 }

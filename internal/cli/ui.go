@@ -10,7 +10,7 @@ import (
 
 func uiCommand() *cobra.Command {
 	var (
-		r      reach
+		flags  configFlags
 		listen string
 	)
 	cmd := &cobra.Command{
@@ -19,13 +19,13 @@ func uiCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if listen = strings.TrimSpace(listen); !ui.OnLoopback(listen) {
-				return fail(exitUsage, "--listen %q is not a loopback address with a port, such as 127.0.0.1:8080", listen)
+				return exitErrorf(exitUsage, "--listen %q is not a loopback address with a port, such as 127.0.0.1:8080", listen)
 			}
-			s, err := r.connect()
+			s, err := flags.connect()
 			if err != nil {
 				return err
 			}
-			registries, err := r.registryOptions()
+			registries, err := flags.registryOptions()
 			if err != nil {
 				return err
 			}
@@ -35,7 +35,7 @@ func uiCommand() *cobra.Command {
 			})
 		},
 	}
-	r.bindScope(cmd)
+	flags.bindScope(cmd)
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:0", "loopback address to serve on; port 0 picks a free one")
 	return cmd
 }

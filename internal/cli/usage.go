@@ -10,8 +10,8 @@ import (
 
 const helpWidth = 80
 
-// printUsage stands in for a usage template. Once text/template can run, the
-// linker keeps every exported method in the program, and the daemon maps them.
+// printUsage replaces Cobra's usage template. If text/template is reachable, the linker
+// keeps every exported method in the program, which adds to the daemon's memory.
 func printUsage(cmd *cobra.Command) error {
 	var text strings.Builder
 	section := func(title, body string) {
@@ -52,7 +52,7 @@ func useLines(cmd *cobra.Command) (lines string) {
 func commandLines(parent *cobra.Command, group string) string {
 	var lines strings.Builder
 	for _, cmd := range parent.Commands() {
-		if cmd.GroupID == group && (cmd.IsAvailableCommand() || cmd.Name() == "help") {
+		if listed := cmd.IsAvailableCommand() || cmd.Name() == "help"; listed && cmd.GroupID == group {
 			fmt.Fprintf(&lines, "  %-*s %s\n", cmd.NamePadding(), cmd.Name(), cmd.Short)
 		}
 	}

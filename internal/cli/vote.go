@@ -12,15 +12,13 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/action"
-	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/sanitize"
-	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/internal/update"
 )
 
-type ballot struct {
-	reach
+type voteOptions struct {
+	configFlags
 	decision v1alpha1.Decision
 	digest   string
 	yes      bool
@@ -41,29 +39,29 @@ func rejectCommand() *cobra.Command {
 }
 
 func voteCommand(decision v1alpha1.Decision, cmd *cobra.Command) *cobra.Command {
-	b := &ballot{decision: decision}
+	o := &voteOptions{decision: decision}
 	cmd.Long = cmd.Short + ". The vote is in the name that\nKubernetes knows you by, and holds for the digest that is shown."
-	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = oneTarget, b.completeWorkload(observe.UpdatableKinds()), b.run
-	b.bind(cmd)
-	cmd.Flags().StringVar(&b.digest, "digest", "", "vote only if the update is to this digest")
-	cmd.Flags().BoolVarP(&b.yes, "yes", "y", false, "do not ask first, even on a terminal")
+	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = oneTarget, o.completeWorkload(client.UpdatableKinds()), o.run
+	o.bind(cmd)
+	cmd.Flags().StringVar(&o.digest, "digest", "", "vote only if the update is to this digest")
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first, even on a terminal")
 	return cmd
 }
 
-func (b *ballot) run(cmd *cobra.Command, args []string) error {
-	if err := refuseEmpty(cmd, "digest"); err != nil {
+func (o *voteOptions) run(cmd *cobra.Command, args []string) error {
+	if err := rejectEmptyFlags(cmd, "digest"); err != nil {
 		return err
-	} else if b.digest != "" {
-		digest, err := image.ParseDigest(b.digest)
-		if b.digest = string(digest); err != nil {
+	} else if o.digest != "" {
+		digest, err := image.ParseDigest(o.digest)
+		if o.digest = string(digest); err != nil {
 			return &exitError{exitUsage, err}
 		}
 	}
-	s, err := b.connect()
+	s, err := o.connect()
 	if err != nil {
 		return err
 	}
-	u, err := b.find(cmd.Context(), s, args)
+	u, err := o.find(cmd.Context(), s, args)
 	if err != nil {
 		return err
 	}
@@ -71,89 +69,86 @@ func (b *ballot) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	out := newScreen(cmd.OutOrStdout())
-	printBallot(out, u)
-	if u.Status.Phase == v1alpha1.PhasePending && !b.confirmed(cmd, actor.By) {
-		return action.Refuse("no vote was cast")
+	out := newPrinter(cmd.OutOrStdout())
+	printUpdate(out, u)
+	if u.Status.Phase == v1alpha1.PhasePending && !o.confirm(cmd, actor.By) {
+		return update.Refuse("no vote was cast")
 	}
-	if err := actor.Vote(cmd.Context(), u, b.decision); err != nil {
+	if err := actor.Vote(cmd.Context(), u, o.decision); err != nil {
 		return err
 	}
-	if b.decision == v1alpha1.DecisionReject {
-		out.say("", "Rejected by "+actor.By+". The image stays blocked until skeg retry.")
+	if o.decision == v1alpha1.DecisionReject {
+		out.wrap("", "Rejected by "+actor.By+". The image stays blocked until skeg retry.")
 	} else {
-		out.say("", "Approved by "+actor.By+".")
+		out.wrap("", "Approved by "+actor.By+".")
 	}
 	return nil
 }
 
-// find reads records alone where it can, so that a voter needs no other permission.
-func (b *ballot) find(ctx context.Context, s *session, args []string) (*v1alpha1.ImageUpdate, error) {
-	kinds := append(observe.UpdatableKinds(), kindRecord)
+// find reads only records where it can, so that a voter needs no other permission.
+func (o *voteOptions) find(ctx context.Context, s *session, args []string) (*update.Update, error) {
+	kinds := append(client.UpdatableKinds(), kindRecord)
 	key, err := parseTarget(args, kinds)
 	if err != nil {
 		return nil, err
 	}
-	var found record.History
 	if key.Kind == kindRecord || key.Kind == "" {
-		switch u, err := s.Records.Get(ctx, s.scope.Namespace, key.Name); {
+		switch record, err := s.Records.Get(ctx, s.scope.Namespace, key.Name); {
 		case err == nil:
-			return b.choose(record.History{u})
+			return o.choose([]*update.Update{update.ReadUpdate(record)})
 		case !apierrors.IsNotFound(err):
 			return nil, err
 		case key.Kind == kindRecord:
-			return nil, fail(exitNoMatch, "there is no update %q %s", key.Name, s.where())
+			return nil, exitErrorf(exitNoMatch, "there is no update %q %s", key.Name, s.describeScope())
 		}
 	}
-	if key, err = s.locate(ctx, args, kinds); err != nil {
+	if key, err = s.resolveTarget(ctx, args, kinds); err != nil {
 		return nil, err
 	}
-	histories, err := s.Records.Named(ctx, key)
+	history, err := s.Records.Named(ctx, key)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	for _, history := range histories {
-		found = append(found, history.Where(func(u *v1alpha1.ImageUpdate) bool { return u.Status.Phase == v1alpha1.PhasePending })...)
+	gated := update.Fold(update.Workload{}, history).InStage(update.Gated)
+	if len(gated) == 0 {
+		return nil, exitErrorf(exitNoMatch, "no update of %s is waiting %s", resourceName(key.Kind, key.Name), s.describeScope())
 	}
-	if len(found) == 0 {
-		return nil, fail(exitNoMatch, "no update of %s is waiting %s", spell(key.Kind, key.Name), s.where())
-	}
-	return b.choose(found)
+	return o.choose(gated)
 }
 
-func (b *ballot) choose(candidates record.History) (*v1alpha1.ImageUpdate, error) {
-	matching := candidates.Where(func(u *v1alpha1.ImageUpdate) bool {
-		return b.digest == "" || slices.Contains(record.Digests(u), b.digest)
+func (o *voteOptions) choose(candidates []*update.Update) (*update.Update, error) {
+	matching := slices.DeleteFunc(slices.Clone(candidates), func(u *update.Update) bool {
+		return o.digest != "" && !slices.Contains(u.Digests(), o.digest)
 	})
 	switch len(matching) {
 	case 0:
-		return nil, action.Refuse("update %s is to %s, not to the digest given", candidates[0].Name, strings.Join(record.Digests(candidates[0]), ", "))
+		return nil, update.Refuse("update %s is to %s, not to the digest given", candidates[0].Name, strings.Join(candidates[0].Digests(), ", "))
 	case 1:
 		return matching[0], nil
 	}
 	var names []string
 	for _, u := range matching {
-		names = append(names, fmt.Sprintf("%s (%s)", spell(kindRecord, u.Name), u.Status.Summary.To))
+		names = append(names, fmt.Sprintf("%s (%s)", resourceName(kindRecord, u.Name), u.Status.Summary.To))
 	}
-	return nil, fail(exitUsage, "several updates are waiting; name one of %s", strings.Join(names, ", "))
+	return nil, exitErrorf(exitUsage, "several updates are waiting; name one of %s", strings.Join(names, ", "))
 }
 
-func printBallot(out *screen, u *v1alpha1.ImageUpdate) {
-	out.line(out.tint(bold, fmt.Sprintf("Update %s of %s", u.Name, u.Status.Summary.Workload)))
-	for _, c := range u.Spec.Containers {
-		out.say("  ", fmt.Sprintf("container %s: %s -> %s", c.Name, survey.Short(c.From.Tag, image.Digest(c.From.Digest)), c.To.Tag))
-		out.say("  ", c.To.Digest)
+func printUpdate(out *printer, u *update.Update) {
+	out.line(out.colourize(bold, fmt.Sprintf("Update %s of %s", u.Name, u.Status.Summary.Workload)))
+	for _, c := range u.Changes {
+		out.wrap("  ", fmt.Sprintf("container %s: %s -> %s", c.Name, update.Short(c.From.Tag, image.Digest(c.From.Digest)), c.To.Tag))
+		out.wrap("  ", c.To.Digest)
 	}
-	out.say("  ", u.Status.Message)
+	out.wrap("  ", u.Status.Message)
 }
 
-// confirmed asks a person, who may have expected another image than the one that now waits.
-func (b *ballot) confirmed(cmd *cobra.Command, user string) bool {
-	_, typing := terminal(cmd.InOrStdin())
-	if _, watching := terminal(cmd.OutOrStdout()); b.yes || b.digest != "" || !typing || !watching {
+// confirm asks first on a terminal, since the person may have expected another image than the one that is waiting.
+func (o *voteOptions) confirm(cmd *cobra.Command, user string) bool {
+	_, inIsTerminal := terminalFD(cmd.InOrStdin())
+	if _, outIsTerminal := terminalFD(cmd.OutOrStdout()); o.yes || o.digest != "" || !inIsTerminal || !outIsTerminal {
 		return true
 	}
-	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%s as %s? [y/N] ", b.decision, sanitize.Line(user))
+	_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%s as %s? [y/N] ", o.decision, sanitize.Line(user))
 	answers := make(chan string, 1)
 	go func() {
 		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')

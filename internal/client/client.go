@@ -55,6 +55,11 @@ func (w *Workload) Status() []update.ImageStatus {
 	return update.Decide(w.State, update.Facts{Scans: w.Scans}, w.Now).Status
 }
 
+// IsUpToDate reports whether a status says no more than that nothing is newer, so that a list can leave its reason out.
+func IsUpToDate(st *update.ImageStatus) bool {
+	return st.State == update.StateCurrent && st.Reason == "" && st.Result != nil && len(st.Result.Passed) == 0
+}
+
 // HasPolicy reports whether the workload has a policy, or invalid settings that may be meant as one.
 func (w *Workload) HasPolicy() bool { return w.Settings.Managed() || w.Invalid != nil }
 

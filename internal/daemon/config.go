@@ -15,7 +15,7 @@ import (
 	"skeg.dev/skeg/policy"
 )
 
-// Config is what the flags and variables of skeg run say.
+// Config holds the flags and variables of skeg run.
 type Config struct {
 	kubeconfig, context, server string
 	namespaces                  []string
@@ -38,8 +38,8 @@ type Config struct {
 	notify   notify.Config
 	page     pageConfig
 
-	// notes are what to say about the environment, once there is a log.
-	notes []string
+	// warnings are about the configuration, and are logged at startup.
+	warnings []string
 }
 
 type webhookConfig struct {
@@ -77,7 +77,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 }
 
 func (c *webhookConfig) flags(fs *pflag.FlagSet) {
-	// Not a slice flag, whose errors would quote the token.
+	// This is not a slice flag, because the errors of one would quote the token.
 	fs.StringArrayVar(&c.tokens, "webhook-token", nil, "token that webhooks must show; give two, or separate them by a comma, to rotate")
 	fs.BoolVar(&c.logOnly, "webhook-log-only", false, "log a webhook that lacks the token, but accept it")
 	fs.BoolVar(&c.basic, "authenticated-webhooks", false, "require the Basic credentials below on webhooks")
@@ -87,9 +87,9 @@ func (c *webhookConfig) flags(fs *pflag.FlagSet) {
 	fs.StringVar(&c.artifactoryHost, "artifactory-host", "", "host that images announced by Artifactory are pulled from")
 }
 
-// check tidies the values, and returns the first that is wrong.
+// check normalizes the values, and returns an error for the first that is invalid.
 func (c *Config) check() error {
-	c.namespaces = tidyList(c.namespaces)
+	c.namespaces = splitList(c.namespaces)
 	slices.Sort(c.namespaces)
 	c.namespaces = slices.Compact(c.namespaces)
 	for _, namespace := range c.namespaces {
@@ -105,7 +105,7 @@ func (c *Config) check() error {
 	if c.instance != "" && len(validation.IsDNS1123Label(c.instance)) > 0 {
 		return fmt.Errorf("--instance %q must be at most 63 lower-case letters, digits and hyphens", c.instance)
 	}
-	if c.webhooks.basic && (c.webhooks.basicUser == "" || c.webhooks.basicPassword == "") {
+	if lacksCredentials := c.webhooks.basicUser == "" || c.webhooks.basicPassword == ""; c.webhooks.basic && lacksCredentials {
 		return errors.New("AUTHENTICATED_WEBHOOKS is on, but there are no credentials; set BASIC_AUTH_USER and BASIC_AUTH_PASSWORD")
 	}
 	return c.checkPage()
@@ -131,25 +131,26 @@ func (c *Config) watched() []string {
 	return c.namespaces
 }
 
-// instanceName keeps instances with different scopes out of each other's Lease and inbox.
+// instanceName gives instances with different scopes their own Lease and inbox.
 func (c *Config) instanceName(home string) string {
 	if c.instance != "" {
 		return c.instance
 	}
-	if c.selector == "" && (len(c.namespaces) == 0 || slices.Equal(c.namespaces, []string{home})) {
+	defaultNamespaces := len(c.namespaces) == 0 || slices.Equal(c.namespaces, []string{home})
+	if c.selector == "" && defaultNamespaces {
 		return "skeg"
 	}
 	sum := sha256.Sum256([]byte(strings.Join(c.namespaces, ",") + "\n" + c.selector))
 	return fmt.Sprintf("skeg-%x", sum[:4])
 }
 
-// tidyList splits at commas and white space, and drops empty items.
-func tidyList(items []string) []string {
+// splitList splits at commas and white space, and drops empty items.
+func splitList(items []string) []string {
 	return strings.Fields(strings.ReplaceAll(strings.Join(items, " "), ",", " "))
 }
 
-// pairs reads a flag's KEY=VALUE items.
-func pairs(flag, form string, items []string) (map[string]string, error) {
+// parsePairs reads a flag's KEY=VALUE items.
+func parsePairs(flag, form string, items []string) (map[string]string, error) {
 	all := map[string]string{}
 	for _, item := range items {
 		key, value, ok := strings.Cut(item, "=")

@@ -17,7 +17,7 @@ import (
 	"skeg.dev/skeg/internal/kube"
 )
 
-// connection is the way to the API server.
+// connection has the clients for the API server.
 type connection struct {
 	config *rest.Config
 	api    kube.Clients
@@ -47,14 +47,14 @@ func (c *Config) connect(ctx context.Context) (*connection, error) {
 	// The default of 5 requests a second would make a burst of updates take minutes.
 	config.QPS, config.Burst, config.UserAgent = 500, 1000, userAgent()
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return outageWatch{next, &conn.outage} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return outageTransport{next, &conn.outage} })
 	if conn.api, err = kube.NewClients(config); err != nil {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)
 	}
-	return conn, conn.reach(ctx)
+	return conn, conn.ping(ctx)
 }
 
-func (c *connection) reach(ctx context.Context) error {
+func (c *connection) ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	switch err := c.api.CoreV1().RESTClient().Get().AbsPath("/version").Do(ctx).Error(); {
@@ -68,21 +68,22 @@ func (c *connection) reach(ctx context.Context) error {
 
 func (c *connection) lastOutage() time.Time { return time.Unix(0, c.outage.Load()) }
 
-// outageWatch notes when the API server last failed to answer. No rollout is blamed for that time.
-type outageWatch struct {
+// outageTransport records when the API server last failed to answer, so that an outage does not count towards a rollout's timeout.
+type outageTransport struct {
 	next http.RoundTripper
 	last *atomic.Int64
 }
 
-func (w outageWatch) RoundTrip(request *http.Request) (*http.Response, error) {
+func (w outageTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := w.next.RoundTrip(request)
-	away := err != nil && !errors.Is(request.Context().Err(), context.Canceled) || err == nil && response.StatusCode >= http.StatusBadGateway
-	// A log comes from a kubelet, and says nothing of the API server.
-	if away && !strings.HasSuffix(request.URL.Path, "/log") {
+	unreachable := err != nil && !errors.Is(request.Context().Err(), context.Canceled)
+	unavailable := err == nil && response.StatusCode >= http.StatusBadGateway
+	// A log comes from a kubelet, so its failure says nothing about the API server.
+	if failed := unreachable || unavailable; failed && !strings.HasSuffix(request.URL.Path, "/log") {
 		w.last.Store(time.Now().UnixNano())
 	}
 	return response, err
 }
 
 // WrappedRoundTripper lets client-go reach the transport below, to close its connections.
-func (w outageWatch) WrappedRoundTripper() http.RoundTripper { return w.next }
+func (w outageTransport) WrappedRoundTripper() http.RoundTripper { return w.next }

@@ -19,15 +19,15 @@ import (
 	"skeg.dev/skeg/internal/version"
 )
 
-// Run serves until the context ends. What keeps it from starting is returned,
-// not logged, and no workload has been touched by then.
+// Run serves until the context ends. An error at startup is returned
+// without being logged, and no workload has been changed at that point.
 func Run(ctx context.Context, config Config, logOut io.Writer) error {
 	log, err := config.newLog(logOut)
 	if err != nil {
 		return err
 	}
-	config.tuneCollector()
-	d := &daemon{Config: config, log: log, ready: make(chan struct{})}
+	config.tuneGC()
+	d := &daemon{Config: config, log: log, synced: make(chan struct{})}
 	if err := d.prepare(ctx); err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func Run(ctx context.Context, config Config, logOut io.Writer) error {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	defer func() { _ = listener.Close() }()
-	// The parts outlive the port, so that a webhook that is being answered can still be stored.
+	// The background tasks stop after the server, so that a webhook in progress can still be stored.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -48,26 +48,26 @@ func Run(ctx context.Context, config Config, logOut io.Writer) error {
 	if err != nil {
 		return err
 	}
-	d.greet(listener.Addr())
+	d.logStart(listener.Addr())
 	for _, run := range []func(context.Context){d.cache.Run, d.records.Run, d.notifier.Run, d.runInbox} {
 		running.Go(func() { run(background) })
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	routes := server.Routes{Webhooks: d.hooks, Metrics: d.metrics, Ready: d.ready, Profiles: d.debug}
+	routes := server.Routes{Webhooks: d.webhookHandler, Metrics: d.metrics, Synced: d.synced, CheckReady: d.checkReady, Profiles: d.debug}
 	group.Go(func() error { return server.Serve(ctx, listener, routes.Handler()) })
 	group.Go(func() error { return servePage(ctx) })
-	group.Go(func() error { return d.work(ctx) })
+	group.Go(func() error { return d.runWhenSynced(ctx) })
 	defer log.Info("stopped")
 	return group.Wait()
 }
 
-func (d *daemon) greet(address net.Addr) {
+func (d *daemon) logStart(address net.Addr) {
 	d.log.WithFields(logrus.Fields{
 		"version": version.String(), "listen": address.String(), "cluster": d.conn.config.Host,
 		"namespaces": d.namespaces, "instance": d.setup.Home + "/" + d.setup.Instance, "dryRun": d.dryRun,
 	}).Info("starting")
-	for _, note := range slices.Concat(d.notes, d.can.limits) {
-		d.log.Warn(note)
+	for _, warning := range slices.Concat(d.warnings, d.capabilities.limitations) {
+		d.log.Warn(warning)
 	}
 }
 
@@ -77,13 +77,13 @@ func (d *daemon) runInbox(ctx context.Context) {
 	}
 }
 
-// work waits for the caches, and then runs the loop whenever this replica may.
-func (d *daemon) work(ctx context.Context) error {
+// runWhenSynced waits for the caches, and then runs the controller whenever this replica leads.
+func (d *daemon) runWhenSynced(ctx context.Context) error {
 	synced := func(context.Context) (bool, error) {
 		return d.cache.Synced() && d.records.Synced() && d.inbox.Synced(), nil
 	}
 	if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, synced) == nil {
-		close(d.ready)
+		close(d.synced)
 		d.log.Info("ready")
 		if d.elector != nil {
 			return d.elector.Run(ctx, d.lead)

@@ -30,7 +30,7 @@ func newEnvironment(environ []string) environment {
 
 func ownVariable(flag string) string { return "SKEG_" + upperSnake(flag) }
 
-// variablesOf returns a flag's own variable and then Keel's, the strongest first.
+// variablesOf returns a flag's own variable and then Keel's, in order of precedence.
 func variablesOf(flag string) []string {
 	return append([]string{ownVariable(flag)}, keelVariables(flag)...)
 }
@@ -43,22 +43,22 @@ func ReadEnvironment(fs *pflag.FlagSet, environ []string) error {
 	return err
 }
 
-// ReadEnvironment completes the configuration from the variables, and notes those that have no effect.
+// ReadEnvironment completes the configuration from the variables, and warns of those that have no effect.
 func (c *Config) ReadEnvironment(fs *pflag.FlagSet, environ []string) error {
 	env := newEnvironment(environ)
 	// Keel takes its own name to mean every namespace.
 	if env["RESTRICTED_NAMESPACE"] == "keel" {
 		delete(env, "RESTRICTED_NAMESPACE")
-		c.notes = append(c.notes, "RESTRICTED_NAMESPACE=keel restricts nothing, as in Keel; to watch that namespace alone, use --namespace keel")
+		c.warnings = append(c.warnings, "RESTRICTED_NAMESPACE=keel restricts nothing, as in Keel; to watch that namespace alone, use --namespace keel")
 	}
 	used, err := env.apply(fs)
 	c.keelSchedule = slices.Contains(used, "POLL_DEFAULTSCHEDULE")
-	c.notes = slices.Concat(c.notes, c.keelNotes(fs, env), overruledNotes(fs, env, used))
+	c.warnings = slices.Concat(c.warnings, c.keelWarnings(fs, env), overriddenWarnings(fs, env, used))
 	known := map[string]bool{}
 	fs.VisitAll(func(flag *pflag.Flag) { known[ownVariable(flag.Name)] = true })
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if strings.HasPrefix(name, "SKEG_") && !known[name] && !serviceLink.MatchString(name) {
-			c.notes = append(c.notes, fmt.Sprintf("%s is no setting of Skeg and has no effect; see skeg run --help", name))
+			c.warnings = append(c.warnings, fmt.Sprintf("%s is no setting of Skeg and has no effect; see skeg run --help", name))
 		}
 	}
 	return err
@@ -73,11 +73,11 @@ func (env environment) apply(fs *pflag.FlagSet) (used []string, err error) {
 				continue
 			}
 			if flag.Value.Type() == "bool" {
-				value = normalBool(value)
+				value = normalizeBool(value)
 			}
 			// Flags that hold secrets take any value, so this never quotes one.
 			if fs.Set(flag.Name, value) != nil {
-				err = fmt.Errorf("%s=%q is not %s; see --%s in skeg run --help", name, env[name], wanted(flag), flag.Name)
+				err = fmt.Errorf("%s=%q is not %s; see --%s in skeg run --help", name, env[name], describeType(flag), flag.Name)
 			}
 			used = append(used, name)
 		}
@@ -85,7 +85,7 @@ func (env environment) apply(fs *pflag.FlagSet) (used []string, err error) {
 	return used, err
 }
 
-func normalBool(value string) string {
+func normalizeBool(value string) string {
 	switch value = strings.ToLower(value); value {
 	case "yes", "on":
 		return "true"
@@ -95,7 +95,7 @@ func normalBool(value string) string {
 	return value
 }
 
-func wanted(flag *pflag.Flag) string {
+func describeType(flag *pflag.Flag) string {
 	switch flag.Value.Type() {
 	case "bool":
 		return "true or false"

@@ -10,17 +10,17 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// started is a configuration as skeg run would have it.
-type started struct {
+// testConfig is a configuration as skeg run would have it.
+type testConfig struct {
 	*Config
 	flags *pflag.FlagSet
 	err   error
 }
 
-// startWith takes flags ("--name=value") and variables ("NAME=value").
-func startWith(t *testing.T, options ...string) started {
+// parseOptions takes flags ("--name=value") and variables ("NAME=value").
+func parseOptions(t *testing.T, options ...string) testConfig {
 	t.Helper()
-	s := started{Config: &Config{}, flags: pflag.NewFlagSet("run", pflag.ContinueOnError)}
+	s := testConfig{Config: &Config{}, flags: pflag.NewFlagSet("run", pflag.ContinueOnError)}
 	s.Flags(s.flags)
 	isFlag := func(option string) bool { return strings.HasPrefix(option, "-") }
 	if err := s.flags.Parse(slices.DeleteFunc(slices.Clone(options), func(o string) bool { return !isFlag(o) })); err != nil {
@@ -30,34 +30,34 @@ func startWith(t *testing.T, options ...string) started {
 	return s
 }
 
-func (s started) value(flag string) string { return s.flags.Lookup(flag).Value.String() }
+func (s testConfig) value(flag string) string { return s.flags.Lookup(flag).Value.String() }
 
-func (s started) said() string { return strings.Join(s.notes, "\n") }
+func (s testConfig) warningText() string { return strings.Join(s.warnings, "\n") }
 
 func TestAFlagBeatsItsVariableWhichBeatsKeels(t *testing.T) {
 	options := []string{"--slack-bot-token=flag", "SKEG_SLACK_BOT_TOKEN=own", "SLACK_BOT_TOKEN=keel", "SLACK_TOKEN=old"}
 	for i, option := range options {
 		winner, want, _ := strings.Cut(option, "=")
-		s := startWith(t, options[i:]...)
+		s := parseOptions(t, options[i:]...)
 		if got := s.value("slack-bot-token"); s.err != nil || got != want {
 			t.Errorf("%v: got %q, %v; want %q", options[i:], got, s.err, want)
 		}
-		if overruled := strings.Contains(s.said(), "SLACK_TOKEN has no effect: "+winner+" "); overruled != (want != "old") {
-			t.Errorf("%v: the notes are %q", options[i:], s.notes)
+		if overridden := strings.Contains(s.warningText(), "SLACK_TOKEN has no effect: "+winner+" "); overridden != (want != "old") {
+			t.Errorf("%v: the notes are %q", options[i:], s.warnings)
 		}
 	}
 }
 
 func TestListsFromSeveralSourcesAreNotMerged(t *testing.T) {
-	if s := startWith(t, "SKEG_NAMESPACE=a,b", "RESTRICTED_NAMESPACE=c"); !slices.Equal(s.namespaces, []string{"a", "b"}) {
+	if s := parseOptions(t, "SKEG_NAMESPACE=a,b", "RESTRICTED_NAMESPACE=c"); !slices.Equal(s.namespaces, []string{"a", "b"}) {
 		t.Errorf("got namespaces %q, want a and b", s.namespaces)
 	}
 }
 
 func TestABlankVariableIsNotSet(t *testing.T) {
-	s := startWith(t, "POLL=", "SKEG_LISTEN= \n", "SKEG_CLUSTER_NAME=", "CLUSTER_NAME=prod", "PUBSUB=", "SKEG_TYPO=\t")
-	if s.err != nil || !s.poll || s.listen != ":9300" || s.notify.Cluster != "prod" || len(s.notes) > 0 {
-		t.Errorf("got poll %t, listen %q, cluster %q, notes %q, error %v", s.poll, s.listen, s.notify.Cluster, s.notes, s.err)
+	s := parseOptions(t, "POLL=", "SKEG_LISTEN= \n", "SKEG_CLUSTER_NAME=", "CLUSTER_NAME=prod", "PUBSUB=", "SKEG_TYPO=\t")
+	if s.err != nil || !s.poll || s.listen != ":9300" || s.notify.Cluster != "prod" || len(s.warnings) > 0 {
+		t.Errorf("got poll %t, listen %q, cluster %q, notes %q, error %v", s.poll, s.listen, s.notify.Cluster, s.warnings, s.err)
 	}
 }
 
@@ -72,7 +72,7 @@ func TestVariablesAsPeopleTypeThem(t *testing.T) {
 		{"DEBUG=tRUE", "debug", "true"},
 		{"SKEG_DRY_RUN=yes", "dry-run", "true"},
 	} {
-		if s := startWith(t, c.variable); s.err != nil || s.value(c.flag) != c.want {
+		if s := parseOptions(t, c.variable); s.err != nil || s.value(c.flag) != c.want {
 			t.Errorf("%q: got %q, %v; want %q", c.variable, s.value(c.flag), s.err, c.want)
 		}
 	}
@@ -84,16 +84,16 @@ func TestABadValueIsRefusedWithItsNameAndWhatIsWanted(t *testing.T) {
 		"SKEG_MAX_CONCURRENT_ROLLOUTS=-1": "a whole number", "SKEG_FAILURE_LOG_LINES=70000": "65535", `SKEG_NAMESPACE=a"b`: "a list",
 	} {
 		name, _, _ := strings.Cut(variable, "=")
-		if err := startWith(t, variable).err; err == nil || !strings.HasPrefix(err.Error(), name+"=") || !strings.Contains(err.Error(), wanted) {
+		if err := parseOptions(t, variable).err; err == nil || !strings.HasPrefix(err.Error(), name+"=") || !strings.Contains(err.Error(), wanted) {
 			t.Errorf("%s: got %v, want an error with %q", variable, err, wanted)
 		}
 	}
 }
 
 func TestAnUnknownVariableIsNamedButAServiceLinkIsNot(t *testing.T) {
-	s := startWith(t, "SKEG_DRYRUN=true", "SKEG_SERVICE_HOST=10.0.0.1", "SKEG_PORT=tcp://10.0.0.1:9300", "SKEG_UI_PORT_80_TCP_ADDR=10.0.0.2", "HOME=/")
-	if len(s.notes) != 1 || !strings.Contains(s.notes[0], "SKEG_DRYRUN") {
-		t.Errorf("got notes %q, want one about SKEG_DRYRUN", s.notes)
+	s := parseOptions(t, "SKEG_DRYRUN=true", "SKEG_SERVICE_HOST=10.0.0.1", "SKEG_PORT=tcp://10.0.0.1:9300", "SKEG_UI_PORT_80_TCP_ADDR=10.0.0.2", "HOME=/")
+	if len(s.warnings) != 1 || !strings.Contains(s.warnings[0], "SKEG_DRYRUN") {
+		t.Errorf("got notes %q, want one about SKEG_DRYRUN", s.warnings)
 	}
 }
 
@@ -108,7 +108,7 @@ func TestAVariableOfAnyTypeIsToldWhatIsWanted(t *testing.T) {
 func TestANotifiersErrorNamesTheVariableThatEveryFlagHas(t *testing.T) {
 	named := regexp.MustCompile(`^--([a-z-]+) \((\w+)\)`)
 	for _, option := range []string{"--notification-level=loud", "--ui-url=page", "--discord-webhook-url=hook"} {
-		err := Run(t.Context(), *startWith(t, option, "--kubeconfig="+t.TempDir()+"/none").Config, io.Discard)
+		err := Run(t.Context(), *parseOptions(t, option, "--kubeconfig="+t.TempDir()+"/none").Config, io.Discard)
 		if err == nil {
 			t.Fatalf("%s is accepted", option)
 		}
@@ -119,7 +119,7 @@ func TestANotifiersErrorNamesTheVariableThatEveryFlagHas(t *testing.T) {
 }
 
 func TestAMirrorThatLacksItsHostIsNamedWithoutItsLogin(t *testing.T) {
-	_, err := startWith(t, "--registry-mirror=https://me:hunter2@mirror.example.com").Registry.Options()
+	_, err := parseOptions(t, "--registry-mirror=https://me:hunter2@mirror.example.com").Registry.Options()
 	if err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "mirror.example.com") {
 		t.Errorf("got %v, want the mirror and no password", err)
 	}
@@ -131,11 +131,11 @@ func TestNoSecretReachesAnErrorOrANote(t *testing.T) {
 		MAIL_SMTP_PASS TOKEN_SECRET HIPCHAT_TOKEN HELM_KUBETOKEN HELM_DRIVER_SQL_CONNECTION_STRING`) {
 		for _, secret := range []string{`hunter2"%zz,{`, "https://me:hunter2@[bad/", "hunter2\nhunter2"} {
 			// The run ends at the missing kubeconfig at the latest.
-			s := startWith(t, name+"="+secret, "--kubeconfig="+t.TempDir()+"/none")
+			s := parseOptions(t, name+"="+secret, "--kubeconfig="+t.TempDir()+"/none")
 			var log strings.Builder
 			err := Run(t.Context(), *s.Config, &log)
-			if s.err != nil || err == nil || strings.Contains(err.Error()+s.said()+log.String(), "hunter2") {
-				t.Errorf("%s=%q: got errors %v and %v, notes %q, log %q", name, secret, s.err, err, s.notes, log.String())
+			if s.err != nil || err == nil || strings.Contains(err.Error()+s.warningText()+log.String(), "hunter2") {
+				t.Errorf("%s=%q: got errors %v and %v, notes %q, log %q", name, secret, s.err, err, s.warnings, log.String())
 			}
 		}
 	}

@@ -52,8 +52,8 @@ func keelFlagNames() []string { return []string{"incluster", "no-incluster", "ui
 
 const pageIsBuiltIn = "the web page is built in; open it with skeg ui, or serve it with --ui-listen"
 
-// insteadOf says what replaces a variable that only Keel has. It is empty for any other.
-func insteadOf(variable string) string {
+// keelAlternative says what replaces a variable that only Keel has. It is empty for any other.
+func keelAlternative(variable string) string {
 	switch variable {
 	case "PUBSUB", "PROJECT_ID":
 		return "point a push subscription on the topic gcr at /v1/webhooks/pubsub, or poll"
@@ -79,51 +79,52 @@ func insteadOf(variable string) string {
 	return ""
 }
 
-// asksNothing reports whether a variable of Keel's has a value that needs no answer.
-func asksNothing(variable, value string) bool {
+// isHarmless reports whether a variable of Keel's has a value that needs no warning.
+func isHarmless(variable, value string) bool {
 	switch variable {
 	case "PUBSUB", "HELM3_PROVIDER", "HELM_PROVIDER":
-		on, err := strconv.ParseBool(normalBool(value))
+		on, err := strconv.ParseBool(normalizeBool(value))
 		return err == nil && !on
 	case "XDG_DATA_HOME":
-		return strings.HasSuffix(value, "/.local/share") // A desktop's own, not meant for Keel.
+		return strings.HasSuffix(value, "/.local/share") // This is a desktop's default, and was not set for Keel.
 	}
 	return false
 }
 
-// keelNotes names each of Keel's flags and variables that is set and has no effect. It quotes no value.
-func (c *Config) keelNotes(fs *pflag.FlagSet, env environment) []string {
-	var notes []string
+// keelWarnings names each of Keel's flags and variables that is set and has no effect. It quotes no value.
+func (c *Config) keelWarnings(fs *pflag.FlagSet, env environment) []string {
+	var warnings []string
 	for _, name := range keelFlagNames() {
 		if flag := fs.Lookup(name); flag != nil && flag.Changed {
-			notes = append(notes, fmt.Sprintf("Keel's --%s is not supported and has no effect: %s", name, flag.Usage))
+			warnings = append(warnings, fmt.Sprintf("Keel's --%s is not supported and has no effect: %s", name, flag.Usage))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if instead := insteadOf(name); instead != "" && !asksNothing(name, env[name]) {
-			notes = append(notes, fmt.Sprintf("Keel's %s is not supported and has no effect: %s", name, instead))
+		if instead := keelAlternative(name); instead != "" && !isHarmless(name, env[name]) {
+			warnings = append(warnings, fmt.Sprintf("Keel's %s is not supported and has no effect: %s", name, instead))
 		}
 	}
 	page := fs.Lookup("ui-listen")
-	if inUse := c.webhooks.basic || page != nil && page.Value.String() != ""; !inUse && c.webhooks.basicUser+c.webhooks.basicPassword != "" {
-		notes = append(notes, "BASIC_AUTH_USER and BASIC_AUTH_PASSWORD have no effect, as there is no admin API: "+
+	hasPage := page != nil && page.Value.String() != ""
+	if inUse := c.webhooks.basic || hasPage; !inUse && c.webhooks.basicUser+c.webhooks.basicPassword != "" {
+		warnings = append(warnings, "BASIC_AUTH_USER and BASIC_AUTH_PASSWORD have no effect, as there is no admin API: "+
 			"they guard the web page with --ui-listen, and webhooks with AUTHENTICATED_WEBHOOKS=true")
 	}
-	return notes
+	return warnings
 }
 
-// overruledNotes names each of Keel's variables that lost to a flag or to another variable.
-func overruledNotes(fs *pflag.FlagSet, env environment, used []string) []string {
-	var notes []string
+// overriddenWarnings names each of Keel's variables that is overridden by a flag or by another variable.
+func overriddenWarnings(fs *pflag.FlagSet, env environment, used []string) []string {
+	var warnings []string
 	fs.VisitAll(func(flag *pflag.Flag) {
 		winner := "--" + flag.Name
 		for i, name := range variablesOf(flag.Name) {
 			if slices.Contains(used, name) {
 				winner = name
 			} else if isKeels := i > 0; isKeels && env[name] != "" {
-				notes = append(notes, fmt.Sprintf("Keel's %s has no effect: %s is set too, and holds", name, winner))
+				warnings = append(warnings, fmt.Sprintf("Keel's %s has no effect: %s is set too, and holds", name, winner))
 			}
 		}
 	})
-	return notes
+	return warnings
 }

@@ -46,18 +46,18 @@ func keelsUnsupported() map[string]string {
 func TestKeelsVariablesWork(t *testing.T) {
 	for variable, flag := range keelsWorkingVariables() {
 		_, want, _ := strings.Cut(variable, "=")
-		s := startWith(t, variable, "AUTHENTICATED_WEBHOOKS=true")
-		if got := strings.Trim(s.value(flag), "[]"); s.err != nil || got != want || len(s.notes) > 0 {
-			t.Errorf("%s: --%s is %q, with error %v and notes %q", variable, flag, got, s.err, s.notes)
+		s := parseOptions(t, variable, "AUTHENTICATED_WEBHOOKS=true")
+		if got := strings.Trim(s.value(flag), "[]"); s.err != nil || got != want || len(s.warnings) > 0 {
+			t.Errorf("%s: --%s is %q, with error %v and notes %q", variable, flag, got, s.err, s.warnings)
 		}
 	}
 }
 
 func TestWhatKeelAloneHasIsNamedWithWhatToDoInstead(t *testing.T) {
 	for name, advice := range keelsUnsupported() {
-		s := startWith(t, name+"=true")
-		if s.err != nil || len(s.notes) != 1 || !strings.Contains(s.said(), name+" is not supported") || !strings.Contains(s.said(), advice) {
-			t.Errorf("%s: got notes %q and error %v, want one note with %q", name, s.notes, s.err, advice)
+		s := parseOptions(t, name+"=true")
+		if s.err != nil || len(s.warnings) != 1 || !strings.Contains(s.warningText(), name+" is not supported") || !strings.Contains(s.warningText(), advice) {
+			t.Errorf("%s: got notes %q and error %v, want one note with %q", name, s.warnings, s.err, advice)
 		}
 	}
 }
@@ -78,38 +78,38 @@ func TestTheGuideForKeelUsersNamesAllThatIsUnsupported(t *testing.T) {
 }
 
 func TestKeelsFlagsAreNotInTheHelp(t *testing.T) {
-	if help := startWith(t).flags.FlagUsages(); strings.Contains(help, "incluster") || strings.Contains(help, "ui-dir") {
+	if help := parseOptions(t).flags.FlagUsages(); strings.Contains(help, "incluster") || strings.Contains(help, "ui-dir") {
 		t.Errorf("the help is:\n%s", help)
 	}
 }
 
 func TestAFeatureOfKeelsThatIsOffNeedsNoNote(t *testing.T) {
-	if s := startWith(t, "HELM3_PROVIDER=False", "PUBSUB=0", "XDG_DATA_HOME=/home/me/.local/share"); len(s.notes) > 0 {
-		t.Errorf("got notes %q", s.notes)
+	if s := parseOptions(t, "HELM3_PROVIDER=False", "PUBSUB=0", "XDG_DATA_HOME=/home/me/.local/share"); len(s.warnings) > 0 {
+		t.Errorf("got notes %q", s.warnings)
 	}
 }
 
 func TestBasicCredentialsThatGuardNothingAreNamed(t *testing.T) {
-	for use, noted := range map[string]bool{"POLL=true": true, "AUTHENTICATED_WEBHOOKS=true": false, "SKEG_UI_LISTEN=:9301": false} {
-		s := startWith(t, "BASIC_AUTH_USER=admin", "BASIC_AUTH_PASSWORD=secret", use)
-		if strings.Contains(s.said(), "BASIC_AUTH_USER") != noted {
-			t.Errorf("with %s: got notes %q", use, s.notes)
+	for use, warned := range map[string]bool{"POLL=true": true, "AUTHENTICATED_WEBHOOKS=true": false, "SKEG_UI_LISTEN=:9301": false} {
+		s := parseOptions(t, "BASIC_AUTH_USER=admin", "BASIC_AUTH_PASSWORD=secret", use)
+		if strings.Contains(s.warningText(), "BASIC_AUTH_USER") != warned {
+			t.Errorf("with %s: got notes %q", use, s.warnings)
 		}
 	}
 }
 
 func TestKeelsOwnNameAsTheNamespaceMeansAll(t *testing.T) {
-	if s := startWith(t, "RESTRICTED_NAMESPACE=keel"); len(s.namespaces) > 0 || !strings.Contains(s.said(), "--namespace keel") {
-		t.Errorf("got namespaces %q and notes %q", s.namespaces, s.notes)
+	if s := parseOptions(t, "RESTRICTED_NAMESPACE=keel"); len(s.namespaces) > 0 || !strings.Contains(s.warningText(), "--namespace keel") {
+		t.Errorf("got namespaces %q and notes %q", s.namespaces, s.warnings)
 	}
-	if s := startWith(t, "SKEG_NAMESPACE=keel"); len(s.namespaces) != 1 {
+	if s := parseOptions(t, "SKEG_NAMESPACE=keel"); len(s.namespaces) != 1 {
 		t.Errorf("under Skeg's variable, got namespaces %q", s.namespaces)
 	}
 }
 
 func TestFiveCronFieldsBeginWithTheSecondInKeelsVariableAlone(t *testing.T) {
 	for name, want := range map[string]time.Duration{"POLL_DEFAULTSCHEDULE": 5 * time.Second, "SKEG_POLL_SCHEDULE": 5 * time.Minute} {
-		defaults, err := startWith(t, name+"=*/5 * * * *").defaults()
+		defaults, err := parseOptions(t, name+"=*/5 * * * *").defaults()
 		if err != nil {
 			t.Fatal(err)
 		}

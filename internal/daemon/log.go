@@ -29,7 +29,7 @@ func (c *Config) newLog(out io.Writer) (*logrus.Logger, error) {
 		level = logrus.DebugLevel
 	}
 	log.SetLevel(level)
-	// client-go logs through klog. Its errors, such as a watch that fails, are ours to show.
+	// client-go logs through klog. Its errors, such as a failed watch, are logged as warnings.
 	klog.SetLogger(funcr.New(func(_, line string) {
 		entry := log.WithField("source", "client-go")
 		if strings.Contains(line, `"error"=`) {

@@ -11,8 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/ui"
+	"skeg.dev/skeg/provider/kubernetes"
 )
 
 var headerName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
@@ -36,11 +37,11 @@ func (c *pageConfig) flags(fs *pflag.FlagSet) {
 // checkPage makes sure that a page has exactly one kind of authentication.
 func (c *Config) checkPage() (err error) {
 	page, user, password := &c.page, c.webhooks.basicUser, c.webhooks.basicPassword
-	page.listen, page.proxyHeader, page.trustedProxies = strings.TrimSpace(page.listen), strings.TrimSpace(page.proxyHeader), tidyList(page.trustedProxies)
+	page.listen, page.proxyHeader, page.trustedProxies = strings.TrimSpace(page.listen), strings.TrimSpace(page.proxyHeader), splitList(page.trustedProxies)
 	switch {
 	case page.listen == "":
 		if page.actions || page.proxyHeader != "" || len(page.trustedProxies) > 0 {
-			c.notes = append(c.notes, "the web page is off, so its settings have no effect; turn it on with --ui-listen")
+			c.warnings = append(c.warnings, "the web page is off, so its settings have no effect; turn it on with --ui-listen")
 		}
 	case page.proxyHeader != "" && user+password != "" && !c.webhooks.basic:
 		return errors.New("the web page takes one kind of authentication; drop --ui-proxy-header, or --basic-auth-user and --basic-auth-password")
@@ -54,7 +55,7 @@ func (c *Config) checkPage() (err error) {
 		return errors.New("--basic-auth-user must have no colon, since no browser could send it")
 	default:
 		if page.guard = ui.Password(user, password); page.actions && c.webhooks.basic {
-			c.notes = append(c.notes, "webhook senders have the web page's password, and so can approve and roll back; give them --webhook-token instead")
+			c.warnings = append(c.warnings, "webhook senders have the web page's password, and so can approve and roll back; give them --webhook-token instead")
 		}
 	}
 	return err
@@ -74,7 +75,7 @@ func (c *pageConfig) proxyGuard() (ui.Guard, error) {
 	var proxies []netip.Prefix
 	for _, text := range trusted {
 		proxy, err := netip.ParsePrefix(text)
-		if address, notOne := netip.ParseAddr(text); notOne == nil {
+		if address, addressErr := netip.ParseAddr(text); addressErr == nil {
 			proxy, err = address.Unmap().Prefix(address.Unmap().BitLen())
 		}
 		if err != nil || proxy.Bits() == 0 {
@@ -85,14 +86,16 @@ func (c *pageConfig) proxyGuard() (ui.Guard, error) {
 	return ui.Proxy(c.proxyHeader, proxies), nil
 }
 
-func (d *daemon) wirePage(records *record.Client) {
+func (d *daemon) wirePage(records *store.RecordClient) {
 	if d.page.listen == "" {
 		return
 	}
 	options := ui.Options{
 		Workloads: d.cache, Histories: d.records, Registry: d.registries, LastOutage: d.conn.lastOutage,
-		Daemon: &ui.Daemon{Leading: d.leading.Load, Webhooks: d.hooks.LastSeen, EachRegistryError: d.controller.EachRegistryError},
-		Guard:  d.page.guard, Records: records, Cluster: d.notify.Cluster, URL: strings.TrimSpace(d.notify.PageURL), Log: d.log,
+		Daemon: &ui.Daemon{
+			Leading: d.leading.Load, Webhooks: d.webhookHandler.LastSeen, Scans: d.controller.Scans, Mirrors: d.Registry.mirrorHosts(),
+		},
+		Guard: d.page.guard, Records: records, Cluster: d.notify.Cluster, URL: strings.TrimSpace(d.notify.PageURL), Log: d.log,
 	}
 	if d.dryRun {
 		options.ReadOnly = "a dry run has no actions"
@@ -102,7 +105,13 @@ func (d *daemon) wirePage(records *record.Client) {
 	d.ui = ui.New(options)
 }
 
-// openPage takes the page's port. The function that it returns serves there, if there is a page.
+func (d *daemon) refreshPage(key kubernetes.Key) {
+	if d.ui != nil {
+		d.ui.Changed(key)
+	}
+}
+
+// openPage listens on the page's port, and returns a function that serves there. Without a page, that function does nothing.
 func (d *daemon) openPage(ctx context.Context) (func(context.Context) error, error) {
 	if d.ui == nil {
 		return func(context.Context) error { return nil }, nil

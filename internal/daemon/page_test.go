@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-func checkedPage(t *testing.T, flags string) (*Config, error) {
+func checkPageFlags(t *testing.T, flags string) (*Config, error) {
 	t.Helper()
 	config, fs := new(Config), pflag.NewFlagSet("run", pflag.ContinueOnError)
 	config.Flags(fs)
@@ -21,7 +21,7 @@ func checkedPage(t *testing.T, flags string) (*Config, error) {
 
 func TestThePageStartsOnlyWithOneKindOfAuthentication(t *testing.T) {
 	const password, header = " --basic-auth-user=ops --basic-auth-password=hunter2", " --ui-proxy-header=X-User"
-	for flags, refusal := range map[string]string{
+	for flags, wantError := range map[string]string{
 		"":                                    "",
 		"--ui-listen=:9301" + password:        "",
 		"--ui-listen=127.0.0.1:9301" + header: "",
@@ -38,25 +38,25 @@ func TestThePageStartsOnlyWithOneKindOfAuthentication(t *testing.T) {
 		"--ui-listen=:9301 --ui-trusted-proxies=10.2.0.1" + password:            "needs --ui-proxy-header",
 		"--ui-listen=127.0.0.1:9301 --ui-proxy-header=X-User:":                  "no header's name",
 	} {
-		_, err := checkedPage(t, flags)
-		if (err == nil) != (refusal == "") || err != nil && (!strings.Contains(err.Error(), refusal) || strings.Contains(err.Error(), "hunter2")) {
-			t.Errorf("%q: got %v, want %q", flags, err, refusal)
+		_, err := checkPageFlags(t, flags)
+		if (err == nil) != (wantError == "") || err != nil && (!strings.Contains(err.Error(), wantError) || strings.Contains(err.Error(), "hunter2")) {
+			t.Errorf("%q: got %v, want %q", flags, err, wantError)
 		}
 	}
 }
 
 func TestAProxysHeaderIsBelievedOnlyFromTheProxy(t *testing.T) {
-	config, err := checkedPage(t, "--ui-listen=:9301 --ui-proxy-header=X-User --ui-trusted-proxies=10.2.0.0/24,10.3.0.7")
+	config, err := checkPageFlags(t, "--ui-listen=:9301 --ui-proxy-header=X-User --ui-trusted-proxies=10.2.0.0/24,10.3.0.7")
 	if err != nil {
 		t.Fatal(err)
 	}
-	for peer, believed := range map[string]bool{
+	for peer, trusted := range map[string]bool{
 		"10.2.0.9:1": true, "[::ffff:10.2.0.9]:1": true, "10.3.0.7:1": true, "10.3.0.8:1": false, "127.0.0.1:1": false,
 	} {
 		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
 		request.RemoteAddr, request.Header = peer, http.Header{"X-User": {"ada"}, "X-Forwarded-For": {"10.2.0.9"}}
-		if _, err := config.page.guard(request); (err == nil) != believed {
-			t.Errorf("from %s: got %v, want believed to be %v", peer, err, believed)
+		if _, err := config.page.guard(request); (err == nil) != trusted {
+			t.Errorf("from %s: got %v, want believed to be %v", peer, err, trusted)
 		}
 	}
 }

@@ -1,8 +1,11 @@
 package daemon
 
 import (
+	"strings"
+
 	"github.com/spf13/pflag"
 
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/version"
 	"skeg.dev/skeg/registry"
 )
@@ -26,15 +29,31 @@ func (c *RegistryConfig) Flags(fs *pflag.FlagSet) {
 
 // Options returns the part of a registry client's options that the flags set.
 func (c *RegistryConfig) Options() (registry.Options, error) {
-	mirrors, err := pairs("registry-mirror", "HOST=MIRROR", c.mirrors)
+	mirrors, err := parsePairs("registry-mirror", "HOST=MIRROR", c.mirrors)
 	if err != nil {
 		return registry.Options{}, err
 	}
-	cas, err := pairs("registry-ca", "HOST=FILE", c.cas)
+	cas, err := parsePairs("registry-ca", "HOST=FILE", c.cas)
 	return registry.Options{
-		Insecure: c.insecure, PlainHTTP: tidyList(c.plainHTTP), CAFiles: cas, Mirrors: mirrors,
+		Insecure: c.insecure, PlainHTTP: splitList(c.plainHTTP), CAFiles: cas, Mirrors: mirrors,
 		DockerConfig: c.dockerConfig, CloudIdentity: c.cloudIdentity, UserAgent: userAgent(),
 	}, err
+}
+
+// mirrorHosts maps each mirrored host to its mirror's host, both spelt as in a parsed image.
+func (c *RegistryConfig) mirrorHosts() map[string]string {
+	hostOf := func(location string) string {
+		location = strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(location), "https://"), "http://")
+		host, _, _ := strings.Cut(location, "/")
+		ref, _ := image.Parse(host + "/app")
+		return ref.Repository.Host()
+	}
+	options, _ := c.Options() // The flags have been checked.
+	hosts := map[string]string{}
+	for from, to := range options.Mirrors {
+		hosts[hostOf(from)] = hostOf(to)
+	}
+	return hosts
 }
 
 func userAgent() string { return "skeg/" + version.String() }

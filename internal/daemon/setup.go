@@ -2,7 +2,7 @@ package daemon
 
 import "skeg.dev/skeg/internal/kube"
 
-// Setup returns what decides the needs of a daemon with this configuration, in the namespace home.
+// Setup returns the part of the configuration that decides which permissions a daemon in the namespace home needs.
 func (c *Config) Setup(home string) (kube.Setup, error) {
 	if err := c.check(); err != nil {
 		return kube.Setup{}, err

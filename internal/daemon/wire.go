@@ -13,10 +13,10 @@ import (
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/controller"
 	"skeg.dev/skeg/internal/cosign"
+	"skeg.dev/skeg/internal/deliver"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/notify"
-	"skeg.dev/skeg/internal/record"
-	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/ui"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -29,21 +29,23 @@ type daemon struct {
 	Config
 	log     *logrus.Logger
 	metrics *prometheus.Registry
-	ready   chan struct{}
+	// synced is closed once the caches are in sync.
+	synced chan struct{}
 
-	conn  *connection
-	setup kube.Setup
-	can   abilities
+	conn         *connection
+	setup        kube.Setup
+	capabilities capabilities
 
-	cluster    *kubernetes.Client
-	cache      *kubernetes.Cache
-	records    *record.Store
-	registries *registry.Client
-	inbox      *store.Inbox
-	baselines  *store.Baselines
-	notifier   *notify.Dispatcher
-	hooks      *webhook.Handler
-	controller *controller.Controller
+	cluster        *kubernetes.Client
+	cache          *kubernetes.Cache
+	records        *store.Records
+	crd            *crdInstaller
+	registries     *registry.Client
+	inbox          *store.Inbox
+	baselines      *store.Baselines
+	notifier       *notify.Dispatcher
+	webhookHandler *webhook.Handler
+	controller     *controller.Controller
 	// elector is nil unless there may be several replicas.
 	elector *kube.Elector
 	leading atomic.Bool
@@ -78,34 +80,36 @@ func (d *daemon) prepare(ctx context.Context) error {
 		return err
 	}
 	d.setup = d.setupIn(d.conn.home)
-	d.can, err = preflight(ctx, d.conn, d.setup)
+	d.capabilities, err = preflight(ctx, d.conn, d.setup)
 	return err
 }
 
-// wire makes the remaining parts. None of them runs yet.
+// wire creates the remaining parts, without starting them.
 func (d *daemon) wire(ctx context.Context) error {
 	changed := func(key kubernetes.Key) {
 		d.controller.Changed(key)
-		if d.ui != nil {
-			d.ui.Changed(key)
-		}
+		d.refreshPage(key)
 	}
-	d.cache = kubernetes.NewCache(d.cluster, kubernetes.Scope{Namespaces: d.watched(), LabelSelector: d.selector, Nodes: d.can.nodes}, changed)
-	recordClient, err := record.NewClient(d.conn.config, kubernetes.ManagerDaemon)
+	d.cache = kubernetes.NewCache(d.cluster, kubernetes.Scope{Namespaces: d.watched(), LabelSelector: d.selector, Nodes: d.capabilities.nodes}, changed)
+	recordClient, err := store.NewRecordClient(d.conn.config, kubernetes.ManagerDaemon)
 	if err != nil {
 		return err
 	}
 	var recordsIn []string
-	if d.can.records {
+	if d.capabilities.records {
 		recordsIn = d.watched()
 	}
-	d.records = record.NewStore(recordClient, recordsIn, changed)
+	d.records = store.NewRecords(recordClient, recordsIn, changed)
+	d.crd = &crdInstaller{api: d.conn.api.CoreV1().RESTClient(), dryRun: d.dryRun, log: d.log}
+	d.records.OnMissing = d.crd.reinstall
 	var configMaps typedcorev1.ConfigMapInterface
 	if !d.dryRun {
 		configMaps = d.conn.api.CoreV1().ConfigMaps(d.setup.Home)
 	}
 	d.baselines = store.NewBaselines(configMaps, d.setup.Baselines(), d.log)
-	d.inbox = store.NewInbox(store.InboxOptions{Client: configMaps, Name: d.setup.Inbox(), Log: d.log, OnHint: func(hint image.Hint) { d.controller.Hinted(hint) }})
+	d.inbox = store.NewInbox(store.InboxOptions{
+		Client: configMaps, Name: d.setup.Inbox(), Log: d.log, OnHint: func(hint image.Hint) { d.controller.Hinted(hint) },
+	})
 	d.wireController(ctx)
 	if err := d.wireWebhooks(); err != nil {
 		return err
@@ -117,9 +121,11 @@ func (d *daemon) wire(ctx context.Context) error {
 func (d *daemon) wireController(ctx context.Context) {
 	options := controller.Options{
 		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: d.cluster.Events(ctx),
-		Records: d.records, Inbox: d.inbox, Baselines: d.baselines, Notifier: d.notifier,
-		Resolver:   resolve.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},
-		LastOutage: d.conn.lastOutage, Untracked: d.registries.Forget,
+		Records: d.records, Notifier: d.notifier, Deliverer: deliver.Patch{Cluster: d.cluster}, LastOutage: d.conn.lastOutage,
+		Scan: scan.Options{
+			Resolver: scan.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},
+			Inbox:    d.inbox, Baselines: d.baselines, OnUntracked: d.registries.Forget, OnNewResult: d.refreshPage,
+		},
 		DryRun: d.dryRun, MaxRollouts: int(d.maxRollouts), FailureLogLines: int64(d.failureLogLines),
 		Log: d.log, Registerer: d.metrics,
 	}
@@ -131,13 +137,13 @@ func (d *daemon) wireController(ctx context.Context) {
 }
 
 func (d *daemon) wireWebhooks() error {
-	aliases, err := pairs("registry-alias", "FROM=TO", d.webhooks.aliases)
+	aliases, err := parsePairs("registry-alias", "FROM=TO", d.webhooks.aliases)
 	if err != nil {
 		return err
 	}
 	options := webhook.Options{
 		LogOnly: d.webhooks.logOnly, Aliases: aliases, ArtifactoryHost: d.webhooks.artifactoryHost,
-		Tracked: tracked{d.cache}, Inbox: d.inbox, Log: d.log, Registerer: d.metrics,
+		Tracked: trackedRepositories{d.cache}, Inbox: d.inbox, Log: d.log, Registerer: d.metrics,
 	}
 	for _, text := range d.webhooks.tokens {
 		options.Tokens = append(options.Tokens, strings.Split(strings.ReplaceAll(text, "\n", ","), ",")...)
@@ -145,11 +151,13 @@ func (d *daemon) wireWebhooks() error {
 	if d.webhooks.basic {
 		options.BasicUser, options.BasicPassword = d.webhooks.basicUser, d.webhooks.basicPassword
 	}
-	d.hooks, err = webhook.New(options)
+	d.webhookHandler, err = webhook.New(options)
 	return err
 }
 
-// tracked tells the webhook handler what the cache knows.
-type tracked struct{ *kubernetes.Cache }
+// trackedRepositories adapts the cache to the webhook handler.
+type trackedRepositories struct{ *kubernetes.Cache }
 
-func (t tracked) Workloads(repository image.Repository) int { return len(t.Tracking(repository)) }
+func (t trackedRepositories) Workloads(repository image.Repository) int {
+	return len(t.Tracking(repository))
+}

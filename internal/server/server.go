@@ -27,8 +27,10 @@ const maxConcurrentScrapes = 8
 type Routes struct {
 	Webhooks http.Handler
 	Metrics  prometheus.Gatherer
-	// Ready is closed once the caches are in sync.
-	Ready <-chan struct{}
+	// Synced is closed once the caches are in sync.
+	Synced <-chan struct{}
+	// CheckReady returns why /readyz should fail after that, or nil. Webhooks are accepted either way.
+	CheckReady func() error
 	// Profiles adds /debug/pprof/.
 	Profiles bool
 }
@@ -37,14 +39,14 @@ type Routes struct {
 func (r Routes) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", serveOK)
-	mux.Handle("GET /readyz", r.whenReady(http.HandlerFunc(serveOK)))
+	mux.Handle("GET /readyz", r.whenSynced(http.HandlerFunc(r.serveReadiness)))
 	// Compression is off because the response is only a few kilobytes, and a compressor allocates a megabyte.
 	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Metrics, promhttp.HandlerOpts{
 		MaxRequestsInFlight: maxConcurrentScrapes, DisableCompression: true,
 	}))
 	mux.HandleFunc("GET /version", serveVersion)
 	// Before the caches are in sync a push would match no workload, and be lost.
-	mux.Handle("/v1/webhooks/", r.whenReady(r.Webhooks))
+	mux.Handle("/v1/webhooks/", r.whenSynced(r.Webhooks))
 	handleRemovedKeelRoutes(mux)
 	if r.Profiles {
 		// pprof.Cmdline is left out, because the command line may hold secrets.
@@ -54,16 +56,24 @@ func (r Routes) Handler() http.Handler {
 	return mux
 }
 
-func (r Routes) whenReady(next http.Handler) http.Handler {
+func (r Routes) whenSynced(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		select {
-		case <-r.Ready:
+		case <-r.Synced:
 			next.ServeHTTP(w, request)
 		case <-time.After(500 * time.Millisecond):
 			w.Header().Set("Retry-After", "1")
 			http.Error(w, "still reading the cluster's workloads", http.StatusServiceUnavailable)
 		}
 	})
+}
+
+func (r Routes) serveReadiness(w http.ResponseWriter, request *http.Request) {
+	if err := r.CheckReady(); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	serveOK(w, request)
 }
 
 func serveOK(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

@@ -6,10 +6,10 @@ import (
 )
 
 const (
-	// longestWait is below the time after which proxies give up on an answer.
-	longestWait = 20 * time.Second
-	// outageEcho is how long a watch may take to come back after the API server has.
-	outageEcho = time.Minute
+	// longPollTimeout is shorter than the usual timeouts of proxies.
+	longPollTimeout = 20 * time.Second
+	// watchRecoveryTime is how long a watch may take to reconnect after an outage of the API server.
+	watchRecoveryTime = time.Minute
 )
 
 type change struct {
@@ -18,15 +18,15 @@ type change struct {
 	OutageAt time.Time `json:"outageAt,omitzero"`
 }
 
-// changes answers once the revision is another than the caller's. Unlike a
-// stream, such a request passes through any proxy and is authenticated anew each time.
+// changes is a long poll that returns once the revision differs from the caller's. Unlike
+// a stream, it passes through any proxy, and is authenticated again each time.
 func (p *Page) changes(r *http.Request) (change, error) {
-	seen, deadline := r.URL.Query().Get("after"), time.Now().Add(longestWait)
+	seen, deadline := r.URL.Query().Get("after"), time.Now().Add(longPollTimeout)
 	before := p.change()
 	now := before
 	for now.Revision == seen && now.OutageAt.IsZero() == before.OutageAt.IsZero() && time.Now().Before(deadline) {
 		select {
-		case <-time.After(coalesce):
+		case <-time.After(coalesceInterval):
 			now = p.change()
 		case <-r.Context().Done():
 			return now, nil
@@ -38,8 +38,8 @@ func (p *Page) changes(r *http.Request) (change, error) {
 }
 
 func (p *Page) change() change {
-	c := change{Revision: p.board.revision()}
-	if at := p.options.LastOutage(); time.Since(at) < outageEcho {
+	c := change{Revision: p.cache.revision()}
+	if at := p.options.LastOutage(); time.Since(at) < watchRecoveryTime {
 		c.OutageAt = at.UTC()
 	}
 	return c

@@ -14,7 +14,6 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/record"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
@@ -97,8 +96,8 @@ func readyPods(w *kubernetes.Workload, n int) []rollout.Pod {
 	return pods
 }
 
-// update adds a record, and writes its image to the workload if it has begun.
-func (f *fixture) update(w *kubernetes.Workload, tag string, phase v1alpha1.Phase, reason string) *v1alpha1.ImageUpdate {
+// updateView adds a record, and writes its image to the workload if it has begun.
+func (f *fixture) updateView(w *kubernetes.Workload, tag string, phase v1alpha1.Phase, reason string) *v1alpha1.ImageUpdate {
 	history, from := f.histories[w.Key], w.Containers[0].Image
 	u, to := record.New(w, history, time.Now()), from.With(tag, "")
 	before := v1alpha1.Image{Image: from.String(), Tag: from.Tag, Digest: oldDigest}
@@ -133,14 +132,14 @@ func get[T any](f *fixture, target string) T {
 	return body
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
+func expectEqual[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
 
-func answers(t *testing.T, reply *httptest.ResponseRecorder, status int, words string) {
+func expectResponse(t *testing.T, reply *httptest.ResponseRecorder, status int, words string) {
 	t.Helper()
 	if reply.Code != status || !strings.Contains(reply.Body.String(), words) {
 		t.Errorf("got %d %s, want %d and %q", reply.Code, reply.Body, status, words)

@@ -24,30 +24,30 @@ func TestNothingIsServedWithoutThePassword(t *testing.T) {
 	for _, path := range []string{"/", "/assets/main.js", "/workloads/shop/deployment/web", "/api/v1/overview", "/api/v1/images", webPath} {
 		for _, wrong := range []string{"Accept: */*", basic("ops:"), basic("ops:secre"), basic("dev:secret")} {
 			reply := f.call(http.MethodGet, path, "", wrong)
-			answers(t, reply, http.StatusUnauthorized, "wrong")
-			equal(t, "challenge", strings.HasPrefix(reply.Header().Get("WWW-Authenticate"), "Basic "), true)
+			expectResponse(t, reply, http.StatusUnauthorized, "wrong")
+			expectEqual(t, "challenge", strings.HasPrefix(reply.Header().Get("WWW-Authenticate"), "Basic "), true)
 		}
 		reply := f.call(http.MethodGet, path, "", basic("ops:secret"))
-		answers(t, reply, http.StatusOK, "")
-		equal(t, "policy", reply.Header().Get("Content-Security-Policy"), contentPolicy)
+		expectResponse(t, reply, http.StatusOK, "")
+		expectEqual(t, "policy", reply.Header().Get("Content-Security-Policy"), contentPolicy)
 	}
-	answers(t, f.call(http.MethodGet, "/api/v1/session", "", basic("ops:secret")), http.StatusOK, `"voter":"skeg-page:shared-password"`)
+	expectResponse(t, f.call(http.MethodGet, "/api/v1/session", "", basic("ops:secret")), http.StatusOK, `"voter":"skeg-page:shared-password"`)
 }
 
 func TestAProxyMustNameOneUserWhoCannotPassForAKubernetesOne(t *testing.T) {
 	f := newFixture(t)
 	f.options.Guard = Proxy("X-User", []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}) // httptest's made-up peer
-	answers(t, f.call(http.MethodGet, "/api/v1/session", "", "X-User: System:Admin"), http.StatusOK, `"voter":"skeg-page:system:admin"`)
+	expectResponse(t, f.call(http.MethodGet, "/api/v1/session", "", "X-User: System:Admin"), http.StatusOK, `"voter":"skeg-page:system:admin"`)
 	for _, headers := range [][]string{
 		nil, {"X-User: "}, {"X-User: ada", "X-User: bob"}, {"X-User: ada, bob"}, {"X-User: ada\u200b"}, {"X-User: " + strings.Repeat("a", 257)},
 	} {
-		answers(t, f.call(http.MethodGet, "/api/v1/session", "", headers...), http.StatusForbidden, "X-User")
+		expectResponse(t, f.call(http.MethodGet, "/api/v1/session", "", headers...), http.StatusForbidden, "X-User")
 	}
 }
 
 func TestTheLocalPageNeedsItsOwnHostAndItsToken(t *testing.T) {
 	f := newFixture(t)
-	f.options.Guard, f.options.URL = secretPath("127.0.0.1:8080", "TOKEN", "ada"), "http://127.0.0.1:8080/TOKEN/"
+	f.options.Guard, f.options.URL = tokenGuard("127.0.0.1:8080", "TOKEN", "ada"), "http://127.0.0.1:8080/TOKEN/"
 	for address, status := range map[string]int{
 		"http://127.0.0.1:8080/TOKEN/api/v1/overview":  http.StatusOK,
 		"http://localhost:9999/TOKEN/":                 http.StatusOK,
@@ -57,7 +57,7 @@ func TestTheLocalPageNeedsItsOwnHostAndItsToken(t *testing.T) {
 		"http://127.0.0.1:8080/":                       http.StatusForbidden,
 		"http://other.test:8080/TOKEN/api/v1/overview": http.StatusForbidden,
 	} {
-		equal(t, address, f.call(http.MethodGet, address, "").Code, status)
+		expectEqual(t, address, f.call(http.MethodGet, address, "").Code, status)
 	}
 }
 
@@ -73,9 +73,9 @@ func TestAProxyMayKeepOrStripThePrefix(t *testing.T) {
 	f := newFixture(t)
 	f.options.URL = "https://ops.test/tools/skeg"
 	for _, prefix := range []string{"", "/tools/skeg"} {
-		answers(t, f.call(http.MethodGet, prefix+"/", ""), http.StatusOK, `src="./assets/main.js"`)
-		answers(t, f.call(http.MethodGet, prefix+"/workloads/shop/deployment/web", ""), http.StatusOK, `src="../../../assets/main.js"`)
-		answers(t, f.call(http.MethodGet, prefix+"/api/v1/overview", ""), http.StatusOK, `"needsYou":[]`)
+		expectResponse(t, f.call(http.MethodGet, prefix+"/", ""), http.StatusOK, `src="./assets/main.js"`)
+		expectResponse(t, f.call(http.MethodGet, prefix+"/workloads/shop/deployment/web", ""), http.StatusOK, `src="../../../assets/main.js"`)
+		expectResponse(t, f.call(http.MethodGet, prefix+"/api/v1/overview", ""), http.StatusOK, `"needsYou":[]`)
 	}
 }
 
@@ -83,13 +83,13 @@ func TestAProxyMayKeepOrStripThePrefix(t *testing.T) {
 func TestAnActionIsRefusedUnlessItIsMeantAndMakesSense(t *testing.T) {
 	f := newFixture(t)
 	w := f.deploy("web", "approvals=2")
-	first := f.update(w, "1.1.0", v1alpha1.PhaseSucceeded, "PodsReady")
-	f.update(w, "1.2.0", v1alpha1.PhaseSucceeded, "PodsReady")
-	pending := f.update(w, "1.3.0", v1alpha1.PhasePending, "AwaitingApproval")
+	first := f.updateView(w, "1.1.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	f.updateView(w, "1.2.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	pending := f.updateView(w, "1.3.0", v1alpha1.PhasePending, "AwaitingApproval")
 	saw := func(name, digest string) string { return fmt.Sprintf(`{"record": %q, "digests": [%q]}`, name, digest) }
-	post := func(wish, body string, status int, words string, headers ...string) {
+	post := func(action, body string, status int, words string, headers ...string) {
 		t.Helper()
-		answers(t, f.call(http.MethodPost, webPath+"/"+wish, body, headers...), status, words)
+		expectResponse(t, f.call(http.MethodPost, webPath+"/"+action, body, headers...), status, words)
 	}
 	right := saw(pending.Name, newDigest)
 
@@ -98,13 +98,13 @@ func TestAnActionIsRefusedUnlessItIsMeantAndMakesSense(t *testing.T) {
 	post("approve", right, http.StatusForbidden, "another site", asJSON, "Origin: http://other.test")
 	post("approve", right, http.StatusUnsupportedMediaType, "application/json", "Content-Type: text/plain")
 	post("approve", `{"record": "web"}`, http.StatusBadRequest, "must name the update", asJSON)
-	post("approve", strings.Repeat(" ", largestBody)+right, http.StatusRequestEntityTooLarge, "larger", asJSON)
+	post("approve", strings.Repeat(" ", maxBodyBytes)+right, http.StatusRequestEntityTooLarge, "larger", asJSON)
 	post("approve", saw(pending.Name, oldDigest), http.StatusConflict, "another digest", asJSON)
 	post("approve", saw("other-1", newDigest), http.StatusConflict, "has no update", asJSON)
 	post("reject", saw(first.Name, newDigest), http.StatusConflict, "only a Pending one", asJSON)
 	post("rollback", saw(first.Name, newDigest), http.StatusConflict, "not the one that the workload has now", asJSON)
 	post("retry", saw(first.Name, newDigest), http.StatusConflict, "not the newest that blocks", asJSON)
-	answers(t, f.call(http.MethodGet, webPath+"/approve", ""), http.StatusMethodNotAllowed, "")
+	expectResponse(t, f.call(http.MethodGet, webPath+"/approve", ""), http.StatusMethodNotAllowed, "")
 
 	pending.Spec.Votes = []v1alpha1.Vote{{By: "ada", Decision: v1alpha1.DecisionApprove, Digests: []string{newDigest}}}
 	post("approve", right, http.StatusConflict, "already voted", asJSON)
@@ -112,6 +112,6 @@ func TestAnActionIsRefusedUnlessItIsMeantAndMakesSense(t *testing.T) {
 	f.options.ReadOnly = "actions are off"
 	post("approve", right, http.StatusForbidden, "actions are off", asJSON)
 	for _, u := range get[workloadPage](f, webPath).Updates {
-		equal(t, "actions of a read-only page", u.Actions, []verb{})
+		expectEqual(t, "actions of a read-only page", u.Actions, []actionKind{})
 	}
 }

@@ -17,7 +17,7 @@ import (
 //go:embed page.html assets
 var files embed.FS
 
-// contentPolicy lets in the page's own files and nothing else, and forbids turning a string into markup.
+// contentPolicy allows only the page's own files, and forbids turning a string into markup.
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
@@ -39,16 +39,16 @@ func sameOrigin(address string, next http.Handler) http.Handler {
 	protection := http.NewCrossOriginProtection()
 	// Over plain HTTP a browser gives only its Origin, and a proxy may have rewritten the Host to compare it with.
 	if public, err := url.Parse(address); err == nil && public.Host != "" {
-		_ = protection.AddTrustedOrigin(public.Scheme + "://" + strings.ToLower(public.Host)) // It has just been parsed.
+		_ = protection.AddTrustedOrigin(public.Scheme + "://" + strings.ToLower(public.Host)) // The origin is valid, since it has just been parsed.
 	}
 	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fail(w, refuse(http.StatusForbidden, "the request comes from another site; behind a proxy, set --ui-url to the page's address"))
+		writeError(w, httpErrorf(http.StatusForbidden, "the request comes from another site; behind a proxy, set --ui-url to the page's address"))
 	}))
 	return protection.Handler(next)
 }
 
-// mounted serves next under the address's path as well, so that a proxy may strip that path or keep it.
-func mounted(address string, next http.Handler) http.Handler {
+// withPrefix serves next under the address's path as well, so that a proxy may strip that path or keep it.
+func withPrefix(address string, next http.Handler) http.Handler {
 	public, err := url.Parse(address)
 	if err != nil || strings.Trim(public.Path, "/") == "" {
 		return next
@@ -66,10 +66,10 @@ func mounted(address string, next http.Handler) http.Handler {
 	})
 }
 
-// document serves the HTML. Its links are relative, by way of root, so it works under any prefix.
-func document(root string) http.Handler {
+// pageHandler serves the HTML. Its links are relative to root, so it works under any prefix.
+func pageHandler(root string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		text, _ := files.ReadFile("page.html") // It is embedded.
+		text, _ := files.ReadFile("page.html") // The file is embedded, so this cannot fail.
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		_, _ = io.WriteString(w, strings.ReplaceAll(string(text), "ROOT", root))
 	})
@@ -77,59 +77,59 @@ func document(root string) http.Handler {
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {
 	name := path.Base(r.PathValue("file"))
-	// The system's own table of types may be wrong about scripts, and a browser then runs none.
+	// The system's MIME table may have the wrong type for scripts, and a browser would then refuse to run them.
 	if path.Ext(name) == ".js" {
 		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
 	}
 	http.ServeFileFS(w, r, files, "assets/"+name)
 }
 
-// refusal is an error with its HTTP status.
-type refusal struct {
+// httpError is an error with its HTTP status.
+type httpError struct {
 	status  int
 	message string
 }
 
-func (r refusal) Error() string { return r.message }
+func (r httpError) Error() string { return r.message }
 
-func refuse(status int, format string, args ...any) error {
-	return refusal{status, fmt.Sprintf(format, args...)}
+func httpErrorf(status int, format string, args ...any) error {
+	return httpError{status, fmt.Sprintf(format, args...)}
 }
 
-// endpoint sends answer's result as JSON. Half-filled caches would pass for a quiet cluster, so it waits for them.
-func endpoint[T any](p *Page, answer func(*http.Request) (T, error)) http.Handler {
+// endpoint sends the handler's result as JSON. It fails until the caches are in sync, since partial data would look like a quiet cluster.
+func endpoint[T any](p *Page, handle func(*http.Request) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !p.options.Workloads.Synced() || !p.options.Histories.Synced() {
-			fail(w, refuse(http.StatusServiceUnavailable, "still reading the cluster's workloads"))
-		} else if body, err := answer(r); err != nil {
-			fail(w, err)
+			writeError(w, httpErrorf(http.StatusServiceUnavailable, "still reading the cluster's workloads"))
+		} else if body, err := handle(r); err != nil {
+			writeError(w, err)
 		} else {
-			send(w, http.StatusOK, body)
+			writeJSON(w, http.StatusOK, body)
 		}
 	})
 }
 
-func fail(w http.ResponseWriter, err error) {
-	known := refusal{status: http.StatusBadGateway}
+func writeError(w http.ResponseWriter, err error) {
+	known := httpError{status: http.StatusBadGateway}
 	if errors.As(err, &known) && known.status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Skeg", charset="UTF-8"`)
 	}
-	send(w, known.status, struct {
+	writeJSON(w, known.status, struct {
 		Error string `json:"error"`
-	}{line(err.Error())})
+	}{safeLine(err.Error())})
 }
 
-func send[T any](w http.ResponseWriter, status int, body T) {
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // The caller has gone.
+	_ = json.NewEncoder(w).Encode(body) // An error means that the caller has disconnected.
 }
 
-// line makes others' text fit to show: one bounded line, with nothing invisible in it.
-func line(text string) string { return sanitize.Cut(sanitize.Line(text), 1000) }
+// safeLine turns untrusted text into one line of limited length, with no invisible characters.
+func safeLine(text string) string { return sanitize.Cut(sanitize.Line(text), 1000) }
 
-// each converts a list. The result is never nil, which JSON would spell null.
-func each[From, To any](list []From, convert func(From) To) []To {
+// mapSlice converts a list. The result is never nil, since JSON would encode that as null.
+func mapSlice[From, To any](list []From, convert func(From) To) []To {
 	converted := make([]To, len(list))
 	for i := range list {
 		converted[i] = convert(list[i])

@@ -9,65 +9,65 @@ import (
 	"strconv"
 	"strings"
 
-	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/internal/update"
 )
 
 const (
-	defaultLimit  = 50
-	highestLimit  = 1000
-	longestSearch = 1000
+	defaultLimit   = 50
+	maxLimit       = 1000
+	maxSearchBytes = 1000
 )
 
 type imagePage struct {
-	Total  int          `json:"total"`
-	Offset int          `json:"offset"`
-	Images []survey.Row `json:"images"`
+	Total  int                  `json:"total"`
+	Offset int                  `json:"offset"`
+	Images []update.ImageStatus `json:"images"`
 }
 
 func (p *Page) images(r *http.Request) (imagePage, error) {
 	query := r.URL.Query()
-	offset, err := number(query, "offset", 0, 0, math.MaxInt32)
+	offset, err := intParameter(query, "offset", 0, 0, math.MaxInt32)
 	if err != nil {
 		return imagePage{}, err
 	}
-	limit, err := number(query, "limit", defaultLimit, 1, highestLimit)
+	limit, err := intParameter(query, "limit", defaultLimit, 1, maxLimit)
 	if err != nil {
 		return imagePage{}, err
 	}
-	if len(query.Get("q")) > longestSearch {
-		return imagePage{}, refuse(http.StatusBadRequest, "q is longer than %d bytes", longestSearch)
+	if len(query.Get("q")) > maxSearchBytes {
+		return imagePage{}, httpErrorf(http.StatusBadRequest, "q is longer than %d bytes", maxSearchBytes)
 	}
-	found := search(p.board.current().rows, query.Get("q"))
-	// The list may have shrunk under the viewer, who then gets its last page.
+	found := search(p.cache.current().rows, query.Get("q"))
+	// If the list has shrunk since the viewer's last request, return its last page.
 	if offset >= len(found) {
 		offset = max(len(found)-1, 0) / limit * limit
 	}
 	shown := found[offset:min(offset+limit, len(found))]
-	return imagePage{len(found), offset, each(shown, func(row *survey.Row) survey.Row { return *row })}, nil
+	return imagePage{len(found), offset, mapSlice(shown, func(row *update.ImageStatus) update.ImageStatus { return *row })}, nil
 }
 
-func number(query url.Values, name string, fallback, lowest, highest int) (int, error) {
+func intParameter(query url.Values, name string, fallback, lowest, highest int) (int, error) {
 	text := strings.TrimSpace(query.Get(name))
 	if text == "" {
 		return fallback, nil
 	}
 	n, err := strconv.Atoi(text)
 	if err != nil || n < lowest || n > highest {
-		return 0, refuse(http.StatusBadRequest, "%s %q is not a whole number from %d to %d", name, text, lowest, highest)
+		return 0, httpErrorf(http.StatusBadRequest, "%s %q is not a whole number from %d to %d", name, text, lowest, highest)
 	}
 	return n, nil
 }
 
 // search returns the rows that have every word, in any case.
-func search(rows []*survey.Row, text string) []*survey.Row {
-	words := strings.Fields(strings.ToLower(line(text)))
+func search(rows []*update.ImageStatus, text string) []*update.ImageStatus {
+	words := strings.Fields(strings.ToLower(safeLine(text)))
 	if len(words) == 0 {
 		return rows
 	}
-	var found []*survey.Row
+	var found []*update.ImageStatus
 	var haystack []byte
 	for _, row := range rows {
-		haystack = searchable(haystack[:0], row)
+		haystack = appendSearchText(haystack[:0], row)
 		if !slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(haystack, []byte(word)) }) {
 			found = append(found, row)
 		}
@@ -75,8 +75,8 @@ func search(rows []*survey.Row, text string) []*survey.Row {
 	return found
 }
 
-// searchable appends the row's text in lower case. Names, images and states are all ASCII.
-func searchable(text []byte, row *survey.Row) []byte {
+// appendSearchText appends the row's text in lower case. Names, images and states are all ASCII.
+func appendSearchText(text []byte, row *update.ImageStatus) []byte {
 	text = append(append(text, row.Namespace...), '/')
 	for _, field := range [...]string{row.Name, string(row.Kind), row.Container, row.Image, row.Policy, row.Running, row.Available, string(row.State), row.Reason} {
 		text = append(append(text, field...), ' ')

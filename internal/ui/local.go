@@ -18,9 +18,9 @@ import (
 	"github.com/sirupsen/logrus"
 	"k8s.io/client-go/rest"
 
-	"skeg.dev/skeg/internal/action"
+	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/kube"
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
@@ -72,7 +72,8 @@ func Local(ctx context.Context, o LocalOptions) error {
 // OnLoopback reports whether only this machine can reach a HOST:PORT.
 func OnLoopback(address string) bool {
 	host, _, err := net.SplitHostPort(address)
-	return err == nil && (strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback())
+	isLoopback := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+	return err == nil && isLoopback
 }
 
 // local holds the parts of skeg ui.
@@ -84,22 +85,22 @@ type local struct {
 	nodes  bool
 
 	cache   *kubernetes.Cache
-	records *record.Store
+	records *store.Records
 	page    *Page
 }
 
-// connect fails with the cause where the watches could only loop on errors.
+// connect checks the CRD and the permissions first, since the watches would otherwise retry for ever without saying why.
 func (l *local) connect(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	l.Config = rest.CopyConfig(l.Config)
 	// A timeout would cut every watch short.
 	l.Config.QPS, l.Config.Burst, l.Config.Timeout = 100, 200, 0
-	l.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchFailures{next, &l.outage} })
+	l.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return outageTransport{next, &l.outage} })
 	if l.api, err = kube.NewClients(l.Config); err != nil {
 		return fmt.Errorf("use the kubeconfig: %w", err)
 	}
-	if l.user, err = action.WhoAmI(ctx, l.api); err != nil {
+	if l.user, err = client.WhoAmI(ctx, l.api); err != nil {
 		return err
 	}
 	if state, err := kube.CheckCRD(ctx, l.api.CoreV1().RESTClient()); err != nil {
@@ -114,7 +115,7 @@ func (l *local) connect(ctx context.Context) (err error) {
 	}
 	l.nodes = !slices.ContainsFunc(denied, func(n kube.Permission) bool { return n.Resource == "nodes" })
 	if required := slices.DeleteFunc(denied, func(n kube.Permission) bool { return n.Without != "" || n.Verb == "get" }); len(required) > 0 {
-		return fmt.Errorf("%s may not %s; ask for the viewer role, or choose another namespace with --namespace", line(l.user), kube.DescribePermissions(required))
+		return fmt.Errorf("%s may not %s; ask for the viewer role, or choose another namespace with --namespace", safeLine(l.user), kube.DescribePermissions(required))
 	}
 	return nil
 }
@@ -126,39 +127,40 @@ func (l *local) wire(host string) error {
 	if err != nil {
 		return err
 	}
-	client, err := record.NewClient(l.Config, kubernetes.ManagerCommand)
+	records, err := store.NewRecordClient(l.Config, kubernetes.ManagerCommand)
 	if err != nil {
 		return err
 	}
 	changed := func(key kubernetes.Key) { l.page.Changed(key) }
 	l.cache = kubernetes.NewCache(cluster, kubernetes.Scope{Namespaces: []string{l.Namespace}, LabelSelector: l.Selector, Nodes: l.nodes}, changed)
-	l.records = record.NewStore(client, []string{l.Namespace}, changed)
+	l.records = store.NewRecords(records, []string{l.Namespace}, changed)
 	log, token := logrus.New(), rand.Text()
 	log.SetOutput(io.Discard) // The API server's audit log has the caller's own name.
 	scope := []string{hostname(strings.TrimPrefix(l.Config.Host, "https://")), cmp.Or(l.Namespace, "all namespaces"), l.Selector}
 	l.page = New(Options{
-		Workloads: l.cache, Histories: l.records, Registry: registries, Records: client,
+		Workloads: l.cache, Histories: l.records, Registry: registries, Records: records,
 		LastOutage: func() time.Time { return time.Unix(0, l.outage.Load()) },
-		Guard:      secretPath(host, token, l.user),
+		Guard:      tokenGuard(host, token, l.user),
 		Cluster:    strings.TrimSuffix(strings.Join(scope, " · "), " · "), URL: "http://" + host + "/" + token + "/", Log: log,
 	})
 	return nil
 }
 
-// watchFailures notes when a watch could last not be set up, as when a laptop is offline or a login has ended.
-type watchFailures struct {
+// outageTransport records when a watch last failed to start, as when a laptop is offline or a login has ended.
+type outageTransport struct {
 	next http.RoundTripper
 	last *atomic.Int64
 }
 
-func (w watchFailures) RoundTrip(r *http.Request) (*http.Response, error) {
+func (w outageTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := w.next.RoundTrip(r)
-	refused := err == nil && slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden}, response.StatusCode)
-	if r.URL.Query().Has("watch") && (err != nil || refused || response.StatusCode >= http.StatusInternalServerError) {
+	failed := err != nil || response.StatusCode >= http.StatusInternalServerError ||
+		slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden}, response.StatusCode)
+	if failed && r.URL.Query().Has("watch") {
 		w.last.Store(time.Now().UnixNano())
 	}
 	return response, err
 }
 
 // WrappedRoundTripper lets client-go reach the transport below, to close its connections.
-func (w watchFailures) WrappedRoundTripper() http.RoundTripper { return w.next }
+func (w outageTransport) WrappedRoundTripper() http.RoundTripper { return w.next }

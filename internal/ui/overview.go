@@ -1,28 +1,30 @@
 package ui
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/plan"
-	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 	"skeg.dev/skeg/trigger/webhook"
 )
 
-// mostListed bounds each kind of need, and the rollouts. The counts go on.
-const mostListed = 50
+// maxListed limits the items of each kind of need, and the rollouts. The counts have no limit.
+const maxListed = 50
 
 type overview struct {
 	Revision string `json:"revision"`
 	// Source is leader, standby or local.
-	Source   string   `json:"source"`
-	Counts   counts   `json:"counts"`
-	NeedsYou []item   `json:"needsYou"`
-	Rolling  []update `json:"rolling"`
+	Source   string       `json:"source"`
+	Counts   counts       `json:"counts"`
+	NeedsYou []needItem   `json:"needsYou"`
+	Rolling  []updateView `json:"rolling"`
 	// Registries and Webhooks are null where this process cannot know them.
 	Registries []registryHealth `json:"registries"`
 	Webhooks   []lastWebhook    `json:"webhooks"`
@@ -31,20 +33,25 @@ type overview struct {
 type counts struct {
 	Workloads   int `json:"workloads"`
 	Images      int `json:"images"`
+	Down        int `json:"down"`
 	Failures    int `json:"failures"`
 	BadSettings int `json:"badSettings"`
 	Approvals   int `json:"approvals"`
 	Rolling     int `json:"rolling"`
+	// Warnings counts the workloads whose settings have warnings.
+	Warnings int `json:"warnings"`
+	// RegistryErrors counts the images whose last scan failed, whatever their state.
+	RegistryErrors int `json:"registryErrors"`
 	// States counts the rows of the table.
-	States map[survey.State]int `json:"states"`
+	States map[update.StatusState]int `json:"states"`
 }
 
-// item is an update that needs someone, or a workload's problem with its settings.
-type item struct {
+// needItem is an update that needs a person, or a problem of a whole workload.
+type needItem struct {
 	Need     need        `json:"need"`
 	Workload workloadRef `json:"workload"`
 	Problem  string      `json:"problem,omitempty"`
-	Update   *update     `json:"update,omitempty"`
+	Update   *updateView `json:"update,omitempty"`
 }
 
 type registryHealth struct {
@@ -61,70 +68,111 @@ type lastWebhook struct {
 }
 
 func (p *Page) overview(r *http.Request) (overview, error) {
-	view := p.board.current()
-	o := overview{Revision: view.revision, NeedsYou: []item{}, Rolling: []update{}, Counts: counts{States: map[survey.State]int{}}}
-	// A workload is looked into once, at the first of its rows that has news.
-	looked := map[kubernetes.Key]bool{}
+	view := p.cache.current()
+	o := overview{
+		Revision: view.revision, NeedsYou: []needItem{}, Rolling: []updateView{},
+		Counts: counts{Workloads: view.workloads, States: map[update.StatusState]int{}},
+	}
+	// A workload is read at most once, and only if one of its rows may have something to list.
+	visited := map[kubernetes.Key]bool{}
 	for _, row := range view.rows {
-		key, news := keyOf(row), row.Record != "" && row.State != survey.Current || row.State == survey.Invalid
-		if o.Counts.States[row.State]++; row.Image != "" {
-			o.Counts.Images++
-		}
-		if news && !looked[key] {
-			looked[key] = true
-			if s, ok := p.situation(key); ok {
-				o.add(s, p.viewer(r))
+		o.Counts.addRow(row)
+		hasUpdate := row.Record != "" && row.State != update.StateCurrent
+		mayBeListed := hasUpdate || row.State == update.StateInvalid || isDown(row)
+		if key := keyOf(row); mayBeListed && !visited[key] {
+			visited[key] = true
+			if w, ok := p.getWorkload(key); ok {
+				o.addWorkload(w, p.viewer(r))
 			}
 		}
 	}
-	o.Counts.Workloads = view.workloads
-	order := []need{needFailure, needSettings, needApproval}
-	slices.SortStableFunc(o.NeedsYou, func(a, b item) int { return slices.Index(order, a.Need) - slices.Index(order, b.Need) })
-	p.addSources(&o)
+	order := []need{needDown, needFailure, needSettings, needApproval}
+	slices.SortStableFunc(o.NeedsYou, func(a, b needItem) int { return slices.Index(order, a.Need) - slices.Index(order, b.Need) })
+	p.addSources(&o, view)
 	return o, nil
 }
 
-func (o *overview) add(s plan.Situation, v viewer) {
-	if s.Invalid != nil && o.Counts.add(needSettings) <= mostListed {
-		o.NeedsYou = append(o.NeedsYou, item{Need: needSettings, Workload: refOf(s.Key), Problem: line(s.Invalid.Error())})
+// isDown reports whether none of a workload's pods is ready, and no update is the cause.
+func isDown(row *update.ImageStatus) bool { return row.State == update.StateNotReady && row.Ready == 0 }
+
+func (o *overview) addWorkload(w *client.Workload, v viewer) {
+	ref, statuses := refOf(w.Key), w.Status()
+	if w.Invalid != nil {
+		o.addNeed(needItem{Need: needSettings, Workload: ref, Problem: safeLine(statuses[0].Why)})
 	}
-	for _, u := range slices.Backward(s.History) {
-		if n := needOf(s, u); n != "" && o.Counts.add(n) <= mostListed {
-			o.NeedsYou = append(o.NeedsYou, item{Need: n, Workload: refOf(s.Key), Update: new(describe(s, u, v))})
+	if i := slices.IndexFunc(statuses, func(st update.ImageStatus) bool { return isDown(&st) }); i >= 0 {
+		o.addNeed(needItem{Need: needDown, Workload: ref, Problem: safeLine(statuses[i].Why)})
+	}
+	for _, u := range slices.Backward(w.Updates) {
+		if n := needOf(u); n != "" {
+			o.addNeed(needItem{Need: n, Workload: ref, Update: new(describeUpdate(w, u, v))})
 		}
 		if u.Status.Phase == v1alpha1.PhaseRolling {
-			if o.Counts.Rolling++; o.Counts.Rolling <= mostListed {
-				o.Rolling = append(o.Rolling, describe(s, u, v))
+			if o.Counts.Rolling++; o.Counts.Rolling <= maxListed {
+				o.Rolling = append(o.Rolling, describeUpdate(w, u, v))
 			}
 		}
 	}
 }
 
-// add counts a need, and returns how many of its kind there are now.
-func (c *counts) add(n need) int {
-	count := &c.Approvals
-	switch n {
+func (o *overview) addNeed(item needItem) {
+	count := &o.Counts.Approvals
+	switch item.Need {
+	case needDown:
+		count = &o.Counts.Down
 	case needFailure:
-		count = &c.Failures
+		count = &o.Counts.Failures
 	case needSettings:
-		count = &c.BadSettings
+		count = &o.Counts.BadSettings
 	}
-	*count++
-	return *count
+	if *count++; *count <= maxListed {
+		o.NeedsYou = append(o.NeedsYou, item)
+	}
 }
 
-func (p *Page) addSources(o *overview) {
+func (c *counts) addRow(row *update.ImageStatus) {
+	c.States[row.State]++
+	if row.Image != "" {
+		c.Images++
+	}
+	if len(row.Warnings) > 0 {
+		c.Warnings++
+	}
+	if row.RegistryError != "" {
+		c.RegistryErrors++
+	}
+}
+
+func (p *Page) addSources(o *overview, view *view) {
 	o.Source = "local"
 	daemon := p.options.Daemon
 	if daemon == nil {
 		return
 	}
 	o.Source = "standby"
-	o.Webhooks = each(daemon.Webhooks(), func(a webhook.SenderActivity) lastWebhook { return lastWebhook{a.Sender, a.At.UTC(), a.Outcome} })
-	if daemon.Leading() {
-		o.Source = "leader"
-		o.Registries = each(p.options.Registry.Health(), func(h registry.HostHealth) registryHealth {
-			return registryHealth{line(h.Host), h.LastSuccess.UTC(), line(h.LastError), h.WaitUntil.UTC()}
-		})
+	o.Webhooks = mapSlice(daemon.Webhooks(), func(a webhook.SenderActivity) lastWebhook {
+		return lastWebhook{a.Sender, a.At.UTC(), a.Outcome}
+	})
+	if !daemon.Leading() {
+		return
 	}
+	// The registry client takes a 401 or a 404 for an answer, so only the scans show that a host is of no use for an image.
+	scanErrors := scanErrorsByHost(view.rows, daemon.Mirrors)
+	o.Source = "leader"
+	o.Registries = mapSlice(p.options.Registry.Health(), func(h registry.HostHealth) registryHealth {
+		return registryHealth{safeLine(h.Host), h.LastSuccess.UTC(), safeLine(cmp.Or(h.LastError, scanErrors[h.Host])), h.WaitUntil.UTC()}
+	})
+}
+
+// scanErrorsByHost returns the first error for each host that was asked, which is the mirror if there is one.
+func scanErrorsByHost(rows []*update.ImageStatus, mirrors map[string]string) map[string]string {
+	byHost := map[string]string{}
+	for _, row := range rows {
+		if row.RegistryError != "" {
+			ref, _ := image.Parse(row.Image)
+			host := cmp.Or(mirrors[ref.Repository.Host()], ref.Repository.Host())
+			byHost[host] = cmp.Or(byHost[host], row.RegistryError)
+		}
+	}
+	return byHost
 }

@@ -22,7 +22,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/survey"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 	"skeg.dev/skeg/trigger/webhook"
@@ -30,49 +29,49 @@ import (
 
 func TestFailuresComeFirstAndOnlyWhatNeedsAPersonIsListed(t *testing.T) {
 	f := newFixture(t)
-	f.update(f.deploy("a-asks", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
+	f.updateView(f.deploy("a-asks", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
 	f.deploy("b-typo", "policy=minr")
 	both := f.deploy("c-both", "approvals=1")
-	f.update(both, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
-	f.update(both, "1.2.0", v1alpha1.PhasePending, "AwaitingApproval")
+	f.updateView(both, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+	f.updateView(both, "1.2.0", v1alpha1.PhasePending, "AwaitingApproval")
 	mended := f.deploy("d-mended")
-	f.update(mended, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
-	f.update(mended, "1.2.0", v1alpha1.PhaseSucceeded, "PodsReady")
-	f.update(f.deploy("e-young", "min-age=1d"), "1.1.0", v1alpha1.PhasePending, "TooYoung")
-	f.update(f.deploy("f-rolls"), "1.1.0", v1alpha1.PhaseRolling, "ImagePullFailed")
+	f.updateView(mended, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+	f.updateView(mended, "1.2.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	f.updateView(f.deploy("e-young", "min-age=1d"), "1.1.0", v1alpha1.PhasePending, "TooYoung")
+	f.updateView(f.deploy("f-rolls"), "1.1.0", v1alpha1.PhaseRolling, "ImagePullFailed")
 
 	o := get[overview](f, "/api/v1/overview")
 
-	equal(t, "needs", each(o.NeedsYou, func(i item) string {
+	expectEqual(t, "needs", mapSlice(o.NeedsYou, func(i item) string {
 		if i.Update == nil {
 			return fmt.Sprint(i.Need, " ", i.Workload.Name, " ", strings.Contains(i.Problem, "minr"))
 		}
 		return fmt.Sprint(i.Need, " ", i.Workload.Name, " ", i.Update.Actions)
 	}), []string{"failure c-both [retry rollback]", "settings b-typo true", "approval c-both [reject approve]", "approval a-asks [reject approve]"})
-	equal(t, "rolling", each(o.Rolling, func(u update) string { return fmt.Sprint(u.Workload.Name, " ", u.Stalled) }), []string{"f-rolls true"})
-	equal(t, "workloads and images", []int{o.Counts.Workloads, o.Counts.Images}, []int{6, 5})
+	expectEqual(t, "rolling", mapSlice(o.Rolling, func(u updateView) string { return fmt.Sprint(u.Workload.Name, " ", u.Stalled) }), []string{"f-rolls true"})
+	expectEqual(t, "workloads and images", []int{o.Counts.Workloads, o.Counts.Images}, []int{6, 5})
 }
 
 func TestAFloodOfFailuresHidesNoApproval(t *testing.T) {
 	f := newFixture(t)
-	for i := range 2 * mostListed {
-		f.update(f.deploy(fmt.Sprint("app-", i)), "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+	for i := range 2 * maxListed {
+		f.updateView(f.deploy(fmt.Sprint("app-", i)), "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
 	}
-	f.update(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
+	f.updateView(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
 
 	o := get[overview](f, "/api/v1/overview")
 
-	equal(t, "failures", o.Counts.Failures, 2*mostListed)
-	equal(t, "last need", o.NeedsYou[mostListed].Need, needApproval)
+	expectEqual(t, "failures", o.Counts.Failures, 2*maxListed)
+	expectEqual(t, "last need", o.NeedsYou[maxListed].Need, needApproval)
 }
 
 func TestWhatIsNotKnownIsNotShownAsEmpty(t *testing.T) {
 	f := newFixture(t)
-	answers(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusOK, `"registries":null,"webhooks":null`)
+	expectResponse(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusOK, `"registries":null,"webhooks":null`)
 	f.options.Daemon = standby(nil)
-	answers(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusOK, `"registries":null,"webhooks":[]`)
+	expectResponse(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusOK, `"registries":null,"webhooks":[]`)
 	f.unsynced = true
-	answers(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusServiceUnavailable, "still reading")
+	expectResponse(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusServiceUnavailable, "still reading")
 }
 
 // standby is a daemon that has had no webhook, and has these errors about the container app.
@@ -93,34 +92,34 @@ func TestAnImageWhoseRegistryRefusesIsNotCurrentUntilItAnswers(t *testing.T) {
 		f.options.Daemon = standby(failures)
 		f.deploy("api")
 		web, failed := f.deploy("web"), f.deploy("worker")
-		f.update(failed, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+		f.updateView(failed, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
 		revision := get[overview](f, "/api/v1/overview").Revision
 		next := func() []string {
 			start := time.Now()
 			revision = get[change](f, "/api/v1/changes?after="+revision).Revision
-			equal(t, "wait for the change", time.Since(start), errorsLife)
-			return each(get[imagePage](f, "/api/v1/images").Images, func(r survey.Row) string { return fmt.Sprint(r.Name, " ", r.State, " ", r.Why) })
+			expectEqual(t, "wait for the change", time.Since(start), errorsLife)
+			return mapSlice(get[imagePage](f, "/api/v1/images").Images, func(r survey.Row) string { return fmt.Sprint(r.Name, " ", r.State, " ", r.Why) })
 		}
 
 		failures[web.Key], failures[failed.Key] = errors.New("401 Unauthorized"), errors.New("404 Not Found")
-		equal(t, "rows", next(), []string{"worker Failed because", "web Unknown 401 Unauthorized", "api Current "})
+		expectEqual(t, "rows", next(), []string{"worker Failed because", "web Unknown 401 Unauthorized", "api Current "})
 		clear(failures)
-		equal(t, "rows once it answers", next(), []string{"worker Failed because", "api Current ", "web Current "})
+		expectEqual(t, "rows once it answers", next(), []string{"worker Failed because", "api Current ", "web Current "})
 	})
 }
 
 func TestARequestPastItsDeadlineTakesNoVoteThoughNoDaemonHasEndedIt(t *testing.T) {
 	f := newFixture(t)
-	u := f.update(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
+	u := f.updateView(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
 	u.Status.HeldUntil = new(metav1.NewTime(time.Now().Add(time.Hour)))
-	equal(t, "actions in time", get[workloadPage](f, webPath).Updates[0].Actions, []verb{reject, approve})
+	expectEqual(t, "actions in time", get[workloadPage](f, webPath).Updates[0].Actions, []actionKind{actionReject, actionApprove})
 
 	u.Status.HeldUntil = new(metav1.NewTime(time.Now().Add(-time.Second)))
 
-	equal(t, "actions too late", get[workloadPage](f, webPath).Updates[0].Actions, []verb{})
+	expectEqual(t, "actions too late", get[workloadPage](f, webPath).Updates[0].Actions, []actionKind{})
 	seen := fmt.Sprintf(`{"record": %q, "digests": [%q]}`, u.Name, newDigest)
-	for _, wish := range []string{"/approve", "/reject"} {
-		answers(t, f.call(http.MethodPost, webPath+wish, seen, "Content-Type: application/json"), http.StatusConflict, "expired at")
+	for _, action := range []string{"/approve", "/reject"} {
+		expectResponse(t, f.call(http.MethodPost, webPath+action, seen, "Content-Type: application/json"), http.StatusConflict, "expired at")
 	}
 }
 
@@ -128,16 +127,16 @@ func TestOfTooManyPodsTheUnreadyOnesAreShown(t *testing.T) {
 	f := newFixture(t)
 	w := f.deploy("web", "min-age=7d", "approvals=2")
 	s := f.snapshots[w.Key]
-	s.Pods = readyPods(w, mostPods+100)
-	s.Pods[0].ReadySince, s.Pods[mostPods+99].ReadySince = time.Time{}, time.Time{}
+	s.Pods = readyPods(w, maxPods+100)
+	s.Pods[0].ReadySince, s.Pods[maxPods+99].ReadySince = time.Time{}, time.Time{}
 	f.snapshots[w.Key] = s
 
 	page := get[workloadPage](f, webPath)
 
-	equal(t, "shown, ready and all", []int{len(page.Pods), page.Ready, page.PodCount}, []int{mostPods, mostPods + 98, mostPods + 100})
-	equal(t, "readiness of the first and the last", []bool{page.Pods[0].Ready, page.Pods[mostPods-1].Ready}, []bool{false, false})
-	equal(t, "gates", page.Gates, []string{"approvals 2", "min-age 7d"})
-	answers(t, f.call(http.MethodGet, webPath+"2", ""), http.StatusNotFound, "is tracked here")
+	expectEqual(t, "shown, ready and all", []int{len(page.Pods), page.Ready, page.PodCount}, []int{maxPods, maxPods + 98, maxPods + 100})
+	expectEqual(t, "readiness of the first and the last", []bool{page.Pods[0].Ready, page.Pods[maxPods-1].Ready}, []bool{false, false})
+	expectEqual(t, "gates", page.Gates, []string{"approvals 2", "min-age 7d"})
+	expectResponse(t, f.call(http.MethodGet, webPath+"2", ""), http.StatusNotFound, "is tracked here")
 }
 
 // withRegistry gives the fixture a registry that has shop/web, and returns the count of its requests.
@@ -179,8 +178,8 @@ func TestTagsPassedOverCostTheRegistryOneLookAMinute(t *testing.T) {
 		look()
 	}
 
-	equal(t, "tags", each(web.Passed, func(p passedTag) string { return p.Tag }), []string{"1.1.0", "2.0.0", "latest"})
-	equal(t, "the choice is named", strings.Contains(web.Reason, "1.2.0"), true)
-	equal(t, "the error names the repository", strings.Contains(missing.Error, "shop/missing"), true)
-	equal(t, "requests", requests.Load(), spent)
+	expectEqual(t, "tags", mapSlice(web.Passed, func(p passedTag) string { return p.Tag }), []string{"1.1.0", "2.0.0", "latest"})
+	expectEqual(t, "the choice is named", strings.Contains(web.Reason, "1.2.0"), true)
+	expectEqual(t, "the error names the repository", strings.Contains(missing.Error, "shop/missing"), true)
+	expectEqual(t, "requests", requests.Load(), spent)
 }

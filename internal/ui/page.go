@@ -9,9 +9,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"skeg.dev/skeg/internal/plan"
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/server"
+	"skeg.dev/skeg/internal/store"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 	"skeg.dev/skeg/trigger/webhook"
@@ -24,18 +25,20 @@ type Workloads interface {
 	Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool)
 }
 
-// Histories is the part of record.Store that is used here.
+// Histories is the part of store.Records that is used here.
 type Histories interface {
 	Synced() bool
-	History(*kubernetes.Workload) record.History
+	History(*kubernetes.Workload) update.History
 }
 
-// Daemon is what only a daemon knows.
+// Daemon has the information that only a daemon can give.
 type Daemon struct {
 	Leading  func() bool
 	Webhooks func() []webhook.SenderActivity
-	// EachRegistryError tells of each container whose last question to its registry failed.
-	EachRegistryError func(tell func(key kubernetes.Key, container string, err error))
+	// Scans returns the leader's last scans of a workload. On a standby it returns nil.
+	Scans func(*update.State) map[string]update.Scan
+	// Mirrors maps a registry's host to the host that is asked in its place.
+	Mirrors map[string]string
 }
 
 // Options are the parts that a Page shows and acts on.
@@ -49,8 +52,8 @@ type Options struct {
 	Daemon *Daemon
 
 	Guard Guard
-	// Records takes the actions, unless ReadOnly says why there are none.
-	Records  *record.Client
+	// Records stores the actions. If ReadOnly is not empty, it is the reason why no action is allowed.
+	Records  *store.RecordClient
 	ReadOnly string
 
 	Cluster string
@@ -61,21 +64,21 @@ type Options struct {
 
 // Page serves the web page. With no viewer it runs nothing and holds no rows.
 type Page struct {
-	options  Options
-	board    *board
-	refusals refusals
-	stopping chan struct{}
+	options   Options
+	cache     *statusCache
+	tagErrors errorCache
+	stopping  chan struct{}
 }
 
-// New returns a page that has to be told of each change.
+// New returns a page whose Changed method must be called for each change.
 func New(options Options) *Page {
 	p := &Page{options: options, stopping: make(chan struct{})}
-	p.board = newBoard(&p.options, p.situation)
+	p.cache = newStatusCache(&p.options, p.getWorkload)
 	return p
 }
 
-// Changed notes that a workload, one of its pods or one of its records has changed.
-func (p *Page) Changed(key kubernetes.Key) { p.board.changed(key) }
+// Changed notes that a workload, or one of its pods, records or scans, has changed.
+func (p *Page) Changed(key kubernetes.Key) { p.cache.changed(key) }
 
 // Serve answers on the listener until the context ends.
 func (p *Page) Serve(ctx context.Context, listener net.Listener) error {
@@ -86,8 +89,8 @@ func (p *Page) Serve(ctx context.Context, listener net.Listener) error {
 func (p *Page) handler() http.Handler {
 	const workload = "/workloads/{namespace}/{kind}/{name}"
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", document("."))
-	mux.Handle("GET "+workload, document("../../.."))
+	mux.Handle("GET /{$}", pageHandler("."))
+	mux.Handle("GET "+workload, pageHandler("../../.."))
 	mux.HandleFunc("GET /assets/{file}", serveAsset)
 	mux.Handle("GET /api/v1/session", endpoint(p, p.session))
 	mux.Handle("GET /api/v1/changes", endpoint(p, p.changes))
@@ -95,17 +98,21 @@ func (p *Page) handler() http.Handler {
 	mux.Handle("GET /api/v1/images", endpoint(p, p.images))
 	mux.Handle("GET /api/v1"+workload, endpoint(p, p.workload))
 	mux.Handle("GET /api/v1"+workload+"/tags", endpoint(p, p.tags))
-	for _, v := range []verb{approve, reject, rollBack, retry} {
-		mux.Handle("POST /api/v1"+workload+"/"+string(v), endpoint(p, func(r *http.Request) (receipt, error) { return p.act(r, v) }))
+	for _, v := range []actionKind{actionApprove, actionReject, actionRollback, actionRetry} {
+		mux.Handle("POST /api/v1"+workload+"/"+string(v), endpoint(p, func(r *http.Request) (actionResponse, error) { return p.handleAction(r, v) }))
 	}
-	return withHeaders(p.guarded(sameOrigin(p.options.URL, mounted(p.options.URL, mux))))
+	return withHeaders(p.withGuard(sameOrigin(p.options.URL, withPrefix(p.options.URL, mux))))
 }
 
-// situation is false for a workload that does not exist or has no settings.
-func (p *Page) situation(key kubernetes.Key) (plan.Situation, bool) {
+// getWorkload returns false for a workload that does not exist or has no settings.
+func (p *Page) getWorkload(key kubernetes.Key) (*client.Workload, bool) {
 	snapshot, ok := p.options.Workloads.Snapshot(key)
 	if !ok || !snapshot.HasSettings() {
-		return plan.Situation{}, false
+		return nil, false
 	}
-	return plan.Situation{Snapshot: snapshot, History: p.options.Histories.History(snapshot.Workload), Now: time.Now()}, true
+	w := client.NewWorkload(snapshot, p.options.Histories.History(snapshot.Workload))
+	if p.options.Daemon != nil {
+		w.Scans = p.options.Daemon.Scans(w.State)
+	}
+	return w, true
 }

@@ -7,16 +7,17 @@ import (
 	"sync"
 	"time"
 
-	"skeg.dev/skeg/internal/plan"
-	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/scan"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
 const (
-	// answerLife is how long a registry's answer will do, so that viewers cannot spend its quota.
-	answerLife = time.Minute
-	mostPassed = 200
+	// registryCacheTTL is how long a registry's answer is reused, so that viewers cannot use up its quota.
+	registryCacheTTL = time.Minute
+	maxPassedTags    = 200
 )
 
 type tagsPage struct {
@@ -37,75 +38,76 @@ type passedTag struct {
 }
 
 func (p *Page) tags(r *http.Request) (tagsPage, error) {
-	s, err := p.named(r)
+	w, err := p.requestedWorkload(r)
 	if err != nil {
 		return tagsPage{}, err
 	}
-	// A caller who hangs up must not keep a refusal from being remembered.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), patience)
+	// The request outlives a caller who disconnects, so that its error is still cached.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), requestTimeout)
 	defer cancel()
-	return tagsPage{each(s.Tracked(), func(c plan.Tracked) tagReport {
+	return tagsPage{mapSlice(w.Tracked(), func(img *update.ImageState) tagReport {
 		var report tagReport
-		err := p.refusals.unless(question{s.Key, c.Image.String()}, func() (err error) {
-			report, err = p.askAbout(ctx, s, c)
+		err := p.tagErrors.do(errorKey{w.Key, img.Spec.String()}, func() (err error) {
+			report, err = p.scanTags(ctx, w, img)
 			return err
 		})
 		if err != nil {
-			return tagReport{Name: c.Name, Error: line(err.Error()), Passed: []passedTag{}}
+			return tagReport{Name: img.Name, Error: safeLine(err.Error()), Passed: []passedTag{}}
 		}
 		return report
 	})}, nil
 }
 
-func (p *Page) askAbout(ctx context.Context, s plan.Situation, c plan.Tracked) (tagReport, error) {
-	since, current := s.Now.Add(-answerLife), c.Image.EffectiveTag()
-	query, _ := s.Query(c, plan.Prompts{Check: true})
-	// The question is which tag the policy chooses, even while a rollback is due.
-	query.Restore, query.Queued = resolve.Version{}, resolve.Version{}
-	finding, err := resolve.Resolver{Registry: p.options.Registry}.Resolve(ctx, resolve.Request{Query: query, Since: since})
+func (p *Page) scanTags(ctx context.Context, w *client.Workload, img *update.ImageState) (tagReport, error) {
+	since, current := w.Now.Add(-registryCacheTTL), img.Spec.EffectiveTag()
+	query, _ := w.Query(img, update.Triggers{Check: true}, w.Now)
+	// The page shows which tag the policy chooses, even while a rollback is due.
+	query.Restore, query.Queued = update.Version{}, nil
+	result, err := scan.Resolver{Registry: p.options.Registry}.Resolve(ctx, scan.Request{Query: query, Since: since})
 	if err != nil {
 		return tagReport{}, err
 	}
-	passed := finding.Passed
+	passed := result.Passed
 	if query.List {
-		tags, err := p.options.Registry.Tags(ctx, query.Access, c.Image.Repository, since)
+		tags, err := p.options.Registry.Tags(ctx, w.RegistryAccess(), img.Spec.Repository, since)
 		if err != nil {
 			return tagReport{}, err
 		}
-		passed = slices.Concat(passed, outranked(c.Rule.Choose(current, tags.List(), query.Vouched), finding.Best), c.Rule.PassedOver(current, tags.List()))
+		choice := img.Rule.Choose(current, tags.List(), query.Announced)
+		passed = slices.Concat(passed, outranked(choice, result.Best), img.Rule.PassedOver(current, tags.List()))
 	}
-	shown := each(passed[:min(len(passed), mostPassed)], func(tag policy.Passed) passedTag { return passedTag{line(tag.Tag), line(tag.Reason)} })
-	return tagReport{Name: c.Name, Reason: line(finding.Reason), PassedCount: len(passed), Passed: shown}, nil
+	shown := mapSlice(passed[:min(len(passed), maxPassedTags)], func(tag policy.Passed) passedTag { return passedTag{safeLine(tag.Tag), safeLine(tag.Reason)} })
+	return tagReport{Name: img.Name, Reason: safeLine(result.Reason), PassedCount: len(passed), Passed: shown}, nil
 }
 
 // outranked returns the tags that the policy allows, but that lose to the best.
-func outranked(choice policy.Choice, best *resolve.Candidate) []policy.Passed {
+func outranked(choice policy.Choice, best *update.Candidate) []policy.Passed {
 	if best == nil {
 		return nil
 	}
 	lower := choice.Candidates[slices.Index(choice.Candidates, best.Tag)+1:]
-	return each(lower, func(tag string) policy.Passed {
+	return mapSlice(lower, func(tag string) policy.Passed {
 		return policy.Passed{Tag: tag, Reason: "allowed, but " + best.Tag + " comes first"}
 	})
 }
 
-type question struct {
+type errorKey struct {
 	workload kubernetes.Key
 	image    string
 }
 
-// refusals keeps a registry's errors as long as its answers, which the registry client does not.
-type refusals struct{ errors sync.Map }
+// errorCache keeps a registry's errors for registryCacheTTL, since the registry client caches only successful responses.
+type errorCache struct{ errors sync.Map }
 
-// unless asks, unless the question has failed a moment ago.
-func (r *refusals) unless(q question, ask func() error) error {
-	if known, ok := r.errors.Load(q); ok {
+// do calls request, unless it has a cached error for the key.
+func (c *errorCache) do(key errorKey, request func() error) error {
+	if known, ok := c.errors.Load(key); ok {
 		return known.(error)
 	}
-	err := ask()
+	err := request()
 	if err != nil {
-		r.errors.Store(q, err)
-		time.AfterFunc(answerLife, func() { r.errors.Delete(q) })
+		c.errors.Store(key, err)
+		time.AfterFunc(registryCacheTTL, func() { c.errors.Delete(key) })
 	}
 	return err
 }

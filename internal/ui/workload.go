@@ -7,16 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/observe"
-	"skeg.dev/skeg/internal/plan"
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// mostPods bounds the tiles of a DaemonSet on a large cluster.
-const mostPods = 500
+// maxPods limits the tiles of a DaemonSet on a large cluster.
+const maxPods = 500
 
 type workloadPage struct {
 	Revision   string             `json:"revision"`
@@ -25,13 +24,15 @@ type workloadPage struct {
 	Warnings   []string           `json:"warnings"`
 	Gates      []string           `json:"gates"`
 	Containers []trackedContainer `json:"containers"`
-	Ready      int                `json:"ready"`
-	Wanted     int32              `json:"wanted"`
-	PodCount   int                `json:"podCount"`
-	Pods       []pod              `json:"pods"`
+	// Images has the same rows as the overview's table.
+	Images   []update.ImageStatus `json:"images"`
+	Ready    int                  `json:"ready"`
+	Wanted   int32                `json:"wanted"`
+	PodCount int                  `json:"podCount"`
+	Pods     []pod                `json:"pods"`
 	// Updates has the newest first.
-	Updates  []update  `json:"updates"`
-	Commands []command `json:"commands"`
+	Updates  []updateView `json:"updates"`
+	Commands []command    `json:"commands"`
 }
 
 type trackedContainer struct {
@@ -61,57 +62,58 @@ type command struct {
 	Command string `json:"command"`
 }
 
-// named returns the workload that the request's path names.
-func (p *Page) named(r *http.Request) (plan.Situation, error) {
+// requestedWorkload returns the workload that the request's path names.
+func (p *Page) requestedWorkload(r *http.Request) (*client.Workload, error) {
 	namespace, kind, name := r.PathValue("namespace"), r.PathValue("kind"), r.PathValue("name")
-	for _, known := range observe.UpdatableKinds() {
+	for _, known := range client.UpdatableKinds() {
 		if strings.EqualFold(kind, string(known)) {
-			if s, ok := p.situation(kubernetes.Key{Kind: known, Namespace: namespace, Name: name}); ok {
-				return s, nil
+			if w, ok := p.getWorkload(kubernetes.Key{Kind: known, Namespace: namespace, Name: name}); ok {
+				return w, nil
 			}
 		}
 	}
-	return plan.Situation{}, refuse(http.StatusNotFound, "no %s %q in namespace %q is tracked here", kind, name, namespace)
+	return nil, httpErrorf(http.StatusNotFound, "no %s %q in namespace %q is tracked here", kind, name, namespace)
 }
 
 func (p *Page) workload(r *http.Request) (workloadPage, error) {
-	revision := p.board.revision()
-	s, err := p.named(r)
+	revision := p.cache.revision()
+	w, err := p.requestedWorkload(r)
 	if err != nil {
 		return workloadPage{}, err
 	}
 	page := workloadPage{
-		Revision: revision, Workload: refOf(s.Key), Warnings: each(s.Settings.Warnings, line), Gates: each(s.Settings.Gates.List(), line),
-		Containers: each(s.Tracked(), func(c plan.Tracked) trackedContainer {
-			return trackedContainer{c.Name, c.Image.String(), line(c.Rule.String())}
+		Revision: revision, Workload: refOf(w.Key),
+		Warnings: mapSlice(w.Settings.Warnings, safeLine), Gates: mapSlice(w.Settings.Gates.List(), safeLine),
+		Containers: mapSlice(w.Tracked(), func(img *update.ImageState) trackedContainer {
+			return trackedContainer{img.Name, img.Spec.String(), safeLine(img.Rule.String())}
 		}),
-		Wanted: s.State.Replicas, PodCount: len(s.Pods), Commands: commands(s),
-		Updates: each(s.History, func(u *v1alpha1.ImageUpdate) update { return describe(s, u, p.viewer(r)) }),
+		Images: append([]update.ImageStatus{}, statusesOf(w)...), Wanted: w.Rollout.Replicas, PodCount: len(w.Pods), Commands: commands(w),
+		Updates: mapSlice(w.Updates, func(u *update.Update) updateView { return describeUpdate(w, u, p.viewer(r)) }),
 	}
 	slices.Reverse(page.Updates)
-	if s.Invalid != nil {
-		page.Problem = line(s.Invalid.Error())
+	if w.Invalid != nil {
+		page.Problem = safeLine(w.Invalid.Error())
 	}
-	page.Pods, page.Ready = pods(s)
+	page.Pods, page.Ready = describePods(w)
 	return page, nil
 }
 
-// pods returns the oldest first, and how many of all are ready. Where some must be left out, ready ones are.
-func pods(s plan.Situation) (shown []pod, ready int) {
-	all := slices.SortedFunc(slices.Values(s.Pods), func(a, b rollout.Pod) int {
+// describePods returns the pods, oldest first, and how many are ready. If there are too many, it leaves out ready ones first.
+func describePods(w *client.Workload) (shown []pod, ready int) {
+	all := slices.SortedFunc(slices.Values(w.Pods), func(a, b rollout.Pod) int {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 	})
-	surplus := len(all) - mostPods
+	surplus := len(all) - maxPods
 	all = slices.DeleteFunc(all, func(p rollout.Pod) bool {
 		if p.Ready() {
 			ready++
 		}
 		return p.Ready() && ready <= surplus
 	})
-	return each(all[:min(len(all), mostPods)], func(p rollout.Pod) pod { return describePod(&p, s.Containers) }), ready
+	return mapSlice(all[:min(len(all), maxPods)], func(p rollout.Pod) pod { return describePod(&p, w) }), ready
 }
 
-func describePod(p *rollout.Pod, tracked []kubernetes.Container) pod {
+func describePod(p *rollout.Pod, w *client.Workload) pod {
 	d := pod{Name: p.Name, Ready: p.Ready(), Terminating: p.Terminating, Containers: []podContainer{}}
 	if p.Node != nil {
 		d.Node = p.Node.Name
@@ -123,9 +125,9 @@ func describePod(p *rollout.Pod, tracked []kubernetes.Container) pod {
 	}
 	for _, c := range p.Containers {
 		if d.Restarts += c.Restarts; c.Trouble != nil && d.Trouble == "" {
-			d.Trouble = line(c.Trouble.Reason)
+			d.Trouble = safeLine(c.Trouble.Reason)
 		}
-		if slices.ContainsFunc(tracked, func(t kubernetes.Container) bool { return t.Name == c.Name }) {
+		if w.Image(c.Name) != nil {
 			ref, _ := image.Parse(c.Image)
 			d.Containers = append(d.Containers, podContainer{c.Name, ref.EffectiveTag(), image.DigestOfImageID(c.ImageID)})
 		}
@@ -133,23 +135,27 @@ func describePod(p *rollout.Pod, tracked []kubernetes.Container) pod {
 	return d
 }
 
-// commands need no quotes: the API server allows nothing in a name that a shell would read.
-func commands(s plan.Situation) []command {
-	target := fmt.Sprintf("%s/%s -n %s", strings.ToLower(string(s.Key.Kind)), s.Key.Name, s.Key.Namespace)
+// commands returns commands to copy. They need no quoting, since the API server allows no shell syntax in a name.
+func commands(w *client.Workload) []command {
+	target := fmt.Sprintf("%s/%s -n %s", strings.ToLower(string(w.Key.Kind)), w.Key.Name, w.Key.Namespace)
 	all := []command{{"See what Skeg would choose, and why", "skeg explain " + target}}
-	for _, u := range slices.Backward(s.History) {
-		for _, wish := range offered(s, u, viewer{mayAct: true}) {
-			switch named := fmt.Sprintf("imageupdate/%s -n %s", u.Name, u.Namespace); wish {
-			case approve:
-				all = append(all, command{"Approve " + line(u.Status.Summary.To) + " in your own name", "skeg approve " + named})
-			case reject:
-				all = append(all, command{"Reject " + line(u.Status.Summary.To), "skeg reject " + named})
-			case rollBack:
-				all = append(all, command{"Return to the last good image", "skeg rollback " + target})
-			case retry:
-				all = append(all, command{"Let a blocked image be tried again", "skeg retry " + target})
-			}
+	if !w.HasPolicy() {
+		return all
+	}
+	canRetry := false
+	for _, u := range slices.Backward(w.Updates) {
+		if record := fmt.Sprintf("imageupdate/%s -n %s", u.Name, u.Namespace); checkAction(w, u, "", actionApprove) == nil {
+			all = append(all,
+				command{"Reject " + safeLine(u.Status.Summary.To), "skeg reject " + record},
+				command{"Approve " + safeLine(u.Status.Summary.To) + " in your own name", "skeg approve " + record})
 		}
+		canRetry = canRetry || checkRetry(w, u) == nil
+	}
+	if canRetry {
+		all = append(all, command{"Let a blocked image be tried again", "skeg retry " + target})
+	}
+	if u, err := w.RollbackTarget(func(*update.Change) bool { return true }); err == nil {
+		all = append(all, command{"Return from " + safeLine(u.Status.Summary.To) + " to the last good image", "skeg rollback " + target})
 	}
 	return append(all,
 		command{"Ask the registry now", "skeg check " + target},

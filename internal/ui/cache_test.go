@@ -11,7 +11,7 @@ import (
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
-func crowded(t testing.TB, workloads int) *fixture {
+func newFixtureWith(t testing.TB, workloads int) *fixture {
 	f := newFixture(t)
 	for i := range workloads {
 		f.deploy(fmt.Sprintf("app-%05d", i))
@@ -21,23 +21,23 @@ func crowded(t testing.TB, workloads int) *fixture {
 
 func TestWithNoViewerNothingIsReadOrKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := crowded(t, 100)
-		equal(t, "reads before a viewer", f.reads, 0)
+		f := newFixtureWith(t, 100)
+		expectEqual(t, "reads before a viewer", f.reads, 0)
 		get[overview](f, "/api/v1/overview")
 
-		time.Sleep(viewLife + time.Second)
+		time.Sleep(viewTTL + time.Second)
 		synctest.Wait()
 		f.deploy("late")
 
-		equal(t, "reads", f.reads, 100)
-		equal(t, "anything kept", f.board.view != nil || f.board.stale != nil, false)
-		equal(t, "images for the next viewer", get[overview](f, "/api/v1/overview").Counts.Images, 101)
+		expectEqual(t, "reads", f.reads, 100)
+		expectEqual(t, "anything kept", f.cache.view != nil || f.cache.stale != nil, false)
+		expectEqual(t, "images for the next viewer", get[overview](f, "/api/v1/overview").Counts.Images, 101)
 	})
 }
 
 func TestABurstOfChangesCostsOneReadOfEachChangedWorkload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := crowded(t, 100)
+		f := newFixtureWith(t, 100)
 		gone := f.deploy("gone")
 		before := get[overview](f, "/api/v1/overview")
 		f.reads = 0
@@ -45,18 +45,18 @@ func TestABurstOfChangesCostsOneReadOfEachChangedWorkload(t *testing.T) {
 		f.Changed(gone.Key)
 		for range 50 {
 			f.deploy("web")
-			equal(t, "revision within the burst", get[overview](f, "/api/v1/overview").Revision, before.Revision)
+			expectEqual(t, "revision within the burst", get[overview](f, "/api/v1/overview").Revision, before.Revision)
 		}
 
-		time.Sleep(coalesce)
+		time.Sleep(coalesceInterval)
 
-		equal(t, "new rows", get[imagePage](f, "/api/v1/images?q=web").Total, 1)
-		equal(t, "deleted rows", get[imagePage](f, "/api/v1/images?q=gone").Total, 0)
-		equal(t, "reads", f.reads, 2)
+		expectEqual(t, "new rows", get[imagePage](f, "/api/v1/images?q=web").Total, 1)
+		expectEqual(t, "deleted rows", get[imagePage](f, "/api/v1/images?q=gone").Total, 0)
+		expectEqual(t, "reads", f.reads, 2)
 
 		f.deploy("web")
-		time.Sleep(coalesce)
-		equal(t, "workloads after one went, and one came and changed", get[overview](f, "/api/v1/overview").Counts.Workloads, 101)
+		time.Sleep(coalesceInterval)
+		expectEqual(t, "workloads after one went, and one came and changed", get[overview](f, "/api/v1/overview").Counts.Workloads, 101)
 	})
 }
 
@@ -65,14 +65,14 @@ func TestAViewerWaitsForAChangeOrAnOutage(t *testing.T) {
 		f := newFixture(t)
 		wait := func() (change, time.Duration) {
 			start := time.Now()
-			return get[change](f, "/api/v1/changes?after="+f.board.revision()), time.Since(start)
+			return get[change](f, "/api/v1/changes?after="+f.cache.revision()), time.Since(start)
 		}
 		_, took := wait()
-		equal(t, "wait with no change", took, longestWait)
+		expectEqual(t, "wait with no change", took, longPollTimeout)
 
 		time.AfterFunc(900*time.Millisecond, func() { f.Changed(kubernetes.Key{}) })
 		_, took = wait()
-		equal(t, "wait for a change", took, time.Second)
+		expectEqual(t, "wait for a change", took, time.Second)
 
 		outage := time.Now().Add(2 * time.Second)
 		f.options.LastOutage = func() time.Time {
@@ -82,14 +82,14 @@ func TestAViewerWaitsForAChangeOrAnOutage(t *testing.T) {
 			return outage
 		}
 		told, took := wait()
-		equal(t, "wait for an outage", took, 2*time.Second)
-		equal(t, "outage", told.OutageAt, outage)
+		expectEqual(t, "wait for an outage", took, 2*time.Second)
+		expectEqual(t, "outage", told.OutageAt, outage)
 	})
 }
 
 func TestSearchAndPaging(t *testing.T) {
-	f := crowded(t, 120)
-	f.update(f.deploy("web"), "1.1.0-RC", v1alpha1.PhaseTimedOut, "PodNotReady")
+	f := newFixtureWith(t, 120)
+	f.updateView(f.deploy("web"), "1.1.0-RC", v1alpha1.PhaseTimedOut, "PodNotReady")
 	for query, want := range map[string]string{
 		"":                      "121 from 0: 50, web",
 		"offset=100":            "121 from 100: 21, app-00099",
@@ -100,23 +100,23 @@ func TestSearchAndPaging(t *testing.T) {
 		"q=current&limit=%2010": "120 from 0: 10, app-00000",
 	} {
 		page := get[imagePage](f, "/api/v1/images?"+query)
-		equal(t, query, fmt.Sprintf("%d from %d: %d, %s", page.Total, page.Offset, len(page.Images), page.Images[0].Name), want)
+		expectEqual(t, query, fmt.Sprintf("%d from %d: %d, %s", page.Total, page.Offset, len(page.Images), page.Images[0].Name), want)
 	}
-	answers(t, f.call(http.MethodGet, "/api/v1/images?q=nothing", ""), http.StatusOK, `"images":[]`)
+	expectResponse(t, f.call(http.MethodGet, "/api/v1/images?q=nothing", ""), http.StatusOK, `"images":[]`)
 	for _, query := range []string{"limit=0", "limit=1001", "offset=-1", "offset=two"} {
-		answers(t, f.call(http.MethodGet, "/api/v1/images?"+query, ""), http.StatusBadRequest, "not a whole number")
+		expectResponse(t, f.call(http.MethodGet, "/api/v1/images?"+query, ""), http.StatusBadRequest, "not a whole number")
 	}
 }
 
 func BenchmarkTenThousandImages(b *testing.B) {
-	f := crowded(b, 10_000)
+	f := newFixtureWith(b, 10_000)
 	web := f.deploy("web")
 	for _, c := range []struct {
 		name, target string
 		before       func()
 	}{
-		{"first view", "/api/v1/images", f.board.drop},
-		{"after a change", "/api/v1/images", func() { f.Changed(web.Key); f.board.current().made = time.Time{} }},
+		{"first view", "/api/v1/images", f.cache.drop},
+		{"after a change", "/api/v1/images", func() { f.Changed(web.Key); f.cache.current().createdAt = time.Time{} }},
 		{"overview", "/api/v1/overview", func() {}},
 		{"page", "/api/v1/images?offset=9000", func() {}},
 		{"search", "/api/v1/images?q=shop+app-099", func() {}},

@@ -1,4 +1,4 @@
-package doctor
+package cli
 
 import (
 	"context"
@@ -12,37 +12,37 @@ import (
 	"skeg.dev/skeg/internal/kube"
 )
 
-func (d Doctor) permissions(ctx context.Context, setup kube.Setup, account string) []Finding {
-	denied, err := kube.DeniedPermissions(ctx, onBehalf{d.API.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}, setup.Needs())
+func (d doctor) checkPermissions(ctx context.Context, setup kube.Setup, account string) []finding {
+	denied, err := kube.DeniedPermissions(ctx, serviceAccountReviews{d.api.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}, setup.Needs())
 	if apierrors.IsForbidden(err) {
-		return found("permissions", Unchecked, "you may not create SubjectAccessReviews")
+		return findingf("permissions", resultUnchecked, "you may not create SubjectAccessReviews")
 	} else if err != nil {
-		return found("permissions", Unchecked, "%v", err)
+		return findingf("permissions", resultUnchecked, "%v", err)
 	}
-	var findings []Finding
+	var findings []finding
 	for len(denied) > 0 {
 		without := denied[0].Without
-		alike := slices.DeleteFunc(slices.Clone(denied), func(n kube.Permission) bool { return n.Without != without })
+		group := slices.DeleteFunc(slices.Clone(denied), func(n kube.Permission) bool { return n.Without != without })
 		denied = slices.DeleteFunc(denied, func(n kube.Permission) bool { return n.Without == without })
 		if without == "" {
-			findings = append(findings, found("permissions", Problem, "ServiceAccount %s may not %s", account, kube.DescribePermissions(alike))...)
+			findings = append(findings, findingf("permissions", resultProblem, "ServiceAccount %s may not %s", account, kube.DescribePermissions(group))...)
 		} else {
-			findings = append(findings, found("permissions", Warning, "ServiceAccount %s may not %s, so %s", account, kube.DescribePermissions(alike), without)...)
+			findings = append(findings, findingf("permissions", resultWarning, "ServiceAccount %s may not %s, so %s", account, kube.DescribePermissions(group), without)...)
 		}
 	}
 	if findings == nil {
-		return found("permissions", OK, "ServiceAccount %s/%s has all that it needs; Secrets were not checked", setup.Home, account)
+		return findingf("permissions", resultOK, "ServiceAccount %s/%s has all that it needs; Secrets were not checked", setup.Home, account)
 	}
 	return findings
 }
 
-// onBehalf asks a ServiceAccount's questions about itself for it.
-type onBehalf struct {
+// serviceAccountReviews answers a SelfSubjectAccessReview for a ServiceAccount, by sending a SubjectAccessReview.
+type serviceAccountReviews struct {
 	reviews            typedv1.SubjectAccessReviewInterface
 	namespace, account string
 }
 
-func (b onBehalf) Create(
+func (b serviceAccountReviews) Create(
 	ctx context.Context, own *authorizationv1.SelfSubjectAccessReview, options metav1.CreateOptions,
 ) (*authorizationv1.SelfSubjectAccessReview, error) {
 	review, err := b.reviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{

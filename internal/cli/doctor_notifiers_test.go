@@ -1,4 +1,4 @@
-package doctor
+package cli
 
 import (
 	"fmt"
@@ -12,14 +12,14 @@ func TestAReceiverIsJudgedByTheCountersOfAllReplicas(t *testing.T) {
 			"skeg_notifications_total{receiver=\"slack\",result=\"refused\"} %d\n"+
 			"skeg_notification_errors_total{receiver=\"slack\"} %d\n", delivered, refused, failures)
 	}
-	for metrics, want := range map[string]Result{
-		"go_goroutines 12\n":                Warning,
-		replica(0, 0, 0):                    Unchecked,
-		replica(3, 0, 1) + replica(0, 0, 0): OK,
-		replica(3, 1, 1):                    Warning,
-		replica(0, 0, 4):                    Problem,
+	for metrics, want := range map[string]checkResult{
+		"go_goroutines 12\n":                resultWarning,
+		replica(0, 0, 0):                    resultUnchecked,
+		replica(3, 0, 1) + replica(0, 0, 0): resultOK,
+		replica(3, 1, 1):                    resultWarning,
+		replica(0, 0, 4):                    resultProblem,
 	} {
-		if got := judgeNotifiers(metrics); len(got) != 1 || got[0].Result != want {
+		if got := checkNotifierMetrics(metrics); len(got) != 1 || got[0].Result != want {
 			t.Errorf("got %v, want %s, for:\n%s", got, want, metrics)
 		}
 	}
@@ -29,8 +29,8 @@ func TestASkippedReceiverGetsOneWarning(t *testing.T) {
 	const replica = `skeg_notification_receiver_skipped{receiver="shoutrrr-teams-1"} 1
 skeg_notifications_total{receiver="slack",result="delivered"} 3
 `
-	got := judgeNotifiers(replica + replica)
-	if len(got) != 2 || got[0].Result != Warning || got[1].Result != OK {
+	got := checkNotifierMetrics(replica + replica)
+	if len(got) != 2 || got[0].Result != resultWarning || got[1].Result != resultOK {
 		t.Fatalf("got %v, want a warning and then Slack's success", got)
 	}
 	if text := fmt.Sprint(got[0]); !strings.Contains(text, "shoutrrr-teams-1 is skipped") {

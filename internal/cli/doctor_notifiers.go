@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+var noticeSeries = regexp.MustCompile(`(?m)^skeg_notification(s_total|_errors_total|s_queued|_receiver_skipped)\{receiver="([^"]*)"(?:,result="(\w+)")?\} (\S+)$`)
+
+// receiverCounts is what the daemon has counted for one receiver since it started.
+type receiverCounts struct {
+	delivered, lost, errors, queued float64
+	skipped                         bool
+}
+
+func (d doctor) checkNotifiers(ctx context.Context, deployment appsv1.Deployment, port string) []finding {
+	metrics, err := d.readMetrics(ctx, deployment, port)
+	if err != nil {
+		return findingf("notifiers", resultUnchecked, "read the daemon's metrics: %v", err)
+	}
+	return checkNotifierMetrics(metrics)
+}
+
+// readMetrics joins the metrics of all replicas, since only the leader sends.
+func (d doctor) readMetrics(ctx context.Context, deployment appsv1.Deployment, port string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	pods := d.api.CoreV1().Pods(deployment.Namespace)
+	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)})
+	if err != nil {
+		return "", err
+	}
+	var all strings.Builder
+	for _, pod := range list.Items {
+		if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
+			continue
+		}
+		text, err := pods.ProxyGet("http", pod.Name, port, "/metrics", nil).DoRaw(ctx)
+		if err != nil {
+			return "", err
+		}
+		all.Write(text)
+	}
+	if all.Len() == 0 {
+		return "", errors.New("no pod is running")
+	}
+	return all.String(), nil
+}
+
+func checkNotifierMetrics(metrics string) []finding {
+	counts := map[string]receiverCounts{}
+	for _, match := range noticeSeries.FindAllStringSubmatch(metrics, -1) {
+		t := counts[match[2]]
+		switch value, _ := strconv.ParseFloat(match[4], 64); {
+		case match[1] == "_receiver_skipped":
+			t.skipped = true
+		case match[1] == "s_queued":
+			t.queued += value
+		case match[1] == "_errors_total":
+			t.errors += value
+		case match[3] == "delivered":
+			t.delivered += value
+		default:
+			t.lost += value
+		}
+		counts[match[2]] = t
+	}
+	if len(counts) == 0 {
+		return findingf("notifiers", resultWarning, "none is set up, so a failed update tells nobody")
+	}
+	var findings []finding
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		findings = append(findings, counts[name].check(name)...)
+	}
+	return findings
+}
+
+func (t receiverCounts) check(name string) []finding {
+	const summary = "%s: %.0f delivered, %.0f waiting, %.0f given up, %.0f failed attempts; the daemon's log has the cause"
+	isRetrying := t.queued > 0 && t.errors > 0
+	switch {
+	case t.skipped:
+		return findingf("notifiers", resultWarning, "%s is skipped, because its URL cannot be used; the start of the daemon's log has the cause", name)
+	case t.delivered == 0 && t.errors+t.lost > 0:
+		return findingf("notifiers", resultProblem, summary, name, t.delivered, t.queued, t.lost, t.errors)
+	case t.lost > 0 || isRetrying:
+		return findingf("notifiers", resultWarning, summary, name, t.delivered, t.queued, t.lost, t.errors)
+	case t.delivered == 0:
+		return findingf("notifiers", resultUnchecked, "%s is set up, and has had nothing to send yet", name)
+	}
+	return findingf("notifiers", resultOK, "%s: %.0f delivered", name, t.delivered)
+}

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/update"
+)
+
+func retryCommand() *cobra.Command {
+	o := &mutateOptions{allowsAll: true}
+	o.appliesTo = func(w *client.Workload) bool { return len(w.RetryTargets(o.selectsChange)) > 0 }
+	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
+		actor, err := s.actor(ctx)
+		if err != nil {
+			return "", err
+		}
+		unblocked, err := actor.Retry(ctx, w.State, w.RetryTargets(o.selectsChange))
+		var images []string
+		for _, u := range unblocked {
+			images = append(images, u.Status.Summary.To)
+		}
+		done := "unblocked " + strings.Join(images, ", ")
+		if slices.ContainsFunc(unblocked, w.AwaitsRollback) {
+			done += "; that cancels the rollback that was due"
+		}
+		return done, err
+	}
+	return o.command(&cobra.Command{
+		Use: "retry", Short: "Unblock an image that failed, or was rejected or rolled back",
+		Example: "  skeg retry deploy/web\n  skeg retry -A --image ghcr.io/acme/web",
+	})
+}
+
+func unpinCommand() *cobra.Command {
+	o, force := &mutateOptions{}, false
+	o.appliesTo = func(w *client.Workload) bool { return len(w.Pinned(o.image.Repository)) > 0 }
+	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
+		images, err := s.Unpin(ctx, w.Key, o.image.Repository, force)
+		var parts []string
+		for _, name := range slices.Sorted(maps.Keys(images)) {
+			parts = append(parts, fmt.Sprintf("container %s is now %s", name, images[name]))
+		}
+		return strings.Join(parts, "; "), err
+	}
+	cmd := o.command(&cobra.Command{
+		Use: "unpin", Short: "Take the digest off an image, and leave its tag",
+		Long:    "Take the digest off an image, and leave its tag. The pods restart.\nIt refuses if the tag serves a blocked image, or could pass a gate.",
+		Example: "  skeg unpin deploy/web",
+	})
+	cmd.Flags().BoolVar(&force, "force", false, "unpin whatever the tag serves")
+	return cmd
+}
+
+func checkCommand() *cobra.Command {
+	o := &mutateOptions{allowsAll: true}
+	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
+		if w.Invalid != nil {
+			return "", update.Refuse("its settings are invalid: %v", w.Invalid)
+		}
+		return "asked for a poll", s.Cluster.Mark(ctx, w.Key, client.CheckMarks(*w.Source.Metadata, w.Now))
+	}
+	return o.command(&cobra.Command{
+		Use: "check", Short: "Have the daemon poll now",
+		Example: "  skeg check deploy/web\n\n  # After a push, in place of a webhook\n  skeg check -A --image ghcr.io/acme/web",
+	})
+}
+
+func pauseCommand() *cobra.Command {
+	o := &mutateOptions{allowsAll: true}
+	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
+		done := "paused"
+		if w.Settings.Gates.Paused() {
+			done = "already paused"
+			if w.Source.Metadata.Labels[client.PausedLabel] == "true" {
+				return done, nil
+			}
+		}
+		return done, s.Cluster.Mark(ctx, w.Key, client.PauseMarks(*w.Source.Metadata))
+	}
+	return o.command(&cobra.Command{
+		Use: "pause", Short: "Stop updates until skeg resume",
+		Example: "  skeg pause deploy/web\n\n  # Stop everything\n  skeg pause -A",
+	})
+}
+
+func resumeCommand() *cobra.Command {
+	o := &mutateOptions{allowsAll: true}
+	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
+		marks := client.ResumeMarks(*w.Source.Metadata)
+		if len(marks.Annotations)+len(marks.Labels) == 0 {
+			return "not paused", nil
+		}
+		return "resumed", s.Cluster.Mark(ctx, w.Key, marks)
+	}
+	return o.command(&cobra.Command{
+		Use: "resume", Short: "Let updates go on after skeg pause",
+		Example: "  skeg resume deploy/web\n  skeg resume -A",
+	})
+}

@@ -1,0 +1,150 @@
+package ui
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+type workloadRef struct {
+	Namespace string       `json:"namespace"`
+	Kind      rollout.Kind `json:"kind"`
+	Name      string       `json:"name"`
+}
+
+func refOf(key kubernetes.Key) workloadRef { return workloadRef{key.Namespace, key.Kind, key.Name} }
+
+// updateView is a record as one viewer sees it.
+type updateView struct {
+	Workload   workloadRef       `json:"workload"`
+	Record     string            `json:"record"`
+	Digests    []string          `json:"digests"`
+	Containers []containerChange `json:"containers"`
+	Trigger    string            `json:"trigger"`
+	By         string            `json:"by,omitempty"`
+	RollbackOf string            `json:"rollbackOf,omitempty"`
+
+	Phase   string `json:"phase"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	// Stalled is a rollout that has met trouble and may yet heal.
+	Stalled       bool     `json:"stalled,omitempty"`
+	CompletedLate bool     `json:"completedLate,omitempty"`
+	Notes         []string `json:"notes"`
+	Available     int32    `json:"available"`
+	Wanted        int32    `json:"wanted"`
+	// OldServing counts the ready pods that lack the update's images, while it is under way or has failed.
+	OldServing int32 `json:"oldServing,omitempty"`
+
+	CreatedAt  time.Time `json:"createdAt"`
+	HeldUntil  time.Time `json:"heldUntil,omitzero"`
+	StartedAt  time.Time `json:"startedAt,omitzero"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
+
+	// ApprovalsNeeded is set while the update is pending.
+	ApprovalsNeeded int          `json:"approvalsNeeded,omitempty"`
+	ApprovedBy      []string     `json:"approvedBy"`
+	RejectedBy      []string     `json:"rejectedBy"`
+	Need            need         `json:"need,omitempty"`
+	Actions         []actionKind `json:"actions"`
+}
+
+type containerChange struct {
+	Name     string         `json:"name"`
+	From     v1alpha1.Image `json:"from"`
+	To       v1alpha1.Image `json:"to"`
+	LastGood v1alpha1.Image `json:"lastGood"`
+}
+
+func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
+	status, main := &u.Status, u.MainChange()
+	view := updateView{
+		Workload: refOf(w.Key), Record: u.Name, Digests: u.Digests(), Containers: mapSlice(u.Spec.Containers, describeChange),
+		Trigger: safeLine(string(u.Spec.Trigger)), By: safeLine(u.Spec.By), RollbackOf: safeLine(u.Spec.RollbackOf),
+		Phase: safeLine(string(main.Phase)), Reason: safeLine(main.Reason), Message: safeLine(main.Message),
+		Stalled: u.IsStalled(), CompletedLate: status.CompletedLateAt != nil && u.Failure() == nil,
+		CreatedAt: u.CreationTimestamp.UTC(), HeldUntil: timeOf(status.HeldUntil), FinishedAt: timeOf(status.FinishedAt),
+		ApprovedBy: mapSlice(u.Voters(v1alpha1.DecisionApprove), safeLine),
+		RejectedBy: mapSlice(u.Voters(v1alpha1.DecisionReject), safeLine),
+		Notes:      mapSlice(notes(w, u), safeLine), Need: needOf(u), Actions: availableActions(w, u, v),
+	}
+	if u.Stage == update.Gated {
+		view.ApprovalsNeeded = w.Settings.Gates.Approvals()
+	}
+	if progress := status.Rollout; progress != nil {
+		view.StartedAt, view.Available, view.Wanted = progress.StartedAt.UTC(), progress.Available, progress.Wanted
+	}
+	if status.Phase == v1alpha1.PhaseRolling || view.Need == needFailure {
+		view.OldServing = w.OldServing(u)
+	}
+	return view
+}
+
+func describeChange(c v1alpha1.ContainerUpdate) containerChange {
+	clean := func(i v1alpha1.Image) v1alpha1.Image {
+		return v1alpha1.Image{Image: safeLine(i.Image), Tag: safeLine(i.Tag), Digest: safeLine(i.Digest)}
+	}
+	return containerChange{safeLine(c.Name), clean(c.From), clean(c.To), clean(c.LastGood)}
+}
+
+func timeOf(t *metav1.Time) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return t.UTC()
+}
+
+// notes say what has happened to an update besides its verdict, and what to do next.
+func notes(w *client.Workload, u *update.Update) []string {
+	var all []string
+	switch request := u.LastRequest(); request.Action {
+	case v1alpha1.ActionRollback:
+		all = append(all, "Rollback requested by "+request.By)
+	case v1alpha1.ActionRetry:
+		all = append(all, "Retry requested by "+request.By)
+	}
+	if delay := u.RollbackDelay(); delay != "" {
+		all = append(all, delay)
+	} else if w.AwaitsRollback(u) {
+		all = append(all, "A rollback is due")
+	}
+	if override := u.Status.Override; override != nil {
+		all = append(all, "The image was changed afterwards by "+cmp.Or(override.Manager, "someone else"))
+	}
+	if slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return c.Health == update.Failed && c.Blocked && !c.Outdated }) {
+		all = append(all, "This image stays blocked, so push a fix to go forward")
+	}
+	return all
+}
+
+// need is the reason why a person has to act.
+type need string
+
+const (
+	needDown     need = "down"
+	needFailure  need = "failure"
+	needSettings need = "settings"
+	needApproval need = "approval"
+)
+
+// needOf is empty for an update that needs nobody.
+func needOf(u *update.Update) need {
+	switch gated := u.Stage == update.Gated; {
+	case slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return c.RolloutFailed && c.InPlace }):
+		return needFailure
+	case gated && u.Status.Reason == policy.ReasonAwaitingApproval:
+		return needApproval
+	case gated && u.Status.Reason == update.ReasonStrategyCannotWork:
+		return needSettings
+	}
+	return ""
+}
