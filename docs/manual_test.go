@@ -1,4 +1,4 @@
-// Package docs holds the manual against the code.
+// Package docs checks the manual against the code.
 package docs
 
 import (
@@ -120,7 +120,7 @@ func commandLines(page string) []string {
 	return lines
 }
 
-// facts maps a name to what is said of it.
+// facts maps a name to what the manual or the code says about it.
 type facts map[string]string
 
 func names(all ...string) facts {

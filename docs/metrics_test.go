@@ -39,7 +39,7 @@ func registered(t *testing.T) facts {
 	t.Helper()
 	log, _ := test.NewNullLogger()
 	metrics := prometheus.NewRegistry()
-	controller.New(controller.Options{Log: log, Registerer: metrics})
+	controller.New(controller.Options{Cache: struct{ controller.Cache }{}, Log: log, Registerer: metrics})
 	webhooks(t, metrics)
 	_, err := registry.New(registry.Options{Registerer: metrics})
 	must(t, err)

@@ -17,6 +17,7 @@ var (
 	sendersInError = regexp.MustCompile(`one of ([a-z, ]+)`)
 	schemaRevision = regexp.MustCompile(`skeg\.dev/schema-revision: "(\d+)"`)
 	keyPrefix      = regexp.MustCompile(`keyPrefix += "(.+)"`)
+	baselinePrefix = regexp.MustCompile(`baselinePrefix += "(.+)"`)
 	keyInSource    = regexp.MustCompile(`"(skeg\.dev/[a-z-]+)"`)
 	word           = regexp.MustCompile(`[a-z/]+`)
 )
@@ -70,7 +71,7 @@ func TestTheStoredFormatsVersions(t *testing.T) {
 	expectSame(t, "compatibility.md", documented, facts{
 		"ImageUpdate":                  strings.Join(captures(schemaRevision, help(t, "crd")), " "),
 		"ConfigMap INSTANCE-inbox":     strings.Join(captures(keyPrefix, source(t, "internal/store")), " "),
-		"ConfigMap INSTANCE-baselines": strings.Join(captures(keyPrefix, source(t, "internal/store")), " "),
+		"ConfigMap INSTANCE-baselines": strings.Join(captures(baselinePrefix, source(t, "internal/store")), " "),
 	})
 }
 

@@ -56,7 +56,7 @@ func TestAReadinessBlipDuringAStalledRolloutCostsNoPod(t *testing.T) {
 
 	down.Store(true)
 	w.Eventually("no pod is ready", func() bool { return pods.FewestReady() == 0 })
-	w.Consistently("no further pod is replaced", harness.Moment, func() bool { return pods.PodsCreated() == 1 })
+	w.Consistently("no further pod is replaced", harness.QuietPeriod, func() bool { return pods.PodsCreated() == 1 })
 	down.Store(false)
 
 	w.Eventually("the old pods serve again", func() bool { return countServing(app, "old") == 2 })
@@ -125,7 +125,7 @@ func TestAStaleMirrorTakesAWorkloadDownOnceAndThenItIsPinnedOrLeft(t *testing.T)
 	chosen.AwaitServing("old")
 	chosen.SetTimeout(20 * time.Second) // A second restart would be due after ten seconds.
 	chosen.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "StaleImage")
-	w.Consistently("no rollback takes it down again", harness.Moment, func() bool { return len(chosen.Updates()) == 1 })
+	w.Consistently("no rollback takes it down again", harness.QuietPeriod, func() bool { return len(chosen.Updates()) == 1 })
 	expectEqual(t, "pods created under restart", chosenPods.PodsCreated(), 1)
 }
 

@@ -79,7 +79,7 @@ func TestALoneReplicaWithAnExclusiveVolumeIsWarnedAndShowsTheSchedulersWords(t *
 
 	app.Push("1.1.0", "new", harness.Good)
 
-	expectMention(t, app.AwaitTold("Warning").Message, "ledger", "ReadWriteOnce", "Recreate")
+	expectMention(t, app.AwaitNotice("Warning").Message, "ledger", "ReadWriteOnce", "Recreate")
 	expectMention(t, app.AwaitUpdate(1, v1alpha1.PhaseRolling, "Unschedulable").Status.Message, "unbound", "0/1 nodes")
 	t.Cleanup(func() {
 		w.Must(w.Kube.CoreV1().PersistentVolumes().Delete(context.Background(), w.Namespace, metav1.DeleteOptions{}))
@@ -111,7 +111,7 @@ func TestScalingAndAnEvictionDuringARolloutAreNoFailure(t *testing.T) {
 	w.Eventually("there are three pods", func() bool { return len(app.Pods()) == 3 })
 	barrier.Open()
 
-	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new new new")
+	expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("Succeeded").Serving, " "), "new new new")
 	expectEqual(t, "ready", app.Updates()[0].Status.Summary.Ready, "3/3")
 	expectEqual(t, "replicas", w.Kubectl("get", "deployment/web", "-o", "jsonpath={.spec.replicas}"), "3")
 }
@@ -144,7 +144,7 @@ func TestPullErrorsAndEarlyCrashesShowTheirCauseAndEndInSuccessIfTheyHeal(t *tes
 		app.Break(nil)
 	}
 	for _, app := range []*harness.App{missing, denied, flaky} {
-		expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new")
+		expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("Succeeded").Serving, " "), "new")
 	}
 	expectEqual(t, "error notices", len(w.Sink.Notices("error")), 0)
 }
@@ -188,7 +188,7 @@ func TestNoPodIsEvictedWhileTheRegistryFails(t *testing.T) {
 	barrier.Open()
 
 	app.AwaitUpdate(1, v1alpha1.PhaseRolling, "RegistryUnavailable")
-	w.Consistently("the old pod stays", harness.Moment, func() bool { return pods.PodsCreated() == 1 })
+	w.Consistently("the old pod stays", harness.QuietPeriod, func() bool { return pods.PodsCreated() == 1 })
 	app.Break(nil)
 	app.ExpectSuccess("new")
 }
@@ -205,7 +205,7 @@ func TestARolloutThatCompletesAfterItsTimeoutKeepsItsVerdictAndSaysSo(t *testing
 
 	app.ExpectFailure("no progress for 3s")
 	barrier.Open()
-	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("CompletedLate").Serving, " "), "new")
+	expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("CompletedLate").Serving, " "), "new")
 	expectEqual(t, "completion is on record", app.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "").Status.CompletedLateAt != nil, true)
 	expectEqual(t, "success notices", len(w.Sink.Notices("success")), 0)
 }
@@ -222,7 +222,7 @@ func TestDeletingAWorkloadEndsItsRolloutAndLetsTheQueuedOneGo(t *testing.T) {
 
 	expectMention(t, next.AwaitUpdate(1, v1alpha1.PhasePending, "Queued").Status.Message, "max-concurrent-rollouts")
 	skeg.Restart()
-	w.Consistently("the queue outlasts a restart", harness.Moment, func() bool { return next.SpecImage() == next.Image+":1.0.0" })
+	w.Consistently("the queue outlasts a restart", harness.QuietPeriod, func() bool { return next.SpecImage() == next.Image+":1.0.0" })
 	w.Kubectl("delete", "deployment/stuck", "--wait=false")
 	stuck.ExpectFailure("was deleted")
 	next.ExpectSuccess("new")
@@ -243,7 +243,7 @@ func TestAPauseDuringARolloutStopsEvictionsAndTheTimeoutAcrossARestart(t *testin
 	barrier.Open()
 
 	w.Eventually("the first replacement serves", func() bool { return strings.Join(app.Serving(), " ") == "new old" })
-	w.Consistently("the other pod stays", harness.Moment, func() bool { return pods.PodsCreated() == 1 })
+	w.Consistently("the other pod stays", harness.QuietPeriod, func() bool { return pods.PodsCreated() == 1 })
 	app.SetTimeout(time.Hour)
 	w.Kubectl("rollout", "resume", "deployment/web")
 	app.ExpectSuccess("new")

@@ -84,7 +84,7 @@ func (b *tab) failOnBrowserErrors() {
 
 // text returns what the first match shows, on one line. It is empty if there is none.
 func (b *tab) text(selector string) string {
-	result, err := b.page.Timeout(harness.Patience).Eval(`(s) => document.querySelector(s)?.innerText ?? ""`, selector)
+	result, err := b.page.Timeout(harness.DefaultTimeout).Eval(`(s) => document.querySelector(s)?.innerText ?? ""`, selector)
 	if err != nil {
 		return "" // The browser is navigating to another page.
 	}
@@ -107,14 +107,14 @@ func (b *tab) await(selector string, phrases ...string) {
 
 func (b *tab) evaluate(expression string) bool {
 	b.t.Helper()
-	result, err := b.page.Timeout(harness.Patience).Eval("() => Boolean(" + expression + ")")
+	result, err := b.page.Timeout(harness.DefaultTimeout).Eval("() => Boolean(" + expression + ")")
 	b.w.Must(err)
 	return result.Value.Bool()
 }
 
 func (b *tab) find(selector string) *rod.Element {
 	b.t.Helper()
-	element, err := b.page.Timeout(harness.Patience).Element(selector)
+	element, err := b.page.Timeout(harness.DefaultTimeout).Element(selector)
 	b.w.Must(err)
 	return element
 }

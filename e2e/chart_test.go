@@ -52,7 +52,7 @@ func TestTheChartUpdatesOnAWebhookWithTheTokenAndUninstallsCleanly(t *testing.T)
 	pods := app.Watch()
 	result := release.Helm("uninstall", "skeg")
 	expectEqual(t, "exit code of helm uninstall: "+result.Output(), result.Code, 0)
-	w.Consistently("the app serves on", harness.Moment, func() bool { return app.Serves("new") })
+	w.Consistently("the app serves on", harness.QuietPeriod, func() bool { return app.Serves("new") })
 	expectEqual(t, "pods created", pods.PodsCreated(), 0)
 	expectEqual(t, "records kept", len(w.Records()), 1)
 }
@@ -125,7 +125,7 @@ func TestTheChartLosesNothingWhenItsLeaderIsKilledMidRollout(t *testing.T) {
 	h.release.Kubectl("debug", leader, "--profile=restricted", sameUser, "--target=skeg", "--image="+h.app.Image+":latest",
 		"--", "sh", "-c", "kill -QUIT 1")
 	h.release.Kubectl("wait", "pod/"+leader, "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=2",
-		"--timeout="+harness.Patience.String())
+		"--timeout="+harness.DefaultTimeout.String())
 
 	h.finish(t, w)
 }

@@ -45,7 +45,7 @@ func TestWaitCheckRollbackAndRetryTakeANewTagThereAndBack(t *testing.T) {
 	sh.expect(waitFor+":1.1.0", 1, "rollback")
 	sh.expect("status deploy/web", 0)
 	expectEqual(t, "serves the old build", app.Serves("old"), true)
-	sh.expect("rollback deploy/web", 1, "itself a rollback")
+	sh.expect("rollback deploy/web", 1, "has had its rollback")
 	sh.expect("explain deploy/web", 0, "RolledBack", "until skeg retry")
 
 	sh.expect("retry deploy/web", 0, "unblocked 1.1.0")
@@ -152,4 +152,16 @@ func TestWaitKnowsAnImageByOnePlatformsManifestAndWithoutARegistry(t *testing.T)
 	unflagged := func(args ...string) harness.Result { return w.Run(w.Skeg(), append(args, "-n", w.Namespace)...) }
 	sh.check("get", unflagged("get", "deploy"), 0, "Unknown", "--registry-plain-http")
 	sh.check("wait", unflagged("wait", "--image", app.Image+":1.1.0"), 0, "Applied", "second push")
+}
+
+func TestGetAndWaitSayThatTheNewestTagLacksTheNodesPlatform(t *testing.T) {
+	w := cluster.World(t)
+	sh := shell{t, w}
+	app := w.Deploy(harness.Workload{Tag: "1.0.0", Settings: polledTags()})
+	app.PushPlatforms("1.1.0", map[string]string{"s390x": app.Push("build", "new", harness.Good)})
+	w.Start()
+
+	platform := "linux/" + runtime.GOARCH
+	sh.expect("get", 0, "Current", "1.1.0 is", platform)
+	sh.expect("wait -o json --image "+app.Image+":1.1.0", 1, `"reason": "PassedOver"`, platform)
 }

@@ -34,7 +34,7 @@ func TestADryRunDecidesAndWritesNothing(t *testing.T) {
 		}
 		return false
 	})
-	w.Consistently("the namespace is unchanged", harness.Moment, func() bool { return everything() == before })
+	w.Consistently("the namespace is unchanged", harness.QuietPeriod, func() bool { return everything() == before })
 	expectEqual(t, "notices", len(w.Sink.Notices()), 0)
 }
 

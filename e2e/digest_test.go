@@ -79,7 +79,7 @@ func TestAPinMovesToTheNewTagsIndexOnceThatHasTheNodesPlatform(t *testing.T) {
 
 	w.Start()
 
-	w.Consistently("nothing is updated", harness.Moment, func() bool { return app.SpecImage() == pinned && len(w.Records()) == 0 })
+	w.Consistently("nothing is updated", harness.QuietPeriod, func() bool { return app.SpecImage() == pinned && len(w.Records()) == 0 })
 	index := ingress.PushPlatforms("v0.43.1", map[string]string{foreignArchitecture: build, runtime.GOARCH: build})
 	app.ExpectSuccess("new")
 	expectEqual(t, "image", app.SpecImage(), ingress.Image+":v0.43.1@"+index)
@@ -92,7 +92,7 @@ func TestTheSameImageUnderAnotherIndexIsNoUpdateAndNoFailure(t *testing.T) {
 	w.Start()
 	expectNoFurtherUpdate := func(records int) {
 		t.Helper()
-		w.Consistently("there is no further update", harness.Moment, func() bool { return len(w.Records()) == records })
+		w.Consistently("there is no further update", harness.QuietPeriod, func() bool { return len(w.Records()) == records })
 	}
 
 	app.PushPlatforms("latest", map[string]string{runtime.GOARCH: app.Old, foreignArchitecture: app.Old})
@@ -193,7 +193,7 @@ func TestATagThatMovesBackEndsOnTheFirstBuildAtAnySpacing(t *testing.T) {
 	midway.AwaitUpdate(2, v1alpha1.PhaseSucceeded, "")
 	after.AwaitUpdate(2, v1alpha1.PhaseSucceeded, "")
 	atOnce.AwaitServing("old")
-	w.Consistently("all serve the first build", harness.Moment, func() bool {
+	w.Consistently("all serve the first build", harness.QuietPeriod, func() bool {
 		return atOnce.Serves("old") && midway.Serves("old") && after.Serves("old")
 	})
 	expectEqual(t, "fewest ready pods", pods.FewestReady(), 1)
@@ -255,7 +255,7 @@ func TestAFixReachesAWorkloadThatIsDown(t *testing.T) {
 
 	for _, app := range apps {
 		app.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "")
-		expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new")
+		expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("Succeeded").Serving, " "), "new")
 	}
 }
 

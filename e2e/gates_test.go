@@ -36,7 +36,7 @@ func castVote(w *harness.World, person string, u v1alpha1.ImageUpdate, decision 
 
 // expectUntouched checks for a moment that the app keeps its image and gets no further record.
 func expectUntouched(w *harness.World, app *harness.App, suffix string, records int) {
-	w.Consistently(fmt.Sprintf("the image ends in %s, with %d records", suffix, records), harness.Moment, func() bool {
+	w.Consistently(fmt.Sprintf("the image ends in %s, with %d records", suffix, records), harness.QuietPeriod, func() bool {
 		return app.SpecImage() == app.Image+suffix && len(app.Updates()) == records
 	})
 }
@@ -80,7 +80,7 @@ func TestGateTwoApprovalsOfTheVeryDigestSurviveARestart(t *testing.T) {
 	skeg := w.Start()
 	digest := app.Push("1.1.0", "new", harness.Good)
 	u := app.AwaitUpdate(1, v1alpha1.PhasePending, "AwaitingApproval")
-	expectMention(t, app.AwaitTold("Waiting").Message, "0 of 2 approvals", "skeg approve")
+	expectMention(t, app.AwaitNotice("Waiting").Message, "0 of 2 approvals", "skeg approve")
 
 	castVote(w, "mallory", u, v1alpha1.DecisionApprove, app.Old)
 	castVote(w, "alice", u, v1alpha1.DecisionApprove, digest)
@@ -92,7 +92,7 @@ func TestGateTwoApprovalsOfTheVeryDigestSurviveARestart(t *testing.T) {
 	castVote(w, "bob", u, v1alpha1.DecisionApprove, digest)
 	app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
 	expectEqual(t, "image", app.SpecImage(), app.Image+":1.1.0@"+digest)
-	expectEqual(t, "requests for approval", len(app.Told("Waiting")), 1)
+	expectEqual(t, "requests for approval", len(app.NoticesOf("Waiting")), 1)
 }
 
 func TestGateVotesDoNotCarryOverToATagThatWasPushedAgain(t *testing.T) {
@@ -119,7 +119,7 @@ func TestGateARejectedDigestIsNotAskedAboutAgainButTheNextOneIs(t *testing.T) {
 	skeg := w.Start()
 	rejected := app.Push("staging", "rejected", harness.Good)
 	castVote(w, "alice", app.AwaitUpdate(1, v1alpha1.PhasePending, "AwaitingApproval"), v1alpha1.DecisionReject, rejected)
-	expectMention(t, app.AwaitTold("Rejected").Message, "alice")
+	expectMention(t, app.AwaitNotice("Rejected").Message, "alice")
 	skeg.Restart()
 	expectUntouched(w, app, ":staging", 1)
 
@@ -145,7 +145,7 @@ func TestGateARequestExpiresOnTimeWithNoPollToWakeIt(t *testing.T) {
 
 	expired := app.AwaitUpdate(1, v1alpha1.PhaseExpired, "ApprovalExpired")
 	expectOnTime(t, "the request expired", expired.Status.FinishedAt.Time, asked.Add(deadline), restarted)
-	expectMention(t, app.AwaitTold("Expired").Message, "0 of 1", "skeg retry")
+	expectMention(t, app.AwaitNotice("Expired").Message, "0 of 1", "skeg retry")
 	skeg.Announce(app.Repository, "1.1.0", digest)
 	expectUntouched(w, app, ":1.0.0", 1)
 }
@@ -158,7 +158,7 @@ func TestGateAClosedWindowHoldsAWebhookAcrossARestartButNoRollback(t *testing.T)
 	skeg.Announce(app.Repository, "1.1.0", app.Push("1.1.0", "new", harness.Good))
 	held := app.AwaitUpdate(1, v1alpha1.PhasePending, "WindowClosed")
 	expectEqual(t, "heldUntil", held.Status.HeldUntil.UTC(), opens)
-	expectMention(t, app.AwaitTold("Waiting").Message, opens.Format("15:04"))
+	expectMention(t, app.AwaitNotice("Waiting").Message, opens.Format("15:04"))
 	skeg.Restart()
 	expectUntouched(w, app, ":1.0.0", 1)
 
@@ -229,7 +229,7 @@ func TestGateNotifyOnlyAnnouncesEachUpdateOnce(t *testing.T) {
 	app := w.Create(gated("skeg.dev/notify-only=true"), harness.Good)
 	skeg := w.Start()
 	app.Push("1.1.0", "new", harness.Good)
-	expectMention(t, app.AwaitTold("Waiting").Message, "1.1.0")
+	expectMention(t, app.AwaitNotice("Waiting").Message, "1.1.0")
 	app.AwaitDelivered()
 	skeg.Restart()
 	expectUntouched(w, app, ":1.0.0", 1)

@@ -73,7 +73,7 @@ func TestHelmConflictsWithSkegsImageUnlessItRendersTheSame(t *testing.T) {
 	app.AwaitUpdate(2, v1alpha1.PhaseApplied, "")
 	expectHelmSuccess(t, upgrade("--set=keepLive=true"))
 	expectUntouched(w, app, ":1.2.0", 2)
-	expectEqual(t, "notices of a revert", len(app.Told("Reverted")), 0)
+	expectEqual(t, "notices of a revert", len(app.NoticesOf("Reverted")), 0)
 }
 
 func TestHelmPutsTheOldImageBackByForceOrWithoutServerSideApply(t *testing.T) {
@@ -84,7 +84,7 @@ func TestHelmPutsTheOldImageBackByForceOrWithoutServerSideApply(t *testing.T) {
 
 			expectHelmSuccess(t, upgrade(flag))
 
-			expectMention(t, app.AwaitTold("Reverted").Message, `"helm"`, "that stands")
+			expectMention(t, app.AwaitNotice("Reverted").Message, `"helm"`, "that stands")
 			expectUntouched(w, app, ":1.0.0", 1)
 		})
 	}

@@ -60,7 +60,7 @@ func TestTheHarnessBarrierKeepsARunningPodUnready(t *testing.T) {
 	app := w.Create(harness.Workload{}, barrier.UnreadyUntilOpen())
 	w.Eventually("the pod runs", func() bool { return anyPodRuns(app, app.Old) })
 
-	w.Consistently("it is not ready", harness.Moment, func() bool { return app.Serves(harness.NotReady) })
+	w.Consistently("it is not ready", harness.QuietPeriod, func() bool { return app.Serves(harness.NotReady) })
 	barrier.Open()
 
 	app.AwaitServing("old")

@@ -72,7 +72,7 @@ func TestOnDeleteLosesPodsOnlyUnderAnExplicitTerminate(t *testing.T) {
 	app.Push("1.1.0", "waits", harness.Good)
 
 	expectMention(t, app.AwaitUpdate(1, v1alpha1.PhaseApplied, "OnDelete").Status.Message, "2 of 2 pods wait for deletion")
-	w.Consistently("the old pods stay", harness.Moment, func() bool { return pods.FewestReady() == 2 })
+	w.Consistently("the old pods stay", harness.QuietPeriod, func() bool { return pods.FewestReady() == 2 })
 
 	w.Kubectl("annotate", "statefulset/web", "skeg.dev/strategy=terminate")
 	app.Push("1.2.0", "new", harness.Good)
@@ -94,7 +94,7 @@ func TestAStatefulSetsStuckPodIsRemovedAfterARollback(t *testing.T) {
 	app.Push("1.1.0", "broken", harness.Crash)
 
 	app.ExpectFailure("web-1 container app", "exit code 1")
-	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("RolledBack").Serving, " "), "old old")
+	expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("RolledBack").Serving, " "), "old old")
 	expectEqual(t, "image", app.SpecImage(), app.Image+":1.0.0")
 	expectEqual(t, "fewest ready pods", pods.FewestReady(), 1)
 	expectEqual(t, "success notices", len(w.Sink.Notices("success")), 0)
@@ -107,7 +107,7 @@ func TestADaemonSetTakesAMovedTagAndANewOne(t *testing.T) {
 	w.Start()
 
 	app.Push("1.0.0", "rebuilt", harness.Good)
-	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "rebuilt")
+	expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("Succeeded").Serving, " "), "rebuilt")
 	expectEqual(t, "generation", app.Object().GetGeneration(), 1)
 
 	w.Sink.Forget()
@@ -139,7 +139,7 @@ func TestWorkloadsWithNoPodsArePatchedOnceAndCalledApplied(t *testing.T) {
 	})
 	expectEqual(t, "the CronJob's image", cron.SpecImage(), cron.Image+":1.1.0")
 	expectEqual(t, "jobs", jobs(), before)
-	expectEqual(t, "level", idle.AwaitTold("Applied").Level, "info")
+	expectEqual(t, "level", idle.AwaitNotice("Applied").Level, "info")
 	expectEqual(t, "success notices", len(w.Sink.Notices("success")), 0)
 }
 
@@ -204,7 +204,7 @@ func TestAPausedDeploymentWaitsAcrossARestartAndStaysPaused(t *testing.T) {
 
 	app.AwaitUpdate(1, v1alpha1.PhasePending, "Paused")
 	skeg.Restart()
-	w.Consistently("the spec is untouched", harness.Moment, func() bool { return app.Object().GetGeneration() == generation })
+	w.Consistently("the spec is untouched", harness.QuietPeriod, func() bool { return app.Object().GetGeneration() == generation })
 	w.Kubectl("rollout", "resume", "deployment/web")
 	app.ExpectSuccess("new")
 	expectEqual(t, "records", len(app.Updates()), 1)

@@ -44,7 +44,7 @@ func TestAPauseSurvivesRolloutUndoAndAGateThatItRemovesIsAnnounced(t *testing.T)
 	app.AwaitUpdate(2, v1alpha1.PhasePending, "Paused")
 	sh.expect("resume deploy/web", 0)
 	app.AwaitUpdate(2, v1alpha1.PhaseSucceeded, "")
-	expectEqual(t, "warnings", len(app.Told("Warning")), 1)
+	expectEqual(t, "warnings", len(app.NoticesOf("Warning")), 1)
 }
 
 // moveImagesTo has admission replace the registry host in each Deployment of the world, as a Kyverno policy would.
@@ -98,7 +98,7 @@ func TestAnImageThatAdmissionMovesToAMirrorGetsItsVerdictAndItsRollback(t *testi
 	app.AwaitUpdate(1, v1alpha1.PhaseFailed, "ContainerCrashing")
 	app.AwaitUpdate(2, v1alpha1.PhaseSucceeded, "")
 	expectEqual(t, "image", app.SpecImage(), w.Registry+"/"+app.Path+":1.0.0")
-	w.Consistently("the failed tag is blocked", harness.Moment, func() bool { return len(app.Updates()) == 2 })
+	w.Consistently("the failed tag is blocked", harness.QuietPeriod, func() bool { return len(app.Updates()) == 2 })
 }
 
 func TestFlaggersPrimaryIsLeftAloneAndAnotherOwnerIsWarnedOf(t *testing.T) {
@@ -121,7 +121,7 @@ func TestFlaggersPrimaryIsLeftAloneAndAnotherOwnerIsWarnedOf(t *testing.T) {
 	awaitWarningEvent(w, operated, "Shop main owns this Deployment")
 	operated.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
 	applyImageAs(t, w, "shop-operator", "operated", operated.Image+":1.0.0")
-	expectMention(t, operated.AwaitTold("Reverted").Message, "strategy: terminate")
+	expectMention(t, operated.AwaitNotice("Reverted").Message, "strategy: terminate")
 	expectEqual(t, "the primary's image", primary.SpecImage(), primary.Image+":1.0.0")
 }
 

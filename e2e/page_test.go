@@ -48,7 +48,7 @@ func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 	page.await("#now", "1.1.0 → 1.2.0")
 	w.Must(page.find("[data-action=approve]").Focus())
 	page.press(input.Enter, input.Tab, input.Enter)
-	page.await("#now", "Failed", "exit code 1")
+	page.await("#now", "Failed", "exit code 1", "2 old pods serving, 0 of 2 new ready", "push a fix")
 	page.await("#pods", "1.1.0@"+digest[7:14]+" Ready", "1.2.0@")
 	page.await("#tags", "2.0.0")
 	page.checkPhoneLayout("failure")
@@ -111,6 +111,32 @@ func TestOnAPhoneThePageSaysUntilWhenAGateHoldsAndWhichRepositoryIsMissing(t *te
 	page.await("main", "Nothing needs you", "Current")
 	app.Push("1.1.0", "new", harness.Good)
 	page.await("#images", "Too young", "gate opens in 7 days")
+}
+
+func TestThePageNamesAWorkloadThatIsDownAndShowsWhatHasNoEffect(t *testing.T) {
+	w := cluster.World(t)
+	address := w.FreeAddress()
+	w.Start("--ui-listen="+address, "BASIC_AUTH_USER=ops", "BASIC_AUTH_PASSWORD=secret")
+	page := openTab(t, w, "http://ops:secret@"+address+"/")
+
+	w.Create(harness.Workload{Name: "misspelt", Idle: true, Settings: []string{"keel.sh/polcy=minor"}}, harness.Good)
+	page.await("#headline.ask", "1 not tracked", "1 with warnings")
+	page.await("#images", "Not tracked", "did you mean policy")
+
+	held := w.Deploy(harness.Workload{Name: "held", Idle: true, Tag: "1.0.0", Settings: polledTags("skeg.dev/min-age=7d")})
+	held.Push("1.1.0", "new", harness.Good)
+	page.await("main", "Too young", "Answering")
+	held.Break(harness.BasicAuth("ops", "secret"))
+	page.await("#images", "Too young", "The registry fails", "401")
+	page.await("#registries", "Failing", "401")
+
+	w.Create(harness.Workload{Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}}, harness.Crash)
+	page.await("#headline.bad", w.Namespace+"/web has no ready pod")
+	page.await("#needs-you", "No pod is ready", "exit code 1")
+	page.checkPhoneLayout("down")
+	page.click("#needs-you a")
+	page.await("#title", "Not ready", "exit code 1")
+	page.checkPhoneLayout("down-workload")
 }
 
 func TestTheLocalPageVotesInTheCallersOwnName(t *testing.T) {

@@ -47,7 +47,7 @@ func TestARefusedPatchIsOneRecordThatNamesTheCauseAndMayHeal(t *testing.T) {
 	side.Push("1.1.0", "new", harness.Unready)
 
 	expectMention(t, app.AwaitUpdate(2, v1alpha1.PhaseRolling, "PatchRefused").Status.Message, "the sidecar is frozen")
-	w.Consistently("there are two records", harness.Moment, func() bool { return len(w.Records()) == 2 })
+	w.Consistently("there are two records", harness.QuietPeriod, func() bool { return len(w.Records()) == 2 })
 
 	w.Kubectl("delete", "validatingadmissionpolicybinding", w.Namespace)
 

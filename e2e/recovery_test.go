@@ -27,7 +27,7 @@ func TestKillingTheDaemonAgainAndAgainRestartsNoPodTwice(t *testing.T) {
 		skeg.Restart()
 	}
 
-	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new new new")
+	expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("Succeeded").Serving, " "), "new new new")
 	expectEqual(t, "pods created", pods.PodsCreated(), 3)
 	expectEqual(t, "fewest ready pods", pods.FewestReady(), 2)
 	expectEqual(t, "records", len(w.Records()), 1)
@@ -51,7 +51,7 @@ func TestAnAcceptedWebhookAndAnUndeliveredNoticeSurviveAKill(t *testing.T) {
 	skeg.Restart()
 
 	app.ExpectSuccess("new")
-	expectEqual(t, "notices of the start", len(app.Told("Started")), 1)
+	expectEqual(t, "notices of the start", len(app.NoticesOf("Started")), 1)
 }
 
 func TestANewLeaderWithNothingToDoWritesNothingAndRepeatsNothing(t *testing.T) {
@@ -146,7 +146,7 @@ func TestALeaderThatLostItsLeaseWhileFrozenEvictsNothing(t *testing.T) {
 	w.Kubectl("delete", "poddisruptionbudget/web-budget")
 	leader.Signal(syscall.SIGCONT)
 
-	w.Consistently("the pod stays", 2*harness.Moment, func() bool { return pods.FewestReady() == 1 })
+	w.Consistently("the pod stays", 2*harness.QuietPeriod, func() bool { return pods.FewestReady() == 1 })
 	standby.Signal(syscall.SIGCONT)
 	app.ExpectSuccess("new")
 	expectEqual(t, "pods created", pods.PodsCreated(), 1)
@@ -209,7 +209,7 @@ func TestAnAPIServerOutageLongerThanTheTimeoutCostsOnlyTime(t *testing.T) {
 
 	for _, instance := range instances {
 		instance.slow.AwaitUpdate(1, v1alpha1.PhaseSucceeded, "")
-		expectEqual(t, "builds at the notice", strings.Join(instance.slow.AwaitTold("Succeeded").Serving, " "), "new")
+		expectEqual(t, "builds at the notice", strings.Join(instance.slow.AwaitNotice("Succeeded").Serving, " "), "new")
 		if waited := instance.stuck.AwaitUpdate(1, v1alpha1.PhaseTimedOut, "").Status.FinishedAt.Sub(stillDown); waited < timeout {
 			t.Errorf("%s timed out %s after the outage, want the whole %s", instance.stuck.Ref(), waited, timeout)
 		}

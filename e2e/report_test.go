@@ -17,7 +17,7 @@ func TestKubectlCanWaitForAnUpdateAndShowIt(t *testing.T) {
 	app.Push("1.1.0", "new", harness.Slow(3))
 	w.Eventually("there is a record", func() bool { return len(w.Records()) > 0 })
 
-	w.Kubectl("wait", "--for=condition=Succeeded", "imageupdates", "--all", "--timeout", harness.Patience.String())
+	w.Kubectl("wait", "--for=condition=Succeeded", "imageupdates", "--all", "--timeout", harness.DefaultTimeout.String())
 
 	if !app.Serves("new") {
 		t.Errorf("kubectl wait returned while the pods served %q", app.Serving())
@@ -25,7 +25,7 @@ func TestKubectlCanWaitForAnUpdateAndShowIt(t *testing.T) {
 	header, row, _ := strings.Cut(w.Kubectl("get", "imageupdates"), "\n")
 	expectMention(t, header, "WORKLOAD", "FROM", "TO", "READY", "AGE")
 	expectMention(t, row, "web", "1.0.0", "1.1.0", "Succeeded", "1/1")
-	w.Eventually("an Event on the workload tells of the success", func() bool {
+	w.Eventually("an Event on the workload reports the success", func() bool {
 		for _, event := range app.Events(corev1.EventTypeNormal) {
 			if strings.Contains(event.Reason, "Succeeded") && strings.Contains(event.Message, "1.1.0") {
 				return true
@@ -71,7 +71,7 @@ func TestABadSettingWarnsOnceAndStopsThatWorkloadAlone(t *testing.T) {
 
 	w.Eventually("the good workload is updated", func() bool { return good.SpecImage() == good.Image+":1.1.0" })
 	w.Eventually("the bad one has a Warning", func() bool { return len(bad.Events(corev1.EventTypeWarning)) > 0 })
-	w.Consistently("it has one Warning and its old image", harness.Moment, func() bool {
+	w.Consistently("it has one Warning and its old image", harness.QuietPeriod, func() bool {
 		warnings := bad.Events(corev1.EventTypeWarning)
 		return len(warnings) == 1 && warnings[0].Count <= 1 && bad.SpecImage() == bad.Image+":1.0.0"
 	})

@@ -24,15 +24,15 @@ func TestABadMovedTagIsRolledBackByAPinThatTheNextBuildRemoves(t *testing.T) {
 
 	failed := app.AwaitUpdate(1, v1alpha1.PhaseFailed, "ContainerCrashing")
 	expectEqual(t, "rollback of", app.AwaitUpdate(2, v1alpha1.PhaseSucceeded, "").Spec.RollbackOf, failed.Name)
-	expectEqual(t, "level", app.AwaitTold("RolledBack").Level, "warn")
+	expectEqual(t, "level", app.AwaitNotice("RolledBack").Level, "warn")
 	expectEqual(t, "image", app.SpecImage(), app.Image+":latest@"+app.Old)
 	skeg.Restart()
-	w.Consistently("the bad build stays blocked", harness.Moment, func() bool { return len(w.Records()) == 2 })
+	w.Consistently("the bad build stays blocked", harness.QuietPeriod, func() bool { return len(w.Records()) == 2 })
 	expectEqual(t, "success notices", len(w.Sink.Notices("success")), 0)
 
 	app.Push("latest", "new", harness.Good)
 
-	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new")
+	expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("Succeeded").Serving, " "), "new")
 	expectEqual(t, "image", app.SpecImage(), app.Image+":latest")
 	expectEqual(t, "fewest ready pods", pods.FewestReady(), 1)
 }
@@ -42,13 +42,13 @@ func TestAFailedTagBlocksItselfAndLowerOnesButNotAHigherOne(t *testing.T) {
 	app := w.Deploy(harness.Workload{Tag: "1.0.0", Settings: polledTags("skeg.dev/fail-fast=true", "skeg.dev/on-failure=rollback")})
 	w.Start()
 	app.Push("1.2.0", "broken", harness.Crash)
-	app.AwaitTold("RolledBack")
+	app.AwaitNotice("RolledBack")
 
 	app.Push("1.1.0", "lower", harness.Good)
-	w.Consistently("the first tag stays", harness.Moment, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
+	w.Consistently("the first tag stays", harness.QuietPeriod, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
 
 	app.Push("1.2.1", "new", harness.Good)
-	expectEqual(t, "builds at the notice", strings.Join(app.AwaitTold("Succeeded").Serving, " "), "new")
+	expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("Succeeded").Serving, " "), "new")
 }
 
 func TestANewerImageSupersedesARolloutAndInheritsTheLastGoodOne(t *testing.T) {
@@ -62,7 +62,7 @@ func TestANewerImageSupersedesARolloutAndInheritsTheLastGoodOne(t *testing.T) {
 	app.Push("1.2.0", "broken", harness.Crash)
 
 	app.AwaitUpdate(1, v1alpha1.PhaseSuperseded, "NewerImage")
-	app.AwaitTold("RolledBack")
+	app.AwaitNotice("RolledBack")
 	expectEqual(t, "image", app.SpecImage(), app.Image+":1.0.0")
 	expectEqual(t, "fewest ready pods", pods.FewestReady(), 1)
 }
@@ -95,12 +95,12 @@ func TestARevertByHandStandsEvenUnderReapply(t *testing.T) {
 	w.Kubectl("rollout", "undo", "deployment/undone")
 	w.Kubectl("set", "image", "deployment/set", "app="+set.Image+":1.0.0")
 
-	expectMention(t, undone.AwaitTold("Reverted").Message, `field manager "kubectl`, "that stands")
-	expectMention(t, set.AwaitTold("Reverted").Message, `field manager "kubectl-set"`, "that stands")
+	expectMention(t, undone.AwaitNotice("Reverted").Message, `field manager "kubectl`, "that stands")
+	expectMention(t, set.AwaitNotice("Reverted").Message, `field manager "kubectl-set"`, "that stands")
 	w.Eventually("the workload has a Warning Event", func() bool { return len(undone.Events(corev1.EventTypeWarning)) > 0 })
 	undone.AwaitDelivered()
 	skeg.Restart()
-	w.Consistently("both reverts stand", harness.Moment, func() bool {
+	w.Consistently("both reverts stand", harness.QuietPeriod, func() bool {
 		return undone.SpecImage() == undone.Image+":1.0.0" && set.SpecImage() == set.Image+":1.0.0"
 	})
 	expectEqual(t, "Warning Events", len(undone.Events(corev1.EventTypeWarning)), 1)
@@ -118,8 +118,8 @@ func TestARevertByArgoCDEndsTheRolloutAndNamesTheCure(t *testing.T) {
 	applyImageAs(t, w, "argocd-controller", "web", app.Image+":1.0.0")
 
 	app.AwaitUpdate(1, v1alpha1.PhaseSuperseded, "Reverted")
-	expectMention(t, app.AwaitTold("Reverted").Message, "argocd-controller", "ignoreDifferences")
-	w.Consistently("the revert stands", harness.Moment, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
+	expectMention(t, app.AwaitNotice("Reverted").Message, "argocd-controller", "ignoreDifferences")
+	w.Consistently("the revert stands", harness.QuietPeriod, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
 	expectEqual(t, "warnings", len(w.Sink.Notices("warn")), 1)
 	expectEqual(t, "success and error notices", len(w.Sink.Notices("success", "error")), 0)
 }
@@ -136,8 +136,8 @@ func TestReapplyUpdatesOnceMoreAndThenGivesWay(t *testing.T) {
 	expectEqual(t, "image", app.SpecImage(), app.Image+":1.1.0")
 
 	applyImageAs(t, w, "pipeline", "web", app.Image+":1.0.0")
-	w.Eventually("the second revert is told", func() bool { return len(app.Told("Reverted")) == 2 })
-	w.Consistently("it stands", harness.Moment, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
+	w.Eventually("the second revert is announced", func() bool { return len(app.NoticesOf("Reverted")) == 2 })
+	w.Consistently("it stands", harness.QuietPeriod, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
 }
 
 func TestTheHistoryKeepsTheLastTenRecords(t *testing.T) {
@@ -166,7 +166,7 @@ func TestARollbackNeedsAnImageThatTheRegistryStillHas(t *testing.T) {
 
 	w.Start()
 
-	expectMention(t, app.AwaitTold("Warning").Message, "cannot roll back", app.Old)
+	expectMention(t, app.AwaitNotice("Warning").Message, "cannot roll back", app.Old)
 	expectEqual(t, "image", app.SpecImage(), app.Image+":latest")
 	expectEqual(t, "fewest ready pods", pods.FewestReady(), 1)
 }

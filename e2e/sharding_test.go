@@ -40,16 +40,16 @@ func TestTwoInstancesEachUpdateOnlyTheirOwnShare(t *testing.T) {
 
 	expectMention(t, announceTo(a, apps["b"], "1.1.0"), `"unmatched"`)
 	expectMention(t, announceTo(b, apps["a"], "1.1.0"), `"unmatched"`)
-	w.Consistently("nothing is updated", harness.Moment, func() bool { return len(w.Records()) == 0 })
+	w.Consistently("nothing is updated", harness.QuietPeriod, func() bool { return len(w.Records()) == 0 })
 	expectMention(t, announceTo(a, apps["a"], "1.1.0"), `"accepted"`)
 	expectMention(t, announceTo(b, apps["b"], "1.1.0"), `"accepted"`)
 
 	for name, app := range apps {
-		expectMention(t, app.AwaitTold("Applied").Body, "share-"+name)
+		expectMention(t, app.AwaitNotice("Applied").Body, "share-"+name)
 		expectEqual(t, "image", app.SpecImage(), app.Image+":1.1.0")
 	}
-	w.Consistently("each update is done and told once", harness.Moment, func() bool {
-		return len(w.Records()) == 2 && len(apps["a"].Told("Applied")) == 1 && len(apps["b"].Told("Applied")) == 1
+	w.Consistently("each update is done and announced once", harness.QuietPeriod, func() bool {
+		return len(w.Records()) == 2 && len(apps["a"].NoticesOf("Applied")) == 1 && len(apps["b"].NoticesOf("Applied")) == 1
 	})
 	expectEqual(t, "leases", len(strings.Fields(w.Kubectl("get", "leases", "-o", "name"))), 2)
 	expectEqual(t, "inboxes", strings.Count(w.Kubectl("get", "configmaps", "-o", "name"), "-inbox"), 2)
@@ -63,7 +63,7 @@ func TestAWorkloadMovesToTheOtherShareInMidRollout(t *testing.T) {
 	a, b := startShard(w, "a"), startShard(w, "b")
 	barrier := w.Barrier()
 	a.Announce(app.Repository, "1.1.0", app.Push("1.1.0", "new", barrier.UnreadyUntilOpen()))
-	expectMention(t, app.AwaitTold("Started").Body, "share-a")
+	expectMention(t, app.AwaitNotice("Started").Body, "share-a")
 	w.Eventually("the rollout has begun", func() bool { return pods.PodsCreated() > 0 })
 
 	assignShard(w, "web", "b")

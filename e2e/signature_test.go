@@ -60,6 +60,6 @@ func TestGateAMissingKeyFailsClosedAndSaysSo(t *testing.T) {
 	app.Push("1.0.1", "new", harness.Good)
 
 	awaitUnverified(w, app, 1, "there is no Secret release in namespace "+w.Namespace)
-	expectMention(t, app.AwaitTold("Waiting").Message, "there is no Secret release")
+	expectMention(t, app.AwaitNotice("Waiting").Message, "there is no Secret release")
 	expectUntouched(w, app, ":1.0.0", 1)
 }

@@ -61,7 +61,7 @@ func TestSourceTheRealRegistrysOwnNotificationsUpdateAWorkload(t *testing.T) {
 
 	u := app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
 	expectEqual(t, "trigger", u.Spec.Trigger, v1alpha1.TriggerWebhook)
-	w.Consistently("Skeg's own pulls, which are announced too, cause nothing", harness.Moment, func() bool {
+	w.Consistently("Skeg's own pulls, which are announced too, cause nothing", harness.QuietPeriod, func() bool {
 		return app.SpecImage() == image+":1.1.0" && len(app.Updates()) == 1
 	})
 }
@@ -120,7 +120,7 @@ func TestSourceTwentyWorkloadsCostOneHeadAnIntervalAndHeedRetryAfter(t *testing.
 	})
 	w.Eventually("Skeg says that it waits", func() bool { return strings.Contains(skeg.Log(), "limits requests") })
 	before = len(shared.Calls())
-	w.Consistently("the registry is left alone", harness.Moment, func() bool { return len(shared.Calls()) == before })
+	w.Consistently("the registry is left alone", harness.QuietPeriod, func() bool { return len(shared.Calls()) == before })
 }
 
 func TestSourceARegistryThatNeverAnswersDelaysNoOther(t *testing.T) {
@@ -180,12 +180,12 @@ func TestSourceABadSettingGivesOneEventAndOneNoticeAcrossARestart(t *testing.T) 
 	w := cluster.World(t)
 	app := w.Create(harness.Workload{Idle: true, Settings: []string{"keel.sh/policy=regexp:["}}, harness.Good)
 	skeg := w.Start()
-	expectMention(t, app.AwaitTold("Warning").Message, "keel.sh/policy", "regexp:[")
+	expectMention(t, app.AwaitNotice("Warning").Message, "keel.sh/policy", "regexp:[")
 	awaitWarningEvent(w, app, "keel.sh/policy")
 
 	skeg.Restart()
 
-	w.Consistently("there is one Event and one notice", harness.Moment, func() bool {
+	w.Consistently("there is one Event and one notice", harness.QuietPeriod, func() bool {
 		events := app.Events(corev1.EventTypeWarning)
 		return len(events) == 1 && events[0].Count <= 1 && len(w.Sink.Notices()) == 1
 	})

@@ -116,7 +116,7 @@ func (u *upgrade) storeState() {
 	}
 
 	u.blocked.AwaitUpdate(1, v1alpha1.PhaseFailed, "ContainerCrashing")
-	u.blocked.AwaitTold("RolledBack")
+	u.blocked.AwaitNotice("RolledBack")
 	u.rolling.AwaitUpdate(1, v1alpha1.PhaseRolling, "EvictionBlocked")
 	expectEqual(u.t, "builds before the upgrade", strings.Join(u.rolling.Serving(), " "), "new old")
 	expectMention(u.t, u.release.Kubectl("get", "configmap/skeg-inbox", "-o", "jsonpath={.data}"), u.announced.Path)
@@ -142,7 +142,7 @@ func (u *upgrade) expectStateKept() {
 	calls := len(u.blocked.Calls())
 	u.w.Eventually("the present daemon has polled three times", func() bool { return len(u.blocked.Calls()) >= calls+3 })
 	expectUntouched(u.w, u.blocked, ":1.0.0", 2)
-	expectEqual(u.t, "notices of the failure", len(u.blocked.Told("Failed")), 1)
+	expectEqual(u.t, "notices of the failure", len(u.blocked.NoticesOf("Failed")), 1)
 	expectEqual(u.t, "records for the waiting webhook", len(u.announced.Updates()), 0)
 	expectEqual(u.t, "pods created under the budget", u.rollingPods.PodsCreated(), 1)
 	for _, user := range u.users {

@@ -83,7 +83,7 @@ func TestAWebhookForAMissingTagChangesNothingAndBlocksNothing(t *testing.T) {
 	w.Eventually("Skeg has asked the registry", func() bool {
 		return slices.ContainsFunc(app.Calls(), func(call harness.Call) bool { return !call.FromNode })
 	})
-	w.Consistently("the image is unchanged", harness.Moment, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
+	w.Consistently("the image is unchanged", harness.QuietPeriod, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
 
 	skeg.Announce(app.Repository, "1.1.0", app.Push("1.1.0", "new", harness.Good))
 	app.ExpectSuccess("new")
@@ -100,7 +100,7 @@ func TestAWebhookThatComesBeforeTheImageIsKeptUntilTheRegistryHasIt(t *testing.T
 
 	skeg.Announce(late.Repository, "1.1.0", forLate)
 	skeg.Announce(stale.Repository, "latest", forStale)
-	w.Consistently("nothing is updated", harness.Moment, func() bool { return len(w.Records()) == 0 })
+	w.Consistently("nothing is updated", harness.QuietPeriod, func() bool { return len(w.Records()) == 0 })
 	late.Retag("1.1.0", forLate)
 	stale.Retag("latest", forStale)
 

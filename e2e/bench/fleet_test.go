@@ -35,7 +35,7 @@ func BenchmarkFleet(b *testing.B) {
 	f.create(f.groups)
 	skeg := f.Start(pollEvery(f.interval))
 	// Skip the first interval, in which the daemon scans every repository because it has just started.
-	time.Sleep(f.interval + harness.Moment)
+	time.Sleep(f.interval + harness.QuietPeriod)
 
 	f.measureIdle(skeg)
 	f.measureUpdates(skeg)
@@ -118,7 +118,7 @@ func (f fleet) measureRestart() {
 	printResult("restart: ready after", time.Since(began).Seconds(), "s")
 	f.awaitFirstScan(len(f.groups))
 	printResult("restart: every repository looked at after", time.Since(began).Seconds(), "s")
-	time.Sleep(2 * harness.Moment)
+	time.Sleep(2 * harness.QuietPeriod)
 
 	printResult("restart: peak memory", f.usage(skeg).peak, "MiB")
 	printResult("restart: writes", len(writes()), "requests")

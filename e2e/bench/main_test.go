@@ -61,12 +61,12 @@ func (w bench) awaitCount(what string, want int, count func() int) {
 	}
 }
 
-// awaitStable waits until the count has not changed for harness.Moment.
+// awaitStable waits until the count has not changed for harness.QuietPeriod.
 func (w bench) awaitStable(what string, count func() int) {
 	w.b.Helper()
 	w.Eventually(what, func() bool {
 		before := count()
-		time.Sleep(harness.Moment)
+		time.Sleep(harness.QuietPeriod)
 		return count() == before
 	})
 }

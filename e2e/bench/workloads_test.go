@@ -190,7 +190,7 @@ func (s *fixture) awaitTag(g group, tag string) error {
 }
 
 func (s *fixture) awaitImage(name, want string) error {
-	deadline := time.After(harness.Patience)
+	deadline := time.After(harness.DefaultTimeout)
 	for {
 		s.mu.Lock()
 		image, changed := s.seen[name].image, s.changed
@@ -201,7 +201,7 @@ func (s *fixture) awaitImage(name, want string) error {
 		select {
 		case <-changed:
 		case <-deadline:
-			return fmt.Errorf("%s still has %q after %s, want %q", name, image, harness.Patience, want)
+			return fmt.Errorf("%s still has %q after %s, want %q", name, image, harness.DefaultTimeout, want)
 		}
 	}
 }

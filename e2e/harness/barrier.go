@@ -53,7 +53,7 @@ func (w *World) TerminateOnceUnrouted() func(*corev1.PodSpec) {
 }
 
 func delayTermination(pod *corev1.PodSpec, url string) {
-	pod.TerminationGracePeriodSeconds = new(int64(Patience.Seconds()))
+	pod.TerminationGracePeriodSeconds = new(int64(DefaultTimeout.Seconds()))
 	pod.Containers[0].Lifecycle = &corev1.Lifecycle{
 		PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", waitFor(url)}}},
 	}

@@ -38,7 +38,7 @@ func (w *World) Kubectl(args ...string) string {
 // Await runs `kubectl wait` for an object, without the 30 seconds' limit that it has by default.
 func (w *World) Await(object, condition string) {
 	w.t.Helper()
-	w.Kubectl("wait", object, "--for="+condition, "--timeout="+Patience.String())
+	w.Kubectl("wait", object, "--for="+condition, "--timeout="+DefaultTimeout.String())
 }
 
 // Apply creates or updates the objects of a YAML manifest in the world's namespace.
@@ -75,7 +75,7 @@ func (w *World) kubectlArgs(args ...string) []string {
 }
 
 func (w *World) run(ctx context.Context, program string, args ...string) Result {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, DefaultTimeout)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := w.command(ctx, nil, program, args...)

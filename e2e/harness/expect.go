@@ -14,7 +14,7 @@ func (a *App) ExpectSuccess(build string) Notice {
 	if !slices.Equal(notice.Serving, a.allServing(build)) {
 		a.w.t.Fatalf("success was reported while the pods served %q, want %q", notice.Serving, a.allServing(build))
 	}
-	a.w.Consistently("there is one verdict", Moment, func() bool { return len(a.resultNotices()) == 1 })
+	a.w.Consistently("there is one verdict", QuietPeriod, func() bool { return len(a.resultNotices()) == 1 })
 	return notice
 }
 

@@ -139,7 +139,7 @@ func (r *Release) Install(values string) {
 // AwaitReady waits until the Deployment has rolled out.
 func (r *Release) AwaitReady() {
 	r.w.t.Helper()
-	r.Kubectl("rollout", "status", "deployment/skeg", "--timeout="+Patience.String())
+	r.Kubectl("rollout", "status", "deployment/skeg", "--timeout="+DefaultTimeout.String())
 }
 
 // Kubectl runs kubectl in the release's namespace. It must succeed.

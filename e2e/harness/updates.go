@@ -56,8 +56,8 @@ func (a *App) AwaitDelivered() {
 	})
 }
 
-// Told returns the app's notices of one event, such as "Reverted".
-func (a *App) Told(event string) []Notice {
+// NoticesOf returns the app's notices of one event, such as "Reverted".
+func (a *App) NoticesOf(event string) []Notice {
 	a.w.t.Helper()
 	return slices.DeleteFunc(a.w.Sink.Notices(), func(n Notice) bool {
 		var body struct{ Event string }
@@ -66,11 +66,11 @@ func (a *App) Told(event string) []Notice {
 	})
 }
 
-// AwaitTold waits for the app's first notice of an event.
-func (a *App) AwaitTold(event string) Notice {
+// AwaitNotice waits for the app's first notice of an event.
+func (a *App) AwaitNotice(event string) Notice {
 	a.w.t.Helper()
-	a.w.Eventually("a notice tells of "+event+" for "+a.spec.Name, func() bool { return len(a.Told(event)) > 0 })
-	return a.Told(event)[0]
+	a.w.Eventually("there is a notice of "+event+" for "+a.spec.Name, func() bool { return len(a.NoticesOf(event)) > 0 })
+	return a.NoticesOf(event)[0]
 }
 
 // PushPlatforms points a tag at an OCI index of builds that were pushed

@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// Patience is how long Eventually waits. It is long because the tests share a few cores.
-	Patience = 2 * time.Minute
-	// Moment is how long a test waits to check that nothing happens. It is long enough for a daemon that polls every
+	// DefaultTimeout is how long Eventually waits. It is long because the tests share a few cores.
+	DefaultTimeout = 2 * time.Minute
+	// QuietPeriod is how long a test waits to check that nothing happens. It is long enough for a daemon that polls every
 	// second to do something wrong.
-	Moment = 3 * time.Second
+	QuietPeriod = 3 * time.Second
 
 	pollInterval = 200 * time.Millisecond
 )
@@ -81,9 +81,9 @@ func (w *World) Must(err error) {
 // Eventually waits until the condition holds.
 func (w *World) Eventually(what string, condition func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(pollInterval) {
+	for deadline := time.Now().Add(DefaultTimeout); !condition(); time.Sleep(pollInterval) {
 		if time.Now().After(deadline) {
-			w.t.Fatalf("waited %s in vain until %s", Patience, what)
+			w.t.Fatalf("waited %s in vain until %s", DefaultTimeout, what)
 		}
 	}
 }

@@ -165,3 +165,11 @@ func TestALogCannotMoveTheCursor(t *testing.T) {
 		t.Errorf("got %q, want four lines of plain text", out.String())
 	}
 }
+
+func TestAFailedRolloutWithOldPodsDoesNotReadAsAnOutage(t *testing.T) {
+	var out strings.Builder
+	printVerdict(&printer{out: &out}, client.Report{Workloads: []client.WorkloadReport{{
+		Kind: rollout.KindDeployment, Name: "web", Result: client.Failed, Record: "web-1", From: "1.2.1", To: "1.3.0", Wanted: 2, OldServing: 2,
+	}}}, &progressPrinter{}, false)
+	expectMention(t, out.String(), "Failed: deploy/web, 1.2.1 -> 1.3.0, 2 old pods serving, 0 of 2 new ready")
+}

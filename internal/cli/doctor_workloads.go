@@ -13,7 +13,6 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
-	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/registry"
 )
 
@@ -66,11 +65,6 @@ func checkSettings(w *client.Workload) []finding {
 	}
 	for _, warning := range w.Settings.Warnings {
 		findings = append(findings, findingf("settings", resultWarning, "%s: %s", w.Key, warning)...)
-	}
-	for _, st := range w.Status() {
-		if st.State == update.StateUntracked && st.Container != "" {
-			findings = append(findings, findingf("settings", resultWarning, "%s, container %s: %s", w.Key, st.Container, st.Why)...)
-		}
 	}
 	return findings
 }

@@ -12,12 +12,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/store"
+	"skeg.dev/skeg/internal/update"
 )
 
 // laterRecord has fields that this release does not know: at the top of the spec, in a list item and in the status.
 const laterRecord = `{"apiVersion":"skeg.dev/v1alpha1","kind":"ImageUpdate","metadata":{"name":"u","namespace":"n","resourceVersion":"1"},
 "spec":{"group":"later-1","votes":[{"by":"first","decision":"Approve","comment":"later-2"}],
-"containers":[{"name":"a","lastGood":{"tag":"1"},"to":{"tag":"2","digest":"d"}}]},
+"containers":[{"name":"app","lastGood":{"tag":"1"},"to":{"image":"web:2","tag":"2","digest":"d"}}]},
 "status":{"phase":"PHASE","rollout":{"generation":2},"delivery":"later-3"}}`
 
 // recordServer stores one record as JSON. Another writer changes it just before the first write arrives.
@@ -57,24 +59,23 @@ func (s *recordServer) ServeHTTP(reply http.ResponseWriter, request *http.Reques
 func TestVotesAndRequestsKeepUnknownFieldsAndConcurrentWrites(t *testing.T) {
 	for _, c := range []struct {
 		phase, added string
-		act          func(Actor, *v1alpha1.ImageUpdate) error
+		act          func(Actor, *update.State) error
 	}{
-		{"Pending", "Reject", func(a Actor, u *v1alpha1.ImageUpdate) error { return a.Vote(t.Context(), u, v1alpha1.DecisionReject) }},
-		{"Failed", "Retry", func(a Actor, u *v1alpha1.ImageUpdate) error {
-			_, err := a.Retry(t.Context(), record.History{u})
+		{"Pending", "Reject", func(a Actor, s *update.State) error {
+			return a.Vote(t.Context(), s.Updates[0], v1alpha1.DecisionReject)
+		}},
+		{"Failed", "Retry", func(a Actor, s *update.State) error {
+			_, err := a.Retry(t.Context(), s, s.Updates)
 			return err
 		}},
-		{"Succeeded", "Rollback", func(a Actor, u *v1alpha1.ImageUpdate) error {
-			_, err := a.Rollback(t.Context(), record.History{u})
-			return err
-		}},
+		{"Succeeded", "Rollback", func(a Actor, s *update.State) error { return a.Rollback(t.Context(), s, s.Updates[0]) }},
 	} {
 		for verb, mayPatch := range map[string]bool{"patch": true, "update": false} {
 			t.Run(c.added+" with a role that may "+verb, func(t *testing.T) {
 				api := &recordServer{mayPatch: mayPatch, stored: strings.Replace(laterRecord, "PHASE", c.phase, 1)}
 				server := httptest.NewServer(api)
 				defer server.Close()
-				client, err := record.NewClient(&rest.Config{Host: server.URL, QPS: -1}, "skeg-cli")
+				client, err := store.NewRecordClient(&rest.Config{Host: server.URL, QPS: -1}, "skeg-cli")
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -82,8 +83,9 @@ func TestVotesAndRequestsKeepUnknownFieldsAndConcurrentWrites(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
+				state := NewWorkload(running("minor", "2", "a").Snapshot, update.History{u}).State
 
-				if err := c.act(Actor{Records: client, By: "ops"}, u); err != nil {
+				if err := c.act(Actor{Records: client, By: "ops"}, state); err != nil {
 					t.Fatal(err)
 				}
 

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -58,5 +59,13 @@ func TestAProxysHeaderIsBelievedOnlyFromTheProxy(t *testing.T) {
 		if _, err := config.page.guard(request); (err == nil) != trusted {
 			t.Errorf("from %s: got %v, want believed to be %v", peer, err, trusted)
 		}
+	}
+}
+
+func TestThePageKnowsMirrorsByTheHostsThatImagesHave(t *testing.T) {
+	config := parseOptions(t, "--registry-mirror=index.docker.io=https://Mirror.test:5000/hub,quay.io=other.test")
+	want := map[string]string{"docker.io": "mirror.test:5000", "quay.io": "other.test"}
+	if got := config.Registry.mirrorHosts(); !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -1,24 +1,32 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"reflect"
+	"strings"
 	"testing"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/provider/rollout"
 )
 
 // storedRecord has every field of v1alpha1 set. Never edit it: clusters hold records like it.
 func storedRecord(t *testing.T) (*v1alpha1.ImageUpdate, []byte) {
 	t.Helper()
-	text, err := os.ReadFile("testdata/v1alpha1.json")
+	text, err := os.ReadFile("../update/testdata/v1alpha1.json")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,6 +35,21 @@ func storedRecord(t *testing.T) (*v1alpha1.ImageUpdate, []byte) {
 		t.Fatal(err)
 	}
 	return u, text
+}
+
+func workload(name string) *kubernetes.Workload {
+	return &kubernetes.Workload{Key: kubernetes.Key{Kind: rollout.KindDeployment, Namespace: "shop", Name: name}, UID: "workload-1"}
+}
+
+func expectNames(t *testing.T, what, want string, records ...*v1alpha1.ImageUpdate) {
+	t.Helper()
+	var names []string
+	for _, u := range records {
+		names = append(names, u.Name)
+	}
+	if got := strings.Join(names, " "); got != want {
+		t.Errorf("%s: got %q, want %q", what, got, want)
+	}
 }
 
 func clientOf(t *testing.T, serve http.HandlerFunc) *RecordClient {
@@ -60,16 +83,18 @@ func TestAStoredRecordOpensAndIsSavedWhole(t *testing.T) {
 	if _, err := client.Save(t.Context(), u.DeepCopy()); err != nil {
 		t.Fatal(err)
 	}
-	if Open(u) || !Written(u) || !IsRollback(u) || !Retried(u) || Failed(u) || len(Voters(u, v1alpha1.DecisionApprove)) != 1 {
+	read := update.ReadUpdate(u)
+	if read.Stage != update.Done || !read.Delivered() || !read.IsRollback() || read.Failure() != nil ||
+		read.LastRequest().Action != v1alpha1.ActionRetry || len(read.Voters(v1alpha1.DecisionApprove)) != 1 {
 		t.Errorf("its meaning has changed: %+v", u)
 	}
 }
 
 func TestTheStoreShowsItsOwnWriteThoughTheWatchLags(t *testing.T) {
 	u, text := storedRecord(t)
-	var woken kubernetes.Key
+	var notified kubernetes.Key
 	client := clientOf(t, func(reply http.ResponseWriter, _ *http.Request) { _, _ = reply.Write(text) })
-	store, web := NewRecords(client, nil, func(key kubernetes.Key) { woken = key }), workload("web")
+	store, web := NewRecords(client, nil, func(key kubernetes.Key) { notified = key }), workload("web")
 	u.ResourceVersion = "9"
 	if _, err := store.Save(t.Context(), u); err != nil {
 		t.Fatal(err)
@@ -77,8 +102,8 @@ func TestTheStoreShowsItsOwnWriteThoughTheWatchLags(t *testing.T) {
 
 	store.changed(nil, u)
 
-	if history := store.History(web); len(history) != 1 || history[0].ResourceVersion != "42" || woken != web.Key {
-		t.Errorf("woke %v with the history %v", woken, history)
+	if history := store.History(web); len(history) != 1 || history[0].ResourceVersion != "42" || notified != web.Key {
+		t.Errorf("notified %v with the history %v", notified, history)
 	}
 	store.changed(u, nil)
 	expectNames(t, "after a deletion", "", store.History(web)...)
@@ -109,5 +134,39 @@ func TestOnlyANotFoundMakesTheStoreForgetARecord(t *testing.T) {
 			t.Errorf("deleting with status %d gives %v", status, err)
 		}
 		expectNames(t, "after a delete", want, store.History(workload("web"))...)
+	}
+}
+
+func TestAWorkloadAdoptsRestoredRecordsButNotThoseOfAnEarlierNamesake(t *testing.T) {
+	w := workload("web")
+	w.Created = time.Now()
+	record := func(name string, age time.Duration, owners ...metav1.OwnerReference) *v1alpha1.ImageUpdate {
+		created := metav1.NewTime(w.Created.Add(-age))
+		return &v1alpha1.ImageUpdate{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: created, OwnerReferences: owners}}
+	}
+	own, other := metav1.OwnerReference{UID: w.UID}, metav1.OwnerReference{UID: "earlier"}
+
+	history := HistoryOf(w, update.History{
+		record("own", time.Hour, own), record("left-over", time.Hour, other),
+		record("restored-first", time.Hour), record("restored-later", -time.Second, other),
+	})
+
+	expectNames(t, "history", "own restored-first restored-later", history...)
+}
+
+func TestTheCRDIsMissingFromANotFoundUntilTheNextSuccess(t *testing.T) {
+	records, calls := NewRecords(nil, nil, nil), 0
+	records.OnMissing = func(context.Context) { calls++ }
+	notFound := apierrors.NewNotFound(schema.GroupResource{Resource: v1alpha1.Resource}, "")
+	for i, step := range []struct {
+		err     error
+		missing bool
+	}{{io.EOF, false}, {notFound, true}, {io.EOF, true}, {nil, false}} {
+		if records.connected(t.Context(), step.err); records.Missing() != step.missing {
+			t.Errorf("step %d (%v): got missing %t", i+1, step.err, records.Missing())
+		}
+	}
+	if calls != 1 {
+		t.Errorf("OnMissing was called %d times, want once", calls)
 	}
 }

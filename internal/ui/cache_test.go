@@ -81,15 +81,15 @@ func TestAViewerWaitsForAChangeOrAnOutage(t *testing.T) {
 			}
 			return outage
 		}
-		told, took := wait()
+		reply, took := wait()
 		expectEqual(t, "wait for an outage", took, 2*time.Second)
-		expectEqual(t, "outage", told.OutageAt, outage)
+		expectEqual(t, "outage", reply.OutageAt, outage)
 	})
 }
 
 func TestSearchAndPaging(t *testing.T) {
 	f := newFixtureWith(t, 120)
-	f.updateView(f.deploy("web"), "1.1.0-RC", v1alpha1.PhaseTimedOut, "PodNotReady")
+	f.addUpdate(f.deploy("web"), "1.1.0-RC", v1alpha1.PhaseTimedOut, "PodNotReady")
 	for query, want := range map[string]string{
 		"":                      "121 from 0: 50, web",
 		"offset=100":            "121 from 100: 21, app-00099",

@@ -5,15 +5,18 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
@@ -30,14 +33,14 @@ type fixture struct {
 	*Page
 	t         testing.TB
 	snapshots map[kubernetes.Key]kubernetes.Snapshot
-	histories map[kubernetes.Key]record.History
+	histories map[kubernetes.Key]update.History
 	host      string
 	unsynced  bool
 	reads     int
 }
 
 func newFixture(t testing.TB) *fixture {
-	f := &fixture{t: t, host: "registry.test", snapshots: map[kubernetes.Key]kubernetes.Snapshot{}, histories: map[kubernetes.Key]record.History{}}
+	f := &fixture{t: t, host: "registry.test", snapshots: map[kubernetes.Key]kubernetes.Snapshot{}, histories: map[kubernetes.Key]update.History{}}
 	f.Page = New(Options{
 		Workloads: f, Histories: f, Log: logrus.New(), LastOutage: func() time.Time { return time.Time{} },
 		Guard: func(*http.Request) (string, error) { return "ada", nil },
@@ -61,7 +64,7 @@ func (f *fixture) Snapshot(key kubernetes.Key) (kubernetes.Snapshot, bool) {
 	return s, ok
 }
 
-func (f *fixture) History(w *kubernetes.Workload) record.History { return f.histories[w.Key] }
+func (f *fixture) History(w *kubernetes.Workload) update.History { return f.histories[w.Key] }
 
 // deploy adds a Deployment at 1.0.0 with three ready pods. Each setting is KEY=VALUE.
 func (f *fixture) deploy(name string, settings ...string) *kubernetes.Workload {
@@ -70,16 +73,17 @@ func (f *fixture) deploy(name string, settings ...string) *kubernetes.Workload {
 		key, value, _ := strings.Cut(setting, "=")
 		annotations["skeg.dev/"+key] = value
 	}
-	ref, err := image.Parse(f.host + "/shop/" + name + ":1.0.0")
-	if err != nil {
-		f.t.Fatal(err)
-	}
-	w := &kubernetes.Workload{
-		Key:        kubernetes.Key{Kind: rollout.KindDeployment, Namespace: "shop", Name: name},
-		State:      rollout.Workload{Kind: rollout.KindDeployment, Replicas: 3},
-		Containers: []kubernetes.Container{{Name: "app", Role: policy.RoleMain, Image: ref}},
-	}
-	w.Settings, w.Invalid = policy.Parse(policy.Metadata{Annotations: annotations, Containers: []policy.Container{{Name: "app", Role: policy.RoleMain}}}, policy.Defaults{})
+	return f.deployPod(name, annotations, corev1.PodSpec{Containers: []corev1.Container{f.container("app", name+":1.0.0")}})
+}
+
+func (f *fixture) container(name, imageInShop string) corev1.Container {
+	return corev1.Container{Name: name, Image: f.host + "/shop/" + imageInShop}
+}
+
+func (f *fixture) deployPod(name string, annotations map[string]string, pod corev1.PodSpec) *kubernetes.Workload {
+	meta := &metav1.ObjectMeta{Namespace: "shop", Name: name, Annotations: annotations}
+	w := kubernetes.Draft(rollout.KindDeployment, meta, &corev1.PodTemplateSpec{Spec: pod}, policy.Defaults{})
+	w.State.Replicas, w.State.Generation, w.State.ObservedGeneration = 3, 2, 2
 	f.snapshots[w.Key] = kubernetes.Snapshot{Workload: w, Pods: readyPods(w, 3)}
 	f.Changed(w.Key)
 	return w
@@ -88,27 +92,52 @@ func (f *fixture) deploy(name string, settings ...string) *kubernetes.Workload {
 func readyPods(w *kubernetes.Workload, n int) []rollout.Pod {
 	pods := make([]rollout.Pod, n)
 	for i := range pods {
-		pods[i] = rollout.Pod{
-			Name: fmt.Sprintf("%s-%04d", w.Key.Name, i), ReadySince: time.Now(), Current: true,
-			Containers: []rollout.Container{{Name: "app", Image: w.Containers[0].Image.String(), ImageID: oldDigest, Ready: true}},
+		pods[i] = rollout.Pod{Name: fmt.Sprintf("%s-%04d", w.Key.Name, i), ReadySince: time.Now(), Current: true}
+		for _, c := range w.Containers {
+			pods[i].Containers = append(pods[i].Containers, rollout.Container{Name: c.Name, Image: c.Image.String(), ImageID: oldDigest, Ready: true})
 		}
 	}
 	return pods
 }
 
-// updateView adds a record, and writes its image to the workload if it has begun.
-func (f *fixture) updateView(w *kubernetes.Workload, tag string, phase v1alpha1.Phase, reason string) *v1alpha1.ImageUpdate {
-	history, from := f.histories[w.Key], w.Containers[0].Image
-	u, to := record.New(w, history, time.Now()), from.With(tag, "")
-	before := v1alpha1.Image{Image: from.String(), Tag: from.Tag, Digest: oldDigest}
-	u.Spec.Containers = []v1alpha1.ContainerUpdate{{Name: "app", From: before, LastGood: before, To: v1alpha1.Image{Image: to.String(), Tag: tag, Digest: newDigest}}}
-	if phase != v1alpha1.PhasePending && phase != v1alpha1.PhaseRejected {
-		u.Status.Rollout, w.Containers[0].Image = &v1alpha1.Rollout{Order: history.NextOrder(), Generation: 2, Wanted: 3}, to
+// addUpdate adds a record, and writes its image to the workload if it has begun.
+func (f *fixture) addUpdate(w *kubernetes.Workload, tag string, phase v1alpha1.Phase, reason string) *v1alpha1.ImageUpdate {
+	return f.addUpdateOf(w, &w.Containers[0], tag, phase, reason)
+}
+
+func (f *fixture) addUpdateOf(
+	w *kubernetes.Workload, c *kubernetes.Container, tag string, phase v1alpha1.Phase, reason string,
+) *v1alpha1.ImageUpdate {
+	history, to := f.histories[w.Key], c.Image.With(tag, "")
+	sequence, before := int64(len(history)+1), update.ImageOf(c.Image, oldDigest)
+	u := &v1alpha1.ImageUpdate{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Key.Namespace, Name: fmt.Sprint(w.Key.Name, "-", sequence), CreationTimestamp: metav1.Now()},
+		Spec: v1alpha1.ImageUpdateSpec{Sequence: sequence, Containers: []v1alpha1.ContainerUpdate{
+			{Name: c.Name, From: before, LastGood: before, To: update.ImageOf(to, newDigest)},
+		}},
+		Status: v1alpha1.ImageUpdateStatus{Phase: phase, Reason: reason, Message: "because", Summary: v1alpha1.Summary{To: tag}},
 	}
-	record.SetPhase(u, phase, reason, "because", time.Now())
+	if phase != v1alpha1.PhasePending && phase != v1alpha1.PhaseRejected {
+		u.Status.Rollout, c.Image = &v1alpha1.Rollout{Order: sequence, Generation: 2, Wanted: 3}, to
+		for i := range f.snapshots[w.Key].Pods {
+			f.snapshots[w.Key].Pods[i].Current = false
+		}
+	}
 	f.histories[w.Key] = history.With(u)
 	f.Changed(w.Key)
 	return u
+}
+
+// addRollback adds the successful rollback of an update.
+func (f *fixture) addRollback(w *kubernetes.Workload, bad *v1alpha1.ImageUpdate) {
+	u := f.addUpdate(w, bad.Spec.Containers[0].LastGood.Tag, v1alpha1.PhaseSucceeded, "PodsReady")
+	u.Spec.RollbackOf, u.Spec.Containers[0].To.Digest = bad.Name, oldDigest
+}
+
+// row returns the first row of the table that has these words.
+func (f *fixture) row(words string) update.ImageStatus {
+	f.t.Helper()
+	return get[imagePage](f, "/api/v1/images?q="+url.QueryEscape(words)).Images[0]
 }
 
 // call sends one request. Each header is "Name: value".

@@ -83,15 +83,15 @@ func TestAProxyMayKeepOrStripThePrefix(t *testing.T) {
 func TestAnActionIsRefusedUnlessItIsMeantAndMakesSense(t *testing.T) {
 	f := newFixture(t)
 	w := f.deploy("web", "approvals=2")
-	first := f.updateView(w, "1.1.0", v1alpha1.PhaseSucceeded, "PodsReady")
-	f.updateView(w, "1.2.0", v1alpha1.PhaseSucceeded, "PodsReady")
-	pending := f.updateView(w, "1.3.0", v1alpha1.PhasePending, "AwaitingApproval")
-	saw := func(name, digest string) string { return fmt.Sprintf(`{"record": %q, "digests": [%q]}`, name, digest) }
-	post := func(action, body string, status int, words string, headers ...string) {
+	first := f.addUpdate(w, "1.1.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	f.addUpdate(w, "1.2.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	pending := f.addUpdate(w, "1.3.0", v1alpha1.PhasePending, "AwaitingApproval")
+	body := func(name, digest string) string { return fmt.Sprintf(`{"record": %q, "digests": [%q]}`, name, digest) }
+	post := func(action, text string, status int, words string, headers ...string) {
 		t.Helper()
-		expectResponse(t, f.call(http.MethodPost, webPath+"/"+action, body, headers...), status, words)
+		expectResponse(t, f.call(http.MethodPost, webPath+"/"+action, text, headers...), status, words)
 	}
-	right := saw(pending.Name, newDigest)
+	right := body(pending.Name, newDigest)
 
 	post("approve", right, http.StatusForbidden, "another site", asJSON, "Sec-Fetch-Site: cross-site")
 	post("approve", right, http.StatusForbidden, "another site", asJSON, "Sec-Fetch-Site: same-site")
@@ -99,11 +99,11 @@ func TestAnActionIsRefusedUnlessItIsMeantAndMakesSense(t *testing.T) {
 	post("approve", right, http.StatusUnsupportedMediaType, "application/json", "Content-Type: text/plain")
 	post("approve", `{"record": "web"}`, http.StatusBadRequest, "must name the update", asJSON)
 	post("approve", strings.Repeat(" ", maxBodyBytes)+right, http.StatusRequestEntityTooLarge, "larger", asJSON)
-	post("approve", saw(pending.Name, oldDigest), http.StatusConflict, "another digest", asJSON)
-	post("approve", saw("other-1", newDigest), http.StatusConflict, "has no update", asJSON)
-	post("reject", saw(first.Name, newDigest), http.StatusConflict, "only a Pending one", asJSON)
-	post("rollback", saw(first.Name, newDigest), http.StatusConflict, "not the one that the workload has now", asJSON)
-	post("retry", saw(first.Name, newDigest), http.StatusConflict, "not the newest that blocks", asJSON)
+	post("approve", body(pending.Name, oldDigest), http.StatusConflict, "another digest", asJSON)
+	post("approve", body("other-1", newDigest), http.StatusConflict, "has no update", asJSON)
+	post("reject", body(first.Name, newDigest), http.StatusConflict, "only a Pending one", asJSON)
+	post("rollback", body(first.Name, newDigest), http.StatusConflict, "nothing to roll back", asJSON)
+	post("retry", body(first.Name, newDigest), http.StatusConflict, "no longer blocks", asJSON)
 	expectResponse(t, f.call(http.MethodGet, webPath+"/approve", ""), http.StatusMethodNotAllowed, "")
 
 	pending.Spec.Votes = []v1alpha1.Vote{{By: "ada", Decision: v1alpha1.DecisionApprove, Digests: []string{newDigest}}}

@@ -19,30 +19,33 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/provider/rollout"
 	"skeg.dev/skeg/registry"
 	"skeg.dev/skeg/trigger/webhook"
 )
 
 func TestFailuresComeFirstAndOnlyWhatNeedsAPersonIsListed(t *testing.T) {
 	f := newFixture(t)
-	f.updateView(f.deploy("a-asks", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
+	f.addUpdate(f.deploy("a-asks", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
 	f.deploy("b-typo", "policy=minr")
 	both := f.deploy("c-both", "approvals=1")
-	f.updateView(both, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
-	f.updateView(both, "1.2.0", v1alpha1.PhasePending, "AwaitingApproval")
-	mended := f.deploy("d-mended")
-	f.updateView(mended, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
-	f.updateView(mended, "1.2.0", v1alpha1.PhaseSucceeded, "PodsReady")
-	f.updateView(f.deploy("e-young", "min-age=1d"), "1.1.0", v1alpha1.PhasePending, "TooYoung")
-	f.updateView(f.deploy("f-rolls"), "1.1.0", v1alpha1.PhaseRolling, "ImagePullFailed")
+	f.addUpdate(both, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+	f.addUpdate(both, "1.2.0", v1alpha1.PhasePending, "AwaitingApproval")
+	fixed := f.deploy("d-fixed")
+	f.addUpdate(fixed, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+	f.addUpdate(fixed, "1.2.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	f.addUpdate(f.deploy("e-young", "min-age=1d"), "1.1.0", v1alpha1.PhasePending, "TooYoung")
+	f.addUpdate(f.deploy("f-rolls"), "1.1.0", v1alpha1.PhaseRolling, "ImagePullFailed")
 
 	o := get[overview](f, "/api/v1/overview")
 
-	expectEqual(t, "needs", mapSlice(o.NeedsYou, func(i item) string {
+	expectEqual(t, "needs", mapSlice(o.NeedsYou, func(i needItem) string {
 		if i.Update == nil {
 			return fmt.Sprint(i.Need, " ", i.Workload.Name, " ", strings.Contains(i.Problem, "minr"))
 		}
@@ -55,9 +58,9 @@ func TestFailuresComeFirstAndOnlyWhatNeedsAPersonIsListed(t *testing.T) {
 func TestAFloodOfFailuresHidesNoApproval(t *testing.T) {
 	f := newFixture(t)
 	for i := range 2 * maxListed {
-		f.updateView(f.deploy(fmt.Sprint("app-", i)), "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+		f.addUpdate(f.deploy(fmt.Sprint("app-", i)), "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
 	}
-	f.updateView(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
+	f.addUpdate(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
 
 	o := get[overview](f, "/api/v1/overview")
 
@@ -68,49 +71,140 @@ func TestAFloodOfFailuresHidesNoApproval(t *testing.T) {
 func TestWhatIsNotKnownIsNotShownAsEmpty(t *testing.T) {
 	f := newFixture(t)
 	expectResponse(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusOK, `"registries":null,"webhooks":null`)
-	f.options.Daemon = standby(nil)
+	f.options.Daemon = newDaemon(false, nil)
 	expectResponse(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusOK, `"registries":null,"webhooks":[]`)
 	f.unsynced = true
 	expectResponse(t, f.call(http.MethodGet, "/api/v1/overview", ""), http.StatusServiceUnavailable, "still reading")
 }
 
-// standby is a daemon that has had no webhook, and has these errors about the container app.
-func standby(failures map[kubernetes.Key]error) *Daemon {
+// newDaemon returns a daemon that has had no webhook, and whose scans of the container app have these errors.
+func newDaemon(leading bool, scanErrors map[kubernetes.Key]error) *Daemon {
 	return &Daemon{
-		Leading: func() bool { return false }, Webhooks: func() []webhook.SenderActivity { return nil },
-		EachRegistryError: func(tell func(kubernetes.Key, string, error)) {
-			for key, err := range failures {
-				tell(key, "app", err)
-			}
+		Leading: func() bool { return leading }, Webhooks: func() []webhook.SenderActivity { return nil },
+		Scans: func(s *update.State) map[string]update.Scan {
+			return map[string]update.Scan{"app": {Err: scanErrors[kubernetes.Key(s.Key)]}}
 		},
 	}
 }
 
-func TestAnImageWhoseRegistryRefusesIsNotCurrentUntilItAnswers(t *testing.T) {
+func TestARegistryErrorShowsBesideEveryStateUntilTheRegistryAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, failures := newFixture(t), map[kubernetes.Key]error{}
-		f.options.Daemon = standby(failures)
-		f.deploy("api")
-		web, failed := f.deploy("web"), f.deploy("worker")
-		f.updateView(failed, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
-		revision := get[overview](f, "/api/v1/overview").Revision
-		next := func() []string {
-			start := time.Now()
-			revision = get[change](f, "/api/v1/changes?after="+revision).Revision
-			expectEqual(t, "wait for the change", time.Since(start), errorsLife)
-			return mapSlice(get[imagePage](f, "/api/v1/images").Images, func(r survey.Row) string { return fmt.Sprint(r.Name, " ", r.State, " ", r.Why) })
+		f, scanErrors := newFixture(t), map[kubernetes.Key]error{}
+		f.options.Daemon = newDaemon(false, scanErrors)
+		current, failed, held, rolledBack := f.deploy("current"), f.deploy("failed"), f.deploy("held", "approvals=1"), f.deploy("undone")
+		f.addUpdate(failed, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+		f.addUpdate(held, "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
+		f.addRollback(rolledBack, f.addUpdate(rolledBack, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing"))
+		rowsAfter := func(err error) []string {
+			for _, w := range []*kubernetes.Workload{current, failed, held, rolledBack} {
+				scanErrors[w.Key] = err
+				f.Changed(w.Key)
+			}
+			time.Sleep(coalesceInterval)
+			return mapSlice(get[imagePage](f, "/api/v1/images").Images, func(r update.ImageStatus) string {
+				return fmt.Sprint(r.State, " ", r.RegistryError, " ", strings.Contains(r.Why, "401"))
+			})
 		}
 
-		failures[web.Key], failures[failed.Key] = errors.New("401 Unauthorized"), errors.New("404 Not Found")
-		expectEqual(t, "rows", next(), []string{"worker Failed because", "web Unknown 401 Unauthorized", "api Current "})
-		clear(failures)
-		expectEqual(t, "rows once it answers", next(), []string{"worker Failed because", "api Current ", "web Current "})
+		expectEqual(t, "rows", rowsAfter(errors.New("401")), []string{"Failed 401 true", "Unknown 401 true", "RolledBack 401 true", "Held 401 true"})
+		expectEqual(t, "errors counted", get[overview](f, "/api/v1/overview").Counts.RegistryErrors, 4)
+		expectEqual(t, "rows once it answers", rowsAfter(nil), []string{"Failed  false", "RolledBack  false", "Held  false", "Current  false"})
 	})
+}
+
+func TestARegistryIsFailingWhileAnImagesScanFailsThere(t *testing.T) {
+	for name, mirrored := range map[string]bool{"asked directly": false, "asked as a mirror": true} {
+		f, scanErrors := newFixture(t), map[kubernetes.Key]error{}
+		withRegistry(t, f, "1.0.0")
+		f.options.Daemon = newDaemon(true, scanErrors)
+		f.deploy("web")
+		get[tagsPage](f, webPath+"/tags")
+		if mirrored {
+			f.options.Daemon.Mirrors, f.host = map[string]string{"origin.test": f.host}, "origin.test"
+		}
+		scanErrors[f.deploy("private").Key] = errors.New("401 Unauthorized")
+
+		health := get[overview](f, "/api/v1/overview").Registries[0]
+
+		expectEqual(t, name+": has answered", health.LastSuccess.IsZero(), false)
+		expectEqual(t, name+": error", health.Error, "401 Unauthorized")
+	}
+}
+
+func TestAWorkloadWhosePodsAllCrashNeedsAPersonThoughNoUpdateIsOpen(t *testing.T) {
+	f := newFixture(t)
+	f.deploy("api")
+	for name, crashing := range map[string]int{"web": 3, "worker": 1} {
+		pods := f.snapshots[f.deploy(name).Key].Pods
+		for i := range crashing {
+			pods[i].ReadySince, pods[i].Containers[0].Ready = time.Time{}, false
+			pods[i].Containers[0].Trouble = &rollout.Trouble{Reason: "Error", Exited: true, ExitCode: 1}
+		}
+	}
+
+	o := get[overview](f, "/api/v1/overview")
+
+	expectEqual(t, "down and not ready", []int{o.Counts.Down, o.Counts.States[update.StateNotReady]}, []int{1, 2})
+	expectEqual(t, "needs", mapSlice(o.NeedsYou, func(i needItem) string {
+		return fmt.Sprint(i.Need, " ", i.Workload.Name, " ", strings.Contains(i.Problem, "exit code 1"))
+	}), []string{"down web true"})
+}
+
+func TestSettingsThatHaveNoEffectGetARowAndAreCounted(t *testing.T) {
+	f := newFixture(t)
+	app := []corev1.Container{f.container("app", "web:1.0.0")}
+	minor := map[string]string{"skeg.dev/policy": "minor"}
+	f.deployPod("misspelt", map[string]string{"keel.sh/polcy": "minor"}, corev1.PodSpec{Containers: app})
+	f.deployPod("tagless", minor, corev1.PodSpec{Containers: []corev1.Container{f.container("app", "web@"+oldDigest)}})
+	f.deployPod("migrating", minor, corev1.PodSpec{Containers: app, InitContainers: []corev1.Container{f.container("migrate", "web:1.0.0")}})
+
+	counts := get[overview](f, "/api/v1/overview").Counts
+
+	expectEqual(t, "workloads and untracked rows", []int{counts.Workloads, counts.States[update.StateUntracked]}, []int{3, 2})
+	expectEqual(t, "workloads with warnings", counts.Warnings >= 2, true)
+	expectEqual(t, "the key is named", strings.Contains(f.row("misspelt").Why, "polcy"), true)
+	expectEqual(t, "the missing tag is named", strings.Contains(f.row("tagless").Why, "no tag"), true)
+	expectEqual(t, "the init container is named", strings.Contains(fmt.Sprint(f.row("migrating").Warnings), "init container migrate"), true)
+	expectResponse(t, f.call(http.MethodGet, "/api/v1/workloads/shop/deployment/misspelt", ""), http.StatusOK, `"state":"Untracked"`)
+}
+
+func TestAFailedUpdateShowsTheVersionThatServes(t *testing.T) {
+	f := newFixture(t)
+	w := f.deploy("web")
+	f.addUpdate(w, "1.3.0", v1alpha1.PhaseFailed, "ContainerCrashing")
+	f.addUpdate(w, "1.3.1", v1alpha1.PhaseFailed, "ContainerCrashing")
+
+	row, page := f.row("web"), get[workloadPage](f, webPath)
+
+	expectEqual(t, "running and available", []string{row.Running, row.Available}, []string{"1.0.0", "1.3.1"})
+	expectEqual(t, "old pods in the row and on the card", []int32{row.OldServing, page.Updates[0].OldServing}, []int32{3, 3})
+}
+
+func TestARowSaysWhyAWorkloadStaysWhereItIs(t *testing.T) {
+	f := newFixture(t)
+	f.deploy("unpolled", "trigger=webhook")
+	paused, rejected := f.deploy("paused", "paused=true"), f.deploy("rejected", "approvals=1")
+	for _, w := range []*kubernetes.Workload{paused, rejected} {
+		f.addRollback(w, f.addUpdate(w, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing"))
+	}
+	f.addUpdate(rejected, "1.2.0", v1alpha1.PhaseRejected, "VotedDown").Spec.Votes = []v1alpha1.Vote{
+		{By: "ada", Decision: v1alpha1.DecisionReject, Digests: []string{newDigest}},
+	}
+
+	for name, want := range map[string]string{
+		"unpolled": "Current: not polled, so a newer image waits for a webhook",
+		"paused":   "Paused: updates are paused; 1.1.0 is blocked",
+		"rejected": "Blocked: rejected by ada",
+	} {
+		if row := f.row("shop/" + name); !strings.HasPrefix(fmt.Sprint(row.State, ": ", row.Why), want) {
+			t.Errorf("%s: got %s: %s, want %s", name, row.State, row.Why, want)
+		}
+	}
 }
 
 func TestARequestPastItsDeadlineTakesNoVoteThoughNoDaemonHasEndedIt(t *testing.T) {
 	f := newFixture(t)
-	u := f.updateView(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
+	u := f.addUpdate(f.deploy("web", "approvals=1"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
 	u.Status.HeldUntil = new(metav1.NewTime(time.Now().Add(time.Hour)))
 	expectEqual(t, "actions in time", get[workloadPage](f, webPath).Updates[0].Actions, []actionKind{actionReject, actionApprove})
 
@@ -163,19 +257,19 @@ func withRegistry(t *testing.T, f *fixture, tags ...string) *atomic.Int64 {
 	return requests
 }
 
-func TestTagsPassedOverCostTheRegistryOneLookAMinute(t *testing.T) {
+func TestTagsPassedOverAreCachedForAMinute(t *testing.T) {
 	f := newFixture(t)
 	requests := withRegistry(t, f, "1.0.0", "1.1.0", "1.2.0", "2.0.0", "latest")
 	f.deploy("web")
 	f.deploy("missing")
-	look := func() (web, missing tagReport) {
+	request := func() (web, missing tagReport) {
 		return get[tagsPage](f, webPath+"/tags").Containers[0], get[tagsPage](f, "/api/v1/workloads/shop/deployment/missing/tags").Containers[0]
 	}
 
-	web, missing := look()
+	web, missing := request()
 	spent := requests.Load()
 	for range 10 {
-		look()
+		request()
 	}
 
 	expectEqual(t, "tags", mapSlice(web.Passed, func(p passedTag) string { return p.Tag }), []string{"1.1.0", "2.0.0", "latest"})

@@ -1,8 +1,8 @@
-// What the buttons do. Every action is confirmed in a dialog that live updates leave alone.
+// What the buttons do. Every action is confirmed in a dialog that live updates do not change.
 
 import { pathOf, post } from "./api.js";
 import { h } from "./dom.js";
-import { repository, sentence, state, verbs } from "./parts.js";
+import { repository, sentence, state, actionLabels } from "./parts.js";
 
 const effects = {
   approve: "Your vote counts for this digest alone.",
@@ -12,15 +12,15 @@ const effects = {
 };
 const done = { approve: "Approved", reject: "Rejected", rollback: "Rollback requested for", retry: "Retry requested for" };
 
-let fading;
+let toastTimer;
 function toast(text) {
   const element = document.getElementById("toast");
   element.textContent = text;
-  clearTimeout(fading);
-  fading = setTimeout(() => element.replaceChildren(), 5000);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => element.replaceChildren(), 5000);
 }
 
-function subject(action, { name, from, to, lastGood }) {
+function describeChange(action, { name, from, to, lastGood }) {
   const image = (label, { image, tag, digest }) => [h("dt", label), h("dd", h("code", h("strong", tag)), h("small", h("code", repository(image))), h("small", h("code", digest)))];
   const [before, after] = action === "rollback" ? [to, lastGood] : [from, to];
   return h("dl", { "aria-label": name }, image("From", before), image("To", after));
@@ -33,7 +33,7 @@ export function confirm(button, afterwards) {
   const dialog = document.querySelector("dialog");
   const outcome = h("p", { role: "alert" });
   const no = h("button", { type: "button", autofocus: true }, "Cancel");
-  const yes = h("button.primary", { type: "button", id: "confirm" }, verbs[action]);
+  const yes = h("button.primary", { type: "button", id: "confirm" }, actionLabels[action]);
   no.onclick = () => dialog.close();
   yes.onclick = async () => {
     yes.disabled = true;
@@ -45,13 +45,13 @@ export function confirm(button, afterwards) {
       // With no answer from Skeg itself, the request may have gone through.
       const refused = error.status >= 400 && error.status < 500;
       outcome.replaceChildren(state("bad", refused ? "Refused" : "Not confirmed"), " ", sentence(error.message));
-      if (!dialog.open) toast(`${verbs[action]} ${name}: ${error.message}`);
+      if (!dialog.open) toast(`${actionLabels[action]} ${name}: ${error.message}`);
       yes.disabled = false;
       no.focus();
     }
     afterwards();
   };
-  dialog.replaceChildren(h("h2", { id: "question" }, `${verbs[action]} ${name}?`), ...containers.map((c) => subject(action, c)),
+  dialog.replaceChildren(h("h2", { id: "question" }, `${actionLabels[action]} ${name}?`), ...containers.map((c) => describeChange(action, c)),
     h("p.muted", effects[action]), outcome, h("div.actions", no, yes));
   dialog.showModal();
 }

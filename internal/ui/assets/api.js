@@ -3,7 +3,7 @@
 // Built from parts, since fetch refuses an address with a user name in it.
 export const root = location.origin + new URL("..", import.meta.url).pathname;
 
-export class Refusal extends Error {
+export class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -14,7 +14,7 @@ async function request(path, options) {
   // Without no-store, Chromium makes two tabs take turns at the same address.
   const response = await fetch(`${root}api/v1/${path}`, { cache: "no-store", signal: AbortSignal.timeout(40_000), ...options });
   const body = await response.json().catch(() => null);
-  if (!response.ok || !body) throw new Refusal(response.status, body?.error ?? `the server answered ${response.status}`);
+  if (!response.ok || !body) throw new ApiError(response.status, body?.error ?? `the server answered ${response.status}`);
   return body;
 }
 

@@ -18,17 +18,17 @@ const identity = (node) => `${node.nodeName} ${node.id || node.dataset?.key || "
 
 // patch keeps each element that is still wanted, and with it the focus, a selection and typed text.
 function patch(parent, wanted) {
-  const spare = new Map();
+  const reusable = new Map();
   for (const node of parent.childNodes) {
     const key = identity(node);
-    if (!spare.has(key)) spare.set(key, []);
-    spare.get(key).push(node);
+    if (!reusable.has(key)) reusable.set(key, []);
+    reusable.get(key).push(node);
   }
   const nodes = wanted.map((next) => {
-    const node = spare.get(identity(next))?.shift();
+    const node = reusable.get(identity(next))?.shift();
     return node ? reuse(node, next) : next;
   });
-  for (const node of [...spare.values()].flat()) node.remove();
+  for (const node of [...reusable.values()].flat()) node.remove();
   nodes.forEach((node, i) => {
     if (parent.childNodes[i] !== node) parent.insertBefore(node, parent.childNodes[i] ?? null);
   });
@@ -52,9 +52,9 @@ function reuse(node, next) {
 // show makes children the content of parent. If the focused element goes, the focus stays in its section.
 export function show(parent, ...children) {
   const focused = parent.contains(document.activeElement) ? document.activeElement : null;
-  const refuges = [focused, focused?.closest("section"), parent];
+  const focusTargets = [focused, focused?.closest("section"), parent];
   patch(parent, [...h("div", children).childNodes]);
   if (focused && document.activeElement !== focused) {
-    refuges.find((element) => element?.isConnected)?.focus({ preventScroll: true });
+    focusTargets.find((element) => element?.isConnected)?.focus({ preventScroll: true });
   }
 }

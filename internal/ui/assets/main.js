@@ -1,7 +1,7 @@
 // Keeps the page up to date, without getting in the way of whoever is using it.
 
 import { confirm, copy } from "./actions.js";
-import { get, Refusal, root } from "./api.js";
+import { get, ApiError, root } from "./api.js";
 import { show } from "./dom.js";
 import { overview } from "./overview.js";
 import { sentence } from "./parts.js";
@@ -14,18 +14,18 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const path = (location.origin + location.pathname).slice(root.length);
 const load = path.startsWith("workloads/") ? workload(path, refresh) : overview(refresh);
 
-// The page holds still while a finger is down, or the pointer has just come to a button.
-const stillFor = { pointerdown: 5000, pointerup: 400, pointercancel: 400, pointermove: 3000 };
-let stillUntil = 0;
-for (const [type, ms] of Object.entries(stillFor)) {
+// Updates pause while a finger is down or the pointer has just reached a button, so that nothing moves under it.
+const pauseAfter = { pointerdown: 5000, pointerup: 400, pointercancel: 400, pointermove: 3000 };
+let pausedUntil = 0;
+for (const [type, ms] of Object.entries(pauseAfter)) {
   main.addEventListener(type, ({ target, buttons }) => {
     const aiming = type !== "pointermove" || buttons || target.closest("[data-action]");
-    stillUntil = aiming ? performance.now() + ms : 0;
+    pausedUntil = aiming ? performance.now() + ms : 0;
   }, { passive: true });
 }
 
-// A tap that was on its way before a button arrived in its place was meant for something else.
-const settling = 500;
+// A click on a button that has just appeared or moved is ignored, since it was aimed at something else.
+const clickDelay = 500;
 const arrivals = new WeakMap();
 const placeOf = (button) => `${Math.round(button.getBoundingClientRect().top)} ${button.dataset.update}`;
 
@@ -42,19 +42,19 @@ function paint({ title, draw }) {
 main.addEventListener("click", ({ target, detail }) => {
   const byKeyboard = detail === 0;
   if (target.matches("[data-copy]")) copy(target);
-  if (target.matches("[data-action]") && (byKeyboard || performance.now() - (arrivals.get(target) ?? -settling) >= settling)) {
-    confirm(target, () => { stillUntil = 0; refresh(); });
+  if (target.matches("[data-action]") && (byKeyboard || performance.now() - (arrivals.get(target) ?? -clickDelay) >= clickDelay)) {
+    confirm(target, () => { pausedUntil = 0; refresh(); });
   }
 });
 
-let asked = 0, painted = 0, goodAt;
+let requested = 0, painted = 0, lastLiveAt;
 
 async function update() {
-  const turn = ++asked;
+  const request = ++requested;
   const view = await load();
-  while (performance.now() < stillUntil) await sleep(100);
-  if (turn > painted) {
-    painted = turn;
+  while (performance.now() < pausedUntil) await sleep(100);
+  if (request > painted) {
+    painted = request;
     paint(view);
   }
   return view.revision;
@@ -64,18 +64,18 @@ function refresh() {
   update().catch(report);
 }
 
-// report says so when what is shown can no longer be trusted.
+// report shows whether the page is live. With an error, it marks the content as stale.
 function report(error) {
   const [tone, word] = error ? ["bad", "Not live"] : ["good", "Live"];
   byId("live").className = `state ${tone}`;
   byId("live").textContent = word;
   document.body.classList.toggle("stale", Boolean(error));
-  if (!error) goodAt = new Date();
+  if (!error) lastLiveAt = new Date();
   const cause = error && (error.status ? sentence(error.message) : "Skeg does not answer, or your sign-in has ended");
-  show(byId("trouble"), error && `${cause}. ${goodAt ? `What you see may be as old as ${goodAt.toLocaleTimeString()}. ` : ""}Trying again.`);
+  show(byId("trouble"), error && `${cause}. ${lastLiveAt ? `What you see may be as old as ${lastLiveAt.toLocaleTimeString()}. ` : ""}Trying again.`);
 }
 
-async function greet() {
+async function loadSession() {
   const { voter, readOnly, cluster } = await get("session");
   byId("cluster").textContent = cluster;
   byId("viewer").textContent = readOnly ? "Read-only" : voter;
@@ -83,18 +83,18 @@ async function greet() {
 }
 
 async function follow() {
-  for (let greeted = false; ;) {
+  for (let hasSession = false; ;) {
     // A hidden tab costs the server nothing.
     while (document.hidden && painted) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
     try {
-      if (!greeted) await greet();
-      greeted = true;
+      if (!hasSession) await loadSession();
+      hasSession = true;
       const revision = await update();
       const { outageAt } = await get("changes");
-      report(outageAt && new Refusal(503, `the Kubernetes API server did not answer at ${new Date(outageAt).toLocaleTimeString()}`));
+      report(outageAt && new ApiError(503, `the Kubernetes API server did not answer at ${new Date(outageAt).toLocaleTimeString()}`));
       await Promise.all([get("changes", { after: revision }), sleep(500)]);
     } catch (error) {
-      greeted = false;
+      hasSession = false;
       report(error);
       await sleep(2000);
     }

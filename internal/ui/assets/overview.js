@@ -2,7 +2,7 @@
 
 import { get, pathOf } from "./api.js";
 import { h } from "./dom.js";
-import { arrow, card, count, held, link, note, number, problemCard, repository, section, sentence, state, table, until, when, words } from "./parts.js";
+import { arrow, card, count, imageState, link, note, number, problemCard, reasonOf, repository, section, sentence, state, table, until, when } from "./parts.js";
 
 const pageSize = 50;
 const shownAtFirst = 6;
@@ -10,18 +10,18 @@ const shownAtFirst = 6;
 export function overview(refresh) {
   const address = new URLSearchParams(location.search);
   const view = { q: address.get("q") ?? "", offset: Math.max(0, parseInt(address.get("offset")) || 0) };
-  const turn = (change) => {
+  const navigate = (change) => {
     Object.assign(view, change);
     const query = String(new URLSearchParams(Object.entries(view).filter(([, value]) => value)));
     history.replaceState(null, "", query ? `?${query}` : location.pathname);
     refresh();
   };
-  let typing;
+  let searchTimer;
   addEventListener("input", ({ target }) => {
-    clearTimeout(typing);
-    typing = setTimeout(turn, 120, { q: target.value, offset: 0 });
+    clearTimeout(searchTimer);
+    searchTimer = setTimeout(navigate, 120, { q: target.value, offset: 0 });
   });
-  addEventListener("click", ({ target }) => target.matches("[data-offset][aria-disabled=false]") && turn({ offset: Number(target.dataset.offset) }));
+  addEventListener("click", ({ target }) => target.matches("[data-offset][aria-disabled=false]") && navigate({ offset: Number(target.dataset.offset) }));
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.matches("input")) return;
     event.preventDefault();
@@ -34,38 +34,51 @@ export function overview(refresh) {
   };
 }
 
-const needs = (counts) => counts.failures + counts.badSettings + counts.approvals;
+const needs = (counts) => counts.down + counts.failures + counts.badSettings + counts.approvals;
 
 function draw(data, page, q) {
   const { counts } = data;
-  const need = ({ workload, update, problem }) => update ? card(update, link(workload)) : problemCard(workload, problem, link(workload));
+  const need = (item) => item.update ? card(item.update, link(item.workload)) : problemCard(item, link(item.workload));
   return [
     headline(data),
     needs(counts) > 0 && section("needs-you", "Needs you", needs(counts), cards(data.needsYou.map(need), needs(counts))),
     counts.rolling > 0 && section("rolling", "In progress", counts.rolling, cards(data.rolling.map((u) => card(u, link(u.workload))), counts.rolling)),
     counts.workloads > 0 ? images(page, q, data.source) : welcome(),
-    h("div.pair", { id: "sources" }, registries(data), senders(data)),
+    h("div.pair", { id: "sources" }, registries(data), webhookSenders(data)),
   ];
 }
 
-function headline({ counts, registries }) {
-  const down = (registries ?? []).filter((registry) => registry.error || registry.waitUntil).length;
-  const { Stalled: stalled, Unpullable: unpullable, Unknown: unknown, RolledBack: rolledBack, NotReady: notReady } = counts.states;
-  const tone = counts.failures + counts.badSettings || unpullable ? "bad" : counts.approvals || stalled || unknown || down ? "ask" : counts.workloads ? "good" : "idle";
-  const text = [
+// downSummary names the workloads that are down, as long as they fit in a headline.
+function downSummary({ counts, needsYou }) {
+  const names = needsYou.filter((item) => item.need === "down").map(({ workload }) => `${workload.namespace}/${workload.name}`);
+  if (counts.down > 1) return `${names[0]} and ${number(counts.down - 1)} more have no ready pod`;
+  return counts.down && `${names[0]} has no ready pod`;
+}
+
+function headline(data) {
+  const { counts, registries } = data;
+  const failing = (registries ?? []).filter((registry) => registry.error || registry.waitUntil).length;
+  const { Stalled: stalled, Unpullable: unpullable, Untracked: untracked, RolledBack: rolledBack, NotReady: notReady } = counts.states;
+  const isBad = counts.down || counts.failures || counts.badSettings || unpullable;
+  const needsAttention = counts.approvals || stalled || untracked || counts.registryErrors || failing;
+  const tone = isBad ? "bad" : needsAttention ? "ask" : counts.workloads ? "good" : "idle";
+  const totals = [
     counts.failures && `${count(counts.failures, "update")} failed`,
     counts.badSettings && `${number(counts.badSettings)} misconfigured`,
     counts.approvals && `${number(counts.approvals)} to approve`,
     stalled && `${number(stalled)} stalled`,
     unpullable && `${count(unpullable, "image")} gone from the registry`,
-    unknown && `${count(unknown, "image")} not checked`,
-    down && `${down} ${down === 1 ? "registry" : "registries"} in trouble`,
-  ].filter(Boolean).map((part) => part.replaceAll(" ", "\u00a0")).join(", ");
+    untracked && `${number(untracked)} not tracked`,
+    counts.registryErrors && `${count(counts.registryErrors, "image")} not checked`,
+    failing && `${failing} ${failing === 1 ? "registry" : "registries"} in trouble`,
+  ].filter(Boolean).map((part) => part.replaceAll(" ", "\u00a0"));
+  const text = [downSummary(data), ...totals].filter(Boolean).join(", ");
   const summary = [
     `${count(counts.images, "image")} in ${count(counts.workloads, "workload")}`,
     counts.rolling && `${number(counts.rolling)} in progress`,
     rolledBack && h("strong", `${number(rolledBack)} rolled back`),
     notReady && h("strong", `${number(notReady)} not ready`),
+    counts.warnings && h("strong", `${number(counts.warnings)} with warnings`),
   ];
   return h(`div.headline.${tone}`, { id: "headline" },
     h("h1", { "aria-live": "polite" }, text || (counts.workloads ? "Nothing needs you" : "Nothing is tracked yet")),
@@ -86,35 +99,32 @@ function welcome() {
     h("pre", "kubectl annotate deployment/NAME skeg.dev/policy=minor")));
 }
 
-const tones = { Failed: "bad", TimedOut: "bad", Stalled: "ask", Unpullable: "bad", Unknown: "ask", RolledBack: "ask", NotReady: "ask", Rolling: "busy", Current: "good" };
-
-function status(row) {
-  if (row.state === "Invalid") return state("bad", "Invalid settings");
-  return row.state === "Held" ? state(...held(row.reason)) : state(tones[row.state] ?? "idle", words(row.state));
-}
-
 function imageRow(row) {
   const tag = (text) => h("code.version", text);
   const countsNewPods = ["Failed", "TimedOut", "Stalled", "Rolling"].includes(row.state);
-  const stopped = ["RolledBack", "Blocked"].includes(row.state);
+  const stopped = ["RolledBack", "Blocked", "Paused"].includes(row.state) && row.available;
+  const reason = reasonOf(row);
+  const warnings = (row.warnings ?? []).filter((warning) => !reason?.includes(warning));
   return h("tr", { "data-key": `${pathOf(row)}/${row.container}` },
     h("th", { scope: "row" }, link(row), h("small", [row.kind, row.container].filter(Boolean).join(" · "))),
-    h("td.name", repository(row.image ?? ""), ["Unknown", "Unpullable"].includes(row.state) && h("small", row.why)),
-    h("td.tag", row.running && h("p.change", tag(row.running), row.available && !stopped && [arrow(), tag(row.available)]),
+    h("td.name", repository(row.image ?? ""), reason && h("small", reason),
+      warnings.map((warning) => h("small", state("ask", "Warning"), " ", warning))),
+    h("td.tag", h("p.change", row.running && tag(row.running), row.available && !stopped && [arrow(), tag(row.available)]),
       stopped && h("small", `${row.available} is blocked`)),
     h("td.policy", row.policy),
-    h("td.pods", row.kind !== "CronJob" && [`${row.ready}/${row.wanted}`, countsNewPods && h("small", " new pods")]),
-    h("td.status", { title: row.why }, status(row), row.heldUntil && h("small", until(row))));
+    h("td.pods", row.kind !== "CronJob" && [`${row.ready}/${row.wanted}`, countsNewPods && h("small", " new pods")],
+      row.oldServing && h("small.old", `${count(row.oldServing, "old pod")} serving`)),
+    h("td.status", { title: row.why }, imageState(row), row.heldUntil && h("small", until(row))));
 }
 
 function images({ images, total, offset }, q, source) {
-  const turn = (text, to, possible) => h("button", { type: "button", "data-offset": to, "aria-disabled": String(!possible) }, text);
+  const pageButton = (text, to, possible) => h("button", { type: "button", "data-offset": to, "aria-disabled": String(!possible) }, text);
   const range = total > pageSize ? `${number(offset + 1)}–${number(offset + images.length)} of ${number(total)}` : q && `${number(total)} found`;
   return section("images", "Images", 0,
     h("div.tools",
       h("input", { id: "search", type: "search", value: q, maxlength: 200, placeholder: "Search name, image, tag or state", "aria-label": "Search images", autocomplete: "off", autocapitalize: "off", spellcheck: "false" }),
       h("span.muted", { role: "status" }, range),
-      total > pageSize && h("div.actions", turn("Previous", Math.max(0, offset - pageSize), offset > 0), turn("Next", offset + pageSize, offset + pageSize < total))),
+      total > pageSize && h("div.actions", pageButton("Previous", Math.max(0, offset - pageSize), offset > 0), pageButton("Next", offset + pageSize, offset + pageSize < total))),
     total ? table("images", ["Workload", "Image", "Version", "Policy", "Ready", "State"], images.map(imageRow)) : h("p.panel.muted", `No image matches “${q}”.`),
     source !== "leader" && note("Here, Current means that no update is on record. This page cannot tell whether the daemon's polls succeed; ", h("code", "skeg get"), " asks the registries."));
 }
@@ -134,7 +144,7 @@ function registries({ registries, source }) {
   return section("registries", "Registries", 0, lines(registries?.map(row), empty[source]));
 }
 
-function senders({ webhooks, source }) {
+function webhookSenders({ webhooks, source }) {
   const outcomes = { accepted: "good", unauthorized: "bad", invalid: "bad", unavailable: "bad" };
   const row = ({ sender, outcome, at }) => line(sender, state(outcomes[outcome] ?? "idle", sentence(outcome)), ["last call ", when(at)]);
   const empty = source === "local" ? "Only the daemon knows which webhooks it got, and this page is served by skeg ui." : "None has reached this replica since it started.";

@@ -9,7 +9,7 @@ export const shortDigest = (digest) => digest.split(":").pop().slice(0, 7);
 export const repository = (image) => image.replace(/(:[^:/@]+)?(@.*)?$/, "");
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-// Each tone has a sign of its own in the style sheet, and each state a word: colour is never alone.
+// Each tone has its own sign in the style sheet and each state has a label, so nothing depends on colour alone.
 export const state = (tone, word) => h(`span.state.${tone}`, word);
 
 export function section(id, title, total, ...content) {
@@ -42,7 +42,7 @@ function version({ tag, digest }, withDigest) {
 
 export const arrow = () => h("span.arrow", { role: "img", "aria-label": "to" }, "→");
 
-// The digest shows where the tag does not tell, and wherever someone is asked to vouch for it.
+// The digest is shown if the tags are the same, and whenever someone is asked to approve it.
 export function changes(update) {
   return update.containers.map(({ name, from, to }) => {
     const moved = from.tag === to.tag;
@@ -51,25 +51,26 @@ export function changes(update) {
   });
 }
 
-export const verbs = { approve: "Approve", reject: "Reject", rollback: "Roll back", retry: "Retry" };
+export const actionLabels = { approve: "Approve", reject: "Reject", rollback: "Roll back", retry: "Retry" };
 
-// A button carries the update as it was shown, so that its action can mean no other.
+// A button carries the update as it was shown, so that its action cannot apply to another one.
 function buttons(update) {
   const { workload, record, digests, containers, actions } = update;
+  const isPrimary = (action) => action === "rollback" ? update.need : action === "approve";
   return actions.length > 0 && h("div.actions", actions.map((action) => h(
-    action === "approve" || action === "rollback" && update.need ? "button.primary" : "button",
+    isPrimary(action) ? "button.primary" : "button",
     {
-      type: "button", "data-key": action, "data-action": action, "aria-label": `${verbs[action]} ${workload.namespace}/${workload.name} ${containers.map((c) => c.to.tag).join(", ")}`,
+      type: "button", "data-key": action, "data-action": action, "aria-label": `${actionLabels[action]} ${workload.namespace}/${workload.name} ${containers.map((c) => c.to.tag).join(", ")}`,
       "data-update": JSON.stringify({ workload, record, digests, containers }),
     },
-    verbs[action],
+    actionLabels[action],
   )));
 }
 
 // words turns "AwaitingApproval" into "Awaiting approval", which a search then finds.
-export const words = (name) => name.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+const words = (name) => name.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
-export const held = (reason) => [{ AwaitingApproval: "ask", StrategyCannotWork: "bad" }[reason] ?? "idle", words(reason || "Held")];
+const held = (reason) => [{ AwaitingApproval: "ask", StrategyCannotWork: "bad" }[reason] ?? "idle", words(reason || "Held")];
 
 export function until({ reason, heldUntil }) {
   const [ahead, past] = reason === "AwaitingApproval" ? ["expires ", "expired "] : ["gate opens ", "gate opened "];
@@ -100,9 +101,14 @@ function facts(update) {
   ].filter(Boolean).map((fact) => h("span", fact)));
 }
 
-function progress({ available, wanted }) {
-  const text = `${available} of ${count(wanted, "new pod")} ready`;
-  return h("p.progress", h("progress", { max: Math.max(wanted, 1), value: available, "aria-hidden": "true" }), text);
+// The old pods are named first, so that a stalled rollout does not read as an outage.
+function podCounts({ oldServing, available, wanted }) {
+  if (!oldServing) return `${available} of ${count(wanted, "new pod")} ready`;
+  return `${count(oldServing, "old pod")} serving, ${available} of ${number(wanted)} new ready`;
+}
+
+function progress(update) {
+  return h("p.progress", h("progress", { max: Math.max(update.wanted, 1), value: update.available, "aria-hidden": "true" }), podCounts(update));
 }
 
 export function card(update, title) {
@@ -112,15 +118,42 @@ export function card(update, title) {
     h("div.body",
       h("div.head", state(tone, word), title, changes(update)),
       !quiet && update.message && h(tone === "bad" || update.stalled ? "p.cause" : "p", update.message),
-      update.notes.map((text) => h("p", text)),
-      update.phase === "Rolling" && progress(update),
+      update.phase === "Rolling" ? progress(update) : update.need === "failure" && h("p", podCounts(update)),
+      update.notes.map((text) => h("p", sentence(text))),
       facts(update)),
     buttons(update));
 }
 
-export function problemCard(workload, message, title) {
+const problems = {
+  settings: ["Invalid settings", "Updates are stopped until the setting is fixed"],
+  down: ["No pod is ready", "No update by Skeg is under way"],
+};
+
+export function problemCard({ need, workload, problem }, title) {
+  const [label, detail] = problems[need];
   return h("li.card.bad", { "data-key": pathOf(workload) },
-    h("div.body", h("div.head", state("bad", "Invalid settings"), title), h("p.cause", message), h("p.facts", "Updates are stopped until it is mended")));
+    h("div.body", h("div.head", state("bad", label), title), h("p.cause", problem), h("p.facts", detail)));
+}
+
+const tones = {
+  Failed: "bad", TimedOut: "bad", Stalled: "ask", Unpullable: "bad", Unknown: "ask", Untracked: "ask",
+  RolledBack: "ask", NotReady: "ask", Rolling: "busy", Current: "good",
+};
+const labels = { Untracked: "Not tracked", Unpullable: "Cannot be pulled" };
+
+export function imageState(row) {
+  if (row.state === "Invalid") return state("bad", "Invalid settings");
+  if (row.state === "Held") return state(...held(row.reason));
+  return state(tones[row.state] ?? "idle", labels[row.state] ?? words(row.state));
+}
+
+// In these states an update's card, or the state's own label, gives the reason.
+const explainedElsewhere = ["Invalid", "Failed", "TimedOut", "Stalled", "Rolling", "Held"];
+
+// reasonOf always includes a registry's error, since no card shows that.
+export function reasonOf(row) {
+  if (!explainedElsewhere.includes(row.state)) return row.why;
+  return row.registryError && `The registry fails: ${row.registryError}`;
 }
 
 export function table(name, headings, rows) {

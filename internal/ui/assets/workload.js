@@ -2,7 +2,7 @@
 
 import { get, root } from "./api.js";
 import { h } from "./dom.js";
-import { card, count, note, number, problemCard, section, sentence, shortDigest, state, table } from "./parts.js";
+import { card, count, imageState, note, number, problemCard, reasonOf, section, sentence, shortDigest, state, table } from "./parts.js";
 
 const colours = 5;
 
@@ -33,18 +33,28 @@ export function workload(path, refresh) {
 
 const back = () => h("a.back", { href: root }, "← Overview");
 
+function imageSummary(row) {
+  if (!row.container) return h("p", imageState(row));
+  const image = h("code", { title: row.image }, row.image.replace(/@.*/, (pin) => `@${shortDigest(pin)}`));
+  const facts = [row.container, image, `policy ${row.policy}`, row.running && `serving ${row.running}`];
+  return [
+    h("p.facts", facts.filter(Boolean).map((fact) => h("span", fact))),
+    h("p", imageState(row), " ", reasonOf(row)),
+  ];
+}
+
 function draw(data, tags) {
   const { workload, problem, updates } = data;
   const urgent = (u) => u.need || u.phase === "Rolling";
   const title = (u) => h("span.muted.record", u.record);
-  const now = [problem && problemCard(workload, problem), ...updates.filter(urgent).map((u) => card(u, title(u)))].filter(Boolean);
+  const now = [problem && problemCard({ need: "settings", workload, problem }), ...updates.filter(urgent).map((u) => card(u, title(u)))].filter(Boolean);
   const earlier = updates.filter((u) => !urgent(u));
   return [
     back(),
     h("div.title", { id: "title" },
       h("h1", h("span.muted", `${workload.namespace}/`), workload.name),
       h("p.facts", [workload.kind, ...data.gates].map((fact) => h("span", fact))),
-      data.containers.map((c) => h("p.facts", h("span", c.name), h("span", h("code", { title: c.image }, c.image.replace(/@.*/, (pin) => `@${shortDigest(pin)}`))), h("span", `policy ${c.policy}`))),
+      !problem && data.images.map(imageSummary),
       data.warnings.map((warning) => h("p", state("ask", "Warning"), " ", warning))),
     now.length > 0 && section("now", "Now", 0, h("ul.cards", now)),
     pods(data),
