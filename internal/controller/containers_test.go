@@ -2,13 +2,11 @@ package controller
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/plan"
 )
 
 func askForRollback(u *v1alpha1.ImageUpdate) {
@@ -16,7 +14,7 @@ func askForRollback(u *v1alpha1.ImageUpdate) {
 }
 
 // updateTwo brings a and b to 1.1.0.
-func (w *world) updateTwo() {
+func (w *cluster) updateTwo() {
 	w.t.Helper()
 	w.push("a:1.1.0", "a1")
 	w.push("b:1.1.0", "b1")
@@ -27,7 +25,7 @@ func (w *world) updateTwo() {
 }
 
 func TestUntrackingOneContainerKeepsAnothersPendingPush(t *testing.T) {
-	play(t, "1.0.0", "policy=minor trigger=webhook paused=true", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor trigger=webhook paused=true", func(w *cluster) {
 		w.release("a:1.1.0", "a1")
 		w.release("b:1.1.0", "b1")
 		w.run(10 * time.Second)
@@ -43,25 +41,23 @@ func TestUntrackingOneContainerKeepsAnothersPendingPush(t *testing.T) {
 }
 
 func TestAContainerThatCannotGoBackIsNamedAndHoldsUpNoOther(t *testing.T) {
-	for name, strand := range map[string]func(*world){
-		"no policy": func(w *world) { w.set("policy.b=never") },
-		"no image":  func(w *world) { w.locked(func() { w.deleted = append(w.deleted, digestOf("b0")) }) },
+	for name, strand := range map[string]func(*cluster){
+		"no policy": func(w *cluster) { w.set("policy.b=never") },
+		"no image":  func(w *cluster) { w.locked(func() { w.deleted = append(w.deleted, digestOf("b0")) }) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, "1.0.0", "policy=minor", func(w *world) {
+			runScript(t, "1.0.0", "policy=minor", func(w *cluster) {
 				w.updateTwo()
 				strand(w)
 				w.run(5 * time.Second)
 
-				w.amend(askForRollback)
+				w.editFirstRecord(askForRollback)
 				w.run(30 * time.Second)
 
 				w.expectTag("a", "1.0.0")
 				w.expectTag("b", "1.1.0")
-				if notices := w.records.Latest().Status.Notices; !slices.ContainsFunc(notices, func(n v1alpha1.Notice) bool {
-					return n.Reason == plan.ReasonRollbackImpossible && strings.Contains(n.Detail, "b 1.0.0 -> 1.1.0")
-				}) {
-					w.t.Errorf("no warning names b in %+v", notices)
+				if sent := w.sentWith("RollbackImpossible"); len(sent) != 1 || !strings.Contains(sent[0].Detail, "b 1.0.0 -> 1.1.0") {
+					w.t.Errorf("want one warning that names b, got %+v", sent)
 				}
 
 				w.push("a:1.2.0", "a2")
@@ -77,7 +73,7 @@ func TestAContainerThatCannotGoBackIsNamedAndHoldsUpNoOther(t *testing.T) {
 }
 
 // expectNoEvictionWithout takes a tag away from a rollout that evicts, and then serves its build again.
-func (w *world) expectNoEvictionWithout(nameAndTag, build string) {
+func (w *cluster) expectNoEvictionWithout(nameAndTag, build string) {
 	w.t.Helper()
 	w.runUntil("a pod is evicted", func() bool { return w.evictions > 0 })
 	w.set("paused=true")
@@ -97,7 +93,7 @@ func (w *world) expectNoEvictionWithout(nameAndTag, build string) {
 }
 
 func TestNoPodIsEvictedWhileAnyContainersTagIsMissing(t *testing.T) {
-	play(t, "main", "policy=digest", func(w *world) {
+	runScript(t, "main", "policy=digest", func(w *cluster) {
 		w.push("a:main", "a1")
 		w.push("b:main", "b1")
 
@@ -106,7 +102,7 @@ func TestNoPodIsEvictedWhileAnyContainersTagIsMissing(t *testing.T) {
 }
 
 func TestAnImageKeepsItsAgeWhenAnotherContainersGoesAhead(t *testing.T) {
-	play(t, "1.0.0", "policy=minor min-age=10m poll-schedule=10s", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor min-age=10m poll-schedule=10s", func(w *cluster) {
 		pushed := map[string]time.Time{}
 		for _, name := range containers() {
 			w.push(name+":1.1.0", name+"1")
@@ -129,7 +125,7 @@ func TestAnImageKeepsItsAgeWhenAnotherContainersGoesAhead(t *testing.T) {
 func TestRepositoriesOfAnySlownessAreConfirmedTogether(t *testing.T) {
 	for _, seconds := range [][3]time.Duration{{0, 0, 20}, {6, 13, 0}, {3, 12, 13}, {6, 18, 19}, {7, 25, 60}} {
 		t.Run(fmt.Sprintf("%d", seconds), func(t *testing.T) {
-			play(t, "1.0.0", "policy=minor trigger=webhook paused=true", func(w *world) {
+			runScript(t, "1.0.0", "policy=minor trigger=webhook paused=true", func(w *cluster) {
 				for i, name := range containers() {
 					w.locked(func() { w.listingTakes[name] = seconds[i] * time.Second })
 					w.release(name+":1.1.0", name+"1")
@@ -150,14 +146,14 @@ func TestRepositoriesOfAnySlownessAreConfirmedTogether(t *testing.T) {
 }
 
 func TestAWebhookForAnyContainerIsTheTrigger(t *testing.T) {
-	play(t, "1.0.0", "policy=minor trigger=webhook paused=true", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor trigger=webhook paused=true", func(w *cluster) {
 		w.release("a:1.1.0", "a1")
 		w.run(10 * time.Second)
 
 		w.release("b:1.1.0", "b1")
 		w.run(10 * time.Second)
 
-		if u := w.records.Waiting()[0]; len(u.Spec.Containers) != 2 || u.Spec.Trigger != v1alpha1.TriggerWebhook {
+		if u := w.fold().Pending()[0]; len(u.Spec.Containers) != 2 || u.Spec.Trigger != v1alpha1.TriggerWebhook {
 			w.t.Errorf("got %+v, want both containers and the webhook", u.Spec)
 		}
 	})

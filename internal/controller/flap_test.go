@@ -11,14 +11,14 @@ import (
 )
 
 // flip moves the tag through these builds, and gives each enough time for a whole rollout.
-func (w *world) flip(builds string) {
+func (w *cluster) flip(builds string) {
 	for build := range strings.FieldsSeq(builds) {
 		w.release("a:main", build)
 		w.run(30 * time.Second)
 	}
 }
 
-func (w *world) expectBuild(build string) {
+func (w *cluster) expectBuild(build string) {
 	w.t.Helper()
 	for _, pod := range w.pods {
 		if got := image.DigestOfImageID(pod.Containers[0].ImageID); got != digestOf(build) {
@@ -37,16 +37,16 @@ func TestAFlappingTagIsHeldByOneRecordWithOneNotice(t *testing.T) {
 		"behind another gate": {settings: "approvals=1", before: "a1 a0", cycle: "a1 a0 ", runs: "a0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, "main", "policy=digest "+c.settings, func(w *world) {
+			runScript(t, "main", "policy=digest "+c.settings, func(w *cluster) {
 				w.flip(c.before)
-				records, pods := len(w.records), w.podsMade
+				records, pods := len(w.records), w.podsCreated
 
 				// That is for longer than the flips before the hold would count by their own age.
 				w.flip(strings.Repeat(c.cycle, 20))
 
 				held := w.records[len(w.records)-1]
-				if len(w.records) != records+1 || w.podsMade != pods || held.Status.Reason != policy.ReasonTagFlapping || len(held.Status.Notices) != 1 {
-					w.t.Errorf("%d more records and %d more pods; the last record is %+v", len(w.records)-records, w.podsMade-pods, held.Status)
+				if len(w.records) != records+1 || w.podsCreated != pods || held.Status.Reason != policy.ReasonTagFlapping || len(held.Status.Notices) != 1 {
+					w.t.Errorf("%d more records and %d more pods; the last record is %+v", len(w.records)-records, w.podsCreated-pods, held.Status)
 				}
 				w.expectBuild(c.runs)
 			})
@@ -56,7 +56,7 @@ func TestAFlappingTagIsHeldByOneRecordWithOneNotice(t *testing.T) {
 
 func TestAFlappingTagIsFollowedOnceItHasHeldSteady(t *testing.T) {
 	for _, last := range []string{"a0", "a1", "a2"} {
-		play(t, "main", "policy=digest", func(w *world) {
+		runScript(t, "main", "policy=digest", func(w *cluster) {
 			w.flip("a1 a2 a0 a1 a2 a0 a1 a2 " + last)
 			w.run(13 * time.Minute)
 			w.expectBuild("a0")
@@ -64,7 +64,7 @@ func TestAFlappingTagIsFollowedOnceItHasHeldSteady(t *testing.T) {
 			w.run(3 * time.Minute)
 
 			w.expectBuild(last)
-			if waiting := w.records.Waiting(); len(waiting) > 0 {
+			if waiting := w.fold().Pending(); len(waiting) > 0 {
 				w.t.Errorf("%s still waits", waiting[0].Name)
 			}
 		})
@@ -73,7 +73,7 @@ func TestAFlappingTagIsFollowedOnceItHasHeldSteady(t *testing.T) {
 
 func TestNewBuildsAndTheirRevertsAreNoFlapping(t *testing.T) {
 	for _, builds := range []string{"a1 a0 a2 a0 a3 a0", "a1 a2 a3 a1", "a1 a0 a1 a0 a1 a9"} {
-		play(t, "main", "policy=digest", func(w *world) {
+		runScript(t, "main", "policy=digest", func(w *cluster) {
 			w.flip(builds)
 
 			w.expectBuild(builds[len(builds)-2:])
@@ -85,7 +85,7 @@ func TestNewBuildsAndTheirRevertsAreNoFlapping(t *testing.T) {
 }
 
 func TestAnotherContainersUpdateDoesNotReleaseAFlappingTag(t *testing.T) {
-	play(t, "main", "policy=digest", func(w *world) {
+	runScript(t, "main", "policy=digest", func(w *cluster) {
 		w.flip("a1 a0 a1")
 		w.release("b:main", "b1")
 		w.run(10 * time.Minute)
@@ -98,7 +98,7 @@ func TestAnotherContainersUpdateDoesNotReleaseAFlappingTag(t *testing.T) {
 }
 
 func TestADigestThatFlappedDoesNotKeepItsPlaceUnderMinAge(t *testing.T) {
-	play(t, "main", "policy=digest", func(w *world) {
+	runScript(t, "main", "policy=digest", func(w *cluster) {
 		w.flip("a1 a2 a0 a1 a2")
 		w.set("min-age=1m")
 		w.run(20 * time.Minute)

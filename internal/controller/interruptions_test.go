@@ -8,7 +8,7 @@ import (
 )
 
 func TestATypoMidRolloutLeavesNoPodOfAnOnDeleteWorkloadBehind(t *testing.T) {
-	play(t, "1.0.0", "policy=minor strategy=terminate", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor strategy=terminate", func(w *cluster) {
 		w.locked(func() { w.state.OnDelete, w.state.MaxUnavailable = true, 0 })
 		w.push("a:1.1.0", "a1")
 		w.runUntil("a pod is evicted", func() bool { return w.evictions > 0 })
@@ -25,7 +25,7 @@ func TestATypoMidRolloutLeavesNoPodOfAnOnDeleteWorkloadBehind(t *testing.T) {
 }
 
 func TestARollbackReturnsToAnImageThatRanWellWithNoPolicy(t *testing.T) {
-	play(t, "1.0.0", "policy=minor on-failure=rollback", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor on-failure=rollback", func(w *cluster) {
 		w.push("a:1.1.0", "a1")
 		w.runUntil("the update begins", func() bool { return len(w.records) > 0 })
 		w.set("policy=never")
@@ -34,14 +34,14 @@ func TestARollbackReturnsToAnImageThatRanWellWithNoPolicy(t *testing.T) {
 		w.locked(func() { w.broken = append(w.broken, digestOf("a2")) })
 		w.push("a:1.2.0", "a2")
 		w.set("policy=minor")
-		w.runUntil("it is rolled back", func() bool { return w.records.Latest().Spec.RollbackOf != "" })
+		w.runUntil("it is rolled back", func() bool { return w.fold().Latest.Spec.RollbackOf != "" })
 
 		w.expectTag("a", "1.1.0")
 	})
 }
 
 func TestASecondTermAsLeaderDoesNotTrustTheFirstsAnswers(t *testing.T) {
-	play(t, "1.0.0", "policy=minor trigger=webhook approvals=1", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor trigger=webhook approvals=1", func(w *cluster) {
 		w.release("a:1.0.0", "a0")
 		w.run(10 * time.Second)
 		first := w.controller

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/notify"
@@ -82,7 +80,7 @@ func (r *reconciler) flushNotices(ctx context.Context) error {
 			continue
 		}
 		record := stored.DeepCopy()
-		if r.sendNotices(record); !equality.Semantic.DeepEqual(record, stored) {
+		if r.sendNotices(record) {
 			if err := r.save(ctx, record); err != nil {
 				return err
 			}
@@ -91,15 +89,17 @@ func (r *reconciler) flushNotices(ctx context.Context) error {
 	return nil
 }
 
-// sendNotices sends what is due, and removes from the record the receivers that have got their notices.
-func (r *reconciler) sendNotices(record *v1alpha1.ImageUpdate) {
+// sendNotices sends what is due. It removes the receivers that have got their notices, and reports whether there were any.
+func (r *reconciler) sendNotices(record *v1alpha1.ImageUpdate) (changed bool) {
 	for i := range record.Status.Notices {
 		notice := &record.Status.Notices[i]
+		before := len(notice.Undelivered)
 		notice.Undelivered = slices.DeleteFunc(notice.Undelivered, func(receiver string) bool { return r.send(r.compose(record, *notice), receiver) })
-		if len(notice.Undelivered) == 0 {
+		if changed = changed || len(notice.Undelivered) < before; len(notice.Undelivered) == 0 {
 			notice.Undelivered, notice.Detail = nil, ""
 		}
 	}
+	return changed
 }
 
 // send reports whether the receiver has got the notice already.

@@ -7,31 +7,24 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/plan"
-	"skeg.dev/skeg/internal/record"
-	"skeg.dev/skeg/internal/survey"
+	"skeg.dev/skeg/internal/update"
 )
 
-func (w *world) notices(reason string) (n int) {
+func (w *cluster) notices(reason string) (n int) {
 	for _, u := range w.records {
 		n += len(slices.DeleteFunc(slices.Clone(u.Status.Notices), func(notice v1alpha1.Notice) bool { return notice.Reason != reason }))
 	}
 	return n
 }
 
-// stateOnRecord is what the web page shows for the first container, which asks no registry.
-func (w *world) stateOnRecord() survey.State {
-	return survey.Rows(plan.Situation{Snapshot: w.view(true), History: w.records, Now: time.Now()}, nil)[0].State
-}
-
-func TestAPinThatTheRegistryDropsIsToldOfOnceWhileAGateHoldsTheNext(t *testing.T) {
-	play(t, "main", "policy=digest strategy=pin", func(w *world) {
+func TestAPinThatTheRegistryDropsIsReportedOnceWhileAGateHoldsTheNext(t *testing.T) {
+	runScript(t, "main", "policy=digest strategy=pin", func(w *cluster) {
 		w.release("a:main", "a1")
 		w.run(time.Minute)
 		w.locked(func() { w.deleted = []image.Digest{digestOf("a1")} })
 		w.release("a:main", "a2")
 		w.run(time.Minute)
-		if n := w.notices(plan.ReasonPinMissing); n != 0 {
+		if n := w.notices(update.ReasonPinMissing); n != 0 {
 			w.t.Errorf("%d warnings of a pin that was replaced at once", n)
 		}
 
@@ -39,25 +32,25 @@ func TestAPinThatTheRegistryDropsIsToldOfOnceWhileAGateHoldsTheNext(t *testing.T
 		w.locked(func() { w.deleted = []image.Digest{digestOf("a2")} })
 		w.release("a:main", "a3")
 		w.run(10 * time.Minute)
-		if n, state := w.notices(plan.ReasonPinMissing), w.stateOnRecord(); n != 1 || state != survey.Unpullable {
+		if n, state := w.notices(update.ReasonPinMissing), w.status("a").State; n != 1 || state != update.StateUnpullable {
 			w.t.Errorf("%d warnings and the state %s, want one and Unpullable", n, state)
 		}
 
 		w.locked(func() { w.deleted = nil })
 		w.run(10 * time.Minute)
-		if state := w.stateOnRecord(); state != survey.Held {
+		if state := w.status("a").State; state != update.StateHeld {
 			w.t.Errorf("with the image back the state is %s, want Held", state)
 		}
 	})
 }
 
 func TestAnUpdateThatNoPodRanIsNotBlockedAndGoesOnOnceTheBudgetAllows(t *testing.T) {
-	play(t, "main", "policy=digest on-failure=rollback timeout=1m", func(w *world) {
+	runScript(t, "main", "policy=digest on-failure=rollback timeout=1m", func(w *cluster) {
 		w.locked(func() { w.refusesEvictions = true })
 		w.release("a:main", "a1")
 		w.run(30 * time.Minute)
-		if first := w.records[0]; len(w.records) != 2 || first.Status.Phase != v1alpha1.PhaseTimedOut || record.Blocks(first) || w.podsMade != 4 {
-			w.t.Fatalf("%d records and %d pods; the first record is %s", len(w.records), w.podsMade, first.Status.Phase)
+		if first := w.records[0]; len(w.records) != 2 || first.Status.Phase != v1alpha1.PhaseTimedOut || w.fold().Updates[0].Blocks() || w.podsCreated != 4 {
+			w.t.Fatalf("%d records and %d pods; the first record is %s", len(w.records), w.podsCreated, first.Status.Phase)
 		}
 
 		w.locked(func() { w.refusesEvictions = false })
@@ -76,7 +69,7 @@ func TestAnImageThatAdmissionMovesToAMirrorIsStillJudgedAndRolledBack(t *testing
 		"a restart": {"main", "a:main", "policy=digest strategy=restart"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, c.tag, c.settings, func(w *world) {
+			runScript(t, c.tag, c.settings, func(w *cluster) {
 				w.locked(func() { w.broken, w.admittedHost = []image.Digest{digestOf("a1")}, "mirror.test" })
 				w.release(c.next, "a1")
 				w.run(2 * time.Minute)
@@ -91,12 +84,12 @@ func TestAnImageThatAdmissionMovesToAMirrorIsStillJudgedAndRolledBack(t *testing
 }
 
 func TestAnUpdateThatGoesOnAfterARefusalKeepsItsApprovalAndItsAge(t *testing.T) {
-	play(t, "1.0.0", "policy=minor approvals=1 min-age=1h timeout=1m strategy=terminate", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor approvals=1 min-age=1h timeout=1m strategy=terminate", func(w *cluster) {
 		w.locked(func() { w.refusesEvictions, w.state.OnDelete = true, true })
 		w.release("a:1.1.0", "a1")
 		w.run(10 * time.Second)
-		w.amend(func(u *v1alpha1.ImageUpdate) {
-			u.Spec.Votes = []v1alpha1.Vote{{By: "ops", Decision: v1alpha1.DecisionApprove, Digests: record.Digests(u)}}
+		w.editFirstRecord(func(u *v1alpha1.ImageUpdate) {
+			u.Spec.Votes = []v1alpha1.Vote{{By: "ops", Decision: v1alpha1.DecisionApprove, Digests: update.ReadUpdate(u).Digests()}}
 		})
 		w.run(65 * time.Minute)
 
@@ -107,8 +100,8 @@ func TestAnUpdateThatGoesOnAfterARefusalKeepsItsApprovalAndItsAge(t *testing.T) 
 	})
 }
 
-func TestAPinnedVersionThatIsPushedOverAndDroppedIsToldOf(t *testing.T) {
-	play(t, "1.0.0", "policy=minor strategy=pin", func(w *world) {
+func TestAPinnedVersionThatIsPushedOverAndDroppedIsReported(t *testing.T) {
+	runScript(t, "1.0.0", "policy=minor strategy=pin", func(w *cluster) {
 		w.push("a:1.1.0", "a1")
 		w.run(5 * time.Minute)
 
@@ -116,20 +109,20 @@ func TestAPinnedVersionThatIsPushedOverAndDroppedIsToldOf(t *testing.T) {
 		w.locked(func() { w.deleted = []image.Digest{digestOf("a1")} })
 		w.run(15 * time.Minute)
 
-		if n := w.notices(plan.ReasonPinMissing); n != 1 {
+		if n := w.notices(update.ReasonPinMissing); n != 1 {
 			w.t.Errorf("%d warnings, want one", n)
 		}
 	})
 }
 
 func TestAPodThatReplacesAnotherAfterALongRefusalGetsItsWholeTime(t *testing.T) {
-	play(t, "main", "policy=digest timeout=1m", func(w *world) {
+	runScript(t, "main", "policy=digest timeout=1m", func(w *cluster) {
 		w.locked(func() { w.refusesEvictions = true })
 		w.release("a:main", "a1")
 		w.run(50 * time.Second)
 		w.locked(func() { w.refusesEvictions = false })
 
-		// The world stands still, so the evicted pod is replaced only after the first deadline.
+		// The cluster stands still, so the evicted pod is replaced only after the first deadline.
 		time.Sleep(30 * time.Second)
 		w.run(time.Minute)
 

@@ -2,11 +2,12 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/update"
 )
 
 func askForRetry(u *v1alpha1.ImageUpdate) {
@@ -14,12 +15,12 @@ func askForRetry(u *v1alpha1.ImageUpdate) {
 }
 
 // releaseBroken releases a build whose container crashes.
-func (w *world) releaseBroken(nameAndTag, build string) {
+func (w *cluster) releaseBroken(nameAndTag, build string) {
 	w.locked(func() { w.broken = append(w.broken, digestOf(build)) })
 	w.release(nameAndTag, build)
 }
 
-func (w *world) scale(replicas int32) {
+func (w *cluster) scale(replicas int32) {
 	w.locked(func() {
 		w.state.Replicas, w.pods = replicas, nil
 		w.edited()
@@ -27,32 +28,35 @@ func (w *world) scale(replicas int32) {
 	w.run(10 * time.Second)
 }
 
-func (w *world) rollsBack() bool {
-	return w.records.Rolling() != nil && record.IsRollback(w.records.Rolling())
+func (w *cluster) rollsBack() bool {
+	return slices.ContainsFunc(w.fold().InStage(update.Converging), (*update.Update).IsRollback)
 }
 
-func (w *world) approveAll() {
-	w.locked(func() {
-		for _, u := range w.records.Waiting() {
-			u = u.DeepCopy()
-			u.Spec.Votes = []v1alpha1.Vote{{By: "ops", Decision: v1alpha1.DecisionApprove, Digests: record.Digests(u)}}
-			w.records = w.records.With(u)
-		}
-	})
+func (w *cluster) approveAll() {
+	w.vote(v1alpha1.DecisionApprove)
+}
+
+// vote votes on every pending update.
+func (w *cluster) vote(decision v1alpha1.Decision) {
+	for _, u := range w.fold().Pending() {
+		record := u.DeepCopy()
+		record.Spec.Votes = []v1alpha1.Vote{{By: "ops", Decision: decision, Digests: u.Digests()}}
+		w.locked(func() { w.records = w.records.With(record) })
+	}
 }
 
 func TestOneFailingRegistryDoesNotKeepAnothersBusy(t *testing.T) {
-	play(t, "1.0.0", "policy=minor paused=true", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor paused=true", func(w *cluster) {
 		w.release("a:1.1.0", "a1")
 		w.release("b:1.1.0", "b1")
 		w.run(10 * time.Second)
-		w.locked(func() { w.unlistable, w.passes = "a", 0 })
+		w.locked(func() { w.unlistable, w.reconciles = "a", 0 })
 
 		w.set("paused=false")
 		w.run(time.Minute)
 
-		if w.passes > 200 {
-			w.t.Errorf("a minute took %d passes", w.passes)
+		if w.reconciles > 200 {
+			w.t.Errorf("a minute took %d reconciles", w.reconciles)
 		}
 		w.locked(func() { w.unlistable = "" })
 		w.run(2 * time.Minute)
@@ -62,7 +66,7 @@ func TestOneFailingRegistryDoesNotKeepAnothersBusy(t *testing.T) {
 }
 
 func TestRetryWorksAfterAnotherContainerOvertookTheRollback(t *testing.T) {
-	play(t, "1.0.0", "policy=minor trigger=webhook on-failure=rollback", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor trigger=webhook on-failure=rollback", func(w *cluster) {
 		w.locked(func() { w.state.MinReady = 30 * time.Second })
 		w.releaseBroken("a:1.1.0", "a1")
 		w.runUntil("a is being rolled back", w.rollsBack)
@@ -70,7 +74,7 @@ func TestRetryWorksAfterAnotherContainerOvertookTheRollback(t *testing.T) {
 		w.run(2 * time.Minute)
 
 		w.locked(func() { w.broken = nil })
-		w.amend(askForRetry)
+		w.editFirstRecord(askForRetry)
 		w.run(2 * time.Minute)
 
 		w.expectTag("a", "1.1.0")
@@ -78,7 +82,7 @@ func TestRetryWorksAfterAnotherContainerOvertookTheRollback(t *testing.T) {
 }
 
 func TestAFailureThatOvertookARollbackDoesNotBlockTheGoodImage(t *testing.T) {
-	play(t, "1.0.0", "policy=minor policy.a=digest", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor policy.a=digest", func(w *cluster) {
 		w.locked(func() { w.state.MinReady = 30 * time.Second })
 		w.releaseBroken("a:1.0.0", "a1")
 		w.runUntil("a is being rolled back", w.rollsBack)
@@ -87,16 +91,16 @@ func TestAFailureThatOvertookARollbackDoesNotBlockTheGoodImage(t *testing.T) {
 		w.run(2 * time.Minute)
 
 		w.expectTag("b", "1.1.0") // A new tag is held in place.
-		for _, u := range w.records.Where(record.Blocks) {
-			if change := record.Change(u, "a"); change != nil && change.To.Digest == string(digestOf("a0")) {
-				w.t.Errorf("%s blocks the image that a went back to", u.Name)
+		for _, c := range w.fold().Image("a").Blocks {
+			if c.To.Digest == string(digestOf("a0")) {
+				w.t.Errorf("%s blocks the image that a went back to", c.Update.Name)
 			}
 		}
 	})
 }
 
 func TestAnUpdateWithNoPodsDoesNotClearAnotherContainersFailedImage(t *testing.T) {
-	play(t, "1.0.0", "policy=minor", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor", func(w *cluster) {
 		w.releaseBroken("a:1.1.0", "a1")
 		w.run(30 * time.Second)
 		w.scale(0)
@@ -114,7 +118,7 @@ func TestAnUpdateWithNoPodsDoesNotClearAnotherContainersFailedImage(t *testing.T
 }
 
 func TestNoPodOfAnOnDeleteWorkloadIsEvictedWhileItsNewTagIsMissing(t *testing.T) {
-	play(t, "1.0.0", "policy=minor strategy=terminate", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor strategy=terminate", func(w *cluster) {
 		w.locked(func() { w.state.OnDelete, w.state.MaxUnavailable = true, 0 })
 		w.release("a:1.1.0", "a1")
 
@@ -123,7 +127,7 @@ func TestNoPodOfAnOnDeleteWorkloadIsEvictedWhileItsNewTagIsMissing(t *testing.T)
 }
 
 func TestAQueuedImageKeepsItsVotesWhenItsPatchConflictsMidRollout(t *testing.T) {
-	play(t, "1.0.0", "policy=minor min-age=10m approvals=1", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor min-age=10m approvals=1", func(w *cluster) {
 		w.locked(func() { w.state.MinReady = 5 * time.Minute })
 		w.release("a:1.1.0", "a1")
 		w.run(time.Minute)
@@ -142,7 +146,7 @@ func TestAQueuedImageKeepsItsVotesWhenItsPatchConflictsMidRollout(t *testing.T) 
 }
 
 func TestPodsThatAScaleToZeroHasYetToRemoveCauseNoUpdate(t *testing.T) {
-	play(t, "main", "policy=digest", func(w *world) {
+	runScript(t, "main", "policy=digest", func(w *cluster) {
 		w.release("a:main", "a1")
 		w.runUntil("a pod is evicted", func() bool { return w.evictions > 0 })
 
@@ -160,7 +164,7 @@ func TestPodsThatAScaleToZeroHasYetToRemoveCauseNoUpdate(t *testing.T) {
 }
 
 func TestRetryWorksAfterManyUpdatesOfAnotherContainer(t *testing.T) {
-	play(t, "1.0.0", "policy=minor trigger=webhook on-failure=rollback", func(w *world) {
+	runScript(t, "1.0.0", "policy=minor trigger=webhook on-failure=rollback", func(w *cluster) {
 		w.releaseBroken("a:1.1.0", "a1")
 		w.run(30 * time.Second)
 		for i := range 9 {
@@ -169,7 +173,7 @@ func TestRetryWorksAfterManyUpdatesOfAnotherContainer(t *testing.T) {
 		}
 
 		w.locked(func() { w.broken = nil })
-		w.amend(askForRetry)
+		w.editFirstRecord(askForRetry)
 		w.run(time.Minute)
 
 		w.expectTag("a", "1.1.0")
@@ -177,10 +181,10 @@ func TestRetryWorksAfterManyUpdatesOfAnotherContainer(t *testing.T) {
 }
 
 func TestAnImageThatWasRolledBackIsNoWayBackThoughItsPodsAreReady(t *testing.T) {
-	play(t, "main", "policy=digest", func(w *world) {
+	runScript(t, "main", "policy=digest", func(w *cluster) {
 		w.release("a:main", "a1")
 		w.run(time.Minute)
-		w.amend(askForRollback)
+		w.editFirstRecord(askForRollback)
 		w.release("a:main", "a2")
 		w.runUntil("the next image follows the rollback", func() bool { return len(w.records) == 3 })
 		w.set("policy=never")

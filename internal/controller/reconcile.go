@@ -57,7 +57,8 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 	}
 	idle := err == nil && r.requeueAt.IsZero() && len(plan.Records) == 0 && !r.state.HasOpenUpdates()
 	r.requeueBy(ws.scans.Finish(r.state, plan, idle, r.now))
-	if !r.requeueAt.IsZero() {
+	// After an error the queue retries with a backoff, which a requeue that is due already would bypass.
+	if r.requeueAt.After(r.now) || !r.requeueAt.IsZero() && err == nil {
 		c.requeueAfter(key, time.Until(r.requeueAt))
 	}
 	return err

@@ -15,6 +15,9 @@ const (
 	maxBackoff   = 10 * time.Second
 )
 
+// redeliverAfter is how long a change may take to arrive before Deliver is called again, in case it was lost on its way.
+const redeliverAfter = time.Minute
+
 // Runner calls a Deliverer in the background, so that a slow one occupies no reconcile worker.
 type Runner struct {
 	ctx       context.Context
@@ -67,6 +70,9 @@ func (r *Runner) finish(c *call, state update.DeliveryState, receipt Receipt, er
 	defer r.mu.Unlock()
 	if err == nil {
 		c.State, c.Generation, c.failures = state, receipt.Generation, 0
+		if state == update.DeliverySent {
+			c.RetryAt = time.Now().Add(redeliverAfter)
+		}
 		return
 	}
 	c.State, c.RetryAt = update.DeliveryFailed, time.Now().Add(min(firstBackoff<<min(c.failures, 16), maxBackoff))

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -14,10 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
+
+const maxDecisionsPerInstant = 200
 
 var errNoAnswer = errors.New("the API server did not answer")
 
@@ -29,7 +31,7 @@ func conflict() error {
 func (p *process) write(what string, change func() error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.dead || p.apiIsOff() || p.chance(4, what+" is lost") {
+	if p.dead || p.apiIsDown() || p.chance(4, what+" is lost") {
 		return errNoAnswer
 	}
 	if p.chance(3, "crash before "+what) {
@@ -41,7 +43,7 @@ func (p *process) write(what string, change func() error) error {
 		p.crash()
 	}
 	if p.dead || p.chance(4, "the answer to "+what+" is lost") {
-		p.note("the answer to %s is lost", what)
+		p.logf("the answer to %s is lost", what)
 		return errNoAnswer
 	}
 	return err
@@ -50,10 +52,10 @@ func (p *process) write(what string, change func() error) error {
 func (p *process) Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.dead || p.apiIsOff() || p.chance(4, "read") {
+	if p.dead || p.apiIsDown() || p.chance(4, "read") {
 		return kubernetes.Snapshot{}, errNoAnswer
 	}
-	return kubernetes.Snapshot{Workload: p.readWorkload(), Pods: place(p.copyPods(), p.current, time.Now())}, nil
+	return p.readLive(), nil
 }
 
 func (p *process) Patch(_ context.Context, read *kubernetes.Workload, patch kubernetes.Patch) (generation int64, err error) {
@@ -61,21 +63,26 @@ func (p *process) Patch(_ context.Context, read *kubernetes.Workload, patch kube
 		if read.ResourceVersion != strconv.Itoa(p.resourceVersion) {
 			return conflict()
 		}
-		next := p.template
-		if ref, ok := patch.Images["app"]; ok {
-			next.image = ref
-		}
-		if patch.RestartFor != "" {
-			next.restartedFor = patch.RestartFor
-		}
-		p.note("PATCH %s %s %s", next.image.Tag, next.image.Digest.Short(), next.restartedFor)
-		p.checkPatch(next)
-		p.template = next
-		p.specChanged()
+		p.checkPatch(patch)
+		p.applyPatch(patch, kubernetes.ManagerDaemon)
 		generation = p.generation
 		return nil
 	})
 	return generation, err
+}
+
+func (w *world) applyPatch(patch kubernetes.Patch, manager string) {
+	for _, c := range w.containers {
+		if ref, ok := patch.Images[c.name]; ok {
+			w.template.images[c.index], c.writer = ref, manager
+			w.logf("PATCH %s:%s %s", c.name, ref.Tag, ref.Digest.Short())
+		}
+	}
+	if patch.RestartFor != "" {
+		w.template.restartedFor = patch.RestartFor
+		w.logf("PATCH a restart for %s", patch.RestartFor)
+	}
+	w.specChanged()
 }
 
 func (p *process) Evict(_ context.Context, _ string, victim rollout.Pod) error {
@@ -88,7 +95,7 @@ func (p *process) Evict(_ context.Context, _ string, victim rollout.Pod) error {
 			p.seen["refusal"] = true
 			return &kubernetes.RefusedError{Why: "the disruption budget web needs more healthy pods", ByBudget: true}
 		}
-		p.note("EVICT %s", victim.Name)
+		p.logf("EVICT %s", victim.Name)
 		p.seen["eviction"] = true
 		p.checkEviction(found[0])
 		p.terminate(found[0])
@@ -96,22 +103,32 @@ func (p *process) Evict(_ context.Context, _ string, victim rollout.Pod) error {
 	})
 }
 
-func (p *process) History(*kubernetes.Workload) record.History {
+func (p *process) History(*kubernetes.Workload) update.History {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// The virtual clock stands still while the controller is busy, so a loop would hang the test.
+	if now := time.Now(); !now.Equal(p.busyAt) {
+		p.busyAt, p.decisions = now, 0
+	} else if p.decisions++; p.decisions == maxDecisionsPerInstant {
+		p.violate("the controller decides again and again with no pause")
+		p.crash()
+	}
 	return p.cachedRecords
 }
 
 func (p *process) Save(_ context.Context, u *v1alpha1.ImageUpdate) (saved *v1alpha1.ImageUpdate, err error) {
 	err = p.write("save", func() error {
-		before := p.recordNamed(u.Name)
-		if before == nil && u.ResourceVersion != "" || before != nil && before.ResourceVersion != u.ResourceVersion {
+		before := p.records.Get(u.Name)
+		if before == nil && u.ResourceVersion != "" {
+			p.cachedRecords = p.cachedRecords.Without(u.Name)
+			return apierrors.NewNotFound(schema.GroupResource{}, u.Name)
+		}
+		if before != nil && before.ResourceVersion != u.ResourceVersion {
 			return conflict()
 		}
 		if before == nil {
-			before = &v1alpha1.ImageUpdate{}
 			u = u.DeepCopy()
-			u.UID, u.CreationTimestamp = types.UID(u.Name), metav1.Now()
+			u.UID, u.CreationTimestamp = types.UID(fmt.Sprint(u.Name, "-", p.version)), metav1.Now()
 		}
 		p.checkRecord(before, u)
 		saved = p.store(u)
@@ -130,8 +147,7 @@ func (p *process) Save(_ context.Context, u *v1alpha1.ImageUpdate) (saved *v1alp
 
 func (p *process) Delete(_ context.Context, u *v1alpha1.ImageUpdate) error {
 	return p.write("delete", func() error {
-		other := func(r *v1alpha1.ImageUpdate) bool { return r.Name != u.Name }
-		p.records, p.cachedRecords = p.records.Where(other), p.cachedRecords.Where(other)
+		p.records, p.cachedRecords = p.records.Without(u.Name), p.cachedRecords.Without(u.Name)
 		return nil
 	})
 }
@@ -148,12 +164,3 @@ func (w *world) store(u *v1alpha1.ImageUpdate) *v1alpha1.ImageUpdate {
 	w.records = w.records.With(&stored)
 	return &stored
 }
-
-func (w *world) recordNamed(name string) *v1alpha1.ImageUpdate {
-	if i := slices.IndexFunc(w.records, func(u *v1alpha1.ImageUpdate) bool { return u.Name == name }); i >= 0 {
-		return w.records[i]
-	}
-	return nil
-}
-
-func sameRecords(a, b record.History) bool { return slices.Equal(a, b) }

@@ -5,66 +5,47 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
 type template struct {
-	image        image.Reference
+	images       [maxContainers]image.Reference
 	restartedFor string
 }
 
-// workload is the one Deployment or StatefulSet, with its pods.
+// workload is the one Deployment, StatefulSet or DaemonSet, with its pods.
 type workload struct {
-	template template
-	replicas int32
-	paused   bool
+	uid             types.UID
+	template        template
+	replicas        int32
+	paused, invalid bool
 
 	generation, observed int64
 	resourceVersion      int
+	// settings and settingsErr cache the parsed annotations of one generation, since parsing them is slow.
+	settings    policy.Settings
+	settingsErr error
+	parsedAt    int64
+	parsedFor   types.UID
 	// current is the template that its controller has seen.
 	current template
 	// sets are a Deployment's ReplicaSets, oldest first.
 	sets     []*replicaSet
 	pods     []*pod
 	podCount int
-	// nodeCache has the tags that the node has pulled.
-	nodeCache map[string]image.Digest
 	// mirrorStaleUntil is when the node's mirror stops answering a tag with the digest that it had before.
 	mirrorStaleUntil time.Time
-	// dependencyOff is when the dependency of every pod's readiness probe answers again.
-	dependencyOff time.Time
+	// dependencyDownUntil is when the dependency of every pod's readiness probe answers again.
+	dependencyDownUntil time.Time
 }
 
 type replicaSet struct {
 	template template
 	replicas int32
-}
-
-type pod struct {
-	name     string
-	uid      string
-	ordinal  int32
-	template template
-	created  time.Time
-
-	digest     image.Digest
-	next       time.Time
-	readySince time.Time
-	restarts   int32
-	trouble    *rollout.Trouble
-	goneAt     time.Time
-
-	unreadySince, runningSince time.Time
-	lastRun                    *rollout.Run
-}
-
-func (p *pod) live() bool  { return p.goneAt.IsZero() }
-func (p *pod) ready() bool { return p.live() && !p.readySince.IsZero() }
-
-func (w *world) create(ref image.Reference, replicas int32) {
-	w.workload = workload{template: template{image: ref}, replicas: replicas, nodeCache: map[string]image.Digest{}}
-	w.specChanged()
 }
 
 func (w *world) maxUnavailable() int32 {
@@ -73,6 +54,9 @@ func (w *world) maxUnavailable() int32 {
 	}
 	if w.kind == rollout.KindStatefulSet {
 		return 1
+	}
+	if w.kind == rollout.KindDaemonSet {
+		return max(1, w.replicas*w.unavailablePercent/100)
 	}
 	return w.replicas * w.unavailablePercent / 100
 }
@@ -88,22 +72,6 @@ func (w *world) specChanged() {
 	w.resourceVersion = w.version
 }
 
-func (w *world) scale(replicas int32) {
-	if !w.apiIsOff() || !w.stormy {
-		w.note("scale to %d", replicas)
-		w.replicas = replicas
-		w.specChanged()
-	}
-}
-
-func (w *world) setPaused(paused bool) {
-	if paused != w.paused {
-		w.note("paused: %t", paused)
-		w.paused = paused
-		w.specChanged()
-	}
-}
-
 func (w *world) podsWhere(test func(*pod) bool) []*pod {
 	return without(w.pods, func(p *pod) bool { return !test(p) })
 }
@@ -112,13 +80,16 @@ func (w *world) countReady() int32 { return size(w.podsWhere((*pod).ready)) }
 
 func (w *world) countMissing() int32 { return max(0, w.replicas-size(w.podsWhere((*pod).live))) }
 
-func size(pods []*pod) int32 { return int32(len(pods)) } //nolint:gosec // Few pods.
+func size(pods []*pod) int32 { return int32(len(pods)) } //nolint:gosec // There are few pods.
 
 func (w *world) addPod(t template, ordinal int32) {
 	w.podCount++
 	p := &pod{
 		name: fmt.Sprintf("web-%d", w.podCount), uid: fmt.Sprint("uid-", w.podCount), ordinal: ordinal,
-		template: t, created: time.Now(), unreadySince: time.Now(), next: time.Now().Add(time.Second),
+		template: t, created: time.Now(), unreadySince: time.Now(),
+	}
+	for i := range p.containers {
+		p.containers[i].next = time.Now().Add(time.Second)
 	}
 	w.pods = append(w.pods, p)
 	w.touch()
@@ -129,42 +100,11 @@ func (w *world) terminate(p *pod) {
 	w.touch()
 }
 
-func (w *world) evictByOthers() {
-	if live := w.podsWhere((*pod).live); len(live) > 0 && !w.apiIsOff() {
-		p := pick(w.rng, live...)
-		w.note("someone evicts %s", p.name)
-		w.terminate(p)
-	}
-}
-
-func (w *world) flap(until time.Time) {
-	if ready := w.podsWhere((*pod).ready); len(ready) > 0 && !w.apiIsOff() {
-		p := pick(w.rng, ready...)
-		w.note("%s is unready until %s", p.name, until.Format("04:05"))
-		p.readySince, p.unreadySince, p.next = time.Time{}, time.Now(), until
-		w.touch()
-	}
-}
-
-// failDependency makes every pod fail its readiness probe for a while.
-func (w *world) failDependency(until time.Time) {
-	if w.apiIsOff() {
-		return
-	}
-	w.note("a dependency fails until %s", until.Format("04:05"))
-	w.dependencyOff = until
-	for _, p := range w.podsWhere((*pod).ready) {
-		p.readySince, p.unreadySince = time.Time{}, time.Now()
-	}
-	w.touch()
-}
-
 // allowsEviction is the API server's rule for a budget of one unavailable pod.
 func (w *world) allowsEviction(p *pod) bool {
-	pending := p.digest == ""
 	healthy, desired := w.countReady(), w.replicas-1
 	switch {
-	case !w.budgeted, pending:
+	case !w.budgeted, p.pending():
 		return true
 	case !p.ready() && (w.alwaysAllow || desired > 0 && healthy >= desired):
 		return true
@@ -187,6 +127,10 @@ func (w *world) syncController() {
 	}
 	if w.kind == rollout.KindStatefulSet {
 		w.syncStatefulSet()
+		return
+	}
+	if w.kind == rollout.KindDaemonSet {
+		w.syncDaemonSet()
 		return
 	}
 	w.syncDeployment()
@@ -255,71 +199,16 @@ func (w *world) syncStatefulSet() {
 	}
 }
 
-func (w *world) syncKubelet() {
-	now := time.Now()
-	if gone := func(p *pod) bool { return !p.live() && !now.Before(p.goneAt) }; slices.ContainsFunc(w.pods, gone) {
-		w.pods = without(w.pods, gone)
-		w.touch()
-	}
-	for _, p := range w.pods {
-		if b := w.builds[p.digest]; p.live() && !p.runningSince.IsZero() && b.behaviour == diesLater && now.Sub(p.runningSince) >= b.lifetime {
-			w.note("%s dies", p.name)
-			w.exit(p, p.runningSince)
-		}
-		if !p.live() || p.ready() || now.Before(p.next) {
-			continue
-		}
-		if p.digest == "" {
-			w.pull(p)
-		} else {
-			w.runContainer(p)
+// syncDaemonSet gives each node a pod. It replaces old pods that are not ready at once, and ready ones within the budget.
+func (w *world) syncDaemonSet() {
+	for node := range w.replicas {
+		if len(w.podsWhere(func(p *pod) bool { return p.ordinal == node })) == 0 {
+			w.addPod(w.current, node)
 		}
 	}
-}
-
-func (w *world) pull(p *pod) {
-	ref := p.template.image
-	digest := ref.Digest
-	switch cached := w.nodeCache[ref.Tag]; {
-	case digest == "" && cached != "" && (!w.pullAlways || time.Now().Before(w.mirrorStaleUntil)):
-		digest = cached
-	case time.Now().Before(w.registryOff):
-		p.trouble, p.next = &rollout.Trouble{Reason: "ErrImagePull", Detail: "connection refused"}, time.Now().Add(3*time.Second)
-		w.touch()
-		return
-	case digest == "":
-		digest = w.tags[ref.Tag]
-		w.nodeCache[ref.Tag] = digest
+	for _, p := range w.podsWhere(func(p *pod) bool { return p.live() && p.template != w.current && !w.onDelete }) {
+		if !p.ready() || w.replicas-w.countReady() < w.maxUnavailable() {
+			w.terminate(p)
+		}
 	}
-	p.digest, p.trouble, p.next = digest, nil, time.Now().Add(time.Duration(1+w.podCount%3)*time.Second)
-	w.note("%s pulls %s", p.name, digest.Short())
-	w.checkGates(digest)
-	w.touch()
-}
-
-func (w *world) runContainer(p *pod) {
-	b, now := w.builds[p.digest].behaviour, time.Now()
-	if b == crashes || b == crashesTwice && p.restarts < 2 {
-		w.exit(p, now)
-		return
-	}
-	if p.runningSince.IsZero() {
-		p.trouble, p.runningSince = nil, now
-		w.touch()
-	}
-	if b != neverReady && !now.Before(w.dependencyOff) {
-		p.readySince, p.unreadySince = now, time.Time{}
-		w.touch()
-	}
-}
-
-func (w *world) exit(p *pod, started time.Time) {
-	if p.ready() {
-		p.readySince, p.unreadySince = time.Time{}, time.Now()
-	}
-	p.restarts++
-	p.runningSince, p.lastRun = time.Time{}, &rollout.Run{Started: started, Ended: time.Now(), ExitCode: 1}
-	p.trouble = &rollout.Trouble{Reason: "CrashLoopBackOff", Exited: true, ExitCode: 1}
-	p.next = time.Now().Add(time.Second << min(p.restarts, 8))
-	w.touch()
 }

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -10,10 +11,12 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/controller"
+	"skeg.dev/skeg/internal/deliver"
 	"skeg.dev/skeg/internal/notify"
-	"skeg.dev/skeg/internal/record"
-	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/internal/scan"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
+	"skeg.dev/skeg/provider/rollout"
 )
 
 // process is one life of the daemon. It stands in for every part around the controller.
@@ -25,14 +28,19 @@ type process struct {
 	outage     time.Time
 
 	// What its watches have shown it.
-	cachedWorkload              *kubernetes.Workload
-	cachedCurrent               template
-	cachedPods                  []pod
-	cachedRecords               record.History
+	cachedWorkload *kubernetes.Workload
+	cachedCurrent  template
+	cachedPods     []pod
+	// converted caches the pods of a snapshot until a watch brings a change.
+	converted                   []rollout.Pod
+	cachedRecords               update.History
 	workloadVersion, podVersion int
 	podsSeenAt                  time.Time
 
 	outbox []func()
+	// decisions counts those at the instant busyAt.
+	decisions int
+	busyAt    time.Time
 }
 
 // superviseDaemon restarts a dead daemon, and feeds a live one its watches.
@@ -41,18 +49,22 @@ func (w *world) superviseDaemon() {
 		w.daemon.watch()
 		return
 	}
-	if time.Now().Before(w.restartAt) || w.apiIsOff() {
+	if time.Now().Before(w.restartAt) || w.apiIsDown() {
 		return
 	}
 	ctx, kill := context.WithCancel(context.Background())
 	p := &process{world: w, kill: kill}
 	log := &logrus.Logger{Out: io.Discard, Level: logrus.PanicLevel}
-	p.controller = controller.New(controller.Options{
-		Cache: p, Cluster: p, Inspector: p, Events: p, Records: p, Inbox: p, Baselines: p, Notifier: p,
-		Resolver: resolve.Resolver{Registry: fakeRegistry{w}}, LastOutage: p.lastOutage, Log: log,
-	})
+	options := controller.Options{
+		Cache: p, Cluster: p, Inspector: p, Events: p, Records: p, Notifier: p, Deliverer: deliver.Patch{Cluster: p},
+		Scan: scan.Options{Inbox: p, Baselines: p, Resolver: scan.Resolver{Registry: fakeRegistry{w}}}, LastOutage: p.lastOutage, Log: log,
+	}
+	if w.slowDelivery {
+		options.Deliverer = slowDeliverer{p}
+	}
+	p.controller = controller.New(options)
 	w.daemon = p
-	w.note("the daemon starts")
+	w.logf("the daemon starts")
 	p.refreshWorkload()
 	p.refreshPods()
 	p.cachedRecords = w.records
@@ -61,10 +73,20 @@ func (w *world) superviseDaemon() {
 
 func (w *world) crash() {
 	if w.daemon != nil {
-		w.note("the daemon crashes")
+		w.logf("the daemon crashes")
 		w.daemon.dead, w.seen["crash"] = true, true
 		w.daemon.kill()
+		w.loseDeletedRecords()
 		w.daemon, w.restartAt = nil, time.Now().Add(time.Duration(1+w.version%3*w.version%50)*time.Second)
+	}
+}
+
+// loseDeletedRecords notes that a crash may have ended the daemon before it could create the deleted records again.
+func (w *world) loseDeletedRecords() {
+	if !w.recordsDeletedAt.IsZero() {
+		for _, b := range w.builds {
+			b.recordLost = b.recordLost || b.started && b.pushedAt.Before(w.recordsDeletedAt)
+		}
 	}
 }
 
@@ -80,11 +102,11 @@ func (w *world) stop() {
 
 // watch brings the caches up to date, each on its own. While they lag, most steps bring nothing.
 func (p *process) watch() {
-	if p.apiIsOff() {
+	if p.apiIsDown() {
 		p.outage = time.Now()
 		return
 	}
-	arrives := func(stream string) bool { return !time.Now().Before(p.lagUntil) || !p.stormy || p.chance(15, stream) }
+	arrives := func(stream string) bool { return !time.Now().Before(p.lagUntil) || !p.faulty || p.chance(15, stream) }
 	changed := false
 	if p.workloadVersion != p.resourceVersion && arrives("workloads") {
 		p.refreshWorkload()
@@ -94,7 +116,7 @@ func (p *process) watch() {
 		p.refreshPods()
 		changed = true
 	}
-	if !sameRecords(p.cachedRecords, p.records) && arrives("records") {
+	if !slices.Equal(p.cachedRecords, p.records) && arrives("records") {
 		p.cachedRecords, changed = p.records, true
 	}
 	if changed {
@@ -106,11 +128,13 @@ func (p *process) watch() {
 }
 
 func (p *process) refreshWorkload() {
-	p.cachedWorkload, p.cachedCurrent, p.workloadVersion = p.readWorkload(), p.current, p.resourceVersion
+	p.cachedWorkload, p.cachedCurrent, p.workloadVersion = p.readWorkload(false), p.current, p.resourceVersion
+	p.converted = nil
 }
 
 func (p *process) refreshPods() {
 	p.cachedPods, p.podVersion, p.podsSeenAt = p.copyPods(), p.version, time.Now()
+	p.converted = nil
 }
 
 func (p *process) lastOutage() time.Time {
@@ -122,7 +146,10 @@ func (p *process) lastOutage() time.Time {
 func (p *process) Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return kubernetes.Snapshot{Workload: p.cachedWorkload, Pods: place(p.cachedPods, p.cachedCurrent, p.podsSeenAt)}, true
+	if p.converted == nil {
+		p.converted = p.convertPods(p.cachedPods, p.cachedCurrent, p.podsSeenAt)
+	}
+	return kubernetes.Snapshot{Workload: p.cachedWorkload, Pods: p.converted}, true
 }
 
 func (p *process) Tracking(image.Repository) []kubernetes.Key { return []kubernetes.Key{p.key()} }
@@ -133,7 +160,9 @@ func (p *process) Workloads() []*kubernetes.Workload {
 	return []*kubernetes.Workload{p.cachedWorkload}
 }
 
-func (p *process) Hints(image.Repository) []image.Hint { return p.All() }
+func (p *process) Hints(repository image.Repository) []image.Hint {
+	return without(p.All(), func(hint image.Hint) bool { return hint.Repository != repository })
+}
 
 func (p *process) All() []image.Hint {
 	p.mu.Lock()
@@ -152,13 +181,13 @@ func (p *process) Done(hint image.Hint) {
 func (p *process) Get(_ types.UID, _ string, ref image.Reference) image.Digest {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.baselines[ref.Tag]
+	return p.containerOf(ref.Repository).baselines[ref.Tag]
 }
 
 func (p *process) Put(_ types.UID, _ string, ref image.Reference, digest image.Digest) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.baselines[ref.Tag] = digest
+	p.containerOf(ref.Repository).baselines[ref.Tag] = digest
 }
 
 func (*process) Forget(types.UID, string) {}

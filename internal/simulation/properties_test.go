@@ -8,198 +8,275 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/notify"
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// The properties, each checked against the truth at the instant of Skeg's write:
-//
-//  1. Success is never reported unless every wanted pod is ready on the target.
-//  2. Skeg's evictions never take availability below the workload's budget.
-//  3. No healthy pod is restarted twice for one image, and no tag moves down but by rollback.
-//  4. Once faults stop, the pods reach the newest allowed good image, and each record has one verdict.
-//  5. No pod is given an image that a gate still holds.
-//  6. One broken image never costs a workload more good pods than its own rolling update would have lost.
-//  7. Success is never reported for an image that is going to crash again, once Skeg has seen it crash after being ready.
-//  8. A rollout takes a workload down at most once, and warns if its image leaves the workload down.
-//  9. One record holds all the flips of a flapping tag.
+// The properties are numbered as in docs/architecture.md. Those in this file are
+// checked against the truth at the instant of Skeg's write, and those in settled_test.go after the faults.
 
-func target(u *v1alpha1.ImageUpdate) image.Digest {
-	return image.Digest(u.Spec.Containers[0].To.Digest)
-}
+func targetOf(c *update.Change) image.Digest { return image.Digest(c.To.Digest) }
 
 // allRun reports whether every wanted pod is ready on the digest, and no pod runs another.
-func (w *world) allRun(digest image.Digest) bool {
-	on := w.podsWhere(func(p *pod) bool { return p.ready() && p.digest == digest })
-	other := w.podsWhere(func(p *pod) bool { return p.live() && p.ordinal < w.replicas && p.digest != digest && p.digest != "" })
+func (w *world) allRun(c *container, digest image.Digest) bool {
+	on := w.podsWhere(func(p *pod) bool { return p.ready() && p.runs(c, digest) })
+	other := w.podsWhere(func(p *pod) bool { return p.live() && p.ordinal < w.replicas && !p.runs(c, digest) && !p.runs(c, "") })
 	return w.replicas > 0 && size(on) >= w.replicas && len(other) == 0
 }
 
+// checkRecord is called before a record is stored. Before is nil for a new one.
 func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
-	was, is := before.Status, after.Status
-	w.checkCrashes(before, after)
-	if was.Phase == is.Phase && was.Reason == is.Reason && (was.CompletedLateAt == nil) == (is.CompletedLateAt == nil) {
+	var was v1alpha1.ImageUpdateStatus
+	if before != nil {
+		was = before.Status
+		w.checkUnchanged(before, after)
+	}
+	u, is := update.ReadUpdate(after), after.Status
+	w.noteCrashes(u)
+	if was.Phase == is.Phase && was.Reason == is.Reason && len(was.Notices) == len(is.Notices) && before.Annotations["skeg.dev/changes"] == after.Annotations["skeg.dev/changes"] {
 		return
 	}
-	w.note("RECORD %s %s -> %s %s %s: %s %s: %s", after.Name, is.Summary.From, is.Summary.To, after.Spec.Trigger, after.Spec.Strategy, is.Phase, is.Reason, is.Message)
+	w.logf("RECORD %s %s -> %s %s %s: %s %s: %s %s", u.Name, is.Summary.From, is.Summary.To, u.Spec.Trigger, u.Spec.Strategy,
+		is.Phase, is.Reason, is.Message, u.Annotations["skeg.dev/changes"])
+	w.seen[string(is.Phase)] = true
 	if is.Phase == v1alpha1.PhaseRolling && was.Phase != is.Phase {
-		w.missingAtStart = w.countMissing()
+		w.noteStart(u)
 	}
-	if w.seen[string(is.Phase)] = true; record.IsRollback(after) {
-		w.seen["rollback"] = true
+	warned := func(u *v1alpha1.ImageUpdate) bool {
+		return slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Reason == "WorkloadDown" })
 	}
-	if was.Phase != "" && !record.Open(before) && (is.Phase != was.Phase || is.Reason != was.Reason) {
+	failedNow := is.Phase == v1alpha1.PhaseFailed && was.Phase != is.Phase
+	if failedNow && w.countReady() == 0 && !slices.ContainsFunc(w.records.With(after), warned) {
+		w.violate("property 8: %s left no pod ready, and gave no warning", u.Name)
+	}
+	for _, other := range w.records {
+		holds := other.Status.Phase == v1alpha1.PhasePending && other.Status.Reason == policy.ReasonTagFlapping
+		if before == nil && is.Reason == policy.ReasonTagFlapping && holds && len(w.containers) == 1 {
+			w.violate("property 9: %s holds a tag that %s holds already", u.Name, other.Name)
+		}
+	}
+	w.checkVerdicts(after)
+}
+
+func (w *world) checkUnchanged(before, after *v1alpha1.ImageUpdate) {
+	was, is := before.Status, after.Status
+	if update.ReadUpdate(before).Stage == update.Done && (is.Phase != was.Phase || is.Reason != was.Reason) {
 		w.violate("property 4: %s went from %s to %s", after.Name, was.Phase, is.Phase)
 	}
-	warned := slices.ContainsFunc(is.Notices, func(n v1alpha1.Notice) bool { return n.Reason == "WorkloadDown" })
-	if is.Phase == v1alpha1.PhaseFailed && was.Phase != is.Phase && w.countReady() == 0 && !warned {
-		w.violate("property 8: %s left no pod ready, and gave no warning", after.Name)
-	}
-	held := w.records.Waiting().Where(func(u *v1alpha1.ImageUpdate) bool { return u.Status.Reason == policy.ReasonTagFlapping })
-	if was.Phase == "" && is.Reason == policy.ReasonTagFlapping && len(held) > 0 {
-		w.violate("property 9: %s holds a tag that %s holds already", after.Name, held[0].Name)
-	}
-	if (is.Phase == v1alpha1.PhaseSucceeded || is.CompletedLateAt != nil) && !w.allRun(target(after)) {
-		w.violate("property 1: %s succeeded while the pods are %s", after.Name, w.describePods())
+	if !slices.Equal(update.ReadUpdate(before).Digests(), update.ReadUpdate(after).Digests()) {
+		w.violate("property 4: the targets of %s changed", after.Name)
 	}
 }
 
-// checkCrashes counts a crash as seen if a record has told of it, or if a pod's status shows it at the verdict.
-func (w *world) checkCrashes(before, after *v1alpha1.ImageUpdate) {
-	b := w.builds[target(after)]
-	if b.behaviour != diesLater {
-		return
+func (w *world) noteStart(u *update.Update) {
+	w.missingAtStart = w.countMissing()
+	if w.records.Without(u.Name).IsRolling() {
+		w.seen["overlapping rollouts"] = true
 	}
-	crashed := w.podsWhere(func(p *pod) bool {
-		return p.live() && p.ordinal < w.replicas && p.digest == target(after) && p.restarts > 0
+	for _, c := range u.Changes {
+		w.logf("  %s: the last good image is %s %s", c.Name, c.LastGood.Tag, image.Digest(c.LastGood.Digest).Short())
+		b := w.builds[targetOf(c)]
+		if !u.IsRollback() {
+			b.started = true
+			continue
+		}
+		w.seen["rollback"] = true
+		// Without its records, Skeg takes the template's image for one that a person has chosen.
+		if !b.wasReady && !b.setByHand && w.recordsDeletedAt.IsZero() {
+			w.violate("property 11: %s rolls back to %s, which never ran well", u.Name, targetOf(c).Short())
+		}
+	}
+}
+
+// checkVerdicts compares each change that the record newly calls ready or failed with the pods.
+func (w *world) checkVerdicts(record *v1alpha1.ImageUpdate) {
+	snapshot := w.readLive()
+	// Which containers are tracked must not decide what is checked.
+	snapshot.Invalid = fmt.Errorf("all containers are wanted")
+	was := kube.Fold(snapshot, true, w.records).Update(record.Name)
+	for _, c := range kube.Fold(snapshot, true, w.records.With(record)).Update(record.Name).Changes {
+		b := w.builds[targetOf(c)]
+		if c.RolloutFailed && w.hasBrokenImage() {
+			b.mayBeBlocked = true
+		}
+		if c.Health != update.Ready || was != nil && was.Change(c.Name).Health == update.Ready {
+			continue
+		}
+		if !w.allRun(b.container, targetOf(c)) {
+			w.violate("property 1: %s calls %s ready while the pods are %s", record.Name, c.Name, w.describePods())
+		}
+		if b.behaviour == diesLater && (b.crashSeen || len(w.crashedPods(c)) > 0) {
+			w.violate("property 7: %s calls %s ready although its image was seen to crash", record.Name, c.Name)
+		}
+	}
+}
+
+func (w *world) hasBrokenImage() bool {
+	return slices.ContainsFunc(w.pods, func(p *pod) bool { return !w.hasGoodImages(p) })
+}
+
+func (w *world) hasGoodImages(p *pod) bool {
+	return !slices.ContainsFunc(p.containers[:], func(c podContainer) bool { return c.digest != "" && !w.builds[c.digest].good() })
+}
+
+func (w *world) crashedPods(c *update.Change) []*pod {
+	container := w.builds[targetOf(c)].container
+	return w.podsWhere(func(p *pod) bool {
+		return p.live() && p.ordinal < w.replicas && p.runs(container, targetOf(c)) && p.containers[container.index].restarts > 0
 	})
-	namesOne := slices.ContainsFunc(crashed, func(p *pod) bool { return strings.Contains(after.Status.Message, p.name+" container") })
-	if after.Status.Reason == string(rollout.ReasonContainerCrashing) && namesOne {
-		b.crashSeen, w.seen["late crash"] = true, true
-	}
-	succeeds := func(u *v1alpha1.ImageUpdate) bool {
-		return u.Status.Phase == v1alpha1.PhaseSucceeded || u.Status.CompletedLateAt != nil
-	}
-	if succeeds(after) && !succeeds(before) && (b.crashSeen || len(crashed) > 0) {
-		w.violate("property 7: %s succeeded though its image was seen to crash", after.Name)
+}
+
+// noteCrashes counts a crash as seen once a record has reported it.
+func (w *world) noteCrashes(u *update.Update) {
+	for _, c := range u.Changes {
+		b := w.builds[targetOf(c)]
+		if b.behaviour != diesLater || u.Status.Reason != string(rollout.ReasonContainerCrashing) {
+			continue
+		}
+		if slices.ContainsFunc(w.crashedPods(c), func(p *pod) bool { return strings.Contains(u.Status.Message, p.name+" container "+c.Name) }) {
+			b.crashSeen, w.seen["late crash"] = true, true
+		}
 	}
 }
 
 func (w *world) checkNotice(notice notify.Notice) {
-	u := w.recordNamed(notice.Record)
-	if notice.Level == notify.LevelSuccess && u != nil && (u.Status.Phase != v1alpha1.PhaseSucceeded || record.IsRollback(u)) {
+	w.logf("NOTICE %s %s %s", notice.Record, notice.Event, notice.Reason)
+	for _, change := range notice.Changes {
+		if notice.Level == notify.LevelError {
+			w.builds[change.ToDigest].hasVerdict = true
+		}
+	}
+	u := w.records.Get(notice.Record)
+	if notice.Level != notify.LevelSuccess || u == nil || !strings.HasPrefix(notice.ID, string(u.UID)+".") {
+		return
+	}
+	if u.Status.Phase != v1alpha1.PhaseSucceeded || u.Spec.RollbackOf != "" {
 		w.violate("property 1: success was announced for %s, which is %s", u.Name, u.Status.Phase)
 	}
 }
 
-// rolling returns the record that Skeg is acting on.
-func (w *world) rolling() *v1alpha1.ImageUpdate {
-	var newest *v1alpha1.ImageUpdate
-	for _, u := range w.records {
-		if u.Status.Phase == v1alpha1.PhaseRolling && (newest == nil || u.Status.Rollout.Order > newest.Status.Rollout.Order) {
-			newest = u
-		}
-	}
-	if newest == nil {
+// rolling returns the updates that Skeg is acting on, and checks that it may act.
+func (w *world) rolling(state *update.State) []*update.Update {
+	rolling := state.InStage(update.Delivering, update.Converging)
+	// The daemon's cache may still have the records that were just deleted.
+	if len(rolling) == 0 && w.recordsDeletedAt.IsZero() {
 		w.violate("property 4: the workload was touched with no record Rolling")
-	} else if w.paused && !record.IsRollback(newest) {
-		w.violate("property 5: the workload was touched while paused")
 	}
-	return newest
+	if len(rolling) > 0 && (w.paused || w.invalid) && !slices.ContainsFunc(rolling, (*update.Update).IsRollback) {
+		w.violate("property 5: the workload was touched while updates were stopped")
+	}
+	return rolling
+}
+
+// hasLatestImages reports whether the pod has the image of each container's last change that is still in the template.
+func (w *world) hasLatestImages(state *update.State, p *pod) bool {
+	return !slices.ContainsFunc(state.Images, func(img *update.ImageState) bool {
+		return img.Current != nil && !p.runs(w.containerOf(img.Spec.Repository), targetOf(img.Current))
+	})
 }
 
 func (w *world) checkEviction(victim *pod) {
-	u, budget := w.rolling(), w.maxUnavailable()
+	state, budget := w.fold(), w.maxUnavailable()
 	if w.strategy == "terminate" {
 		budget = max(1, budget)
 	}
 	if victim.ready() && w.countReady()-1 < w.replicas-budget {
 		w.violate("property 2: %s was evicted with a budget of %d while the pods are %s", victim.name, budget, w.describePods())
 	}
-	if u != nil && w.replicas == 1 && w.countReady() == 1 && victim.ready() && victim.created.After(u.Status.Rollout.LastProgressAt.Time) {
+	rolling := w.rolling(state)
+	if len(rolling) == 0 {
+		return
+	}
+	u := rolling[len(rolling)-1]
+	if w.replicas == 1 && w.countReady() == 1 && victim.ready() && victim.created.After(u.Status.Rollout.LastProgressAt.Time) {
 		w.violate("property 8: %s took the workload down a second time, by evicting %s", u.Name, victim.name)
 	}
-	if u != nil && !w.builds[target(u)].good() {
-		w.checkGoodPodsLost(victim, max(1, budget))
+	var broken []image.Digest
+	for _, img := range state.Images {
+		if c := img.Current; c != nil && c.IsOpen() && !w.builds[targetOf(c)].good() {
+			broken = append(broken, targetOf(c))
+		}
 	}
-	if u != nil && victim.ready() && victim.digest == target(u) && victim.template == w.template {
-		w.violate("property 3: %s was evicted though it is ready on the target", victim.name)
+	if broken != nil {
+		w.checkGoodPodsLost(victim, broken, max(1, budget))
+	}
+	if victim.ready() && victim.template == w.template && w.hasLatestImages(state, victim) {
+		w.violate("property 3: %s was evicted although it is ready on the target", victim.name)
 	}
 }
 
-// checkGoodPodsLost holds an eviction against a rolling update, which keeps old pods, ready or not, until ready new
-// ones make up for them. A good pod runs a good image. Its probe may be failing just now, but it will be back.
-func (w *world) checkGoodPodsLost(victim *pod, budget int32) {
-	isGood := func(p *pod) bool { return p.live() && p.digest != "" && w.builds[p.digest].good() && p.trouble == nil }
+// checkGoodPodsLost compares an eviction with a rolling update, which keeps old pods, ready or not, until ready new
+// ones make up for them. A good pod runs good images. Its probe may be failing just now, but it will be back.
+func (w *world) checkGoodPodsLost(victim *pod, broken []image.Digest, budget int32) {
+	isGood := func(p *pod) bool {
+		troubled := slices.ContainsFunc(p.containers[:len(w.containers)], func(c podContainer) bool { return c.digest == "" || c.trouble != nil })
+		return p.live() && !troubled && w.hasGoodImages(p)
+	}
 	kept := w.podsWhere(func(p *pod) bool { return p != victim && (isGood(p) || p.ready()) })
 	// The image does not answer for pods that an earlier image has broken, or that were missing before it came.
 	lostEarlier := w.podsWhere(func(p *pod) bool {
-		return p.live() && !isGood(p) && !p.ready() && p.digest != "" && p.digest != target(w.rolling())
+		hasIt := slices.ContainsFunc(p.containers[:], func(c podContainer) bool { return slices.Contains(broken, c.digest) })
+		started := slices.ContainsFunc(p.containers[:], func(c podContainer) bool { return c.digest != "" })
+		return p.live() && !isGood(p) && !p.ready() && started && !hasIt
 	})
 	lost := w.replicas - size(kept) - size(lostEarlier) - min(w.missingAtStart, w.countMissing())
 	if isGood(victim) && lost > budget {
-		w.violate("property 6: with %s, a broken image has cost %d good pods, with a budget of %d; the pods are %s", victim.name, lost, budget, w.describePods())
+		w.violate("property 6: with %s, a broken image has cost %d good pods, with a budget of %d; the pods are %s",
+			victim.name, lost, budget, w.describePods())
 	}
 }
 
-func (w *world) checkPatch(next template) {
-	u := w.rolling()
-	if u == nil {
+func (w *world) checkPatch(patch kubernetes.Patch) {
+	rolling := w.rolling(w.fold())
+	if len(rolling) == 0 {
 		return
 	}
-	if next.image == w.template.image && w.allRun(target(u)) {
-		w.violate("property 3: the pods were restarted though all are ready on the target")
+	u := rolling[len(rolling)-1]
+	if i := slices.IndexFunc(rolling, func(u *update.Update) bool { return u.Stage == update.Delivering }); i >= 0 {
+		u = rolling[i]
 	}
-	if w.recreate && next.restartedFor != w.template.restartedFor && record.Restarted(w.readWorkload(), u) {
+	needed := slices.ContainsFunc(rolling, func(u *update.Update) bool {
+		return slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return !w.allRun(w.builds[targetOf(c)].container, targetOf(c)) })
+	})
+	if len(patch.Images) == 0 && !needed {
+		w.violate("property 3: the pods were restarted although all are ready on the target")
+	}
+	restartedFor, _, _ := strings.Cut(w.template.restartedFor, "/")
+	if w.recreate && patch.RestartFor != "" && patch.RestartFor != w.template.restartedFor && restartedFor == u.Name {
 		w.violate("property 8: %s took the workload down a second time, by a restart", u.Name)
 	}
-	if !w.follows && !record.IsRollback(u) && w.rank(next.image.Tag) < w.rank(w.template.image.Tag) {
-		w.violate("property 3: the tag moved down from %s to %s", w.template.image.Tag, next.image.Tag)
+	for _, c := range w.containers {
+		next, written := patch.Images[c.name]
+		rank := func(ref image.Reference) int { return slices.Index(c.pushed, c.tags[ref.Tag]) }
+		if written && c.untracked && !w.invalid {
+			w.violate("property 5: container %s was changed although it has no policy", c.name)
+		}
+		if written && !u.IsRollback() && rank(next) < rank(w.template.images[c.index]) {
+			w.violate("property 3: the tag of %s moved down from %s to %s", c.name, w.template.images[c.index].Tag, next.Tag)
+		}
 	}
 }
-
-func (w *world) rank(tag string) int { return slices.Index(w.pushed, w.tags[tag]) }
 
 func (w *world) checkGates(digest image.Digest) {
 	b := w.builds[digest]
-	if !b.released && (w.gate == "approvals" || w.gate == "min-age" && time.Since(b.pushedAt) < minAge) {
+	tooYoung := w.gate == "min-age" && time.Since(b.pushedAt) < minAge
+	if !b.released && (w.gate == "approvals" || tooYoung) {
 		w.violate("property 5: a pod was given %s, which %s still holds", digest.Short(), w.gate)
 	}
-}
-
-// unsettled says what keeps the fourth property from holding now, if anything does.
-func (w *world) unsettled() string {
-	for _, u := range w.records {
-		verdict := string(u.Status.Phase)
-		if record.IsRollback(u) && record.Good(u) && !record.Failed(u) && u.Status.CompletedLateAt == nil {
-			verdict = "RolledBack"
-		}
-		switch {
-		case record.Open(u):
-			return fmt.Sprintf("%s is still %s: %s", u.Name, u.Status.Phase, u.Status.Message)
-		case u.Status.Phase != v1alpha1.PhaseSuperseded && !w.delivered[u.Name+" "+verdict]:
-			return fmt.Sprintf("the verdict of %s was never delivered", u.Name)
-		}
-	}
-	newest := w.tags[w.newestTag]
-	if w.builds[newest].good() && !w.allRun(newest) {
-		return fmt.Sprintf("the newest image is %s, and the pods are %s", newest.Short(), w.describePods())
-	}
-	rollsBack := w.onFailure == "rollback" || w.onFailure == "" && w.follows
-	if u := w.records.Latest(); u != nil && rollsBack && record.Bad(u) {
-		if good := u.Spec.Containers[0].LastGood.Digest; good != "" && good != string(target(u)) {
-			return u.Name + " failed and was not rolled back"
-		}
-	}
-	return ""
 }
 
 func (w *world) describePods() string {
 	text := fmt.Sprintf("(%d wanted)", w.replicas)
 	for _, p := range w.podsWhere((*pod).live) {
-		text += fmt.Sprintf(" %s:%s:ready=%t", p.name, p.digest.Short(), p.ready())
+		text += " " + p.name
+		for _, c := range w.containers {
+			text += fmt.Sprintf(":%.3s", strings.TrimPrefix(string(p.containers[c.index].digest), "sha256:"))
+		}
+		text += fmt.Sprintf(":ready=%t", p.ready())
 	}
 	return text
 }

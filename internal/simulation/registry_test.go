@@ -3,22 +3,80 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/registry"
 )
+
+type behaviour int
+
+const (
+	healthy behaviour = iota
+	crashesTwice
+	crashes
+	// neverReady runs for ever, and as an init container never completes.
+	neverReady
+	// diesLater gets ready, and exits a while after each start.
+	diesLater
+)
+
+// build is one image, with what has truly happened to it.
+type build struct {
+	container *container
+	tag       string
+	behaviour behaviour
+	pushedAt  time.Time
+	// lifetime is how long a build that dies later runs.
+	lifetime time.Duration
+
+	// released is true once a gate may let it through for a reason other than its age.
+	released            bool
+	setByHand, wasReady bool
+	// crashSeen is true once a record has reported a crash of a build that dies later.
+	crashSeen bool
+	// mayBeBlocked is true once a person has refused it, or its rollout has failed while a broken image was about.
+	mayBeBlocked bool
+	// started is true once Skeg has begun an update to it, and hasVerdict once a notice has reported how that ended.
+	started, hasVerdict bool
+	// recordLost is true if its record was deleted, and the daemon could not create it again.
+	recordLost bool
+}
+
+func (b *build) good() bool { return b.behaviour <= crashesTwice }
+
+func (w *world) push(c *container, b behaviour) {
+	if b == diesLater && c.role == policy.RoleInit {
+		b = crashes
+	}
+	name := fmt.Sprintf("%s%02d", c.name, len(c.pushed))
+	digest := image.Digest("sha256:" + name + strings.Repeat("0", 64-len(name)))
+	if c.newestTag = "latest"; !c.follows {
+		c.newestTag = fmt.Sprintf("1.%d.0", len(c.pushed))
+	}
+	lifetime := time.Duration(4+w.rng.IntN(30)) * time.Second
+	w.builds[digest] = &build{container: c, tag: c.newestTag, behaviour: b, pushedAt: time.Now(), lifetime: lifetime}
+	c.tags[c.newestTag], c.pushed = digest, append(c.pushed, digest)
+	w.logf("push %s:%s %s, behaviour %d", c.name, c.newestTag, digest.Short(), b)
+}
+
+func (w *world) containerOf(repository image.Repository) *container {
+	return w.containers[slices.IndexFunc(w.containers, func(c *container) bool { return c.repository == repository })]
+}
 
 // fakeRegistry answers with what it served when the request reached it, a little later.
 type fakeRegistry struct{ *world }
 
-func (r fakeRegistry) answer(read func() error) error {
+func (r fakeRegistry) respond(read func() error) error {
 	time.Sleep(7 * time.Millisecond)
 	r.mu.Lock()
 	err, delay := read(), 13*time.Millisecond
-	if time.Now().Before(r.registryOff) {
+	if time.Now().Before(r.registryDownUntil) {
 		err = errors.New("connection refused")
 	}
 	if r.chance(5, "slow registry") {
@@ -29,17 +87,17 @@ func (r fakeRegistry) answer(read func() error) error {
 	return err
 }
 
-func (r fakeRegistry) Tags(context.Context, registry.Access, image.Repository, time.Time) (tags registry.Tags, err error) {
-	err = r.answer(func() error {
-		tags = registry.NewTags(slices.Collect(maps.Keys(r.tags))...)
+func (r fakeRegistry) Tags(_ context.Context, _ registry.Access, repo image.Repository, _ time.Time) (tags registry.Tags, err error) {
+	err = r.respond(func() error {
+		tags = registry.NewTags(slices.Collect(maps.Keys(r.containerOf(repo).tags))...)
 		return nil
 	})
 	return tags, err
 }
 
-func (r fakeRegistry) Digest(_ context.Context, _ registry.Access, _ image.Repository, name string, _ time.Time) (digest image.Digest, err error) {
-	err = r.answer(func() error {
-		if digest = r.tags[name]; r.builds[image.Digest(name)] != nil {
+func (r fakeRegistry) Digest(_ context.Context, _ registry.Access, repo image.Repository, name string, _ time.Time) (digest image.Digest, err error) {
+	err = r.respond(func() error {
+		if digest = r.containerOf(repo).tags[name]; r.builds[image.Digest(name)] != nil {
 			digest = image.Digest(name)
 		}
 		if digest == "" {

@@ -6,6 +6,8 @@ package simulation
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,9 +16,9 @@ import (
 )
 
 const (
-	stormLength = 3 * time.Minute
-	// calmLimit leaves room for a flapping tag's hold of 15 minutes.
-	calmLimit = 25 * time.Minute
+	faultsLength = 3 * time.Minute
+	// settleTimeout leaves room for a flapping tag's hold of 15 minutes.
+	settleTimeout = 25 * time.Minute
 )
 
 // TestPropertiesHoldUnderFaults runs seeds 1 to SEEDS, or SEED alone with its whole trace.
@@ -25,13 +27,16 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 	if seed := number(t, "SEED", 0); seed != 0 {
 		first, last = seed, seed
 	}
+	// The heap is small and short-lived, so the default setting would spend a quarter of the time collecting it.
+	previous := debug.SetGCPercent(1600)
+	t.Cleanup(func() { debug.SetGCPercent(previous) })
 	const shards = 4
 	for shard := range uint64(shards) {
 		t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
 			t.Parallel()
 			seen, failed := map[string]int{}, 0
 			for seed := first + shard; seed <= last && failed < 3; seed += shards {
-				w := simulate(t, seed)
+				w := simulate(t, seed, first == last)
 				for what := range w.seen {
 					seen[what]++
 				}
@@ -40,12 +45,17 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 				}
 				if w.violation != "" {
 					failed++
-					t.Errorf("seed %d (%s): %s\nfor its trace: SEED=%d go test -v ./internal/simulation", seed, w.scenario, w.violation, seed)
+					t.Errorf("seed %d (%s): %s\nfor its trace: SEED=%d go test -v ./internal/simulation", seed, w, w.violation, seed)
 				}
 			}
 			t.Logf("seeds that saw each thing: %v", seen)
 			// A simulation in which nothing happens would pass too.
-			for _, what := range []string{"Succeeded", "Superseded", "Pending", "rollback", "eviction", "crash"} {
+			expected := []string{"Succeeded", "Superseded", "Pending", "rollback", "eviction", "crash"}
+			if last-first >= 999 {
+				expected = append(expected, "Failed", "TimedOut", "Applied", "Rejected", "edit", "untracking", "invalid setting", "restore",
+					"deleted records", "request for a rollback", "request for a retry", "slow delivery", "cancelled delivery", "overlapping rollouts")
+			}
+			for _, what := range expected {
 				if last-first >= 99 && failed == 0 && seen[what] == 0 {
 					t.Errorf("no seed saw %q", what)
 				}
@@ -66,23 +76,28 @@ func number(t *testing.T, name string, otherwise uint64) uint64 {
 	return n
 }
 
-func simulate(t *testing.T, seed uint64) (w *world) {
+// simulate injects faults for a while, and waits for the workload to settle. Whatever has
+// happened by then, one more healthy push for each container must bring every pod to it.
+func simulate(t *testing.T, seed uint64, trace bool) (w *world) {
 	synctest.Test(t, func(*testing.T) {
-		w = newWorld(seed)
+		if w = newWorld(seed); trace {
+			w.trace = []string{}
+		}
 		defer w.stop()
 		w.run(15*time.Second, func() {})
-		w.step(func() { w.stormy = true })
-		w.run(stormLength, w.disturb)
-		w.step(w.calmDown)
+		w.step(func() { w.faulty = true })
+		w.run(faultsLength, w.injectFault)
+		w.step(w.stopFaults)
 		w.settle()
-		broken := false
+		pushed := false
 		w.step(func() {
-			if broken = !w.builds[w.tags[w.newestTag]].good(); broken {
-				w.push(healthy)
-				w.announce(w.newestTag)
+			pushed = slices.ContainsFunc(w.containers, func(c *container) bool { return !w.builds[c.newest()].good() || !w.allRun(c, c.newest()) })
+			for i := 0; pushed && i < len(w.containers); i++ {
+				w.push(w.containers[i], healthy)
+				w.announce(w.containers[i])
 			}
 		})
-		if broken {
+		if pushed {
 			w.settle()
 		}
 	})
@@ -95,22 +110,22 @@ func (w *world) run(length time.Duration, act func()) {
 	}
 }
 
-// settle waits for the fourth property to come true, and to stay true.
+// settle waits for the properties that need time to come true, and to stay true.
 func (w *world) settle() {
-	calmSince, began, pause := time.Now(), time.Now(), time.Second
+	settledSince, began, pause := time.Now(), time.Now(), time.Second
 	check := func() {
-		w.approve()
+		w.vote()
 		w.followAdvice()
 		if problem := w.unsettled(); problem != "" {
-			if calmSince = time.Now(); time.Since(began) > calmLimit {
-				w.violate("property 4: %s", problem)
+			if settledSince = time.Now(); time.Since(began) > settleTimeout {
+				w.violate("%s", problem)
 			}
 		}
 		if pause = time.Second; time.Since(w.changedAt) > 20*time.Second {
 			pause = 5 * time.Second
 		}
 	}
-	for w.step(check) && time.Since(calmSince) <= time.Minute {
+	for w.step(check) && time.Since(settledSince) <= time.Minute {
 		time.Sleep(pause)
 	}
 }

@@ -72,7 +72,7 @@ func (d *decision) start(u *Update) bool {
 			return false
 		}
 	}
-	if delivery := d.deliveryOf(u); u.Stage == Delivering && (delivery.isUnderWay() || !d.mayCall(delivery)) {
+	if delivery := d.deliveryOf(u); u.Stage == Delivering && !d.mayCall(delivery) {
 		return true
 	}
 	if !d.restoresWithoutRegistry(u) && !d.isFresh(u.Changes) {

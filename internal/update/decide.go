@@ -12,8 +12,6 @@ import (
 	"maps"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -184,7 +182,7 @@ func (d *decision) edit(u *Update, change func(*v1alpha1.ImageUpdate)) {
 	known := d.Update(u.Name)
 	record := cmp.Or(known, u).DeepCopy()
 	change(record)
-	if known == nil || !equality.Semantic.DeepEqual(known.ImageUpdate, record) {
+	if known == nil || !isSameRecord(known.ImageUpdate, record) {
 		d.plan.Records = append(d.plan.Records.Without(record.Name), record)
 		d.setState(Fold(d.Workload, d.History().With(record)))
 	}

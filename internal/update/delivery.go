@@ -28,7 +28,7 @@ type Delivery struct {
 	Generation int64
 	// Refusal is set if the call failed because the change is not allowed, and not for a passing cause.
 	Refusal string
-	// RetryAt is when a call that failed may be made again.
+	// RetryAt is when to repeat a call that failed, or one whose change has still not arrived.
 	RetryAt time.Time
 }
 
@@ -112,8 +112,11 @@ func (d *decision) observeDelivery() {
 func (d *decision) followAdmission(u *Update, wroteLast bool) {
 	for i, c := range u.Changes {
 		img := d.Image(c.Name)
+		if img == nil || img.templateMatches(c.To) {
+			continue
+		}
 		// A field that admission has changed still belongs to the manager that wrote it.
-		if img == nil || !wroteLast && img.Writer.Manager != managerDaemon || !c.wasRewrittenTo(img.Spec) {
+		if isOwnWrite := wroteLast || img.Writer.Manager == managerDaemon; !isOwnWrite || !c.wasRewrittenTo(img.Spec) {
 			continue
 		}
 		d.edit(u, func(record *v1alpha1.ImageUpdate) {

@@ -172,7 +172,8 @@ func (d *decision) changeTo(img *ImageState, to Version) v1alpha1.ContainerUpdat
 	isNew := versionOf(good) == to || good.Tag == to.Tag && slices.ContainsFunc(scan.Result.Same, func(s rollout.Sighting) bool {
 		return string(image.DigestOfImageID(s.ImageID)) == good.Digest
 	})
-	if !recorded && (good.Digest == "" || isNew) && !img.hasFailed(string(from)) {
+	pulledByChance := to.Tag == owned.EffectiveTag() && img.Spec.Digest == "" && d.neverGotReady(img, from)
+	if !recorded && (good.Digest == "" || isNew) && !img.hasFailed(string(from)) && !pulledByChance {
 		change.LastGood = ImageOf(owned, from)
 	}
 	if slices.Contains(scan.Query.Announced, to.Tag) {

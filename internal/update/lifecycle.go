@@ -115,7 +115,7 @@ func (d *decision) withdraw(u *Update) bool {
 		return true
 	}
 	if delivery := d.deliveryOf(u); delivery.State != DeliveryCancelled {
-		if d.mayCall(delivery) {
+		if delivery.State == DeliverySent || d.mayCall(delivery) {
 			d.plan.Actions = append(d.plan.Actions, Action{Kind: Cancel, Update: u.Name, Write: d.writeFor(u)})
 			d.facts.Delivery = Delivery{Update: u.Name, State: DeliveryRunning}
 		}
@@ -151,7 +151,6 @@ func (d *decision) converge(u *Update) {
 		progress.StartedAt, progress.LastProgressAt = storedTime(d.now), metav1.NewMicroTime(d.now)
 		setPhase(record, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", d.now)
 	})
-	d.requeueBy(d.now)
 }
 
 // noteProgress keeps an update Converging, with the pods' progress and what it waits for.

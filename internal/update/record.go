@@ -3,10 +3,12 @@ package update
 import (
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -64,8 +66,16 @@ func (w *Workload) nextRestart(u *Update) string {
 	return fmt.Sprintf("%s/%d", u.Name, retries+1)
 }
 
-// storedTime rounds a time down to a second, as the API server will.
-func storedTime(t time.Time) metav1.Time { return metav1.NewTime(t).Rfc3339Copy() }
+// storedTime returns a time as it will come back from the API server, which rounds it down to a second.
+func storedTime(t time.Time) metav1.Time { return metav1.NewTime(time.Unix(t.Unix(), 0)) }
+
+// isSameRecord tries the exact comparison first, because it is several times faster and nearly always enough.
+func isSameRecord(a, b *v1alpha1.ImageUpdate) bool {
+	if a.Status.Message != b.Status.Message || a.Status.Summary != b.Status.Summary {
+		return false
+	}
+	return reflect.DeepEqual(a, b) || equality.Semantic.DeepEqual(a, b)
+}
 
 // CleanMessage makes untrusted text one line of bounded length.
 func CleanMessage(text string) string { return sanitize.Cut(sanitize.Line(text), maxMessage) }

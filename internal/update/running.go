@@ -11,8 +11,8 @@ import (
 
 // running returns the image that most ready pods run. Until Skeg's last change has been verified, the pods that
 // already have it are left out as long as others are ready, since those others are what still serves for certain.
-func (s *State) running(img *ImageState) v1alpha1.Image {
-	ready := s.readyImages(img)
+func (img *ImageState) running() v1alpha1.Image {
+	ready := img.ready
 	if c := img.Current; c != nil && c.Health != Ready {
 		if old := filter(ready, func(i v1alpha1.Image) bool { return !c.isTarget(i) }); len(old) > 0 {
 			ready = old
@@ -30,20 +30,24 @@ func (s *State) running(img *ImageState) v1alpha1.Image {
 	return most
 }
 
-// readyImages returns the container's image in each ready pod.
 func (s *State) readyImages(img *ImageState) []v1alpha1.Image {
 	var images []v1alpha1.Image
+	var previous rollout.Container
 	for i := range s.Pods {
 		pod := &s.Pods[i]
 		container, ok := pod.Container(img.Name)
 		if !ok || !pod.Ready() {
 			continue
 		}
+		if images != nil && container.Image == previous.Image && container.ImageID == previous.ImageID {
+			images = append(images, images[len(images)-1]) // Most pods are alike, and parsing is slow.
+			continue
+		}
 		ref := img.Spec
 		if !s.isOnTemplate(pod, img.Container) {
 			ref, _ = image.Parse(container.Image)
 		}
-		images = append(images, ImageOf(ref, cmp.Or(ref.Digest, image.DigestOfImageID(container.ImageID))))
+		images, previous = append(images, ImageOf(ref, cmp.Or(ref.Digest, image.DigestOfImageID(container.ImageID)))), container
 	}
 	return images
 }
@@ -69,7 +73,7 @@ func (s *State) lastGood(img *ImageState) v1alpha1.Image {
 	running, onTemplate := img.Running, img.Running.Image == img.Spec.String()
 	usable := img.sameRepository(running) && !img.hasFailed(running.Digest)
 	switch {
-	case current != nil && (!usable || !onTemplate || slices.ContainsFunc(s.readyImages(img), current.isTargetDigest)):
+	case current != nil && (!usable || !onTemplate || slices.ContainsFunc(img.ready, current.isTargetDigest)):
 		return ImageOf(owned, image.Digest(current.To.Digest))
 	case usable && onTemplate:
 		// Pods that restart pull whatever a bare tag serves, so they may have moved on without Skeg.
@@ -78,6 +82,26 @@ func (s *State) lastGood(img *ImageState) v1alpha1.Image {
 		return running
 	}
 	return ImageOf(owned, img.Spec.Digest)
+}
+
+// neverGotReady reports whether there are pods with this digest, and none of them shows that it has ever been ready.
+func (s *State) neverGotReady(img *ImageState, digest image.Digest) bool {
+	found := false
+	for i := range s.Pods {
+		pod := &s.Pods[i]
+		container, _ := pod.Container(img.Name)
+		if image.DigestOfImageID(container.ImageID) != digest {
+			continue
+		}
+		// A pod that has turned unready since one of its containers started was ready until then.
+		wasReady := slices.ContainsFunc(pod.Containers, func(c rollout.Container) bool {
+			return !c.RunningSince.IsZero() && pod.UnreadySince.After(c.RunningSince)
+		})
+		if found = true; pod.Ready() || wasReady {
+			return false
+		}
+	}
+	return found
 }
 
 func (c *Change) isTargetDigest(i v1alpha1.Image) bool { return i.Digest == c.To.Digest }

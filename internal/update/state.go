@@ -3,6 +3,7 @@ package update
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
@@ -69,6 +70,9 @@ type ImageState struct {
 	Retry *Change
 	// Failing is true if this container crashes or cannot start in a pod that has the template's image.
 	Failing bool
+
+	// ready has the container's image in each ready pod.
+	ready []v1alpha1.Image
 }
 
 // Fold computes the state from a workload and its records. No other code interprets the records.
@@ -108,7 +112,8 @@ func (s *State) foldImage(c Container) *ImageState {
 		}
 	}
 	img.Retry = img.retry()
-	img.Running = s.running(img)
+	img.ready = s.readyImages(img)
+	img.Running = img.running()
 	img.LastGood = s.lastGood(img)
 	img.Failing = slices.ContainsFunc(s.comparablePods(c), func(pod *rollout.Pod) bool {
 		container, _ := pod.Container(c.Name)
@@ -175,6 +180,9 @@ func (img *ImageState) templateMatches(to v1alpha1.Image) bool {
 
 // sameRepository is false for an image from a repository that the container no longer uses.
 func (img *ImageState) sameRepository(other v1alpha1.Image) bool {
+	if name, _, _ := strings.Cut(other.Image, "@"); name == img.Spec.Name+":"+other.Tag {
+		return true // This is the usual case, and parsing is slow.
+	}
 	ref, err := image.Parse(other.Image)
 	return err == nil && ref.Repository == img.Spec.Repository
 }

@@ -225,7 +225,7 @@ func (u *Update) IsStalled() bool {
 func (s *State) OldServing(u *Update) (n int32) {
 	for _, c := range u.Changes {
 		if img := s.Image(c.Name); img != nil && (c.InPlace || u.isPending()) {
-			old := filter(s.readyImages(img), func(i v1alpha1.Image) bool { return !c.isTarget(i) })
+			old := filter(img.ready, func(i v1alpha1.Image) bool { return !c.isTarget(i) })
 			n = max(n, int32(len(old))) //nolint:gosec // It is a count of pods.
 		}
 	}

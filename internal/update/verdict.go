@@ -137,7 +137,7 @@ func (d *decision) culprits(g goal, cause rollout.Cause) []*Change {
 
 // mayFailLate reports whether the change is Done although no pod has put its image to the test.
 func (c *Change) mayFailLate() bool {
-	untested := c.Phase == v1alpha1.PhaseApplied || c.note.Excused
+	untested := !c.IsOpen() && !c.RolloutFailed || c.note.Excused
 	return untested && c.Health == Unverified && !c.Update.retried()
 }
 

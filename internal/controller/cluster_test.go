@@ -12,23 +12,28 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/record"
-	"skeg.dev/skeg/internal/resolve"
+	"skeg.dev/skeg/internal/deliver"
+	"skeg.dev/skeg/internal/kube"
+	"skeg.dev/skeg/internal/notify"
+	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/store"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// world is one Deployment of four pods on a virtual clock. Unlike the simulation's it has several
-// containers, each named as its repository is, and it plays one script in place of random faults.
-type world struct {
+// cluster is one Deployment of four pods on a virtual clock. It has three containers, each named
+// after its repository. Unlike the simulation, it runs one script and no random faults.
+type cluster struct {
 	t          *testing.T
 	controller *Controller
-	resign     func()
+	stopLeader func()
 
 	mu       sync.Mutex
+	uid      types.UID
 	state    rollout.Workload
 	version  int
 	seenAt   time.Time
@@ -36,7 +41,7 @@ type world struct {
 	images   map[string]image.Reference
 	restart  string
 	pods     []rollout.Pod
-	records  record.History
+	records  update.History
 	hints    []image.Hint
 
 	// served maps "a:1.0.0" to its digest. A digest exists while a tag serves it or once did.
@@ -47,10 +52,13 @@ type world struct {
 	unlistable string
 	conflicts  int
 	// admittedHost, unless empty, replaces the host of every image at each patch, as mutating admission may.
-	admittedHost     string
-	refusesEvictions bool
+	admittedHost                   string
+	refusesEvictions, registryDown bool
+	// quota, unless zero, is how many records may exist.
+	quota int
+	sent  []notify.Notice
 
-	podsMade, passes, reads, evictions int
+	podsCreated, reconciles, reads, evictions int
 }
 
 func containers() []string { return []string{"a", "b", "c"} }
@@ -59,11 +67,11 @@ func digestOf(build string) image.Digest {
 	return image.Digest("sha256:" + build + strings.Repeat("0", 64-len(build)))
 }
 
-// play runs a script on pods that are ready on this tag, whose builds are "a0", "b0" and "c0".
-func play(t *testing.T, tag, settings string, script func(*world)) {
+// runScript runs a script on pods that are ready on this tag, whose builds are "a0", "b0" and "c0".
+func runScript(t *testing.T, tag, settings string, script func(*cluster)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{
-			t: t, state: rollout.Workload{Kind: rollout.KindDeployment, Replicas: 4, MaxUnavailable: 1},
+		w := &cluster{
+			t: t, uid: "web", state: rollout.Workload{Kind: rollout.KindDeployment, Replicas: 4, MaxUnavailable: 1},
 			settings: map[string]string{}, images: map[string]image.Reference{},
 			served: map[string]image.Digest{}, listingTakes: map[string]time.Duration{},
 		}
@@ -80,48 +88,48 @@ func play(t *testing.T, tag, settings string, script func(*world)) {
 	})
 }
 
-func (w *world) newReplica() *Controller {
+func (w *cluster) newReplica() *Controller {
 	log := &logrus.Logger{Out: io.Discard}
 	return New(Options{
-		Cache: w, Cluster: w, Records: w, Inbox: w, Inspector: silence{}, Events: silence{}, Notifier: silence{},
-		Baselines: store.NewBaselines(nil, "", log), Resolver: resolve.Resolver{Registry: newRegistryClient(w)}, Log: log,
+		Cache: w, Cluster: w, Records: w, Inspector: noOutput{}, Events: noOutput{}, Notifier: w, Deliverer: deliver.Patch{Cluster: w}, Log: log,
+		Scan: scan.Options{Inbox: w, Baselines: store.NewBaselines(nil, "", log), Resolver: scan.Resolver{Registry: newRegistryClient(w)}},
 	})
 }
 
 // lead begins a replica's term, and ends the one before.
-func (w *world) lead(replica *Controller) {
-	if w.resign != nil {
-		w.resign()
+func (w *cluster) lead(replica *Controller) {
+	if w.stopLeader != nil {
+		w.stopLeader()
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var term sync.WaitGroup
 	term.Go(func() { replica.Run(ctx) })
-	w.controller, w.resign = replica, func() {
+	w.controller, w.stopLeader = replica, func() {
 		cancel()
 		term.Wait()
 	}
 }
 
-func (w *world) end() {
-	w.resign()
+func (w *cluster) end() {
+	w.stopLeader()
 	for _, u := range w.records {
 		w.t.Logf("%s %+v %s %s: %s", u.Name, u.Status.Summary, u.Status.Phase, u.Status.Reason, u.Status.Message)
 	}
 }
 
-func (w *world) locked(change func()) {
+func (w *cluster) locked(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change()
 }
 
-func (w *world) edited() {
+func (w *cluster) edited() {
 	w.state.Generation++
 	w.version, w.seenAt = w.version+1, time.Now()
 }
 
 // set takes annotations as "policy=minor paused=true".
-func (w *world) set(settings string) {
+func (w *cluster) set(settings string) {
 	w.locked(func() {
 		for setting := range strings.FieldsSeq(settings) {
 			key, value, _ := strings.Cut(setting, "=")
@@ -131,12 +139,12 @@ func (w *world) set(settings string) {
 	})
 }
 
-func (w *world) push(nameAndTag, build string) {
+func (w *cluster) push(nameAndTag, build string) {
 	w.locked(func() { w.served[nameAndTag] = digestOf(build) })
 }
 
 // release pushes a build and announces it.
-func (w *world) release(nameAndTag, build string) {
+func (w *cluster) release(nameAndTag, build string) {
 	w.push(nameAndTag, build)
 	name, tag, _ := strings.Cut(nameAndTag, ":")
 	w.locked(func() {
@@ -144,8 +152,8 @@ func (w *world) release(nameAndTag, build string) {
 	})
 }
 
-// amend changes the first record, as a person does with the command line.
-func (w *world) amend(change func(*v1alpha1.ImageUpdate)) {
+// editFirstRecord changes the first record, as a person does with the command line.
+func (w *cluster) editFirstRecord(change func(*v1alpha1.ImageUpdate)) {
 	w.locked(func() {
 		u := w.records[0].DeepCopy()
 		change(u)
@@ -153,8 +161,8 @@ func (w *world) amend(change func(*v1alpha1.ImageUpdate)) {
 	})
 }
 
-// run returns while the controller is at rest, so a script may then read the world without its lock.
-func (w *world) run(length time.Duration) {
+// run returns while the controller is at rest, so a script may then read the cluster without its lock.
+func (w *cluster) run(length time.Duration) {
 	for range length / time.Second {
 		w.locked(w.step)
 		w.controller.Changed(w.key())
@@ -163,7 +171,7 @@ func (w *world) run(length time.Duration) {
 	}
 }
 
-func (w *world) runUntil(what string, done func() bool) {
+func (w *cluster) runUntil(what string, done func() bool) {
 	w.t.Helper()
 	for start := time.Now(); !done(); w.run(time.Second) {
 		if time.Since(start) > 15*time.Minute {
@@ -172,7 +180,7 @@ func (w *world) runUntil(what string, done func() bool) {
 	}
 }
 
-func (w *world) expectTag(container, want string) {
+func (w *cluster) expectTag(container, want string) {
 	w.t.Helper()
 	if got := w.images[container].Tag; got != want {
 		w.t.Errorf("%s has tag %s, want %s", container, got, want)
@@ -180,7 +188,7 @@ func (w *world) expectTag(container, want string) {
 }
 
 // step is a second of the workload's controller: it takes an old pod away once all are ready, and makes the missing ones.
-func (w *world) step() {
+func (w *cluster) step() {
 	if w.state.ObservedGeneration != w.state.Generation {
 		w.state.ObservedGeneration, w.version, w.seenAt = w.state.Generation, w.version+1, time.Now()
 	}
@@ -200,9 +208,9 @@ func (w *world) step() {
 	}
 }
 
-func (w *world) newPod(template string) rollout.Pod {
-	w.podsMade++
-	name, now := fmt.Sprint("web-", w.podsMade), time.Now()
+func (w *cluster) newPod(template string) rollout.Pod {
+	w.podsCreated++
+	name, now := fmt.Sprint("web-", w.podsCreated), time.Now()
 	pod := rollout.Pod{Name: name, UID: name + template, Created: now, SeenAt: now, ReadySince: now, Current: true, Probed: true}
 	for _, name := range containers() {
 		ref := w.images[name]
@@ -222,4 +230,13 @@ func (w *world) newPod(template string) rollout.Pod {
 		pod.Containers = append(pod.Containers, container)
 	}
 	return pod
+}
+
+func (w *cluster) fold() *update.State { return kube.Fold(w.snapshot(true), false, w.records) }
+
+// status is what the leader's web page shows for a container.
+func (w *cluster) status(container string) update.ImageStatus {
+	state := w.fold()
+	all := update.Decide(state, update.Facts{Scans: w.controller.Scans(state)}, time.Now()).Status
+	return all[max(0, slices.IndexFunc(all, func(status update.ImageStatus) bool { return status.Container == container }))]
 }

@@ -11,30 +11,32 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/notify"
-	"skeg.dev/skeg/internal/record"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 	"skeg.dev/skeg/registry"
 )
 
-// What is here shows a world to the controller.
+// The methods in this file implement the controller's interfaces on the fake cluster.
 
-func (*world) key() kubernetes.Key {
+func (*cluster) key() kubernetes.Key {
 	return kubernetes.Key{Kind: rollout.KindDeployment, Namespace: "shop", Name: "web"}
 }
 
-// view leaves the untracked containers out of a cached workload, as the real cache does.
-func (w *world) view(cached bool) kubernetes.Snapshot {
+// snapshot leaves the untracked containers out of a cached workload, as the real cache does.
+func (w *cluster) snapshot(cached bool) kubernetes.Snapshot {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	workload := &kubernetes.Workload{
-		Key: w.key(), UID: "web", ResourceVersion: strconv.Itoa(w.version), SeenAt: w.seenAt, State: w.state, RestartedFor: w.restart,
+		Key: w.key(), UID: w.uid, ResourceVersion: strconv.Itoa(w.version), SeenAt: w.seenAt, State: w.state, RestartedFor: w.restart,
 	}
 	metadata := policy.Metadata{Annotations: w.settings}
 	for _, name := range containers() {
@@ -49,23 +51,23 @@ func (w *world) view(cached bool) kubernetes.Snapshot {
 	return kubernetes.Snapshot{Workload: workload, Pods: slices.Clone(w.pods)}
 }
 
-func (w *world) Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool) {
-	w.locked(func() { w.passes++ })
-	return w.view(true), true
+func (w *cluster) Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool) {
+	w.locked(func() { w.reconciles++ })
+	return w.snapshot(true), true
 }
 
-func (w *world) Tracking(image.Repository) []kubernetes.Key { return []kubernetes.Key{w.key()} }
+func (w *cluster) Tracking(image.Repository) []kubernetes.Key { return []kubernetes.Key{w.key()} }
 
-func (w *world) Workloads() []*kubernetes.Workload {
-	return []*kubernetes.Workload{w.view(true).Workload}
+func (w *cluster) Workloads() []*kubernetes.Workload {
+	return []*kubernetes.Workload{w.snapshot(true).Workload}
 }
 
-func (w *world) Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, error) {
+func (w *cluster) Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, error) {
 	w.locked(func() { w.reads++ })
-	return w.view(false), nil
+	return w.snapshot(false), nil
 }
 
-func (w *world) Patch(_ context.Context, _ *kubernetes.Workload, patch kubernetes.Patch) (int64, error) {
+func (w *cluster) Patch(_ context.Context, _ *kubernetes.Workload, patch kubernetes.Patch) (int64, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.conflicts > 0 {
@@ -84,7 +86,7 @@ func (w *world) Patch(_ context.Context, _ *kubernetes.Workload, patch kubernete
 	return w.state.Generation, nil
 }
 
-func (w *world) Evict(_ context.Context, _ string, pod rollout.Pod) error {
+func (w *cluster) Evict(_ context.Context, _ string, pod rollout.Pod) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.refusesEvictions {
@@ -95,48 +97,53 @@ func (w *world) Evict(_ context.Context, _ string, pod rollout.Pod) error {
 	return nil
 }
 
-func (w *world) History(*kubernetes.Workload) record.History {
+func (w *cluster) History(*kubernetes.Workload) update.History {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.records
 }
 
 // Save goes through JSON, which rounds times as the API server does.
-func (w *world) Save(_ context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error) {
+func (w *cluster) Save(_ context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if isNew := w.records.Get(u.Name) == nil; isNew && w.quota > 0 && len(w.records) >= w.quota {
+		return nil, apierrors.NewForbidden(schema.GroupResource{Resource: "imageupdates"}, u.Name, errors.New("exceeded quota: records"))
+	}
 	var stored v1alpha1.ImageUpdate
 	text, err := json.Marshal(u)
 	if err == nil {
 		err = json.Unmarshal(text, &stored)
 	}
 	stored.ResourceVersion, stored.UID = "1", types.UID(stored.Name)
-	w.locked(func() { w.records = w.records.With(&stored) })
+	w.records = w.records.With(&stored)
 	return &stored, err
 }
 
-func (w *world) Delete(_ context.Context, u *v1alpha1.ImageUpdate) error {
+func (w *cluster) Delete(_ context.Context, u *v1alpha1.ImageUpdate) error {
 	w.locked(func() {
-		w.records = w.records.Where(func(held *v1alpha1.ImageUpdate) bool { return held.UID != u.UID })
+		w.records = w.records.Without(u.Name)
 	})
 	return nil
 }
 
-func (w *world) Hints(repository image.Repository) []image.Hint {
+func (w *cluster) Hints(repository image.Repository) []image.Hint {
 	return slices.DeleteFunc(w.All(), func(hint image.Hint) bool { return hint.Repository != repository })
 }
 
-func (w *world) All() []image.Hint {
+func (w *cluster) All() []image.Hint {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.Clone(w.hints)
 }
 
-func (w *world) Done(hint image.Hint) {
+func (w *cluster) Done(hint image.Hint) {
 	w.locked(func() { w.hints = slices.DeleteFunc(w.hints, func(held image.Hint) bool { return held == hint }) })
 }
 
 // registryClient is one replica's. Like the real one, it reuses a listing that is recent enough.
 type registryClient struct {
-	w        *world
+	w        *cluster
 	listings map[image.Repository]listing
 }
 
@@ -147,14 +154,14 @@ type listing struct {
 
 const roundTrip = 10 * time.Millisecond
 
-func newRegistryClient(w *world) registryClient {
+func newRegistryClient(w *cluster) registryClient {
 	return registryClient{w, map[image.Repository]listing{}}
 }
 
 func (c registryClient) Tags(_ context.Context, _ registry.Access, repo image.Repository, since time.Time) (tags registry.Tags, err error) {
 	var takes time.Duration
 	c.w.locked(func() {
-		if repo.Path() == c.w.unlistable {
+		if repo.Path() == c.w.unlistable || c.w.registryDown {
 			err = errors.New("503 Service Unavailable")
 			return
 		}
@@ -177,6 +184,9 @@ func (c registryClient) Digest(_ context.Context, _ registry.Access, repo image.
 	time.Sleep(roundTrip)
 	c.w.mu.Lock()
 	defer c.w.mu.Unlock()
+	if c.w.registryDown {
+		return "", errors.New("503 Service Unavailable")
+	}
 	digest, err := image.ParseDigest(name)
 	if err != nil {
 		digest = c.w.served[repo.Path()+":"+name]
@@ -196,23 +206,30 @@ func (registryClient) Fetch(context.Context, registry.Access, image.Repository, 
 	return image.Manifest{}, nil
 }
 
-// silence has no receivers, Events or logs.
-type silence struct{}
+func (*cluster) Receivers(notify.Notice) []string { return []string{"chat"} }
 
-func (silence) Receivers(notify.Notice) []string           { return nil }
-func (silence) Send(string, notify.Notice, func())         {}
-func (silence) Add(*kubernetes.Workload, kubernetes.Event) {}
+func (w *cluster) Send(_ string, notice notify.Notice, done func()) {
+	w.locked(func() { w.sent = append(w.sent, notice) })
+	if done != nil {
+		done()
+	}
+}
 
-func (silence) AddOnce(context.Context, *kubernetes.Workload, kubernetes.Event) (bool, error) {
+// noOutput has no Events and no logs.
+type noOutput struct{}
+
+func (noOutput) Add(*kubernetes.Workload, kubernetes.Event) {}
+
+func (noOutput) AddOnce(context.Context, *kubernetes.Workload, kubernetes.Event) (bool, error) {
 	return true, nil
 }
 
-func (silence) Warnings(context.Context, string, string) ([]kubernetes.Warning, error) {
+func (noOutput) Warnings(context.Context, string, string) ([]kubernetes.Warning, error) {
 	return nil, nil
 }
 
-func (silence) LogTail(context.Context, string, string, string, int64) (string, error) {
+func (noOutput) LogTail(context.Context, string, string, string, int64) (string, error) {
 	return "", nil
 }
 
-func (silence) ClaimIsExclusive(context.Context, string, string) (bool, error) { return false, nil }
+func (noOutput) ClaimIsExclusive(context.Context, string, string) (bool, error) { return false, nil }

@@ -1,0 +1,196 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/rollout"
+)
+
+// intervene does one of the things that people do to a workload, at any moment of a rollout.
+func (w *world) intervene(c *container) {
+	switch n := w.rng.IntN(15); {
+	case n < 2:
+		w.setImage(c)
+	case n < 5:
+		w.setTracked(c, c.untracked || w.rng.IntN(2) == 0)
+	case n < 7:
+		w.setInvalid(!w.invalid && w.rng.IntN(2) == 0)
+	case n < 10:
+		w.requestRollback()
+	case n < 13:
+		w.requestRetry()
+	case n < 14 && w.rng.IntN(2) == 0:
+		w.deleteRecords()
+	case w.rng.IntN(4) == 0:
+		w.restoreBackup()
+	}
+}
+
+func (w *world) setPaused(paused bool) {
+	if paused != w.paused {
+		w.logf("paused: %t", paused)
+		w.paused = paused
+		w.specChanged()
+	}
+}
+
+func (w *world) setInvalid(invalid bool) {
+	if invalid != w.invalid {
+		w.logf("a setting is invalid: %t", invalid)
+		w.invalid, w.seen["invalid setting"] = invalid, true
+		w.specChanged()
+	}
+}
+
+func (w *world) setTracked(c *container, tracked bool) {
+	if tracked == c.untracked {
+		w.logf("%s is tracked: %t", c.name, tracked)
+		c.untracked, c.announced, w.seen["untracking"] = !tracked, false, true
+		w.specChanged()
+	}
+}
+
+// setImage gives a container one of its healthy builds, which may be older or newer than the one that it has.
+func (w *world) setImage(c *container) {
+	digest := pick(w.rng, without(c.pushed, func(d image.Digest) bool { return w.builds[d].behaviour != healthy })...)
+	w.logf("someone sets %s to %s", c.name, digest.Short())
+	// That may revert any of the updates that Skeg has begun, and Skeg rightly respects it.
+	for _, u := range w.fold().Updates {
+		if change := u.Change(c.name); change != nil && u.Stage != update.Gated {
+			w.builds[targetOf(change)].mayBeBlocked = true
+		}
+	}
+	w.setByHand(c, w.builds[digest].tag, digest)
+	if c.follows {
+		w.template.images[c.index].Digest = digest
+	}
+	c.announced, w.seen["edit"] = false, true
+	w.specChanged()
+}
+
+func (w *world) setByHand(c *container, tag string, digest image.Digest) {
+	ref := image.Reference{Name: string(c.repository), Repository: c.repository, Tag: tag}
+	if w.gate == "approvals" || w.gate == "min-age" {
+		ref.Digest = digest // Otherwise a new pod could pull past the gate with no help from Skeg.
+	}
+	w.template.images[c.index], c.writer = ref, "kubectl-set"
+	w.builds[digest].released, w.builds[digest].setByHand = true, true
+}
+
+// vote approves the pending updates. While people intervene, it sometimes rejects one.
+func (w *world) vote() {
+	if w.gate != "approvals" {
+		return
+	}
+	for _, u := range w.fold().InStage(update.Gated) {
+		if len(u.Spec.Votes) > 0 || u.IsRollback() {
+			continue
+		}
+		decision := v1alpha1.DecisionApprove
+		if w.faulty && w.peopleIntervene && w.rng.IntN(4) == 0 {
+			decision = v1alpha1.DecisionReject
+		}
+		for _, c := range u.Changes {
+			b := w.builds[targetOf(c)]
+			b.released = b.released || decision == v1alpha1.DecisionApprove
+			b.mayBeBlocked = b.mayBeBlocked || decision == v1alpha1.DecisionReject
+		}
+		record := u.DeepCopy()
+		record.Spec.Votes = []v1alpha1.Vote{{By: "approver", Decision: decision, Digests: u.Digests()}}
+		w.logf("vote on %s: %s", u.Name, decision)
+		w.store(record)
+	}
+}
+
+func anyChange(*update.Change) bool { return true }
+
+func (w *world) requestRollback() {
+	if u, err := w.fold().RollbackTarget(anyChange); err == nil {
+		for _, c := range u.Changes {
+			w.builds[targetOf(c)].mayBeBlocked = true
+		}
+		w.request(u, v1alpha1.ActionRollback)
+	}
+}
+
+func (w *world) requestRetry() {
+	for _, u := range slices.Backward(w.fold().RetryTargets(anyChange)) {
+		w.request(u, v1alpha1.ActionRetry)
+	}
+}
+
+func (w *world) request(u *update.Update, action v1alpha1.Action) {
+	w.logf("request on %s: %s", u.Name, action)
+	w.seen["request for a "+strings.ToLower(string(action))] = true
+	record := u.DeepCopy()
+	record.Spec.Requests = append(record.Spec.Requests, v1alpha1.Request{Action: action, By: "operator", At: metav1.Now()})
+	w.store(record)
+}
+
+func (w *world) deleteRecords() {
+	w.logf("someone deletes the records")
+	for _, u := range w.fold().Updates {
+		for _, c := range u.Changes {
+			// A daemon that stays up creates a Rolling record again. Anything else is lost.
+			b := w.builds[targetOf(c)]
+			b.recordLost = b.recordLost || w.daemon == nil || u.Status.Phase != v1alpha1.PhaseRolling
+		}
+	}
+	for _, c := range w.containers {
+		c.announced = false // A pending record may have been all that remembered a webhook.
+	}
+	w.records, w.recordsDeletedAt, w.seen["deleted records"] = nil, time.Now(), true
+	w.touch()
+}
+
+// restoreBackup creates the workload and its records again with new UIDs, while no daemon runs.
+func (w *world) restoreBackup() {
+	w.crash()
+	w.logf("a backup is restored")
+	w.uid, w.generation, w.observed = types.UID(fmt.Sprint("web-", w.version)), 0, 0
+	w.pods, w.sets, w.missingAtStart, w.seen["restore"] = nil, nil, w.replicas, true
+	w.specChanged()
+	keepOwners := w.rng.IntN(2) == 0
+	for _, record := range w.records {
+		record = record.DeepCopy()
+		record.UID, record.CreationTimestamp = record.UID+"-"+w.uid, metav1.Now()
+		if !keepOwners {
+			record.OwnerReferences = nil
+		}
+		w.store(record)
+	}
+}
+
+// followAdvice does what a person would after a budget that protects an unready pod has made an update time out. It
+// deletes the pod only for a rollback, so that a resumable update has to go on by itself once the budget allows.
+func (w *world) followAdvice() {
+	if w.alwaysAllow || !w.budgeted {
+		return
+	}
+	for _, u := range w.fold().Updates {
+		refused := slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Reason == string(rollout.ReasonEvictionBlocked) })
+		if w.alwaysAllow || !refused || !w.delivered[u.Name+" TimedOut"] {
+			continue
+		}
+		w.logf("someone follows the advice of %s", u.Name)
+		w.alwaysAllow, w.seen["advice"] = true, true
+		for _, p := range w.podsWhere((*pod).live) {
+			if u.IsRollback() && strings.Contains(u.Status.Message, "kubectl delete pod -n shop "+p.name+",") {
+				w.terminate(p)
+			}
+		}
+		// An image that pods have run may be blocked, as under on-failure: rollback.
+		if u.Blocks() && u.Status.Rollout.MostAvailable > 0 {
+			w.request(u, v1alpha1.ActionRetry)
+		}
+	}
+}

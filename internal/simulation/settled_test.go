@@ -1,0 +1,125 @@
+package simulation
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
+)
+
+// unsettled names a property that should hold once the faults have stopped, and does not hold now.
+func (w *world) unsettled() string {
+	for _, record := range w.records {
+		if problem := w.unfinished(record); problem != "" {
+			return "property 4: " + problem
+		}
+	}
+	state := w.fold()
+	statuses := update.Decide(state, update.Facts{}, time.Now()).Status
+	for i, c := range w.containers {
+		img := state.Image(c.name)
+		if problem := cmp.Or(w.notConverged(c), w.notRolledBack(img), w.lacksVerdict(c, img), w.wrongStatus(c, statuses[i])); problem != "" {
+			return problem
+		}
+	}
+	return ""
+}
+
+func (w *world) unfinished(record *v1alpha1.ImageUpdate) string {
+	phase := record.Status.Phase
+	event := string(phase)
+	if record.Spec.RollbackOf != "" && (phase == v1alpha1.PhaseSucceeded || phase == v1alpha1.PhaseApplied) {
+		event = "RolledBack"
+	}
+	switch {
+	case phase == v1alpha1.PhasePending, phase == v1alpha1.PhaseRolling:
+		return fmt.Sprintf("%s is still %s: %s", record.Name, phase, record.Status.Message)
+	case phase != v1alpha1.PhaseSuperseded && !w.delivered[record.Name+" "+event]:
+		return fmt.Sprintf("the verdict of %s was never delivered", record.Name)
+	}
+	return ""
+}
+
+// templateBuild returns the build that a new pod would get for the container, if the node has not cached its tag.
+func (w *world) templateBuild(c *container) image.Digest {
+	ref := w.template.images[c.index]
+	return cmp.Or(ref.Digest, c.tags[ref.Tag])
+}
+
+// isStuck reports whether the template has a broken image, so that no new pod can become ready.
+func (w *world) isStuck() bool {
+	return slices.ContainsFunc(w.containers, func(c *container) bool { return !w.builds[w.templateBuild(c)].good() })
+}
+
+func (w *world) notConverged(c *container) string {
+	newest := w.builds[c.newest()]
+	// A broken image of another container keeps every new pod from becoming ready.
+	siblingIsBroken := slices.ContainsFunc(w.containers, func(other *container) bool {
+		return other != c && (!w.builds[other.newest()].good() || w.builds[other.newest()].mayBeBlocked)
+	})
+	if !newest.good() || newest.mayBeBlocked || siblingIsBroken && (w.isStuck() || w.hasBrokenImage()) || w.allRun(c, c.newest()) {
+		return ""
+	}
+	return fmt.Sprintf("property 4: the newest image is %s, and the pods are %s", c.newest().Short(), w.describePods())
+}
+
+func (w *world) notRolledBack(img *update.ImageState) string {
+	c := img.Current
+	if c == nil || c.Health != update.Failed || c.Update.IsRollback() || c.LastGood.Digest == "" || c.LastGood.Digest == c.To.Digest {
+		return ""
+	}
+	byDefault := w.onFailure == "" && w.containerOf(img.Spec.Repository).follows
+	if c.RollbackRequested || w.onFailure == "rollback" || byDefault {
+		return fmt.Sprintf("property 4: %s of %s failed and was not rolled back", c.Name, c.Update.Name)
+	}
+	return ""
+}
+
+// lacksVerdict is about a broken image that Skeg has deployed, and that the template still leads to.
+func (w *world) lacksVerdict(c *container, img *update.ImageState) string {
+	digest := w.templateBuild(c)
+	b := w.builds[digest]
+	hasPod := len(w.podsWhere(func(p *pod) bool { return p.live() && p.runs(c, digest) })) > 0
+	// A build that dies later may rightly have been called a success before its first crash.
+	if b.good() || b.behaviour == diesLater || !b.started || !hasPod || b.hasVerdict || b.recordLost {
+		return ""
+	}
+	// There is no deadline for pods that come after the verdict, so only a crash is evidence against them.
+	if b.behaviour == neverReady && (img.Current == nil || !img.Current.RolloutFailed) {
+		return ""
+	}
+	return fmt.Sprintf("property 10: %s is broken, and no notice has said so", digest.Short())
+}
+
+func (w *world) wrongStatus(c *container, status update.ImageStatus) string {
+	serving := w.podsWhere((*pod).ready)
+	shows := func(p *pod) bool {
+		b := w.builds[p.containers[c.index].digest]
+		return status.Running == b.tag || status.Running == update.Short(b.tag, p.containers[c.index].digest)
+	}
+	inTemplate := w.templateBuild(c)
+	runsWell := w.builds[inTemplate].good() && w.allRun(c, inTemplate) && !w.hasBrokenImage()
+	namesIt := strings.HasSuffix(status.Available, update.Short("", inTemplate)) || !c.follows && status.Available == w.builds[inTemplate].tag
+	failed := status.State == update.StateFailed || status.State == update.StateTimedOut
+	var wrong string
+	switch {
+	case len(serving) == 0 && status.Running != "", len(serving) > 0 && !slices.ContainsFunc(serving, shows):
+		wrong = "names the wrong running version"
+	case size(serving) < w.replicas && !status.State.Trouble():
+		wrong = "shows no trouble"
+	case runsWell && (failed && namesIt || status.State == update.StateNotReady):
+		wrong = "shows trouble with an image that runs well"
+	case runsWell && inTemplate == c.newest() && !w.builds[inTemplate].mayBeBlocked && !c.follows && status.State != update.StateCurrent:
+		wrong = "is not Current"
+	case status.State == update.StateRolledBack && namesIt:
+		wrong = "calls an image rolled back that the template still has"
+	default:
+		return ""
+	}
+	return fmt.Sprintf("property 12: the status of %s %s: %+v; the pods are %s", c.name, wrong, status, w.describePods())
+}
