@@ -54,6 +54,12 @@ func (w *world) setInvalid(invalid bool) {
 func (w *world) setTracked(c *container, tracked bool) {
 	if tracked == c.untracked {
 		w.logf("%s is tracked: %t", c.name, tracked)
+		// Skeg cannot see whether a change arrives in a container that it does not track.
+		for _, u := range w.fold().InStage(update.Delivering) {
+			if change := u.Change(c.name); change != nil {
+				w.builds[targetOf(change)].recordLost = true
+			}
+		}
 		c.untracked, c.announced, w.seen["untracking"] = !tracked, false, true
 		w.specChanged()
 	}
@@ -73,6 +79,8 @@ func (w *world) setImage(c *container) {
 	if c.follows {
 		w.template.images[c.index].Digest = digest
 	}
+	// Skeg does not replace pods for an image that a person has set, and these kinds may not do it either.
+	w.builds[digest].mayBeBlocked = w.builds[digest].mayBeBlocked || w.onDelete || w.kind == rollout.KindStatefulSet
 	c.announced, w.seen["edit"] = false, true
 	w.specChanged()
 }

@@ -46,12 +46,8 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	if is.Phase == v1alpha1.PhaseRolling && was.Phase != is.Phase {
 		w.noteStart(u)
 	}
-	warned := func(u *v1alpha1.ImageUpdate) bool {
-		return slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Reason == "WorkloadDown" })
-	}
-	failedNow := is.Phase == v1alpha1.PhaseFailed && was.Phase != is.Phase
-	if failedNow && w.countReady() == 0 && !slices.ContainsFunc(w.records.With(after), warned) {
-		w.violate("property 8: %s left no pod ready, and gave no warning", u.Name)
+	if is.Phase == v1alpha1.PhaseFailed && was.Phase != is.Phase && w.countReady() == 0 {
+		w.leftDownBy = u.Name
 	}
 	for _, other := range w.records {
 		holds := other.Status.Phase == v1alpha1.PhasePending && other.Status.Reason == policy.ReasonTagFlapping
@@ -60,6 +56,17 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 		}
 	}
 	w.checkVerdicts(after)
+}
+
+// checkOutageWarning runs once the controller is at rest, since the warning may be on a record that is saved after the failure.
+func (w *world) checkOutageWarning() {
+	warned := slices.ContainsFunc(w.records, func(u *v1alpha1.ImageUpdate) bool {
+		return slices.ContainsFunc(u.Status.Notices, func(n v1alpha1.Notice) bool { return n.Reason == "WorkloadDown" })
+	})
+	if w.leftDownBy != "" && !warned && !w.records.IsRolling() {
+		w.violate("property 8: %s left no pod ready, and gave no warning", w.leftDownBy)
+	}
+	w.leftDownBy = ""
 }
 
 func (w *world) checkUnchanged(before, after *v1alpha1.ImageUpdate) {

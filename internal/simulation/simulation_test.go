@@ -21,9 +21,10 @@ const (
 	settleTimeout = 25 * time.Minute
 )
 
-// TestPropertiesHoldUnderFaults runs seeds 1 to SEEDS, or SEED alone with its whole trace.
+// TestPropertiesHoldUnderFaults runs SEEDS seeds from FIRST_SEED on, or SEED alone with its whole trace.
 func TestPropertiesHoldUnderFaults(t *testing.T) {
-	first, last := uint64(1), number(t, "SEEDS", 100)
+	first := number(t, "FIRST_SEED", 1)
+	last := first + number(t, "SEEDS", 100) - 1
 	if seed := number(t, "SEED", 0); seed != 0 {
 		first, last = seed, seed
 	}
@@ -35,7 +36,7 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 		t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
 			t.Parallel()
 			seen, failed := map[string]int{}, 0
-			for seed := first + shard; seed <= last && failed < 3; seed += shards {
+			for seed := first + shard; seed <= last && failed < 5; seed += shards {
 				w := simulate(t, seed, first == last)
 				for what := range w.seen {
 					seen[what]++

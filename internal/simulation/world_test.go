@@ -96,6 +96,8 @@ type world struct {
 
 	// missingAtStart counts the pods that were missing when the last rollout began.
 	missingAtStart int32
+	// leftDownBy names a record that has just failed while no pod was ready.
+	leftDownBy string
 	// recordsDeletedAt is zero unless someone has deleted the records.
 	recordsDeletedAt time.Time
 
@@ -149,6 +151,7 @@ func (w *world) String() string { return fmt.Sprintf("%+v %v", w.scenario, w.con
 func (w *world) step(act func()) bool {
 	synctest.Wait()
 	w.mu.Lock()
+	w.checkOutageWarning()
 	act()
 	if !w.apiIsDown() {
 		w.syncDeliveries()

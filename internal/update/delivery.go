@@ -107,6 +107,17 @@ func (d *decision) observeDelivery() {
 	}
 }
 
+// podsFromBefore returns the pods that are known to be from a template that lacked the update.
+func (s *State) podsFromBefore(u *Update) []rollout.Pod {
+	observed := s.Rollout.ObservedGeneration >= s.Rollout.Generation
+	return filter(s.Pods, func(pod rollout.Pod) bool {
+		lacksImage := slices.ContainsFunc(s.Images, func(img *ImageState) bool {
+			return u.Change(img.Name) != nil && !s.isOnTemplate(&pod, img.Container)
+		})
+		return lacksImage || observed && !pod.Current
+	})
+}
+
 // followAdmission renames an update's images to what the API server stored, since mutating admission may move an
 // image to another registry. If wroteLast is true, the update's write is known to be the last change to the workload.
 func (d *decision) followAdmission(u *Update, wroteLast bool) {

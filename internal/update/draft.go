@@ -162,24 +162,35 @@ func (d *decision) changeTo(img *ImageState, to Version) v1alpha1.ContainerUpdat
 	scan, owned := d.facts.Scans[img.Name], img.unpinned()
 	from, ref := d.leavingDigest(img, to), d.referenceTo(img, to)
 	change := v1alpha1.ContainerUpdate{
-		Name: img.Name, From: ImageOf(img.Spec, from), To: ImageOf(ref, to.Digest), LastGood: img.LastGood,
+		Name: img.Name, From: ImageOf(img.Spec, from), To: ImageOf(ref, to.Digest), LastGood: d.lastGoodBefore(img, from, to),
 		// A version's tag is pinned only to get a second push of it past the nodes' caches.
 		TemporaryPin: ref.Digest != "" && owned.Digest == "" && to.Tag == owned.EffectiveTag() && !img.Rule.FollowsDigest(),
-	}
-	// Without a record of it, the pods may not show the last good digest: there are none, or most have the new one already.
-	c, good := img.Current, img.LastGood
-	recorded := c != nil && (c.Health != Ready || c.target() == to)
-	isNew := versionOf(good) == to || good.Tag == to.Tag && slices.ContainsFunc(scan.Result.Same, func(s rollout.Sighting) bool {
-		return string(image.DigestOfImageID(s.ImageID)) == good.Digest
-	})
-	pulledByChance := to.Tag == owned.EffectiveTag() && img.Spec.Digest == "" && d.neverGotReady(img, from)
-	if !recorded && (good.Digest == "" || isNew) && !img.hasFailed(string(from)) && !pulledByChance {
-		change.LastGood = ImageOf(owned, from)
 	}
 	if slices.Contains(scan.Query.Announced, to.Tag) {
 		change.AnnouncedAt = img.announcedAt(to.Tag, scan.Query.Hints)
 	}
 	return change
+}
+
+// lastGoodBefore returns the image that a rollback of a move from one digest to a version would return to.
+// That is the state's LastGood, unless that came from pods which do not show it: none is ready, or most have the new image.
+func (d *decision) lastGoodBefore(img *ImageState, from image.Digest, to Version) v1alpha1.Image {
+	c, good, pending := img.Current, img.LastGood, img.Pending()
+	isRecorded := c != nil && (c.Health != Ready || c.target() == to)
+	isServed := slices.ContainsFunc(d.facts.Scans[img.Name].Result.Same, func(s rollout.Sighting) bool {
+		return string(image.DigestOfImageID(s.ImageID)) == good.Digest
+	})
+	isNew := versionOf(good) == to || good.Tag == to.Tag && isServed
+	underBareTag := to.Tag == img.Spec.EffectiveTag() && img.Spec.Digest == ""
+	switch {
+	case isRecorded, good.Digest != "" && !isNew:
+		return good
+	case pending != nil && pending.From == ImageOf(img.Spec, from):
+		return img.skipFailed(pending.LastGood)
+	case img.hasFailed(string(from)), underBareTag && d.neverGotReady(img, from):
+		return good
+	}
+	return ImageOf(img.unpinned(), from)
 }
 
 func (img *ImageState) announcedAt(tag string, hints []Hint) *metav1.MicroTime {

@@ -148,6 +148,10 @@ func (d *decision) converge(u *Update) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		progress := record.Status.Rollout
 		progress.Generation = max(d.Rollout.Generation, 1)
+		// The pods that were created while the change was on its way are no replacements either.
+		if newest := rollout.Begin(d.podsFromBefore(u), d.now).NewestPodAtStart; newest.After(ReadUpdate(record).Progress().NewestPodAtStart) {
+			progress.NewestPodAtStart = new(metav1.NewTime(newest))
+		}
 		progress.StartedAt, progress.LastProgressAt = storedTime(d.now), metav1.NewMicroTime(d.now)
 		setPhase(record, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", d.now)
 	})

@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -62,6 +63,20 @@ func (g Goal) crashedAfter(container Container, progress Progress) time.Duration
 	return 0
 }
 
+// crashOnTarget is for a pod that is old because of one container, while another has its target already.
+// It returns the longest run of such a target that has ended in a crash during the rollout, or zero.
+func (g Goal) crashOnTarget(pod *Pod, progress Progress) (longest time.Duration) {
+	for _, target := range g.Targets {
+		container, _ := pod.Container(target.Container)
+		isPinnedToIt := target.Digest != "" && strings.HasSuffix(container.Image, "@"+string(target.Digest))
+		target.Pinned = target.Pinned && (pod.Current || isPinnedToIt)
+		if run := container.LastRun; run != nil && !run.Ended.Before(progress.Started) && target.stateOf(pod) == onTarget {
+			longest = max(longest, g.crashedAfter(container, progress))
+		}
+	}
+	return longest
+}
+
 // recentCrash is a crash that a ready pod has not outlived yet.
 type recentCrash struct {
 	// container is empty if the crash was another pod's.
@@ -78,6 +93,7 @@ func recordCrashes(pods []podInfo, goal Goal, progress Progress, now time.Time) 
 	for i := range pods {
 		pi := &pods[i]
 		if pi.state != onTarget {
+			maxRun = max(maxRun, goal.crashOnTarget(pi.Pod, progress))
 			continue
 		}
 		for _, container := range pi.Containers {
