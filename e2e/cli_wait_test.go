@@ -161,7 +161,7 @@ func TestGetAndWaitSayThatTheNewestTagLacksTheNodesPlatform(t *testing.T) {
 	app.PushPlatforms("1.1.0", map[string]string{"s390x": app.Push("build", "new", harness.Good)})
 	w.Start()
 
-	platform := "linux/" + runtime.GOARCH
-	sh.expect("get", 0, "Current", "1.1.0 is", platform)
-	sh.expect("wait -o json --image "+app.Image+":1.1.0", 1, `"reason": "PassedOver"`, platform)
+	const reason = "no image that the workload's nodes can run"
+	sh.expect("get", 0, "Current", "1.1.0 is "+reason)
+	sh.expect("wait -o json --image "+app.Image+":1.1.0", 1, `"reason": "PassedOver"`, reason)
 }

@@ -38,7 +38,7 @@ func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 	page.openDialog("approve")
 	page.await("dialog", digest)
 	page.click("#confirm")
-	page.await("#rolling", "Rolling", "of 2 new pods ready", "approved by skeg-page:shared-password")
+	page.await("#rolling", "Rolling", "2 old pods serving, 0 of 2 new ready", "approved by skeg-page:shared-password")
 	barrier.Open()
 	app.ExpectSuccess("new")
 	page.await("main", "Nothing needs you", "1.1.0 minor 2/2 Current")
@@ -120,8 +120,8 @@ func TestThePageNamesAWorkloadThatIsDownAndShowsWhatHasNoEffect(t *testing.T) {
 	page := openTab(t, w, "http://ops:secret@"+address+"/")
 
 	w.Create(harness.Workload{Name: "misspelt", Idle: true, Settings: []string{"keel.sh/polcy=minor"}}, harness.Good)
-	page.await("#headline.ask", "1 not tracked", "1 with warnings")
-	page.await("#images", "Not tracked", "did you mean policy")
+	page.await("#headline.ask", "1 untracked", "1 with warnings")
+	page.await("#images", "Untracked", "did you mean policy")
 
 	held := w.Deploy(harness.Workload{Name: "held", Idle: true, Tag: "1.0.0", Settings: polledTags("skeg.dev/min-age=7d")})
 	held.Push("1.1.0", "new", harness.Good)

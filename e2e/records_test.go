@@ -65,7 +65,8 @@ func TestADeletedCRDIsReinstalledAndTheRolloutGetsItsVerdict(t *testing.T) {
 	w.Eventually("the CRD is reinstalled", func() bool { return strings.Contains(skeg.Log(), logLine) })
 	w.Eventually("the daemon is ready again", func() bool { return skeg.Get("/readyz").Status == http.StatusOK })
 	barrier.Open()
-	app.ExpectSuccess("new")
+	// An error notice about the lost record may come first.
+	expectEqual(t, "builds at the notice", strings.Join(app.AwaitNotice("Succeeded").Serving, " "), "new")
 	expectEqual(t, "log lines", strings.Count(skeg.Log(), logLine), 1)
 }
 
@@ -146,9 +147,14 @@ func TestAfterARestoreFromABackupBlocksHoldAndUpdatesGoOn(t *testing.T) {
 }
 
 // limitRecords sets a quota on the number of records, and waits until the quota's controller has counted them.
+// That controller may not have discovered a new CRD yet, and then leaves a quota alone for minutes, so this retries.
 func limitRecords(w *harness.World, limit int) {
-	w.Kubectl("create", "quota", "records", fmt.Sprint("--hard=count/imageupdates.skeg.dev=", limit))
-	w.Await("quota/records", fmt.Sprint(`jsonpath={.status.used.count/imageupdates\.skeg\.dev}=`, len(w.Records())))
+	counted := fmt.Sprint(`--for=jsonpath={.status.used.count/imageupdates\.skeg\.dev}=`, len(w.Records()))
+	w.Eventually("the quota counts the records", func() bool {
+		w.Kubectl("delete", "quota", "records", "--ignore-not-found")
+		w.Kubectl("create", "quota", "records", fmt.Sprint("--hard=count/imageupdates.skeg.dev=", limit))
+		return w.Run("kubectl", "-n", w.Namespace, "wait", "quota/records", counted, "--timeout=10s").Code == 0
+	})
 }
 
 func TestAFullQuotaMakesTheDaemonPruneOldRecords(t *testing.T) {

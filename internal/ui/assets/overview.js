@@ -68,7 +68,7 @@ function headline(data) {
     counts.approvals && `${number(counts.approvals)} to approve`,
     stalled && `${number(stalled)} stalled`,
     unpullable && `${count(unpullable, "image")} gone from the registry`,
-    untracked && `${number(untracked)} not tracked`,
+    untracked && `${number(untracked)} untracked`,
     counts.registryErrors && `${count(counts.registryErrors, "image")} not checked`,
     failing && `${failing} ${failing === 1 ? "registry" : "registries"} in trouble`,
   ].filter(Boolean).map((part) => part.replaceAll(" ", "\u00a0"));

@@ -139,12 +139,11 @@ const tones = {
   Failed: "bad", TimedOut: "bad", Stalled: "ask", Unpullable: "bad", Unknown: "ask", Untracked: "ask",
   RolledBack: "ask", NotReady: "ask", Rolling: "busy", Current: "good",
 };
-const labels = { Untracked: "Not tracked", Unpullable: "Cannot be pulled" };
 
 export function imageState(row) {
   if (row.state === "Invalid") return state("bad", "Invalid settings");
   if (row.state === "Held") return state(...held(row.reason));
-  return state(tones[row.state] ?? "idle", labels[row.state] ?? words(row.state));
+  return state(tones[row.state] ?? "idle", words(row.state));
 }
 
 // In these states an update's card, or the state's own label, gives the reason.
