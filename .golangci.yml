@@ -26,6 +26,7 @@ linters:
             - "**/image/*.go"
             - "**/policy/*.go"
             - "**/provider/rollout/*.go"
+            - "**/internal/update/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -37,13 +38,16 @@ linters:
             - k8s.io/apimachinery/
             - skeg.dev/skeg/api/v1alpha1
             - skeg.dev/skeg/image
+            - skeg.dev/skeg/internal/sanitize
             - skeg.dev/skeg/policy
+            - skeg.dev/skeg/provider/rollout
         decisions-touch-no-system:
           list-mode: lax
           files:
             - "**/image/*.go"
             - "**/policy/*.go"
             - "**/provider/rollout/*.go"
+            - "**/internal/update/*.go"
             - "!$test"
           deny:
             - {pkg: os, desc: "decisions take values and return values"}

@@ -24,7 +24,7 @@ type Options struct {
 	Inspector Inspector
 	Events    Events
 	Records   Records
-	Notifier  Notifier
+	Notifier  notify.Sender
 	Deliverer deliver.Deliverer
 	Scan      scan.Options
 	// Lease is nil if there is only one replica.
@@ -81,10 +81,4 @@ type Records interface {
 	History(*kubernetes.Workload) update.History
 	Save(context.Context, *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error)
 	Delete(context.Context, *v1alpha1.ImageUpdate) error
-}
-
-// Notifier sends notices in the background.
-type Notifier interface {
-	Receivers(notify.Notice) []string
-	Send(receiver string, notice notify.Notice, done func())
 }

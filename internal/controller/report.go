@@ -3,14 +3,12 @@ package controller
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"slices"
 
 	"github.com/sirupsen/logrus"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
 )
@@ -63,11 +61,7 @@ func (r *reconciler) warn(ctx context.Context, warning update.Warning) {
 	if warning.Level == "" || !wrote && err == nil {
 		return
 	}
-	_, headline := update.Headline(update.EventWarning, warning.Reason)
-	notice := r.newNotice(warning.Level, headline, v1alpha1.Notice{
-		Event: string(update.EventWarning), Reason: warning.Reason, Detail: warning.Message, At: metav1.NewTime(r.now),
-	})
-	notice.ID = fmt.Sprintf("%s.%s.%.8x", r.ws.uid, warning.Reason, sha256.Sum256([]byte(warning.Message)))
+	notice := notify.OfWarning(&r.state.Workload, warning, r.now)
 	for _, receiver := range r.Notifier.Receivers(notice) {
 		r.Notifier.Send(receiver, notice, nil)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"skeg.dev/skeg/internal/kube"
+	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -23,7 +24,8 @@ type workloadState struct {
 	liveVersion string
 	// logged has the last warnings and dry-run lines, so that each is logged once.
 	logged []string
-	outbox outbox
+	// outbox is nil while no notice is on its way.
+	outbox *notify.Outbox
 	// active is nil while the workload has no rollout and no record that cannot be saved, which saves memory.
 	active *activeState
 }
@@ -92,7 +94,8 @@ func (c *Controller) failRollouts(ctx context.Context, ws *workloadState) {
 		history = history.With(record)
 	}
 	r := &reconciler{Controller: c, ws: ws, snapshot: kubernetes.Snapshot{Workload: &gone}, history: history, now: time.Now()}
-	for _, record := range update.Decide(kube.Fold(r.snapshot, true, history), update.Facts{}, r.now).Records {
+	r.state = kube.Fold(r.snapshot, true, history)
+	for _, record := range update.Decide(r.state, update.Facts{}, r.now).Records {
 		if record.ResourceVersion == "" || r.save(ctx, record) != nil {
 			r.addReceivers(record)
 			r.report(record)

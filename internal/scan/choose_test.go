@@ -171,13 +171,13 @@ func TestForceTakesAnUnorderedTagOnlyIfItIsVouchedFor(t *testing.T) {
 func TestAQueuedCandidateIsDroppedOnceItsTagLeadsElsewhere(t *testing.T) {
 	f := newFixture(t, "1.0.0", "1.2.0")
 	q := f.query("minor", "1.0.0")
-	q.Queued = update.Version{"1.1.0", f.push("1.1.0", build("amd64"))}
-	if queued := f.resolve(q).Queued; queued == nil || queued.Version != q.Queued {
+	q.Queued = []update.Version{{Tag: "1.1.0", Digest: f.push("1.1.0", build("amd64"))}}
+	if queued := f.resolve(q).Queued; len(queued) != 1 || queued[0].Version != q.Queued[0] {
 		t.Errorf("got %v, want %v", queued, q.Queued)
 	}
 	f.push("1.1.0", build("amd64"))
-	if queued := f.resolve(q).Queued; queued != nil {
-		t.Errorf("got %v after the tag moved", queued)
+	if result := f.resolve(q); result.Queued != nil || !slices.Equal(result.Withdrawn, q.Queued) {
+		t.Errorf("got %+v after the tag moved", result)
 	}
 }
 

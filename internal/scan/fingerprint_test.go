@@ -10,16 +10,16 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-func (f *fixture) expectCalm(q update.Query) Calm {
+func (f *fixture) expectFingerprint(q update.Query) fingerprint {
 	f.t.Helper()
-	calm, ok := CalmOf(q, f.resolve(q))
-	if !ok || !f.holds(f.t.Context(), calm, time.Now()) {
-		f.t.Fatalf("no calm that holds: %+v", calm)
+	got, ok := fingerprintOf(q, new(f.resolve(q)))
+	if !ok || !f.isUnchanged(f.t.Context(), got, time.Now()) {
+		f.t.Fatalf("the result has no fingerprint, or one that has changed already: %+v", got)
 	}
-	return calm
+	return got
 }
 
-func TestACalmEndsWithANewTagAMovedTagOrAFailure(t *testing.T) {
+func TestAFingerprintChangesWithANewTagAMovedTagOrAFailure(t *testing.T) {
 	for name, disturb := range map[string]func(*fixture){
 		"new tag":   func(f *fixture) { f.push("1.1.0", build("amd64")) },
 		"moved tag": func(f *fixture) { f.push("1.0.0", build("amd64")) },
@@ -28,44 +28,44 @@ func TestACalmEndsWithANewTagAMovedTagOrAFailure(t *testing.T) {
 		f := newFixture(t)
 		q := f.query("force", "1.0.0")
 		q.List, q.Follow, q.Running = true, true, []rollout.Sighting{{ImageID: string(f.push("1.0.0", build("amd64")))}}
-		calm := f.expectCalm(q)
+		before := f.expectFingerprint(q)
 
 		disturb(f)
 
-		if f.holds(t.Context(), calm, time.Now()) {
-			t.Errorf("the calm outlasts a %s", name)
+		if f.isUnchanged(t.Context(), before, time.Now()) {
+			t.Errorf("the fingerprint is unchanged after a %s", name)
 		}
 	}
 }
 
-func TestATagThatWasPassedOverIsNoCalm(t *testing.T) {
+func TestAResultThatPassedATagOverHasNoFingerprint(t *testing.T) {
 	f := newFixture(t, "1.0.0")
 	f.push("1.1.0", build("arm64"))
 	q := f.query("minor", "1.0.0")
 	q.Platforms = []image.Platform{linux("amd64")}
 
-	if _, calm := CalmOf(q, f.expectBest(q, "")); calm {
+	if _, ok := fingerprintOf(q, new(f.expectBest(q, ""))); ok {
 		t.Error("a tag that may be pushed again for this platform would never be looked at")
 	}
 }
 
-func TestWorkloadsWithOtherCredentialsShareNoCalm(t *testing.T) {
+func TestWorkloadsWithOtherCredentialsShareNoFingerprint(t *testing.T) {
 	f := newFixture(t, "1.0.0")
 	q := f.query("minor", "1.0.0")
-	first, same := f.expectCalm(q), f.expectCalm(f.query("patch", "1.0.0"))
+	first, same := f.expectFingerprint(q), f.expectFingerprint(f.query("patch", "1.0.0"))
 	q.Access.Secrets = []string{"pull"}
 
-	if first != same || first == f.expectCalm(q) {
-		t.Error("want calms to be equal across policies, and only with equal access")
+	if first != same || first == f.expectFingerprint(q) {
+		t.Error("want fingerprints to be equal across policies, and only with equal access")
 	}
 }
 
-func TestASecretNameThatACalmCouldNotHoldIsNoCalm(t *testing.T) {
+func TestASecretNameWithASpaceGivesNoFingerprint(t *testing.T) {
 	f := newFixture(t, "1.0.0")
 	q := f.query("minor", "1.0.0")
 	q.Access.Secrets = []string{"team pull"}
 
-	if _, calm := CalmOf(q, f.resolve(q)); calm {
+	if _, ok := fingerprintOf(q, new(f.resolve(q))); ok {
 		t.Error(`a poll would read the secrets "team" and "pull"`)
 	}
 }

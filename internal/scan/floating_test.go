@@ -17,7 +17,7 @@ func TestAFloatingTagDoesNotMoveToItsOwnImageOrBelow(t *testing.T) {
 		if !found.Unclear || !strings.Contains(found.Reason, "7.0.14 is the same image as the floating tag 7: use policy digest") {
 			t.Errorf("%s: got %+v", rule, found)
 		}
-		if _, calm := CalmOf(q, found); calm {
+		if _, ok := fingerprintOf(q, &found); ok {
 			t.Errorf("%s: either tag could move unnoticed", rule)
 		}
 	}

@@ -96,12 +96,12 @@ func TestARollbackGetsOnlyAnImageThatStillResolves(t *testing.T) {
 	f, child := newFixture(t), build("amd64")
 	tagged, untagged := f.push("1.0.0", index(child)), f.push("latest", build("amd64"))
 	f.push("latest", build("amd64"))
-	for wanted, want := range map[Version]update.Restore{
-		{"1.0.0", ""}:                        {tagged, true},
-		{"1.0.0", digestOf(child)}:           {tagged, true},
-		{"latest", untagged}:                 {untagged, false},
-		{"latest", digestOf(build("amd64"))}: {},
-		{"0.9.0", ""}:                        {},
+	for wanted, want := range map[update.Version]update.Restore{
+		{Tag: "1.0.0", Digest: ""}:                        {Digest: tagged, TagServesIt: true},
+		{Tag: "1.0.0", Digest: digestOf(child)}:           {Digest: tagged, TagServesIt: true},
+		{Tag: "latest", Digest: untagged}:                 {Digest: untagged, TagServesIt: false},
+		{Tag: "latest", Digest: digestOf(build("amd64"))}: {},
+		{Tag: "0.9.0", Digest: ""}:                        {},
 	} {
 		q := f.query("digest", "latest")
 		q.Restore = wanted

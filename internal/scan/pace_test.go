@@ -10,8 +10,8 @@ func TestHintsOfAnyAgeShareTheirTicksAndAreAskedAboutEverLessOften(t *testing.T)
 	for _, offset := range []time.Duration{-time.Hour / 7, 0, 999 * time.Millisecond, 47*time.Second + 1} {
 		start, asks := origin.Add(offset), 0
 		var asked time.Time
-		for now := start.Add(max(0, -offset)); now.Sub(start) < hintLifetime; {
-			last, next := lastTick(origin, start, now)
+		for now := start.Add(max(0, -offset)); now.Sub(start) < hintTimeout; {
+			last, next := retryTicks(origin, start, now)
 			age := now.Sub(start)
 			if last.After(now) || last.Before(start) || !next.After(now) || last != start && last.Sub(origin)%time.Second != 0 {
 				t.Fatalf("at the age of %s the ticks are %s and %s", age, last.Sub(start), next.Sub(start))
@@ -30,19 +30,19 @@ func TestHintsOfAnyAgeShareTheirTicksAndAreAskedAboutEverLessOften(t *testing.T)
 	}
 }
 
-func TestOnlyAStreamOfHintsIsPaced(t *testing.T) {
-	now, i := time.Unix(1e9, 0), intake{lastSearch: 2 * time.Second}
-	for range longestStreak {
-		if now.Before(i.closedUntil()) {
-			t.Fatalf("closed after %d hints", i.streak)
+func TestOnlyAStreamOfHintsIsDebounced(t *testing.T) {
+	now, d := time.Unix(1e9, 0), debouncer{scanTime: 2 * time.Second}
+	for range maxBurst {
+		if now.Before(d.closedUntil()) {
+			t.Fatalf("closed after %d hints", d.burst)
 		}
-		i.note(now)
+		d.noteHints(now)
 	}
-	if got := i.closedUntil().Sub(now); got != 5*time.Second {
-		t.Errorf("closed for %s, want time for two searches and a second", got)
+	if got := d.closedUntil().Sub(now); got != 5*time.Second {
+		t.Errorf("closed for %s, want time for two scans and a second", got)
 	}
 	now = now.Add(time.Minute)
-	if i.note(now); now.Before(i.closedUntil()) {
-		t.Error("still closed after a quiet spell")
+	if d.noteHints(now); now.Before(d.closedUntil()) {
+		t.Error("still closed after a gap")
 	}
 }

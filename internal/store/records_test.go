@@ -26,7 +26,7 @@ import (
 // storedRecord has every field of v1alpha1 set. Never edit it: clusters hold records like it.
 func storedRecord(t *testing.T) (*v1alpha1.ImageUpdate, []byte) {
 	t.Helper()
-	text, err := os.ReadFile("../update/testdata/v1alpha1.json")
+	text, err := os.ReadFile("testdata/v1alpha1.json")
 	if err != nil {
 		t.Fatal(err)
 	}

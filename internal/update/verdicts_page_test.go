@@ -38,7 +38,7 @@ func wordsIn(t *testing.T, word *regexp.Regexp, patterns ...string) map[string]s
 }
 
 func TestTheManualHasARowForEachPhaseAndReasonAndNoOther(t *testing.T) {
-	code := wordsIn(t, wordInCode, "api/v1alpha1/*.go", "provider/rollout/*.go", "internal/plan/*.go", "internal/controller/*.go", "policy/gate_*.go")
+	code := wordsIn(t, wordInCode, "api/v1alpha1/*.go", "provider/rollout/*.go", "internal/update/reasons.go", "policy/gate_*.go")
 	page := wordsIn(t, wordOnPage, "docs/verdicts.md")
 	for word, file := range code {
 		if page[word] == "" {

@@ -82,3 +82,17 @@ func TestARetryCountsOnlyFurtherRestarts(t *testing.T) {
 		"a new pod of that name": {retry(newPod("a", crashing(2))), Failed, ReasonContainerCrashing, ""},
 	})
 }
+
+func TestACrashCountsInAPodThatIsOldOnlyBecauseOfAnotherContainer(t *testing.T) {
+	oldProxy := func(p *Pod) {
+		p.Containers = append(p.Containers, Container{Name: "proxy", ImageID: oldDigest, Ready: true})
+	}
+	newProxy := func(s *scenario) {
+		s.goal.Targets = append(s.goal.Targets, Target{Container: "proxy", Digest: aliasDigest, Other: []Sighting{{ImageID: oldDigest}}})
+	}
+	for want, pod := range map[time.Duration]Pod{20 * time.Second: newPod("a", restarted(1, 21), oldProxy), 0: oldPod("a", restarted(1, 21), oldProxy)} {
+		if got := deployment(1, pod).with(newProxy, after(30)).judge().Progress.CrashedAfter; got != want {
+			t.Errorf("it keeps a crash after %s, want %s", got, want)
+		}
+	}
+}
