@@ -51,6 +51,6 @@ func TestARefusedPatchIsOneRecordThatNamesTheCauseAndMayHeal(t *testing.T) {
 
 	w.Kubectl("delete", "validatingadmissionpolicybinding", w.Namespace)
 
-	app.AwaitUpdate(1, v1alpha1.PhaseSuperseded, "NewerImage")
-	expectEqual(t, "containers seen through", len(app.AwaitUpdate(2, v1alpha1.PhaseRolling, "PodNotReady").Spec.Containers), 2)
+	expectEqual(t, "containers of the second record", len(app.AwaitUpdate(2, v1alpha1.PhaseRolling, "PodNotReady").Spec.Containers), 1)
+	app.AwaitUpdate(1, v1alpha1.PhaseRolling, "PodNotReady")
 }

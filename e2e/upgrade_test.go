@@ -182,12 +182,13 @@ func (u *upgrade) useRecordsOfThePresentDaemon(user upgradeUser) {
 }
 
 // rollBackAndRetry takes the app's nth update back and applies it again, which adds two records.
+// The app has no pods, so no update has been verified, and each rollback returns to the first image.
 func (u *upgrade) rollBackAndRetry(user approver, app *harness.App, n int64) {
 	change := app.AwaitUpdate(n, v1alpha1.PhaseApplied, "").Spec.Containers[0]
 
 	user.run("rollback", app.Ref())
 	expectEqual(u.t, "who rolled back", app.AwaitUpdate(n+1, v1alpha1.PhaseApplied, "").Spec.By, user.name)
-	expectEqual(u.t, "image after the rollback", app.SpecImage(), change.From.Image)
+	expectEqual(u.t, "image after the rollback", app.SpecImage(), app.Image+":1.0.0")
 
 	user.run("retry", app.Ref())
 	expectEqual(u.t, "trigger", app.AwaitUpdate(n+2, v1alpha1.PhaseApplied, "").Spec.Trigger, v1alpha1.TriggerRetry)

@@ -66,7 +66,7 @@ func TestWorkloadsAreNamedAsForKubectl(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{"po/a": "pod/a", "jobs/a": "job/a", "cronjob/a": "cj/a", "imageupdates.skeg.dev/a": "iu/a"} {
-		if key, err := parseTarget([]string{text}, append(client.JudgedKinds(), kindRecord)); err != nil || resourceName(key.Kind, key.Name) != want {
+		if key, err := parseTarget([]string{text}, append(client.StatusKinds(), kindRecord)); err != nil || resourceName(key.Kind, key.Name) != want {
 			t.Errorf("%q gave %v, %v, want %s", text, key, err, want)
 		}
 	}

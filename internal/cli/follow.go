@@ -38,15 +38,15 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "status WORKLOAD", Short: "Follow a rollout to its verdict, and say why",
 		Long: "Follow a workload to its verdict, and say why. Skeg need not manage it.\n" +
-			"It takes a " + client.OneOf(client.JudgedKinds()) + ".\n\n" + exitCodes,
+			"It takes a " + client.OneOf(client.StatusKinds()) + ".\n\n" + exitCodes,
 		Example: "  skeg status deploy/web\n\n  # Give up at the first crash, or after five minutes\n  skeg status job/migrate --fail-fast --timeout 5m",
-		Args:    oneTarget, ValidArgsFunction: o.completeWorkload(client.JudgedKinds()),
+		Args:    oneTarget, ValidArgsFunction: o.completeWorkload(client.StatusKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := o.connect()
 			if err != nil {
 				return err
 			}
-			key, err := s.resolveTarget(cmd.Context(), args, client.JudgedKinds())
+			key, err := s.resolveTarget(cmd.Context(), args, client.StatusKinds())
 			if err != nil {
 				return err
 			}

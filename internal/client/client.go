@@ -1,4 +1,4 @@
-// Package client is what the command line and the web page do with the caller's own credentials: it reads
+// Package client backs the command line and the web page. With the caller's own credentials it reads
 // workloads, waits for verdicts, and writes votes and requests. All that it shows comes from package update.
 package client
 
@@ -55,7 +55,7 @@ func (w *Workload) Status() []update.ImageStatus {
 	return update.Decide(w.State, update.Facts{Scans: w.Scans}, w.Now).Status
 }
 
-// IsUpToDate reports whether a status says no more than that nothing is newer, so that a list can leave its reason out.
+// IsUpToDate reports whether the image is current and no tag was passed over, so that a list need not show the reason.
 func IsUpToDate(st *update.ImageStatus) bool {
 	return st.State == update.StateCurrent && st.Reason == "" && st.Result != nil && len(st.Result.Passed) == 0
 }

@@ -57,12 +57,13 @@ func (o FollowOptions) follow(ctx context.Context, poll pollFunc) (Report, error
 		report, err := poll(pollCtx, lastError)
 		cancel()
 		overdue, neverAnswered := o.Timeout > 0 && time.Since(start) >= o.Timeout, last.Result == ""
-		goesOn := report.Result == Waiting || report.Result == Held && o.ThroughGates && !overdue
+		waitsAtGate := report.Result == Held && o.ThroughGates && !overdue
+		keepWaiting := report.Result == Waiting || waitsAtGate
 		denied := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
 		switch {
 		case ctx.Err() != nil:
 			return last, ctx.Err()
-		case err == nil && !goesOn:
+		case err == nil && !keepWaiting:
 			return report, nil
 		case err == nil && overdue:
 			return report.timedOut(o.Timeout), nil
@@ -99,7 +100,7 @@ func (r Report) timedOut(after time.Duration) Report {
 	return r
 }
 
-// follow also adds the Events and the end of the log to each failure. It ignores errors in reading those.
+// follow calls o.follow, and then adds the Events and the end of the log to each failure. It ignores errors in reading those.
 func (c *Client) follow(ctx context.Context, o FollowOptions, poll pollFunc) (Report, error) {
 	report, err := o.follow(ctx, poll)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 // UpdatableKinds returns the kinds that can have a policy.
 func UpdatableKinds() []rollout.Kind { return kinds(true) }
 
-// JudgedKinds returns the kinds whose rollout can be followed.
-func JudgedKinds() []rollout.Kind { return kinds(false) }
+// StatusKinds returns the kinds whose rollout can be followed.
+func StatusKinds() []rollout.Kind { return kinds(false) }
 
 func kinds(updatable bool) []rollout.Kind {
 	var names []rollout.Kind
@@ -33,7 +33,7 @@ func Kind(name rollout.Kind) (kubernetes.KindInfo, bool) {
 	return kubernetes.KindInfo{}, false
 }
 
-// OneOf words a choice of two kinds or more: "Deployment, Job or Pod".
+// OneOf formats two or more kinds as a choice: "Deployment, Job or Pod".
 func OneOf(kinds []rollout.Kind) string {
 	names := make([]string, len(kinds))
 	for i, kind := range kinds {

@@ -100,7 +100,7 @@ func toJSON(document []byte) ([]byte, error) {
 
 // checkOtherKind finds a policy on a misspelt kind, or on one that has pods and that Skeg does not know.
 func checkOtherKind(h objectHeader, document []byte) []PlanEntry {
-	// What does not fit is left out, and the rest is read.
+	// Errors are ignored, since an unknown kind may have any shape. The fields that could be decoded are still set.
 	meta, _ := readField[metav1.ObjectMeta](document, "metadata")
 	hasPods := func(like kubernetes.KindInfo) bool {
 		template, _ := readField[corev1.PodTemplateSpec](document, like.TemplatePath...)

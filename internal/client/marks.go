@@ -11,7 +11,7 @@ import (
 // PausedLabel keeps a pause through kubectl rollout undo, which replaces a Deployment's annotations and leaves its labels.
 const PausedLabel = "skeg.dev/paused"
 
-// PauseMarks returns the marks that stop a workload's updates.
+// PauseMarks returns the labels and annotations that stop a workload's updates.
 func PauseMarks(m policy.Metadata) kubernetes.Marks {
 	marks := setAnnotation(m, "paused", "true")
 	marks.Labels = spellings(m.Labels, "paused")
@@ -36,7 +36,7 @@ func setAnnotation(m policy.Metadata, setting, value string) kubernetes.Marks {
 	return kubernetes.Marks{Annotations: annotations}
 }
 
-// spellings maps each key that means the setting to nil.
+// spellings returns every key that is a spelling of the setting. Each has a nil value, which removes the key in a patch.
 func spellings(values map[string]string, setting string) map[string]*string {
 	keys := map[string]*string{}
 	for key := range values {

@@ -62,7 +62,8 @@ func (c *Client) planEntries(ctx context.Context, w *Workload, statuses []update
 	entries := describe(w.Source)
 	for i, img := range w.Tracked() {
 		e, status := &entries[slices.IndexFunc(entries, func(e PlanEntry) bool { return e.Container == img.Name })], statuses[i]
-		if e.Error = status.RegistryError; img.Running != (v1alpha1.Image{}) {
+		e.Error = status.RegistryError
+		if img.Running != (v1alpha1.Image{}) {
 			e.Running = &img.Running
 		}
 		if status.Result != nil {

@@ -55,9 +55,9 @@ func podState(pod *rollout.Pod) string {
 	return state
 }
 
-// observerProgress returns the progress of someone who starts to watch now. It has no NewestPodAtStart, so the restarts
+// progressFrom returns the progress of someone who starts to watch now. It has no NewestPodAtStart, so the restarts
 // of every pod count. Started must be set, or each of a DaemonSet's nodes would be taken for one that joined later.
-func observerProgress(now time.Time) rollout.Progress {
+func progressFrom(now time.Time) rollout.Progress {
 	return rollout.Progress{Started: now, LastProgress: now}
 }
 

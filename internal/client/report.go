@@ -14,7 +14,7 @@ import (
 // Result is the state of a wait.
 type Result string
 
-// The results. Only Waiting is never final.
+// The results. Any of them but Waiting can end a wait.
 const (
 	Waiting Result = "Waiting"
 	// Live means that every wanted pod is ready on the image, or that a Job or a Pod has completed.
@@ -148,10 +148,10 @@ func (r WorkloadReport) fromOpen(w *Workload, c *update.Change) WorkloadReport {
 		}
 		return r
 	}
-	switch hold, held := w.PendingHold(c.Update, w.Now); {
+	switch hold := w.PendingHold(c.Update, w.Now); {
 	case w.Invalid == nil && len(c.Update.Voters(v1alpha1.DecisionReject)) > 0:
 		return r.with(Waiting, reasonRequested, "waiting for the daemon to act on a rejection")
-	case !held:
+	case hold.Reason == "":
 		return r.with(Waiting, reasonRequested, "the gates are open; waiting for the daemon to begin")
 	case hold.Reason != update.ReasonQueued && hold.Reason != update.ReasonRegistryUnavailable:
 		r.HeldUntil = hold.Until.UTC()
@@ -160,7 +160,7 @@ func (r WorkloadReport) fromOpen(w *Workload, c *update.Change) WorkloadReport {
 	return r
 }
 
-// fromEnded reports a change whose image did not stay, together with its rollback.
+// fromEnded reports a change that failed, or was rolled back, rejected or superseded. It adds the state of any rollback.
 func (r WorkloadReport) fromEnded(w *Workload, c *update.Change) WorkloadReport {
 	switch {
 	case c.RolloutFailed:

@@ -18,7 +18,7 @@ import (
 // requestTimeout is how long the daemon gets to act on a person's request.
 const requestTimeout = 30 * time.Second
 
-// Status follows one workload to its verdict. An error means that there is none.
+// Status waits for the verdict on one workload's rollout. An error means that no verdict was reached.
 func (c *Client) Status(ctx context.Context, key kubernetes.Key, o FollowOptions) (Report, error) {
 	t := &tracker{options: o}
 	startBy := time.Now().Add(min(startTimeout, cmp.Or(o.Timeout, startTimeout)))
@@ -38,7 +38,7 @@ func (c *Client) Status(ctx context.Context, key kubernetes.Key, o FollowOptions
 		}
 		t.lastError = lastError
 		r := t.report(w)
-		if isFirst && r.isAtRest() && w.Settings.Managed() {
+		if isFirst && r.isIdle() && w.Settings.Managed() {
 			scanCtx, cancel := context.WithTimeout(ctx, startTimeout)
 			defer cancel()
 			c.Scan(scanCtx, w)
@@ -65,7 +65,7 @@ type tracker struct {
 func (t *tracker) applyDue(w *Workload, r WorkloadReport) WorkloadReport {
 	r, stillDue := t.due.apply(w, r)
 	if stillDue {
-		t.images = nil // The change that is awaited supersedes nothing.
+		t.images = nil // The due update will change the images, and that must not be reported as Superseded.
 	} else {
 		t.due = dueUpdate{}
 	}
@@ -74,7 +74,7 @@ func (t *tracker) applyDue(w *Workload, r WorkloadReport) WorkloadReport {
 
 func (t *tracker) report(w *Workload) WorkloadReport {
 	if t.first == nil {
-		t.first, t.progress = w.Source, observerProgress(w.Now)
+		t.first, t.progress = w.Source, progressFrom(w.Now)
 	}
 	var images []string
 	for _, container := range w.Source.Containers {
@@ -96,13 +96,13 @@ func (t *tracker) report(w *Workload) WorkloadReport {
 		return t.judge(w, nil)
 	}
 	if u.Stage != update.Done && u.Name != t.followed {
-		t.followed, t.images, t.progress = u.Name, nil, observerProgress(w.Now)
+		t.followed, t.images, t.progress = u.Name, nil, progressFrom(w.Now)
 	}
 	return t.reportUpdate(w, u)
 }
 
-// subject returns the update that speaks for the workload, or nil if its pods say it all.
-// After one update has been followed to its end, only a rollout or a failure counts.
+// subject returns the update to report on, or nil if the report should come from the pods alone. If followedOne
+// is true, an update has already been followed to its end, and only a rolling or a failed one is returned.
 func subject(w *Workload, followedOne bool) *update.Update {
 	var broken, retried *update.Update
 	for _, img := range w.Images {
@@ -120,7 +120,10 @@ func subject(w *Workload, followedOne bool) *update.Update {
 	case followedOne:
 		u = broken
 	case len(pending) > 0:
-		return append(w.Eligible(w.Now), pending[len(pending)-1])[0]
+		if eligible := w.Eligible(w.Now); len(eligible) > 0 {
+			return eligible[0]
+		}
+		return pending[len(pending)-1]
 	case u == nil && w.Latest != nil && w.Latest.InPlace():
 		u = w.Latest
 	}
@@ -171,7 +174,8 @@ func isRecovering(w *Workload, u *update.Update) bool {
 	anyNew := false
 	for i := range w.Pods {
 		if pod := &w.Pods[i]; pod.Live() && pod.Current && u.Status.FinishedAt != nil && pod.Created.After(u.Status.FinishedAt.Time) {
-			if anyNew = true; pod.Cause().Reason != "" {
+			anyNew = true
+			if pod.Cause().Reason != "" {
 				return false
 			}
 		}
@@ -190,7 +194,8 @@ func (t *tracker) judge(w *Workload, u *update.Update) WorkloadReport {
 	progress, isOpen := t.progress, u != nil && u.Stage != update.Done
 	if isOpen && u.Status.Rollout != nil {
 		// The daemon knows which of the pods are replacements.
-		if progress = u.Progress(); goal.WatchedSince.Before(t.progress.Started) {
+		progress = u.Progress()
+		if goal.WatchedSince.Before(t.progress.Started) {
 			goal.WatchedSince = t.progress.Started
 		}
 	}

@@ -8,8 +8,8 @@ import (
 // startTimeout is how long the daemon gets to put an update that is due on record.
 const startTimeout = 5 * time.Second
 
-// dueUpdate is what the registry says about a workload that status found at rest.
-// Straight after a webhook or skeg check, its ready pods are about to be replaced.
+// dueUpdate is an update that the registry shows and that the daemon has not recorded yet. Without it, skeg status
+// would report success just after a webhook or skeg check, although the ready pods are about to be replaced.
 type dueUpdate struct {
 	// note is empty if nothing is due.
 	note string
@@ -21,7 +21,7 @@ type dueUpdate struct {
 	sequence int64
 }
 
-func (r WorkloadReport) isAtRest() bool {
+func (r WorkloadReport) isIdle() bool {
 	return r.Record == "" && (r.Result == Live || r.Result == Applied)
 }
 
@@ -32,7 +32,7 @@ func (w *Workload) lastSequence() int64 {
 	return w.Updates[len(w.Updates)-1].Spec.Sequence
 }
 
-// dueUpdateOf needs a workload that has been scanned.
+// dueUpdateOf returns what is due for a workload that has been scanned.
 func dueUpdateOf(w *Workload, startBy time.Time) dueUpdate {
 	const notBegun = ", and the daemon has not begun the update"
 	due := dueUpdate{sequence: w.lastSequence()}
@@ -56,7 +56,7 @@ func dueUpdateOf(w *Workload, startBy time.Time) dueUpdate {
 // apply corrects a report. It is false once something has happened that makes the registry's answer stale.
 func (d dueUpdate) apply(w *Workload, r WorkloadReport) (WorkloadReport, bool) {
 	switch {
-	case d.note == "" || !r.isAtRest() || w.lastSequence() != d.sequence:
+	case d.note == "" || !r.isIdle() || w.lastSequence() != d.sequence:
 		return r, false
 	case w.Now.Before(d.startBy):
 		return r.with(Waiting, reasonNotSeen, d.note), true

@@ -19,7 +19,7 @@ import (
 func (c *Client) Wait(ctx context.Context, scope Scope, wanted image.Reference, o FollowOptions) (Report, error) {
 	w := &waiter{Client: c, wanted: wanted}
 	if wanted.Digest != "" {
-		w.hasWanted = map[image.Digest]bool{}
+		w.indexHasWanted = map[image.Digest]bool{}
 	}
 	started, targets := time.Now(), map[targetKey]*target{}
 	return c.follow(ctx, o, func(ctx context.Context, _ time.Time) (Report, error) {
@@ -52,7 +52,7 @@ type targetKey struct {
 	container string
 }
 
-// summarize gives the worst result. A failure ends the wait at once, and a gate only once nothing else moves.
+// summarize gives the worst result. A failure ends the wait at once. A gate ends it only when no other target is Waiting.
 func summarize(wanted image.Reference, targets []*target) Report {
 	report := Report{Image: wanted.String(), Workloads: []WorkloadReport{}}
 	involved := slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return !t.involved && t.report.Result != Waiting })

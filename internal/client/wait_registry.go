@@ -24,8 +24,8 @@ const (
 type waiter struct {
 	*Client
 	wanted image.Reference
-	// hasWanted says of each digest whether it is an index that has the caller's digest. It is nil if they gave none.
-	hasWanted map[image.Digest]bool
+	// indexHasWanted caches, by digest, whether that index contains the wanted digest. It is nil if the caller gave only a tag.
+	indexHasWanted map[image.Digest]bool
 }
 
 // registryView is what the registry has said about one target.
@@ -46,7 +46,7 @@ type registryView struct {
 }
 
 func (w *waiter) askRegistry(ctx context.Context, t *target) {
-	if t.wanted = w.wanted; t.wanted.Tag != "" && !t.admitsTag() {
+	if t.wanted = w.wanted; t.wanted.Tag != "" && !t.mayMoveToTag() {
 		return
 	}
 	isRecent := time.Since(t.askedAt) < registryInterval
@@ -64,7 +64,7 @@ func (w *waiter) askRegistry(ctx context.Context, t *target) {
 		}
 	}
 	var indexErr error
-	if w.hasWanted != nil && t.err == nil {
+	if w.indexHasWanted != nil && t.err == nil {
 		indexErr = w.findIndex(ctx, t)
 	}
 	w.comparePods(ctx, t)
@@ -97,11 +97,13 @@ func (w *waiter) resolveTags(ctx context.Context, t *target) (err error) {
 	return w.scanTarget(ctx, t, since)
 }
 
-// scanTarget makes the daemon's own scan for as long as the daemon has not taken the image up. That shows whether a
-// bare digest would be chosen next, and why a tag would be passed over.
+// scanTarget runs the same scan as the daemon, until the daemon has acted on the image. That shows whether a
+// digest that was given without a tag would be chosen next, and why a tag would be passed over.
 func (w *waiter) scanTarget(ctx context.Context, t *target, since time.Time) error {
 	mayBeNext := w.wanted.Tag == "" && !t.involved && t.img.Rule.ChoosesTags()
-	if t.Invalid != nil || !mayBeNext && t.report.Reason != reasonNotSeen && t.report.Reason != reasonPassedOver {
+	awaitsDaemon := t.report.Reason == reasonNotSeen || t.report.Reason == reasonPassedOver
+	needsScan := mayBeNext || awaitsDaemon
+	if t.Invalid != nil || !needsScan {
 		return nil
 	}
 	t.Scans = map[string]update.Scan{}
@@ -146,7 +148,7 @@ func (w *waiter) findIndex(ctx context.Context, t *target) error {
 	// The zero platform matches no build, so only the index is read. It names every build's manifest.
 	indexOnly := []image.Platform{{}}
 	for _, digest := range t.knownDigests() {
-		has, known := w.hasWanted[digest]
+		has, known := w.indexHasWanted[digest]
 		if !known && digest != w.wanted.Digest {
 			index, err := w.Registry.Manifest(ctx, t.RegistryAccess(), w.wanted.Repository, digest, indexOnly)
 			// An old index may be gone for good. One that the tag serves has only not been replicated yet.
@@ -156,7 +158,7 @@ func (w *waiter) findIndex(ctx context.Context, t *target) error {
 			has = slices.ContainsFunc(slices.Concat(index.Builds, index.Others), func(b image.Build) bool {
 				return b.Manifest == w.wanted.Digest && (len(t.Platforms) == 0 || slices.Contains(t.Platforms, b.Platform))
 			})
-			w.hasWanted[digest] = has
+			w.indexHasWanted[digest] = has
 		}
 		if has || digest == w.wanted.Digest {
 			t.index = digest

@@ -52,7 +52,7 @@ func TestWaitLeavesOutNoWorkloadWhoseIndexItCouldNotRead(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		w := &waiter{Client: c, wanted: wanted, hasWanted: map[image.Digest]bool{}}
+		w := &waiter{Client: c, wanted: wanted, indexHasWanted: map[image.Digest]bool{}}
 		var targets []*target
 		// One workload runs the wanted manifest. The other is known to run another, and its tag's index may hold the wanted one.
 		for _, letter := range []string{"a", "b"} {

@@ -46,7 +46,7 @@ func (t *target) refresh(present bool) {
 	}
 	assumed := t.wanted.Digest == "" && t.assumedDigest() != ""
 	t.wanted.Digest = cmp.Or(t.index, t.wanted.Digest, t.assumedDigest())
-	t.wasServed = t.wasServed || t.tagServesIt()
+	t.wasServed = t.wasServed || t.tagServesWanted()
 	t.involved = t.involved || t.isInvolved()
 	if t.report = t.judge(); t.report.Result == Superseded {
 		t.failIfBlocked()
@@ -56,10 +56,10 @@ func (t *target) refresh(present bool) {
 	}
 }
 
-func (t *target) tagServesIt() bool { return t.served != "" && t.served == t.wanted.Digest }
+func (t *target) tagServesWanted() bool { return t.served != "" && t.served == t.wanted.Digest }
 
-// admitsTag reports whether the container has the wanted tag, or may move to it.
-func (t *target) admitsTag() bool {
+// mayMoveToTag reports whether the container has the wanted tag, or may move to it.
+func (t *target) mayMoveToTag() bool {
 	current, tag := t.img.Spec.EffectiveTag(), []string{t.wanted.Tag}
 	return t.involved || t.Invalid != nil || current == t.wanted.Tag || t.img.RecordedDigest(t.wanted.Tag) != "" ||
 		len(t.img.Rule.Choose(current, tag, tag).Candidates) > 0
@@ -67,7 +67,7 @@ func (t *target) admitsTag() bool {
 
 func (t *target) isInvolved() bool {
 	if t.wanted.Tag != "" {
-		return t.admitsTag()
+		return t.mayMoveToTag()
 	}
 	runsIt := slices.ContainsFunc(t.Pods, func(pod rollout.Pod) bool {
 		sighting, _ := pod.Sighting(t.img.Name)
@@ -86,21 +86,21 @@ func (t *target) change() *update.Change {
 	return nil
 }
 
-// newPodsGetIt reports whether a pod that is created now would get the wanted image.
-func (t *target) newPodsGetIt() bool {
+// newPodsGetWanted reports whether a pod that is created now would get the wanted image.
+func (t *target) newPodsGetWanted() bool {
 	switch {
 	case t.img.Spec.Digest != "":
 		return t.img.Spec.Digest == t.wanted.Digest
 	case t.served != "":
 		tagIsFixed := t.Invalid == nil && !t.img.Rule.FollowsDigest()
-		return t.tagServesIt() && (t.img.PullAlways || tagIsFixed)
+		return t.tagServesWanted() && (t.img.PullAlways || tagIsFixed)
 	}
 	return t.img.Current != nil && t.img.Current.To.Digest == string(t.wanted.Digest)
 }
 
 func (t *target) judgePods() WorkloadReport {
 	wanted := rollout.Target{Container: t.img.Name, Digest: t.wanted.Digest}
-	wanted.Pinned = t.newPodsGetIt() && (t.img.Spec.Digest != "" || t.img.Role == policy.RoleVolume)
+	wanted.Pinned = t.newPodsGetWanted() && (t.img.Spec.Digest != "" || t.img.Role == policy.RoleVolume)
 	for sighting, same := range t.same {
 		if same {
 			wanted.Same = append(wanted.Same, sighting)
@@ -109,7 +109,7 @@ func (t *target) judgePods() WorkloadReport {
 	// The caller's timeout is the only one here.
 	goal := rollout.Goal{Targets: []rollout.Target{wanted}, WatchedSince: t.Now, MaxRestarts: t.maxRestarts(), FailFast: t.failFast}
 	// Only a rollout that began beside the old pods can tell a worker that exits by design from a broken one.
-	progress, c := observerProgress(t.started), t.change()
+	progress, c := progressFrom(t.started), t.change()
 	progress.ExitsByDesign = c == nil || c.EndedWell() || c.Update.ExitsByDesign()
 	return reportOf(t.Workload, t.img.Name, rollout.Judge(t.Rollout, t.Pods, goal, progress, t.Now))
 }
@@ -130,9 +130,9 @@ func (t *target) judge() WorkloadReport {
 		return r.with(Waiting, reasonNotPushed, fmt.Sprintf("tag %s is not in the registry yet", t.wanted.Tag))
 	case r.Result == Live && (c == nil || !c.RollbackRequested):
 		return r
-	case c != nil && !t.mayComeAgain(c):
+	case c != nil && !t.isInconclusive(c):
 		return t.judgeChange(r, c)
-	case t.newPodsGetIt() && r.Result != Waiting:
+	case t.newPodsGetWanted() && r.Result != Waiting:
 		return r
 	}
 	return t.judgeWithoutChange(r)
@@ -150,15 +150,16 @@ func (t *target) hasMovedBeyond() bool {
 	return t.wanted.Tag != "" && len(t.img.Rule.Choose(t.wanted.Tag, []string{t.img.Spec.EffectiveTag()}, nil).Candidates) > 0
 }
 
-// mayComeAgain reports whether the change is over and says nothing about whether its image will be live.
-func (t *target) mayComeAgain(c *update.Change) bool {
+// isInconclusive reports whether the change has ended without showing whether its image
+// will be live. The pods and the registry then decide the result, and not the record.
+func (t *target) isInconclusive(c *update.Change) bool {
 	switch {
 	case c.IsOpen(), c == t.img.Retry, c.InPlace && waitsForPerson(c.Reason):
 		return false
 	case c.InPlace && c.EndedWell():
 		return true
 	}
-	tagMayLeadToIt := t.img.Rule.FollowsDigest() && (t.tagServesIt() || t.err != nil)
+	tagMayLeadToIt := t.img.Rule.FollowsDigest() && (t.tagServesWanted() || t.err != nil)
 	return tagMayLeadToIt && !c.Blocked && !t.hasFailed(c)
 }
 
@@ -181,7 +182,7 @@ func (t *target) judgeChange(r WorkloadReport, c *update.Change) WorkloadReport 
 	}
 	r = r.from(t.Workload, c, Superseded)
 	switch {
-	case c.EndedWell() && c.Reverted:
+	case c.EndedWell() && c.Reverted():
 		return r.with(Superseded, update.ReasonReverted, c.BlockCause())
 	case c.EndedWell():
 		return r.with(Superseded, update.ReasonNewerImage, "it has moved on to "+update.Short(t.img.Spec.EffectiveTag(), t.served))
@@ -189,11 +190,11 @@ func (t *target) judgeChange(r WorkloadReport, c *update.Change) WorkloadReport 
 	return r
 }
 
-// judgeWithoutChange is for an image that is not live, and that no record speaks for.
+// judgeWithoutChange is for an image that is not live, and whose fate no record shows.
 func (t *target) judgeWithoutChange(r WorkloadReport) WorkloadReport {
 	current, higher, flapping := t.img.Spec.EffectiveTag(), t.higherChanges(), t.Flapping()
 	sameTag := cmp.Or(t.wanted.Tag, current) == current
-	servedByOwnTag := sameTag && t.tagServesIt()
+	servedByOwnTag := sameTag && t.tagServesWanted()
 	switch {
 	case t.Invalid != nil:
 		return r.with(Held, update.ReasonInvalidSettings, t.Invalid.Error())
@@ -206,7 +207,7 @@ func (t *target) judgeWithoutChange(r WorkloadReport) WorkloadReport {
 		return r.from(t.Workload, c, Superseded).with(Superseded, update.ReasonNewerImage, fmt.Sprintf("the higher tag %s stands in its way (%s)", c.To.Tag, c.Phase))
 	case t.err != nil:
 		return t.waitForRegistry(r)
-	case sameTag && t.wasServed && !t.tagServesIt() && t.served != "":
+	case sameTag && t.wasServed && !t.tagServesWanted() && t.served != "":
 		return r.with(Superseded, update.ReasonTagMoved, fmt.Sprintf("tag %s has moved on to %s", current, t.served.Short()))
 	case servedByOwnTag && !t.img.Rule.FollowsDigest() && t.runsAnotherBuild():
 		return r.with(Failed, reasonTagNotFollowed, fmt.Sprintf("its pods run another build of tag %s, and policy %s does not follow a moved tag", current, t.img.Rule))
@@ -214,9 +215,9 @@ func (t *target) judgeWithoutChange(r WorkloadReport) WorkloadReport {
 		return r.with(Failed, reasonPassedOver, t.passedOver)
 	case t.passedOver != "":
 		return r.with(Waiting, reasonPassedOver, t.passedOver)
-	case t.newPodsGetIt() && (r.Ready > 0 || r.culprit.Pod != ""):
+	case t.newPodsGetWanted() && (r.Ready > 0 || r.culprit.Pod != ""):
 		return r
-	case t.wanted.Tag == current && !t.tagServesIt():
+	case t.wanted.Tag == current && !t.tagServesWanted():
 		return r.with(Waiting, reasonNotPushed, fmt.Sprintf("tag %s does not serve this digest yet", current))
 	}
 	trigger := "a webhook, or skeg check"
@@ -240,7 +241,7 @@ func (t *target) mayBeBaseline() bool {
 
 // runsAnotherBuild reports whether the rollout is over, and no pod has the wanted image.
 func (t *target) runsAnotherBuild() bool {
-	outcome := rollout.Judge(t.Rollout, t.Pods, rollout.Goal{}, observerProgress(t.started), t.Now)
+	outcome := rollout.Judge(t.Rollout, t.Pods, rollout.Goal{}, progressFrom(t.started), t.Now)
 	return outcome.Verdict == rollout.Succeeded && !slices.ContainsFunc(t.Pods, func(pod rollout.Pod) bool {
 		sighting, _ := pod.Sighting(t.img.Name)
 		same, known := t.same[sighting]

@@ -21,11 +21,12 @@ func (r *reconciler) execute(ctx context.Context, plan *update.Plan) error {
 	r.requeueBy(plan.RequeueAt)
 	r.readLogTail(ctx, plan.Culprit)
 	if !plan.Evicting {
-		r.active.refusal = update.Refusal{}
+		r.active.refusal = update.EvictionRefusal{}
 	}
 	err := r.saveAll(ctx, plan.Records)
 	if err != nil {
-		plan.Settled, plan.HoldsSlot, plan.Memory.Rolling = false, r.history.IsRolling(), r.ws.memory.Rolling
+		// These fields of the plan assume that its records were saved.
+		plan.ResultsHandled, plan.HoldsSlot, plan.Local.Rolling = false, r.history.IsRolling(), r.ws.local.Rolling
 	}
 	for i := 0; i < len(plan.Actions) && err == nil; i++ {
 		err = r.act(ctx, plan.Actions[i])
@@ -39,8 +40,8 @@ func (r *reconciler) execute(ctx context.Context, plan *update.Plan) error {
 	err = errors.Join(err, r.flushNotices(ctx))
 
 	r.limiter.set(r.snapshot.Key, plan.HoldsSlot, plan.WantsSlot)
-	r.ws.memory, r.ws.active = plan.Memory, nil
-	if len(plan.Memory.Rolling) > 0 || r.active.saveError.Message != "" {
+	r.ws.local, r.ws.active = plan.Local, nil
+	if len(plan.Local.Rolling) > 0 || r.active.saveError.Message != "" {
 		r.active.workload = r.snapshot.Workload
 		r.ws.active = new(r.active)
 	}
@@ -51,7 +52,8 @@ func (r *reconciler) saveAll(ctx context.Context, records update.History) error 
 	for _, record := range records {
 		err := r.save(ctx, record)
 		// Creating a record fails with NotFound if the CRD is gone.
-		refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) && record.ResourceVersion == ""
+		crdGone := apierrors.IsNotFound(err) && record.ResourceVersion == ""
+		refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || crdGone
 		if refused && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			// The API server gives no other sign that a quota is the cause.
 			quota := strings.Contains(err.Error(), "exceeded quota")
@@ -85,6 +87,7 @@ func (r *reconciler) act(ctx context.Context, action update.Action) (err error) 
 	case update.Deliver, update.Cancel:
 		r.deliveries.Start(action.Kind, deliver.ChangeSet{Workload: r.snapshot.Workload, Update: action.Update, Write: action.Write})
 	case update.Restart:
+		// This only replaces pods once more, and changes no image, so it is no delivery.
 		_, err = r.Cluster.Patch(ctx, r.snapshot.Workload, kubernetes.Patch{RestartFor: action.Write.RestartFor})
 		hadEffect = err == nil
 	case update.Evict:
@@ -109,13 +112,13 @@ func (r *reconciler) evict(ctx context.Context, pods []rollout.Pod) (evicted boo
 		err := r.Cluster.Evict(ctx, r.snapshot.Key.Namespace, pod)
 		if refused, ok := errors.AsType[*kubernetes.RefusedError](err); ok {
 			since := cmp.Or(r.active.refusal.Since, r.now)
-			r.active.refusal = update.Refusal{Pod: pod, Why: refused.Why, ByBudget: refused.ByBudget, Since: since, At: r.now}
+			r.active.refusal = update.EvictionRefusal{Pod: pod, Why: refused.Why, ByBudget: refused.ByBudget, Since: since, At: r.now}
 			r.requeueBy(r.now) // The next plan says when to try again.
 			return evicted, nil
 		} else if err != nil {
 			return evicted, err
 		}
-		evicted, r.active.refusal = true, update.Refusal{}
+		evicted, r.active.refusal = true, update.EvictionRefusal{}
 		r.metrics.evictions.Inc()
 		r.log().WithField("pod", pod.Name).Info("evicted an old pod")
 	}

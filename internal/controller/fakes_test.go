@@ -107,7 +107,7 @@ func (w *cluster) History(*kubernetes.Workload) update.History {
 func (w *cluster) Save(_ context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if isNew := w.records.Get(u.Name) == nil; isNew && w.quota > 0 && len(w.records) >= w.quota {
+	if markLogged := w.records.Get(u.Name) == nil; markLogged && w.quota > 0 && len(w.records) >= w.quota {
 		return nil, apierrors.NewForbidden(schema.GroupResource{Resource: "imageupdates"}, u.Name, errors.New("exceeded quota: records"))
 	}
 	var stored v1alpha1.ImageUpdate

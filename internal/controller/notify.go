@@ -27,17 +27,18 @@ func (r *reconciler) readLogTail(ctx context.Context, culprit rollout.ContainerK
 	}
 }
 
-// previous returns the status that a record had before this save. A record that is created again has had one too.
-func (r *reconciler) previous(record *v1alpha1.ImageUpdate) v1alpha1.ImageUpdateStatus {
-	if stored := cmp.Or(r.history.Get(record.Name), r.ws.memory.Rolling.Get(record.Name)); stored != nil {
+// previousStatus returns the status that a record had before this save. For a record that
+// was deleted mid-rollout and is being created again, that is the status kept in memory.
+func (r *reconciler) previousStatus(record *v1alpha1.ImageUpdate) v1alpha1.ImageUpdateStatus {
+	if stored := cmp.Or(r.history.Get(record.Name), r.ws.local.Rolling.Get(record.Name)); stored != nil {
 		return stored.Status
 	}
 	return v1alpha1.ImageUpdateStatus{}
 }
 
-// newNotices returns the part of the record's own list that has not been saved yet.
+// newNotices returns the notices that have not been saved yet. The slice shares the record's array, so edits change the record.
 func (r *reconciler) newNotices(record *v1alpha1.ImageUpdate) []v1alpha1.Notice {
-	return record.Status.Notices[min(len(r.previous(record).Notices), len(record.Status.Notices)):]
+	return record.Status.Notices[min(len(r.previousStatus(record).Notices), len(record.Status.Notices)):]
 }
 
 func (r *reconciler) addReceivers(record *v1alpha1.ImageUpdate) {

@@ -42,8 +42,8 @@ type Options struct {
 	Registerer prometheus.Registerer
 }
 
-// Lease says whether this replica still leads. Held goes by the local clock,
-// which misleads a process that was frozen, and Confirm asks the API server.
+// Lease says whether this replica is still the leader. Held uses the local clock, so it
+// can be wrong after the process was frozen. Confirm asks the API server.
 type Lease interface {
 	Held() bool
 	Confirm(context.Context) error

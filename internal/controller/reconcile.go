@@ -35,6 +35,7 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 	}
 	ws := c.getOrCreate(snapshot.Workload)
 	if ws.uid != snapshot.UID {
+		// The workload was deleted and created again. Drop the old one's state, and then reconcile the new one.
 		defer c.Changed(key)
 		return c.handleDeletion(ctx, key)
 	}
@@ -51,14 +52,15 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 	}
 	if c.DryRun {
 		r.logPlan(ctx, plan)
-		plan = &update.Plan{Settled: true}
+		plan = &update.Plan{ResultsHandled: true}
 	} else {
 		err = r.execute(ctx, plan)
 	}
 	idle := err == nil && r.requeueAt.IsZero() && len(plan.Records) == 0 && !r.state.HasOpenUpdates()
 	r.requeueBy(ws.scans.Finish(r.state, plan, idle, r.now))
 	// After an error the queue retries with a backoff, which a requeue that is due already would bypass.
-	if r.requeueAt.After(r.now) || !r.requeueAt.IsZero() && err == nil {
+	bypassesBackoff := err != nil && !r.requeueAt.After(r.now)
+	if !r.requeueAt.IsZero() && !bypassesBackoff {
 		c.requeueAfter(key, time.Until(r.requeueAt))
 	}
 	return err
@@ -68,8 +70,8 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 func (r *reconciler) decide(ctx context.Context, delivery update.Delivery) (*update.Plan, error) {
 	key, live, readWarning := r.snapshot.Key, false, false
 	facts := update.Facts{
-		Delivery: delivery, MaxRollouts: r.MaxRollouts, WatchedSince: r.started, Memory: r.ws.memory,
-		Refusal: r.active.refusal, SaveError: r.active.saveError,
+		Delivery: delivery, MaxRollouts: r.MaxRollouts, WatchedSince: r.started, Local: r.ws.local,
+		EvictionRefusal: r.active.refusal, SaveError: r.active.saveError,
 	}
 	if r.LastOutage != nil && r.LastOutage().After(r.started) {
 		facts.WatchedSince = r.LastOutage()
@@ -85,7 +87,8 @@ func (r *reconciler) decide(ctx context.Context, delivery update.Delivery) (*upd
 			return &plan, nil
 		case needs.LiveRead:
 			snapshot, err := r.Cluster.Read(ctx, key)
-			if apierrors.IsNotFound(err) || err == nil && (snapshot.UID != r.ws.uid || snapshot.State.Gone) {
+			gone := err == nil && (snapshot.UID != r.ws.uid || snapshot.State.Gone)
+			if apierrors.IsNotFound(err) || gone {
 				return nil, nil // The watch will bring the deletion.
 			} else if err != nil {
 				return nil, err

@@ -23,11 +23,11 @@ func (r *reconciler) log() logrus.FieldLogger {
 // report turns what is new in a record into Events, log lines and metrics.
 func (r *reconciler) report(record *v1alpha1.ImageUpdate) {
 	u := update.ReadUpdate(record)
-	if u.Stage == update.Done && u.Status.Phase != r.previous(record).Phase {
+	if u.Stage == update.Done && u.Status.Phase != r.previousStatus(record).Phase {
 		r.metrics.finished(record)
 	}
 	for _, stored := range r.newNotices(record) {
-		a := u.Announcement(stored)
+		a := u.NoticeDetails(stored)
 		if a.Reason == update.ReasonFailedLater {
 			r.metrics.updates.WithLabelValues(a.Event).Inc()
 		}
@@ -47,7 +47,7 @@ func (r *reconciler) report(record *v1alpha1.ImageUpdate) {
 
 // warn gives a warning once. Its Event keeps the next process from sending the notice again.
 func (r *reconciler) warn(ctx context.Context, warning update.Warning) {
-	if !r.ws.isNew(warning.Message) {
+	if !r.ws.markLogged(warning.Message) {
 		return
 	}
 	r.log().WithField("reason", warning.Reason).Warn(warning.Message)
@@ -58,7 +58,8 @@ func (r *reconciler) warn(ctx context.Context, warning update.Warning) {
 	if err != nil {
 		r.log().WithError(err).Warn("the warning is in this log only")
 	}
-	if warning.Level == "" || !wrote && err == nil {
+	alreadySent := !wrote && err == nil
+	if warning.Level == "" || alreadySent {
 		return
 	}
 	notice := notify.OfWarning(&r.state.Workload, warning, r.now)
@@ -81,14 +82,14 @@ func (r *reconciler) logPlan(ctx context.Context, plan *update.Plan) {
 		r.warn(ctx, warning)
 	}
 	for _, status := range plan.Status {
-		if intent := status.Intent(); intent != "" && r.ws.isNew(intent) {
+		if intent := status.Intent(); intent != "" && r.ws.markLogged(intent) {
 			r.log().Info("dry run: " + intent)
 		}
 	}
 }
 
-// isNew remembers a line, and reports whether it differs from the last ones.
-func (ws *workloadState) isNew(line string) bool {
+// markLogged stores a line as logged. It returns false if the line was logged recently.
+func (ws *workloadState) markLogged(line string) bool {
 	if slices.Contains(ws.logged, line) {
 		return false
 	}

@@ -17,23 +17,23 @@ import (
 
 // workloadState is what this process keeps about a workload between reconciles. A restart may lose it.
 type workloadState struct {
-	uid    types.UID
-	scans  *scan.Workload
-	memory update.Memory
+	uid   types.UID
+	scans *scan.Workload
+	local update.LocalState
 	// liveVersion is the resource version of the last live read.
 	liveVersion string
 	// logged has the last warnings and dry-run lines, so that each is logged once.
 	logged []string
 	// outbox is nil while no notice is on its way.
 	outbox *notify.Outbox
-	// active is nil while the workload has no rollout and no record that cannot be saved, which saves memory.
+	// active is set only during a rollout, or while a record cannot be saved. It is nil otherwise, to save memory.
 	active *activeState
 }
 
 type activeState struct {
-	// workload outlives its object, for the notice that it was deleted.
+	// workload is the last version seen. It is kept so that a notice can still be sent after the workload is deleted.
 	workload  *kubernetes.Workload
-	refusal   update.Refusal
+	refusal   update.EvictionRefusal
 	saveError update.SaveError
 	warning   update.ObjectWarning
 }
@@ -65,7 +65,7 @@ func (ws *workloadState) isBehind(w *kubernetes.Workload) bool {
 // handleDeletion drops a workload that was deleted, or that has left this instance's part of the cluster.
 func (c *Controller) handleDeletion(ctx context.Context, key kubernetes.Key) error {
 	ws := c.get(key)
-	if ws != nil && len(ws.memory.Rolling) > 0 {
+	if ws != nil && len(ws.local.Rolling) > 0 {
 		now, err := c.Cluster.Read(ctx, key)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
@@ -86,9 +86,9 @@ func (c *Controller) handleDeletion(ctx context.Context, key kubernetes.Key) err
 }
 
 // failRollouts gives a verdict to the rollouts of a deleted workload. Its records are
-// being collected with it, so the notices go out whether or not the verdicts can be saved.
+// being garbage-collected with it, so the notices go out whether or not the verdicts can be saved.
 func (c *Controller) failRollouts(ctx context.Context, ws *workloadState) {
-	gone, history := *ws.active.workload, ws.memory.Rolling
+	gone, history := *ws.active.workload, ws.local.Rolling
 	gone.State.Gone = true
 	for _, record := range c.Records.History(&gone) {
 		history = history.With(record)

@@ -11,7 +11,7 @@ import (
 // A cache keeps only the tracked containers and a live read has all, but both give the same state.
 func Fold(s kubernetes.Snapshot, live bool, history update.History) *update.State {
 	w := update.Workload{
-		Key: update.Key(s.Key), UID: s.UID, APIVersion: s.APIVersion(), SeenAt: s.SeenAt, Live: live,
+		Key: update.Key(s.Key), UID: s.UID, APIVersion: s.APIVersion(), SeenAt: s.SeenAt, LiveRead: live,
 		Rollout: s.State, Settings: s.Settings, Invalid: s.Invalid, Pods: s.Pods, Platforms: s.Platforms,
 		Access:       update.Access{Namespace: s.Key.Namespace, ServiceAccount: cmp.Or(s.ServiceAccount, "default"), Secrets: s.PullSecrets},
 		RestartedFor: s.RestartedFor, SurgeClaims: s.SurgeClaims, DeployedBy: s.DeployedBy, Owner: s.Owner,

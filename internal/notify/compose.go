@@ -13,7 +13,7 @@ import (
 
 // OfRecord returns the full form of a notice that is stored in a record. Its Level is empty if it is not to be sent.
 func OfRecord(w *update.Workload, record *v1alpha1.ImageUpdate, stored v1alpha1.Notice) Notice {
-	a := update.ReadUpdate(record).Announcement(stored)
+	a := update.ReadUpdate(record).NoticeDetails(stored)
 	n := Notice{
 		ID:    strings.TrimSuffix(fmt.Sprintf("%s.%s.%s", record.UID, stored.Event, stored.Reason), "."),
 		Level: Level(a.Level), Headline: a.Headline, Time: stored.At.Time, Event: stored.Event, Reason: stored.Reason, Detail: stored.Detail,

@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,11 +17,12 @@ import (
 const (
 	// maxExamined is how many of the highest tags are looked up anew at every poll.
 	maxExamined = 20
-	// maxSkipped is how many tags below those may be strays or hold no image, as Helm charts do.
+	// maxSkipped is how many lower tags may be skipped because they hold no image, as Helm
+	// charts do, or are strays (built over a year before the running image).
 	maxSkipped = 200
-	// skippedMaxAge is how long such a tag is taken to hold what it held.
+	// skippedMaxAge is how long the cached digest of a skipped tag is used.
 	skippedMaxAge = time.Hour
-	// maxTried also counts the tags between the skipped ones.
+	// maxTried is how many tags are examined in all: the highest ones, and the lower ones that cannot be skipped.
 	maxTried = 2 * maxExamined
 )
 
@@ -83,8 +83,8 @@ func (s *search) tryCandidates(ctx context.Context, candidates, listed []string)
 	return nil
 }
 
-// skip passes over a tag that held a stray or no image when it was last read, which at
-// most polls takes no request. It is false on an error, which shows again when the tag is tried.
+// skip passes over a tag that held a stray or no image when it was last read. It accepts a cached digest, so most
+// polls make no request. It returns false on an error, since tryTag then makes the request again and reports it.
 func (s *search) skip(ctx context.Context, tag string) bool {
 	if _, hinted := s.hint(tag); hinted || s.blockAbove(tag) != nil {
 		return false
@@ -127,7 +127,7 @@ func (s *search) blockAbove(tag string) *update.Block {
 	return nil
 }
 
-// listTags returns the registry's tags, how many they are, and after them the hinted ones that it lacks.
+// listTags returns the registry's tags, followed by the hinted tags that it does not list. The registry's are tags[:listed].
 func (s *search) listTags(ctx context.Context) (tags []string, listed int, err error) {
 	defer s.prefetch(ctx).Wait()
 	list, err := s.Registry.Tags(ctx, s.access, s.repo, s.Since)
@@ -162,7 +162,7 @@ func (s *search) prefetch(ctx context.Context) *sync.WaitGroup {
 	if len(likely) == 0 || len(s.Blocks) > 0 {
 		return &fetches
 	}
-	// Only for the first scan, since each Fetch spends a pull and a hint may be scanned for again for minutes.
+	// Prefetch only in a hint's first scan, since each Fetch counts as a pull and the scan may be repeated for minutes.
 	if hint, ok := s.hint(likely[0]); ok && s.Since.Sub(hint.Received) < time.Second && !slices.Contains(s.Absent, hint.Tag) {
 		fetches.Go(func() { _, _ = s.Registry.Fetch(ctx, s.access, s.repo, likely[0], s.Since, s.nodePlatforms()) })
 		fetches.Go(func() { s.prefetchRunning(ctx) })
@@ -170,7 +170,7 @@ func (s *search) prefetch(ctx context.Context) *sync.WaitGroup {
 	return &fetches
 }
 
-// prefetchRunning saves the round trip that running spends on a HEAD.
+// prefetchRunning fetches the running image's manifest by tag, which saves the HEAD request that s.running would make first.
 func (s *search) prefetchRunning(ctx context.Context) {
 	if s.Current.Digest != "" || len(s.result.Other) > 0 {
 		_, _ = s.running(ctx)
@@ -186,7 +186,8 @@ func (s *search) tryTag(ctx context.Context, tag string) (done bool, err error) 
 		return false, err
 	}
 	hint, _ := s.hint(tag)
-	if rejected.temporary || candidate != nil && cmp.Or(hint.Digest, candidate.Digest) != candidate.Digest {
+	announcedOther := candidate != nil && hint.Digest != "" && hint.Digest != candidate.Digest
+	if rejected.temporary || announcedOther {
 		s.awaitTag(tag)
 	}
 	if candidate == nil {
@@ -207,14 +208,14 @@ func (s *search) resolveTag(ctx context.Context, tag string) (*update.Candidate,
 	}
 	if err != nil || digest == "" {
 		s.result.Absent = append(s.result.Absent, tag)
-		if s.warnedOfBlock(tag) {
+		if s.wasRefused(tag) {
 			return nil, rejection{reason: refusedByRegistry, temporary: true}, err
 		}
 		return nil, rejection{reason: "not served by the registry yet", temporary: true}, err
 	}
-	candidate, rejected, err := s.examineStep(ctx, update.Version{tag, digest})
-	if hint, _ := s.hint(tag); candidate == nil && cmp.Or(hint.Digest, digest) != digest {
-		rejected.temporary = true // The announced image is another.
+	candidate, rejected, err := s.examineTagChange(ctx, update.Version{Tag: tag, Digest: digest})
+	if hint, _ := s.hint(tag); candidate == nil && hint.Digest != "" && hint.Digest != digest {
+		rejected.temporary = true // The webhook announced another digest, which the registry may serve soon.
 	}
 	return candidate, rejected, err
 }

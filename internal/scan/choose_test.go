@@ -126,7 +126,7 @@ func TestAPlatformThatTheRunningImageLacksIsNotAskedFor(t *testing.T) {
 func TestABlockCoversItsDigestAndLowerTagsButNoRebuild(t *testing.T) {
 	f := newFixture(t, "1.0.0", "1.1.0")
 	q := f.query("minor", "1.0.0")
-	q.Blocks = []update.Block{{Version: update.Version{"1.2.0", f.push("1.2.0", build("amd64"))}, Why: "it failed"}}
+	q.Blocks = []update.Block{{Version: update.Version{Tag: "1.2.0", Digest: f.push("1.2.0", build("amd64"))}, Why: "it failed"}}
 	expectPassed(t, f.expectBest(q, ""), "1.1.0", "below 1.2.0")
 
 	q.Blocks[0].Only = true
@@ -168,15 +168,15 @@ func TestForceTakesAnUnorderedTagOnlyIfItIsVouchedFor(t *testing.T) {
 	f.expectBest(q, "feature-x")
 }
 
-func TestAQueuedCandidateIsDroppedOnceItsTagLeadsElsewhere(t *testing.T) {
+func TestAnEligibleCandidateIsDroppedOnceItsTagLeadsElsewhere(t *testing.T) {
 	f := newFixture(t, "1.0.0", "1.2.0")
 	q := f.query("minor", "1.0.0")
-	q.Queued = []update.Version{{Tag: "1.1.0", Digest: f.push("1.1.0", build("amd64"))}}
-	if queued := f.resolve(q).Queued; len(queued) != 1 || queued[0].Version != q.Queued[0] {
-		t.Errorf("got %v, want %v", queued, q.Queued)
+	q.Eligible = []update.Version{{Tag: "1.1.0", Digest: f.push("1.1.0", build("amd64"))}}
+	if eligible := f.resolve(q).Eligible; len(eligible) != 1 || eligible[0].Version != q.Eligible[0] {
+		t.Errorf("got %v, want %v", eligible, q.Eligible)
 	}
 	f.push("1.1.0", build("amd64"))
-	if result := f.resolve(q); result.Queued != nil || !slices.Equal(result.Withdrawn, q.Queued) {
+	if result := f.resolve(q); result.Eligible != nil || !slices.Equal(result.Withdrawn, q.Eligible) {
 		t.Errorf("got %+v after the tag moved", result)
 	}
 }
@@ -196,11 +196,11 @@ func TestACandidateIsUnverifiedUnlessItsVeryDigestIsSigned(t *testing.T) {
 	signed := onlySigned(f.push("1.1.0", build("amd64")))
 	q := f.query("minor", "1.0.0")
 	q.Verify = policy.KeyRef{Kind: "Secret", Name: "release"}
-	verdicts := []string{f.resolve(q).Best.Unverified}
+	verdicts := []string{f.resolve(q).Best.SignatureError}
 	f.Verifier = signed
-	verdicts = append(verdicts, f.resolve(q).Best.Unverified)
+	verdicts = append(verdicts, f.resolve(q).Best.SignatureError)
 	f.push("1.1.0", build("amd64"))
-	verdicts = append(verdicts, f.resolve(q).Best.Unverified)
+	verdicts = append(verdicts, f.resolve(q).Best.SignatureError)
 	if want := []string{"signatures cannot be checked here", "", "unsigned"}; !slices.Equal(verdicts, want) {
 		t.Errorf("got %q, want %q", verdicts, want)
 	}

@@ -22,7 +22,7 @@ type entry struct {
 	container string
 	// Scan is what Decide gets. Its Result is never changed, only replaced.
 	update.Scan
-	// validFrom is the earliest Since that a result may have and still be up to date.
+	// validFrom marks a result as stale if its Since is earlier.
 	validFrom time.Time
 	failures  int
 	// used is the result that the present reconcile decides on. A newer one may arrive meanwhile.
@@ -79,7 +79,7 @@ func (e *entry) storeResult(request Request, result *update.Result, err error, n
 	isNew = previous != nil || !e.covers(request.Query) || !reflect.DeepEqual(e.Result, result)
 	e.Query, e.Result, e.Since = request.Query, result, request.Since
 	e.failures, e.RetryAt, e.WaitingSince = 0, time.Time{}, time.Time{}
-	// A request that accepted old responses may have been answered from the registry client's cache.
+	// The result counts as fresh only if the request ruled out cached responses older than two seconds.
 	if started.Sub(request.Since) <= 2*time.Second {
 		e.FreshUntil = now.Add(update.FreshFor)
 	}

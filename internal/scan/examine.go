@@ -17,7 +17,7 @@ import (
 // refusedByRegistry is the reason to reject an image that the registry blocks.
 const refusedByRegistry = "refused by the registry"
 
-// rejection says why an image cannot be deployed. Its reason can follow the word "is".
+// rejection says why an image cannot be deployed. Its reason completes the sentence "TAG is ...".
 type rejection struct {
 	reason string
 	// temporary is true if the registry may yet serve what is missing.
@@ -37,8 +37,8 @@ func (s *search) examine(ctx context.Context, version update.Version) (*update.C
 	if err != nil {
 		return nil, rejection{}, err
 	}
-	if manifest.Digest == "" && s.registryBlocks(ctx, version.Digest) {
-		s.warnOfBlock(version.Tag)
+	if manifest.Digest == "" && s.registryRefuses(ctx, version.Digest) {
+		s.warnOfRefusal(version.Tag)
 		return nil, rejection{reason: refusedByRegistry, temporary: true}, nil
 	}
 	if len(manifest.Builds) == 0 {
@@ -48,7 +48,7 @@ func (s *search) examine(ctx context.Context, version update.Version) (*update.C
 	if err != nil {
 		return nil, rejection{}, err
 	}
-	s.result.Leaving = running.Digest
+	s.result.RunningDigest = running.Digest
 	if platform, lacking := s.lackingPlatform(manifest, running); lacking {
 		return nil, rejection{reason: fmt.Sprintf("not built for %s", platform), temporary: true}, nil
 	}
@@ -63,14 +63,15 @@ func (s *search) examine(ctx context.Context, version update.Version) (*update.C
 	return s.candidate(ctx, version), rejection{}, nil
 }
 
-// registryBlocks tells a blocked manifest from a missing one, just after it could not be read.
+// registryRefuses tells a blocked manifest from a missing one, just after it could not be read.
 // The registry client still has that answer, so this costs no request.
-func (s *search) registryBlocks(ctx context.Context, digest image.Digest) bool {
+func (s *search) registryRefuses(ctx context.Context, digest image.Digest) bool {
 	_, err := s.Registry.Manifest(ctx, s.access, s.repo, digest, s.nodePlatforms())
 	return errors.Is(err, registry.ErrBlocked)
 }
 
-// chosenByOrder is false where a person has named the tag, which then may be as old as they like.
+// chosenByOrder reports whether the tag is a candidate because of its rank. It is false for the current tag, and for
+// a tag that an authenticated webhook named under a rule that follows digests. Such an image may be of any age.
 func (s *search) chosenByOrder(tag string) bool {
 	return tag != s.Current.EffectiveTag() && (!s.Rule.FollowsDigest() || !slices.Contains(s.Announced, tag))
 }

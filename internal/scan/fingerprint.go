@@ -26,9 +26,10 @@ type fingerprint struct {
 	pin image.Digest
 }
 
-// fingerprintOf is false for a result that depends on more than the list of tags and the current tag's digest.
+// fingerprintOf returns a result's fingerprint. There is none if the result depends on
+// more than the list of tags and the current tag's digest.
 func fingerprintOf(q update.Query, r *update.Result) (fingerprint, bool) {
-	asksMore := len(q.Hints) > 0 || len(q.Announced) > 0 || len(q.Queued) > 0 || q.Restore != update.Version{}
+	asksMore := len(q.Hints) > 0 || len(q.Announced) > 0 || len(q.Eligible) > 0 || q.Restore != update.Version{}
 	// An image that was passed over may be deployable at the next poll, although no tag has changed.
 	examined := r.HasCandidate() || len(r.Passed) > 0 || len(r.Other) > 0 || r.PinMissing
 	// A pod template may name a secret with a space in it, which the joined list could not represent.
@@ -47,7 +48,8 @@ func fingerprintOf(q update.Query, r *update.Result) (fingerprint, bool) {
 	return f, complete && !asksMore && !examined && !hasSpace
 }
 
-// isUnchanged is false on an error too. The registry client caches the response for the full scan that follows.
+// isUnchanged reports whether the registry still gives this fingerprint, and is false on an error.
+// The registry client caches the response for the full scan that follows.
 func (r Resolver) isUnchanged(ctx context.Context, f fingerprint, since time.Time) bool {
 	access := registry.Access{Namespace: f.namespace, ServiceAccount: f.serviceAccount, Secrets: strings.Fields(f.secrets)}
 	if f.followed != "" {
@@ -56,7 +58,7 @@ func (r Resolver) isUnchanged(ctx context.Context, f fingerprint, since time.Tim
 		}
 	}
 	if f.pin != "" {
-		if _, err := r.Registry.Digest(ctx, access, f.repository, string(f.pin), since.Add(-maxPinAge)); err != nil {
+		if _, err := r.Registry.Digest(ctx, access, f.repository, string(f.pin), since.Add(-maxPinCheckAge)); err != nil {
 			return false
 		}
 	}

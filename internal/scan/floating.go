@@ -17,9 +17,9 @@ const (
 	sameReleaseGap = time.Hour
 )
 
-// examineStep is examine for a move to another tag. Where either tag floats, as 8 and latest do, it also
+// examineTagChange is examine for a move to another tag. Where either tag floats, as 8 and latest do, it also
 // makes sure that the move does not go down, lead to a pre-release or restart the pods for nothing.
-func (s *search) examineStep(ctx context.Context, version update.Version) (*update.Candidate, rejection, error) {
+func (s *search) examineTagChange(ctx context.Context, version update.Version) (*update.Candidate, rejection, error) {
 	for _, check := range []func(context.Context, update.Version) (rejection, error){s.checkPreRelease, s.checkFloating, s.checkUnversioned} {
 		if rejected, err := check(ctx, version); err != nil || rejected.reason != "" {
 			return nil, rejected, err
@@ -53,17 +53,17 @@ func (s *search) checkFloating(ctx context.Context, version update.Version) (rej
 	}
 	// This is the answer at an idle poll, and it spends no pull quota.
 	if current == version.Digest {
-		return s.noUpdate("the same image as"), nil
+		return s.rejectNotNewer("the same image as"), nil
 	}
-	from, to, err := s.manifestsOfStep(ctx, version)
+	from, to, err := s.runningAndCandidate(ctx, version)
 	switch {
 	case err != nil:
 		return rejection{}, err
 	case sameImage(from, to, image.Platform{}):
-		return s.noUpdate("the same image as"), nil
+		return s.rejectNotNewer("the same image as"), nil
 	case builtBefore(to, created(from)):
 		// The floating tag may have been pushed ahead of its full version.
-		return s.noUpdate("an older build than"), nil
+		return s.rejectNotNewer("an older build than"), nil
 	}
 	return rejection{}, nil
 }
@@ -83,14 +83,14 @@ func (s *search) checkUnversioned(ctx context.Context, version update.Version) (
 		return rejection{}, err
 	}
 	if alias != "" {
-		return s.noUpdate("lower than " + alias + ", which is the same image as"), nil
+		return s.rejectNotNewer("lower than " + alias + ", which is the same image as"), nil
 	}
-	from, to, err := s.manifestsOfStep(ctx, version)
+	from, to, err := s.runningAndCandidate(ctx, version)
 	switch {
 	case err != nil, sameImage(from, to, image.Platform{}):
 		return rejection{}, err
 	case builtBefore(to, created(from).Add(-sameReleaseGap)):
-		return s.noUpdate("an older build than"), nil
+		return s.rejectNotNewer("an older build than"), nil
 	}
 	return rejection{}, nil
 }
@@ -108,7 +108,7 @@ func (s *search) findAlias(ctx context.Context, digest image.Digest, tags []stri
 	return "", nil
 }
 
-func (s *search) manifestsOfStep(ctx context.Context, version update.Version) (from, to image.Manifest, err error) {
+func (s *search) runningAndCandidate(ctx context.Context, version update.Version) (from, to image.Manifest, err error) {
 	if from, err = s.running(ctx); err != nil {
 		return from, to, err
 	}
@@ -116,7 +116,8 @@ func (s *search) manifestsOfStep(ctx context.Context, version update.Version) (f
 	return from, to, err
 }
 
-// builtBefore is false for a stray. That is passed over for the next tag, which may well be an update.
+// builtBefore reports whether the image was built before the limit. It is false
+// for a stray, which must not end the search, since a lower tag may still be an update.
 func builtBefore(manifest image.Manifest, limit time.Time) bool {
 	built := created(manifest)
 	return !built.IsZero() && built.Before(limit) && !policy.IsStray(limit, built)
@@ -130,8 +131,8 @@ func (s *search) currentDigest(ctx context.Context) (image.Digest, error) {
 	return s.digest(ctx, s.Current.EffectiveTag())
 }
 
-// noUpdate ends the search at a candidate that is not above the floating tag.
-func (s *search) noUpdate(relation string) rejection {
+// rejectNotNewer ends the search at a candidate that is not above the floating tag.
+func (s *search) rejectNotNewer(relation string) rejection {
 	reason := fmt.Sprintf("%s the floating tag %s", relation, s.Current.EffectiveTag())
 	// A pinned tag moves on with the next release, and force follows the tag as it is.
 	if s.Current.Digest == "" && !s.Rule.FollowsDigest() && s.result.Moved == nil {

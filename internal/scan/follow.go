@@ -30,7 +30,7 @@ func (s *search) follow(ctx context.Context) error {
 	if len(s.Running) == 0 {
 		s.result.Reason = fmt.Sprintf("tag %s serves %s; there is no pod to compare it with", tag, served.Short())
 	}
-	if err := s.sortRunning(ctx); err != nil {
+	if err := s.partitionRunning(ctx); err != nil {
 		return err
 	}
 	if hint, ok := s.hint(tag); ok && !s.arrived(hint) {
@@ -39,7 +39,7 @@ func (s *search) follow(ctx context.Context) error {
 	if len(s.result.Other) == 0 {
 		return nil
 	}
-	moved, rejected, err := s.examine(ctx, update.Version{tag, served})
+	moved, rejected, err := s.examine(ctx, update.Version{Tag: tag, Digest: served})
 	s.result.Moved, s.result.Reason = moved, fmt.Sprintf("tag %s moved to %s", tag, served.Short())
 	if rejected.reason != "" {
 		s.result.Reason += ", but it is " + rejected.reason
@@ -54,7 +54,7 @@ func (s *search) follow(ctx context.Context) error {
 // noteMissing says why the current tag leads to no image.
 func (s *search) noteMissing(tag string) {
 	s.awaitTag(tag)
-	if s.warnedOfBlock(tag) {
+	if s.wasRefused(tag) {
 		s.result.Reason = fmt.Sprintf("the registry refuses to serve tag %s", tag)
 		return
 	}
@@ -73,7 +73,7 @@ func (s *search) arrived(hint update.Hint) bool {
 	return len(s.result.Other) > 0
 }
 
-func (s *search) sortRunning(ctx context.Context) error {
+func (s *search) partitionRunning(ctx context.Context) error {
 	for _, sighting := range s.Running {
 		same, err := s.isServed(ctx, sighting)
 		switch {
@@ -134,7 +134,8 @@ func sameImage(running, served image.Manifest, platform image.Platform) bool {
 		if platform != (image.Platform{}) && build.Platform != platform && len(running.Builds) > 1 {
 			continue
 		}
-		if compared = true; !contains(served, build.Config) {
+		compared = true
+		if !contains(served, build.Config) {
 			return false
 		}
 	}

@@ -14,7 +14,7 @@ func TestAMovedTagIsFoundByWhatThePodsRun(t *testing.T) {
 	moved := f.push("cron", build("amd64"))
 
 	found := f.resolve(f.query("digest", "cron", old, moved))
-	if found.Moved == nil || found.Moved.Version != (update.Version{"cron", moved}) || len(found.Same) != 1 || len(found.Other) != 1 {
+	if found.Moved == nil || found.Moved.Version != (update.Version{Tag: "cron", Digest: moved}) || len(found.Same) != 1 || len(found.Other) != 1 {
 		t.Errorf("got %+v, want a move to %s with one pod on either side", found, moved)
 	}
 	for _, q := range []update.Query{f.query("digest", "api", api), f.query("digest", "cron")} {

@@ -28,7 +28,7 @@ func idOf(hint image.Hint) hintID { return hintID{hint.Repository, hint.Tag, hin
 // hintState is one container's view of a hint.
 type hintState struct {
 	update.Hint
-	// arrived is by this process's clock, while Received may be by another's.
+	// arrived is when this process first saw the hint. Received may come from another replica's clock.
 	arrived time.Time
 	done    bool
 }
@@ -61,7 +61,7 @@ func (e *entry) awaits(tag string) bool {
 // get the same hints, or one could acknowledge a hint for the workload that another has not seen.
 func (s *syncer) readInbox() {
 	moved := slices.ContainsFunc(s.entries, func(e *entry) bool { return e.repository != s.state.Image(e.container).Spec.Repository })
-	if until := s.debouncer.closedUntil(); s.now.Before(until) && !moved {
+	if until := s.debouncer.delayUntil(); s.now.Before(until) && !moved {
 		s.requeueBy(until)
 		return
 	}
@@ -138,6 +138,7 @@ func (s *syncer) acknowledge() {
 			case answered && (age > hintTimeout || !e.awaits(hint.Tag)):
 				hint.done = slices.Contains(e.Query.Hints, hint.Hint)
 			case e.Err != nil && age > unreachableTimeout:
+				// Give up on the hint, but list the tags once the registry is back, so that the push is not missed.
 				hint.done, e.check = true, true
 			}
 			open[hint.id()] = open[hint.id()] || !hint.done

@@ -39,8 +39,8 @@ type debouncer struct {
 	scanTime time.Duration
 }
 
-// closedUntil leaves time for the scan in flight, for the next one, and for acting on its result.
-func (d debouncer) closedUntil() time.Time {
+// delayUntil leaves time for the scan in flight, for the next one, and for acting on its result.
+func (d debouncer) delayUntil() time.Time {
 	if d.burst < maxBurst {
 		return time.Time{}
 	}

@@ -33,16 +33,16 @@ func TestHintsOfAnyAgeShareTheirTicksAndAreAskedAboutEverLessOften(t *testing.T)
 func TestOnlyAStreamOfHintsIsDebounced(t *testing.T) {
 	now, d := time.Unix(1e9, 0), debouncer{scanTime: 2 * time.Second}
 	for range maxBurst {
-		if now.Before(d.closedUntil()) {
+		if now.Before(d.delayUntil()) {
 			t.Fatalf("closed after %d hints", d.burst)
 		}
 		d.noteHints(now)
 	}
-	if got := d.closedUntil().Sub(now); got != 5*time.Second {
+	if got := d.delayUntil().Sub(now); got != 5*time.Second {
 		t.Errorf("closed for %s, want time for two scans and a second", got)
 	}
 	now = now.Add(time.Minute)
-	if d.noteHints(now); now.Before(d.closedUntil()) {
+	if d.noteHints(now); now.Before(d.delayUntil()) {
 		t.Error("still closed after a gap")
 	}
 }

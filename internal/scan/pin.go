@@ -8,8 +8,8 @@ import (
 	"skeg.dev/skeg/registry"
 )
 
-// maxPinAge is how old an answer on a pin may be at a poll that finds nothing new, so that few polls cost a second request.
-const maxPinAge = 10 * time.Minute
+// maxPinCheckAge is how old an answer on a pin may be at a poll that finds nothing new, so that few polls cost a second request.
+const maxPinCheckAge = 10 * time.Minute
 
 // checkPin asks whether the registry still serves the digest that the template names. Some registries, such as Quay,
 // delete a manifest when its tag moves, and no replacement pod can pull the image after that.
@@ -18,8 +18,8 @@ func (s *search) checkPin(ctx context.Context) {
 	if pin == "" || s.result.Served == pin {
 		return
 	}
-	if hasNews := s.Follow || len(s.Hints) > 0 || s.result.HasCandidate() || len(s.result.Passed) > 0; !hasNews {
-		since = since.Add(-maxPinAge)
+	if needsFreshAnswer := s.Follow || len(s.Hints) > 0 || s.result.HasCandidate() || len(s.result.Passed) > 0; !needsFreshAnswer {
+		since = since.Add(-maxPinCheckAge)
 	}
 	// Any other error proves nothing, and must not hold up the update that would replace the pin.
 	_, err := s.Registry.Digest(ctx, s.access, s.repo, string(pin), since)

@@ -23,7 +23,7 @@ func commonPlatforms() []image.Platform {
 	return []image.Platform{{OS: "linux", Architecture: "amd64"}, {OS: "linux", Architecture: "arm64"}}
 }
 
-// nodePlatforms returns the platforms to read of any image. Without nodes there are none, rather than all.
+// nodePlatforms returns the platforms whose builds should be read. If the nodes are not known, only the index is read.
 func (s *search) nodePlatforms() []image.Platform {
 	if len(s.Platforms) == 0 {
 		return indexOnly()
@@ -54,8 +54,8 @@ func (s *search) withOneBuild(ctx context.Context, index image.Manifest) (image.
 }
 
 // possiblePlatforms returns a pod's image, and the platforms on which the pod may be running it. A runtime
-// that reports an index does not say which build it took. The common platforms then stand for all, or an
-// image could never drop a rare one.
+// that reports an index does not say which build it took. Only the common platforms are assumed then, since
+// otherwise a new image that drops a rare platform would always be rejected.
 func (s *search) possiblePlatforms(ctx context.Context, sighting rollout.Sighting) (image.Manifest, []image.Platform, error) {
 	digest := image.DigestOfImageID(sighting.ImageID)
 	if digest == "" {
@@ -194,7 +194,7 @@ func (s *search) includes(ctx context.Context, manifest image.Manifest, digest i
 		return true, nil
 	}
 	if other, err := s.manifestFor(ctx, digest, indexOnly()); err != nil || other.Digest != "" {
-		return false, err // It is some other manifest, and so no config.
+		return false, err // The digest is that of another manifest, so it cannot be a config's.
 	}
 	return s.hasConfig(ctx, manifest, digest)
 }
@@ -228,7 +228,7 @@ func allBuilds(manifest image.Manifest) []image.Build {
 	return slices.Concat(manifest.Builds, manifest.Others)
 }
 
-// lists is contains for the builds that were not read, too.
+// lists is like contains, but also checks the manifest digests of the builds that were not read.
 func lists(manifest image.Manifest, digest image.Digest) bool {
 	return contains(manifest, digest) || slices.ContainsFunc(manifest.Others, func(b image.Build) bool { return b.Manifest == digest })
 }

@@ -194,8 +194,8 @@ func TestWithoutNodesARollbackFindsTheIndexOfWhatThePodsReported(t *testing.T) {
 	good := f.push("1.0.0", index(builds...))
 	for _, reported := range []image.Digest{digestOf(builds[atS390x]), image.Digest(must(builds[atARM64].ConfigName()).String())} {
 		q := f.withoutNodes("digest", "1.1.0")
-		q.Restore = update.Version{"1.0.0", reported}
-		if got := f.resolve(q).Restore; got == nil || *got != (update.Restore{good, true}) {
+		q.Restore = update.Version{Tag: "1.0.0", Digest: reported}
+		if got := f.resolve(q).Restore; got == nil || *got != (update.Restore{Digest: good, TagServesIt: true}) {
 			t.Errorf("%s: got %v", reported, got)
 		}
 		f.expectManifestGets(2)

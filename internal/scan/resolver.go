@@ -48,7 +48,7 @@ type Request struct {
 // Resolve answers one request. An error means that nothing is known, and not that nothing is new.
 func (r Resolver) Resolve(ctx context.Context, request Request) (update.Result, error) {
 	s := r.newSearch(request)
-	for _, step := range []func(context.Context) error{s.follow, s.restore, s.chooseTag, s.checkQueued} {
+	for _, step := range []func(context.Context) error{s.follow, s.restore, s.chooseTag, s.checkEligible} {
 		if err := step(ctx); err != nil {
 			return update.Result{}, err
 		}
@@ -84,11 +84,11 @@ func (r Resolver) newSearch(request Request) *search {
 	return &search{Resolver: r, Request: request, access: registry.Access(request.Access), repo: request.Current.Repository}
 }
 
-// digest asks the registry, not a cache, for a tag or a digest. It is empty if that does not exist.
+// digest resolves a tag or a digest, with an answer from no earlier than Since. It is empty if that does not exist.
 func (s *search) digest(ctx context.Context, tag string) (image.Digest, error) {
 	digest, err := s.Registry.Digest(ctx, s.access, s.repo, tag, s.Since)
 	if errors.Is(err, registry.ErrBlocked) {
-		s.warnOfBlock(tag)
+		s.warnOfRefusal(tag)
 	}
 	if errors.Is(err, registry.ErrNotFound) {
 		return "", nil
@@ -96,18 +96,18 @@ func (s *search) digest(ctx context.Context, tag string) (image.Digest, error) {
 	return digest, err
 }
 
-func (s *search) blockWarning(tag string) string {
+func (s *search) refusalWarning(tag string) string {
 	return fmt.Sprintf("the registry refuses to serve %s of %s, though it accepts the credential; its own policy may block the image", tag, s.repo)
 }
 
-func (s *search) warnOfBlock(tag string) {
-	if !s.warnedOfBlock(tag) {
-		s.result.Warnings = append(s.result.Warnings, s.blockWarning(tag))
+func (s *search) warnOfRefusal(tag string) {
+	if !s.wasRefused(tag) {
+		s.result.Warnings = append(s.result.Warnings, s.refusalWarning(tag))
 	}
 }
 
-func (s *search) warnedOfBlock(tag string) bool {
-	return slices.Contains(s.result.Warnings, s.blockWarning(tag))
+func (s *search) wasRefused(tag string) bool {
+	return slices.Contains(s.result.Warnings, s.refusalWarning(tag))
 }
 
 // manifest has the builds for the nodes' platforms or, if those are not known, for one platform.
@@ -128,39 +128,39 @@ func (s *search) manifestFor(ctx context.Context, digest image.Digest, platforms
 	return manifest, err
 }
 
-// checkQueued finds the newest of the candidates that waited which can still be deployed.
-func (s *search) checkQueued(ctx context.Context) error {
-	for _, queued := range s.Queued {
-		candidate, err := s.examineQueued(ctx, queued)
+// checkEligible finds the newest of the candidates that waited which can still be deployed.
+func (s *search) checkEligible(ctx context.Context) error {
+	for _, eligible := range s.Eligible {
+		candidate, err := s.examineEligible(ctx, eligible)
 		if err != nil {
 			return err
 		}
 		if candidate == nil {
-			s.result.Withdrawn = append(s.result.Withdrawn, queued)
+			s.result.Withdrawn = append(s.result.Withdrawn, eligible)
 			continue
 		}
-		if s.result.Queued = append(s.result.Queued, *candidate); candidate.Unverified == "" {
+		if s.result.Eligible = append(s.result.Eligible, *candidate); candidate.SignatureError == "" {
 			break
 		}
 	}
 	return nil
 }
 
-// examineQueued returns nil if the policy or the registry has withdrawn the candidate.
-func (s *search) examineQueued(ctx context.Context, queued update.Version) (*update.Candidate, error) {
+// examineEligible returns nil if the policy or the registry has withdrawn the candidate.
+func (s *search) examineEligible(ctx context.Context, eligible update.Version) (*update.Candidate, error) {
 	current := s.Current.EffectiveTag()
 	// A followed tag has moved on by now. Any other tag must still lead to the image.
-	name := string(queued.Digest)
-	if queued.Tag != current || !s.Rule.FollowsDigest() {
-		name = queued.Tag
-		if !slices.Contains(s.Rule.Choose(current, []string{queued.Tag}, s.Announced).Candidates, queued.Tag) {
+	name := string(eligible.Digest)
+	if eligible.Tag != current || !s.Rule.FollowsDigest() {
+		name = eligible.Tag
+		if !slices.Contains(s.Rule.Choose(current, []string{eligible.Tag}, s.Announced).Candidates, eligible.Tag) {
 			return nil, nil
 		}
 	}
-	if served, err := s.digest(ctx, name); err != nil || served != queued.Digest {
+	if served, err := s.digest(ctx, name); err != nil || served != eligible.Digest {
 		return nil, err
 	}
-	candidate, _, err := s.examine(ctx, queued)
+	candidate, _, err := s.examine(ctx, eligible)
 	return candidate, err
 }
 
@@ -169,10 +169,10 @@ func (s *search) candidate(ctx context.Context, version update.Version) *update.
 	switch {
 	case s.Verify == policy.KeyRef{}:
 	case s.Verifier == nil:
-		candidate.Unverified = "signatures cannot be checked here"
+		candidate.SignatureError = "signatures cannot be checked here"
 	default:
 		if err := s.Verifier.Verify(ctx, s.access, s.repo, version.Digest, s.Verify, s.Since); err != nil {
-			candidate.Unverified = err.Error()
+			candidate.SignatureError = err.Error()
 		}
 	}
 	return candidate

@@ -9,14 +9,14 @@ import (
 	"skeg.dev/skeg/registry"
 )
 
-// maxAccessProofAge is how old an answer may be and still show that the credential has not been revoked.
-const maxAccessProofAge = time.Second
+// maxAccessCheckAge is how old an answer may be and still show that the credential has not been revoked.
+const maxAccessCheckAge = time.Second
 
 // withoutList returns the tags to choose from when the registry gives no list. A rule that follows its
 // tag's digest can go on, with the tags that authenticated webhooks have named. For any other rule it is an error.
 //
-// Tags from other webhooks are left out: the rule takes those only for their rank, and without
-// the list nothing shows that a higher one does not exist.
+// Tags from unauthenticated webhooks are left out. The rule accepts such a tag only
+// if it is the highest, and that cannot be checked without the list.
 func (s *search) withoutList(ctx context.Context, listErr error) ([]string, error) {
 	// A 404 is a refusal too, if the repository does serve the current tag.
 	hidden := errors.Is(listErr, registry.ErrNotFound) && s.result.Served != ""
@@ -26,7 +26,7 @@ func (s *search) withoutList(ctx context.Context, listErr error) ([]string, erro
 	}
 	// The digest may have come from a cache, while the credential has since been refused altogether.
 	current := s.Current.EffectiveTag()
-	_, err := s.Registry.Digest(ctx, s.access, s.repo, current, time.Now().Add(-maxAccessProofAge))
+	_, err := s.Registry.Digest(ctx, s.access, s.repo, current, time.Now().Add(-maxAccessCheckAge))
 	if stillAbsent := s.result.Served == "" && errors.Is(err, registry.ErrNotFound); err != nil && !stillAbsent {
 		return nil, listErr
 	}

@@ -15,7 +15,7 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// maxSightings bounds the images that one query compares with a tag for the sake of pods that may be gone.
+// maxSightings bounds the images that a query carries over from the previous one. Their pods may be gone by now.
 const maxSightings = 8
 
 // Workload has the scans of one workload. Sync, Finish and Close must not be called concurrently.
@@ -85,7 +85,8 @@ func (w *Workload) scansLocked(state *update.State) map[string]update.Scan {
 	scans := make(map[string]update.Scan, len(w.entries))
 	for _, e := range w.entries {
 		img, scan := state.Image(e.container), e.Scan
-		if img == nil || e.Result == nil && e.Err == nil && !e.inFlight() {
+		neverAsked := e.Result == nil && e.Err == nil && !e.inFlight()
+		if img == nil || neverAsked {
 			continue
 		}
 		if scan.Query.Current != img.Spec {
@@ -96,8 +97,8 @@ func (w *Workload) scansLocked(state *update.State) map[string]update.Scan {
 	return scans
 }
 
-// Finish follows a plan that was decided on the last Sync. It starts the scans that the plan needs. If the plan was
-// carried out and is settled, it acknowledges the hints behind it. If idle is true, only news can call for another plan.
+// Finish is called with the plan that was made from the last Sync. It starts the scans that the plan needs, and acknowledges
+// the hints if plan.ResultsHandled is true. If idle is true too, later polls only compare fingerprints until something changes.
 func (w *Workload) Finish(state *update.State, plan *update.Plan, idle bool, now time.Time) (requeueAt time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -108,7 +109,7 @@ func (w *Workload) Finish(state *update.State, plan *update.Plan, idle bool, now
 			s.ensureScan(e)
 		}
 	}
-	if !plan.Settled {
+	if !plan.ResultsHandled {
 		return s.requeueAt
 	}
 	s.acknowledge()
@@ -262,7 +263,8 @@ func (s *syncer) needsBaseline(img *update.ImageState) bool {
 	return img.Rule.FollowsDigest() && s.state.HasNoPodsFor(img)
 }
 
-// storeBaseline keeps the first digest that was seen. It moves on with each update, so that it never leads back.
+// storeBaseline stores the digest that a followed tag is compared with while there are no pods. That is the
+// first digest seen. It is replaced after each update, so that later scans do not compare with an outdated one.
 func (s *syncer) storeBaseline(e *entry, query update.Query) {
 	img, served := s.state.Image(e.container), e.Result.Served
 	// The result may also list sightings that the query no longer has.
@@ -270,7 +272,8 @@ func (s *syncer) storeBaseline(e *entry, query update.Query) {
 	if !s.needsBaseline(img) || served == "" || slices.ContainsFunc(query.Running, differs) {
 		return
 	}
-	if baseline := e.Triggers.Baseline; len(query.Running) == 0 || baseline != "" && baseline != served {
+	outdated := e.Triggers.Baseline != "" && e.Triggers.Baseline != served
+	if len(query.Running) == 0 || outdated {
 		s.scanner.Baselines.Put(s.uid, img.Name, img.Spec, served)
 	}
 }

@@ -157,7 +157,7 @@ func checkRetry(w *client.Workload, u *update.Update) error {
 	}
 	targets := w.RetryTargets(func(c *update.Change) bool { return u.Change(c.Name) != nil })
 	switch {
-	case !u.BlocksNewest():
+	case !u.HasRecentBlock():
 		return update.Refuse("a later update has gone well since update %s, so there is nothing to retry", u.Name)
 	case w.AwaitsRollback(u):
 		return update.Refuse("update %s is about to be rolled back, and a retry would cancel that", u.Name)

@@ -62,7 +62,7 @@ func (p *Page) scanTags(ctx context.Context, w *client.Workload, img *update.Ima
 	since, current := w.Now.Add(-registryCacheTTL), img.Spec.EffectiveTag()
 	query, _ := w.Query(img, update.Triggers{Check: true}, w.Now)
 	// The page shows which tag the policy chooses, even while a rollback is due.
-	query.Restore, query.Queued = update.Version{}, nil
+	query.Restore, query.Eligible = update.Version{}, nil
 	result, err := scan.Resolver{Registry: p.options.Registry}.Resolve(ctx, scan.Request{Query: query, Since: since})
 	if err != nil {
 		return tagReport{}, err

@@ -47,7 +47,8 @@ type changeNote struct {
 	Override overrideKind `json:"override,omitempty"`
 }
 
-// overrideKind says what someone else's change to the image amounts to.
+// overrideKind classifies someone else's edit of an image that Skeg wrote. Reverted means that they put an older
+// image back, Reapply is a revert that Skeg may undo once, and Replaced is any other edit.
 type overrideKind string
 
 const (

@@ -27,6 +27,7 @@ const (
 type Change struct {
 	v1alpha1.ContainerUpdate
 	Update *Update
+	// Health is empty if the container is not tracked.
 	Health Health
 	// InPlace is true if this is the container's last change and the template still has its image.
 	InPlace bool
@@ -35,21 +36,18 @@ type Change struct {
 	// Outdated is true once a later update of the container has gone well.
 	Outdated bool
 
-	// Phase, Reason and Message are the change's own verdict. They are the record's, unless the change had another.
+	// Phase, Reason and Message are copied from the record's status, unless the change was superseded or failed separately.
 	Phase           v1alpha1.Phase
 	Reason, Message string
-	// RolloutFailed is true if that verdict is Failed or TimedOut, and the pods have not become ready since.
+	// RolloutFailed is true if Phase is Failed or TimedOut, and the pods have not become ready since.
 	RolloutFailed bool
 	// RollbackRequested is true if a person has asked to roll the change back.
 	RollbackRequested bool
-	// Overridden is true once it is on record that someone else has replaced the image.
-	Overridden bool
-	// Reverted is true if they put an older image back.
-	Reverted bool
-
-	// reapply is true if Skeg may undo that revert once.
-	reapply bool
-	note    changeNote
+	// override is empty until it is on record that someone else has replaced the image.
+	override overrideKind
+	// replacement is the image that they set, if that is known.
+	replacement string
+	note        changeNote
 }
 
 func readChange(u *Update, spec v1alpha1.ContainerUpdate, note changeNote, index int) *Change {
@@ -59,7 +57,9 @@ func readChange(u *Update, spec v1alpha1.ContainerUpdate, note changeNote, index
 	}
 	c.RolloutFailed = isFailure(c.Phase) && !c.verified()
 	c.RollbackRequested = u.LastRequest().Action == v1alpha1.ActionRollback && !c.lostPolicy()
-	c.readOverride(index)
+	if c.override = c.readOverride(index); c.override != "" && index < len(u.Status.Override.Images) {
+		c.replacement = u.Status.Override.Images[index]
+	}
 	return c
 }
 
@@ -76,21 +76,27 @@ func (c *Change) verified() bool {
 }
 
 // readOverride finds this container's part in the record's override, which is stored once for all containers.
-func (c *Change) readOverride(index int) {
-	override := c.Update.Status.Override
-	if override == nil {
-		return
-	}
+func (c *Change) readOverride(index int) overrideKind {
+	stored := c.Update.Status.Override
+	switch {
+	case stored == nil:
+		return ""
+	case c.note.Override != "":
+		return c.note.Override
 	// An undone restart names no images, and concerns every container.
-	c.Overridden = index >= len(override.Images)
-	if !c.Overridden {
-		replacement := override.Images[index]
-		c.Overridden = !slices.Contains([]string{"", c.To.Image, c.To.Image + "@" + c.To.Digest}, replacement)
+	case index < len(stored.Images) && slices.Contains([]string{"", c.To.Image, c.To.Image + "@" + c.To.Digest}, stored.Images[index]):
+		return ""
+	case stored.Reapply:
+		return overrideReapply
+	case stored.Reverted:
+		return overrideReverted
 	}
-	c.Reverted, c.reapply = c.Overridden && override.Reverted, c.Overridden && override.Reapply
-	if c.note.Override != "" {
-		c.Overridden, c.Reverted, c.reapply = true, c.note.Override != overrideReplaced, c.note.Override == overrideReapply
-	}
+	return overrideReplaced
+}
+
+// Reverted reports whether someone has put an older image back.
+func (c *Change) Reverted() bool {
+	return c.override == overrideReverted || c.override == overrideReapply
 }
 
 // foldHealth sets the fields that depend on the container's other changes.
@@ -109,16 +115,13 @@ func (c *Change) foldHealth(img *ImageState) {
 		c.Health = Unverified
 	}
 	refused := c.Phase == v1alpha1.PhaseRejected || c.Phase == v1alpha1.PhaseExpired
-	unwanted := c.Health == Failed || refused || c.Reverted && !c.reapply
+	unwanted := c.Health == Failed || refused || c.override == overrideReverted
 	c.Blocked = unwanted && !u.IsRollback() && !u.retried() && img.sameRepository(c.To)
-	c.Outdated = slices.ContainsFunc(img.Changes, func(later *Change) bool {
-		return later.Update.Spec.Sequence > u.Spec.Sequence && later.EndedWell() && !later.Update.IsRollback() && !later.Reverted
-	})
 }
 
 // replacedBefore reports whether the container had already moved on from this change at that time.
 func (c *Change) replacedBefore(img *ImageState, t time.Time) bool {
-	if c.Overridden && c.Update.Status.Override.At.Time.Before(t) {
+	if c.override != "" && c.Update.Status.Override.At.Time.Before(t) {
 		return true
 	}
 	return slices.ContainsFunc(img.Changes, func(next *Change) bool {
@@ -137,7 +140,7 @@ func (c *Change) EndedWell() bool {
 	return (c.verified() || c.Phase == v1alpha1.PhaseApplied) && !c.RollbackRequested
 }
 
-// CoversLowerTags is false for a block that holds back only its own image.
+// CoversLowerTags reports whether the change's block applies to lower tags too. An expired approval blocks only its own image.
 func (c *Change) CoversLowerTags() bool { return c.Phase != v1alpha1.PhaseExpired }
 
 // BlockCause says why the change blocks its image.
@@ -147,7 +150,7 @@ func (c *Change) BlockCause() string {
 		return c.Update.LastRequest().By + " asked for a rollback"
 	case c.Phase == v1alpha1.PhaseRejected:
 		return "rejected by " + strings.Join(c.Update.Voters(v1alpha1.DecisionReject), ", ")
-	case c.Reverted && !c.RolloutFailed:
+	case c.Reverted() && !c.RolloutFailed:
 		return "reverted by " + cmp.Or(c.Update.Status.Override.Manager, "someone")
 	}
 	return c.Message
@@ -165,8 +168,8 @@ func (c *Change) sameTarget(other *Change) bool {
 	return c.Name == other.Name && c.target() == other.target()
 }
 
-// hasWayBack reports whether the record knows an earlier image that a rollback could return to.
-func (c *Change) hasWayBack() bool {
+// hasRollbackImage reports whether the record knows an earlier image that a rollback could return to.
+func (c *Change) hasRollbackImage() bool {
 	good := c.LastGood
 	if good.Tag == c.To.Tag {
 		return good.Digest != "" && good.Digest != c.To.Digest

@@ -4,6 +4,10 @@
 // outside the cluster, and returns the records to save, the actions to take and the status to show. The daemon
 // carries the plan out. The command line and the web page call the same function, and show only its status.
 //
+// An update is one ImageUpdate object, also called its record. It has one change for each container that it moves.
+// A change is open until it has a verdict, which is a final phase. A pin is a digest in the template's image
+// reference, and a bare tag is a reference without one. A tag serves the digest that the registry returns for it.
+//
 // Start reading at Decide, and then at lifecycle.go, which has every transition of an update.
 package update
 
@@ -25,26 +29,27 @@ type Facts struct {
 	// MaxRollouts is the daemon's limit on concurrent rollouts, or zero. SlotFree is true if this workload may start one.
 	MaxRollouts int
 	SlotFree    bool
-	// WatchedSince is when this process last began to see the cluster without a break. No timeout counts the time before.
+	// WatchedSince is when this process became leader, or when the API server last failed to answer if that is later.
+	// Timeouts do not count the time before it.
 	WatchedSince time.Time
 
-	// Refusal is the API server's answer to the last eviction, if it refused.
-	Refusal Refusal
+	// EvictionRefusal is the API server's answer to the last eviction, if it refused.
+	EvictionRefusal EvictionRefusal
 	// SaveError is the API server's answer to the last attempt to save a record, if it refused.
 	SaveError SaveError
 	// Warning is the answer to Needs.WarningOf.
 	Warning ObjectWarning
 	// ExclusiveClaims answers Needs.Claims. It says of each claim whether only one node can mount it.
 	ExclusiveClaims map[string]bool
-	// Memory is that of the last plan that was carried out.
-	Memory Memory
+	// Local comes from the last plan that was carried out.
+	Local LocalState
 }
 
-// Memory is what one process remembers about a workload from one decision to the next. A restart may lose it.
-type Memory struct {
+// LocalState is what one process keeps about a workload from one decision to the next. A restart may lose it.
+type LocalState struct {
 	// Rolling has the records that were Rolling, so that their deletion can be noticed.
 	Rolling History
-	gates   gateMemory
+	gates   seenGates
 	// writersCheckedAt is the generation at which the workload was last checked for images without a record.
 	writersCheckedAt int64
 	prunedAt         time.Time
@@ -65,13 +70,13 @@ type Plan struct {
 	// RequeueAt is when to decide again even if nothing changes. It may be zero.
 	RequeueAt time.Time
 
-	// Settled is true if all that the scans call for is on record, so that the hints behind them can be dropped.
-	Settled bool
-	// Evicting is true while pods are due to be evicted, so that the last Refusal still matters.
+	// ResultsHandled is true if the records reflect every scan result, so that the hints that led to those scans can be acknowledged.
+	ResultsHandled bool
+	// Evicting is true while pods are due to be evicted, so that the last EvictionRefusal still matters.
 	Evicting bool
-	// HoldsSlot and WantsSlot are the workload's place under the limit on concurrent rollouts.
+	// HoldsSlot is true if the workload counts towards the limit on concurrent rollouts, and WantsSlot if it waits for a slot.
 	HoldsSlot, WantsSlot bool
-	Memory               Memory
+	Local                LocalState
 
 	// Status describes the state as it was given, before any of the plan is carried out.
 	Status []ImageStatus
@@ -97,7 +102,7 @@ type Action struct {
 	Kind ActionKind
 	// Update names the record that the action is for.
 	Update string
-	// Write is what Deliver, Cancel and Restart are about.
+	// Write is the change to the pod template, for Deliver, Cancel and Restart.
 	Write Write
 	// Pods are those to Evict, in order.
 	Pods []rollout.Pod
@@ -118,10 +123,10 @@ const (
 	Restart ActionKind = "Restart"
 )
 
-// Decide returns what to do next about a workload. It changes neither of its arguments.
+// Decide returns what to do next about a workload. It does not change its arguments.
 func Decide(state *State, facts Facts, now time.Time) Plan {
 	d := &decision{facts: facts, now: now, stored: state}
-	d.plan.Memory = facts.Memory
+	d.plan.Local = facts.Local
 	d.setState(state)
 	d.plan.Status = d.status()
 	if d.Rollout.Gone {
@@ -134,32 +139,39 @@ func Decide(state *State, facts Facts, now time.Time) Plan {
 		return d.plan
 	}
 	given := d.results
+	// First bring the records up to date with what has happened.
 	d.recoverRecords()
 	d.observeDelivery()
 	d.observeTemplate()
-	d.observeVotes()
-	verdict := d.judge()
-	// If the records have changed a query by now, its result is not acted on until the next scan.
+	d.endRejectedOrUntracked()
+	outcome := d.judge()
+	// That may have changed a container's query. The result of the old query is then
+	// missing from d.results, and its hints must stay until the next scan has been acted on.
 	usesAllResults := maps.Equal(given, d.results)
+
+	// Then start what is due. This comes before any eviction, so that no pod is replaced by an image that is on its way out.
 	d.advance()
 	d.endMovedTags()
-	d.replacePods(verdict)
+	d.replacePods(outcome)
+
 	d.warn()
 	d.prune()
 	d.setSlot()
-	d.rememberRolling()
-	d.plan.Settled = d.plan.Settled && usesAllResults
+	d.keepRollingRecords()
+	d.plan.ResultsHandled = d.plan.ResultsHandled && usesAllResults
 	return d.plan
 }
 
 // decision is one call of Decide. Its State always includes the records that the plan has changed so far.
 type decision struct {
 	*State
+	// stored is the state as Decide got it, without the plan's changes.
 	stored *State
 	facts  Facts
 	now    time.Time
 	plan   Plan
-	// results has, by container, the results that answer the present query of a registry that works.
+	// results has the usable scan results, by container. It leaves out a result that
+	// answers an earlier query, and one whose registry is failing.
 	results map[string]*Result
 }
 
@@ -177,7 +189,8 @@ func (d *decision) setState(s *State) {
 }
 
 // edit changes a copy of the update's record. If that makes a difference, the plan saves it and the state is folded again.
-// The fold replaces every *Update and *Change, so edit goes by name and accepts one from an earlier state.
+// Folding replaces every *Update and *Change, so the caller's pointers are stale afterwards. It is safe
+// to pass a stale u, since edit looks the record up by name.
 func (d *decision) edit(u *Update, change func(*v1alpha1.ImageUpdate)) {
 	known := d.Update(u.Name)
 	record := cmp.Or(known, u).DeepCopy()
@@ -189,7 +202,7 @@ func (d *decision) edit(u *Update, change func(*v1alpha1.ImageUpdate)) {
 }
 
 // needLiveRead marks the plan as one that must not rest on a cache.
-func (d *decision) needLiveRead() { d.plan.Needs.LiveRead = !d.Live }
+func (d *decision) needLiveRead() { d.plan.Needs.LiveRead = !d.LiveRead }
 
 func (d *decision) requeueBy(t time.Time) {
 	if !t.IsZero() && (d.plan.RequeueAt.IsZero() || t.Before(d.plan.RequeueAt)) {
@@ -197,13 +210,16 @@ func (d *decision) requeueBy(t time.Time) {
 	}
 }
 
-// setSlot frees the slot of a rollout that is held with no deadline, as by a pause, since it could stop all others.
+// setSlot sets the plan's HoldsSlot and WantsSlot. A rollout whose timeout is
+// stopped, as by a pause, holds no slot, since it could keep the others waiting for ever.
 func (d *decision) setSlot() {
 	for _, u := range d.InStage(Delivering, Converging) {
 		d.plan.HoldsSlot = d.plan.HoldsSlot || !u.Status.Rollout.ClockStopped
 	}
 	for _, u := range d.InStage(Gated) {
 		couldStart := d.Invalid == nil && !d.hasRegistryProblem(u)
-		d.plan.WantsSlot = d.plan.WantsSlot || u.Status.Reason == ReasonQueued && couldStart
+		if u.Status.Reason == ReasonQueued && couldStart {
+			d.plan.WantsSlot = true
+		}
 	}
 }

@@ -26,7 +26,7 @@ type Delivery struct {
 	State  DeliveryState
 	// Generation is the workload's generation with the change in it, if the deliverer knows that.
 	Generation int64
-	// Refusal is set if the call failed because the change is not allowed, and not for a passing cause.
+	// Refusal is the error's text if the change is not allowed. It is empty after a transient error.
 	Refusal string
 	// RetryAt is when to repeat a call that failed, or one whose change has still not arrived.
 	RetryAt time.Time
@@ -55,8 +55,8 @@ func (d *decision) deliveryOf(u *Update) Delivery {
 // isUnderWay reports whether the change may reach the template with no further call.
 func (d Delivery) isUnderWay() bool { return d.State == DeliveryRunning || d.State == DeliverySent }
 
-// mayCall reports whether the deliverer may be called again now.
-func (d *decision) mayCall(delivery Delivery) bool {
+// mayCallDeliverer reports whether the deliverer may be called again now.
+func (d *decision) mayCallDeliverer(delivery Delivery) bool {
 	if d.now.Before(delivery.RetryAt) {
 		d.requeueBy(delivery.RetryAt)
 		return false
@@ -64,7 +64,7 @@ func (d *decision) mayCall(delivery Delivery) bool {
 	return delivery.State != DeliveryRunning
 }
 
-// writeFor returns what the template lacks of an update.
+// writeFor returns the part of an update that is not in the pod template yet.
 func (s *State) writeFor(u *Update) Write {
 	write := Write{Images: map[string]image.Reference{}}
 	unpins := false
@@ -72,12 +72,15 @@ func (s *State) writeFor(u *Update) Write {
 		to, err := image.Parse(c.To.Image)
 		if img := s.Image(c.Name); err == nil && img != nil && !img.templateMatches(c.To) {
 			write.Images[c.Name] = to
-			unpins = unpins || to.Digest == "" && c.movesTag()
+			if to.Digest == "" && c.movesTag() {
+				unpins = true
+			}
 		}
 	}
 	// Removing a pin brings an earlier template back, and pods that are left from it would be taken for new ones.
-	revives := unpins && slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool { return pod.Live() && !pod.Current })
-	if revives || u.Spec.Strategy == v1alpha1.StrategyRestart && !s.restartedFor(u) {
+	reusesOldTemplate := unpins && slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool { return pod.Live() && !pod.Current })
+	restartDue := u.Spec.Strategy == v1alpha1.StrategyRestart && !s.restartedFor(u)
+	if reusesOldTemplate || restartDue {
 		write.RestartFor = u.Name
 	}
 	return write
@@ -86,15 +89,15 @@ func (s *State) writeFor(u *Update) Write {
 // observeDelivery starts Converging as soon as the template shows a change, whoever wrote it.
 func (d *decision) observeDelivery() {
 	if d.Latest != nil {
-		d.followAdmission(d.Latest, d.Latest.Status.Rollout.Generation == d.Rollout.Generation)
+		d.adoptAdmittedImages(d.Latest, d.Latest.Status.Rollout.Generation == d.Rollout.Generation)
 	}
 	for _, u := range d.InStage(Delivering) {
 		delivery := d.deliveryOf(u)
-		d.followAdmission(u, delivery.Generation == d.Rollout.Generation || d.restartedFor(u))
+		d.adoptAdmittedImages(u, delivery.Generation == d.Rollout.Generation || d.restartedFor(u))
 		u = d.Update(u.Name)
-		tracked := slices.ContainsFunc(u.Changes, func(c *Change) bool { return d.Image(c.Name) != nil })
+		inTemplate := d.tracksAnyOf(u) && d.writeFor(u).isEmpty()
 		// A write that is known to have landed counts even if someone has replaced the image since.
-		if delivery.Generation != 0 || tracked && d.writeFor(u).isEmpty() {
+		if delivery.Generation != 0 || inTemplate {
 			d.converge(u)
 			continue
 		}
@@ -107,20 +110,21 @@ func (d *decision) observeDelivery() {
 	}
 }
 
-// podsFromBefore returns the pods that are known to be from a template that lacked the update.
-func (s *State) podsFromBefore(u *Update) []rollout.Pod {
+// podsWithoutUpdate returns the pods that are known to be from a template that lacked the update.
+func (s *State) podsWithoutUpdate(u *Update) []rollout.Pod {
 	observed := s.Rollout.ObservedGeneration >= s.Rollout.Generation
 	return filter(s.Pods, func(pod rollout.Pod) bool {
 		lacksImage := slices.ContainsFunc(s.Images, func(img *ImageState) bool {
-			return u.Change(img.Name) != nil && !s.isOnTemplate(&pod, img.Container)
+			return u.Change(img.Name) != nil && !s.hasTemplateImage(&pod, img.Container)
 		})
-		return lacksImage || observed && !pod.Current
+		fromOldRevision := observed && !pod.Current
+		return lacksImage || fromOldRevision
 	})
 }
 
-// followAdmission renames an update's images to what the API server stored, since mutating admission may move an
+// adoptAdmittedImages renames an update's images to what the API server stored, since mutating admission may move an
 // image to another registry. If wroteLast is true, the update's write is known to be the last change to the workload.
-func (d *decision) followAdmission(u *Update, wroteLast bool) {
+func (d *decision) adoptAdmittedImages(u *Update, wroteLast bool) {
 	for i, c := range u.Changes {
 		img := d.Image(c.Name)
 		if img == nil || img.templateMatches(c.To) {

@@ -12,28 +12,29 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// draft is an update that the scans call for. If a pending record has the same targets, the draft is a copy of that.
+// draft is an update that is built from the scan results, and that may not be stored yet.
+// If a pending record has the same targets, the draft is a copy of that record.
 type draft struct {
 	*Update
-	// unverified says why a required signature is not valid.
-	unverified string
-	// unworkable says why the strategy that the user chose cannot deliver the image.
-	unworkable string
+	// signatureError says why a required signature is not valid.
+	signatureError string
+	// strategyProblem says why the strategy that the user chose cannot deliver the image.
+	strategyProblem string
 }
 
 // newestDraft returns the update to each container's best candidate, or nil if no container has one.
 func (d *decision) newestDraft() *draft { return d.draftFrom(d.bestCandidate) }
 
-// queuedDraft returns the draft for an earlier candidate. It is nil if the registry has withdrawn that or was not asked.
-func (d *decision) queuedDraft(u *Update) (draft *draft, withdrawn bool) {
+// earlierDraft returns the draft for an earlier candidate. It is nil if the registry has withdrawn that or was not asked.
+func (d *decision) earlierDraft(u *Update) (draft *draft, withdrawn bool) {
 	draft = d.draftFrom(func(img *ImageState, result *Result) *Candidate {
 		c := u.Change(img.Name)
 		if c == nil {
 			return nil
 		}
 		withdrawn = withdrawn || slices.Contains(result.Withdrawn, c.target())
-		if i := slices.IndexFunc(result.Queued, func(q Candidate) bool { return q.Version == c.target() }); i >= 0 {
-			return &result.Queued[i]
+		if i := slices.IndexFunc(result.Eligible, func(q Candidate) bool { return q.Version == c.target() }); i >= 0 {
+			return &result.Eligible[i]
 		}
 		return nil
 	})
@@ -45,7 +46,7 @@ func (d *decision) queuedDraft(u *Update) (draft *draft, withdrawn bool) {
 
 func (d *decision) draftFrom(choose func(*ImageState, *Result) *Candidate) *draft {
 	var spec v1alpha1.ImageUpdateSpec
-	var unverified string
+	var signatureError string
 	for _, img := range d.Tracked() {
 		result := d.results[img.Name]
 		if result == nil {
@@ -56,10 +57,10 @@ func (d *decision) draftFrom(choose func(*ImageState, *Result) *Candidate) *draf
 			continue
 		}
 		spec.Containers = append(spec.Containers, d.changeTo(img, candidate.Version))
-		unverified = cmp.Or(candidate.Unverified, unverified)
+		signatureError = cmp.Or(candidate.SignatureError, signatureError)
 		if retry := img.Retry; retry != nil && retry.target() == candidate.Version {
 			spec.Trigger, spec.By = v1alpha1.TriggerRetry, retry.Update.LastRequest().By
-			if retry.reapply && !retry.Update.retried() {
+			if retry.override == overrideReapply && !retry.Update.retried() {
 				spec.Trigger, spec.By = v1alpha1.TriggerReapply, ""
 			}
 		}
@@ -71,7 +72,7 @@ func (d *decision) draftFrom(choose func(*ImageState, *Result) *Candidate) *draf
 		spec.Trigger, spec.By = d.triggerOf(spec.Containers)
 	}
 	draft := d.newDraft(spec)
-	draft.unverified = unverified
+	draft.signatureError = signatureError
 	return draft
 }
 
@@ -81,14 +82,14 @@ func (d *decision) newDraft(spec v1alpha1.ImageUpdateSpec) *draft {
 	record.Spec.Containers, record.Spec.Trigger, record.Spec.By, record.Spec.RollbackOf = spec.Containers, spec.Trigger, spec.By, spec.RollbackOf
 	u := ReadUpdate(record)
 	if pending := last(d.Pending(), u.sameTargets); pending != nil {
-		// The targets stay. What the containers run meanwhile, and whether the settings call for a pin, may have changed.
+		// The targets are the same, but From, LastGood and the need for a pin may have changed while the record waited.
 		record = pending.DeepCopy()
 		record.Spec.Containers = spec.Containers
 	} else if resumed := d.resumed(u); resumed != nil {
 		record.Spec.Votes = slices.Clone(resumed.Spec.Votes)
 	}
 	draft := &draft{Update: ReadUpdate(record)}
-	record.Spec.Strategy, draft.unworkable = d.strategyFor(draft.Update)
+	record.Spec.Strategy, draft.strategyProblem = d.strategyFor(draft.Update)
 	return draft
 }
 
@@ -125,14 +126,15 @@ func (d *decision) bestCandidate(img *ImageState, result *Result) *Candidate {
 	if result.Moved == nil || !slices.ContainsFunc(d.imagesToCompare(img, d.facts.Scans[img.Name].Triggers.Baseline), isOther) {
 		return nil
 	}
-	if tagServesCurrent && d.needsNoSecondUpdate(img, result) && !d.needsPin(img) {
+	if tagServesCurrent && d.currentChangeSuffices(img, result) && !d.needsPin(img) {
 		return nil
 	}
 	return result.Moved
 }
 
-// needsNoSecondUpdate reports whether the current change, which is to the served image, is all that the old pods will get.
-func (d *decision) needsNoSecondUpdate(img *ImageState, result *Result) bool {
+// currentChangeSuffices is for a container whose current change deploys the image that its tag serves, while
+// some pods still run another. It reports whether a second update to that image would be of no use.
+func (d *decision) currentChangeSuffices(img *ImageState, result *Result) bool {
 	c := img.Current
 	switch {
 	case c.IsOpen(), c.RolloutFailed && c.Update.IsRollback():
@@ -145,7 +147,7 @@ func (d *decision) needsNoSecondUpdate(img *ImageState, result *Result) bool {
 	}
 	return d.Rollout.Replicas == 0 || !slices.ContainsFunc(d.oldPods(img, result), func(pod *rollout.Pod) bool {
 		// The workload's own controller replaces the pods of an older template.
-		return rollout.Replaceable(d.Rollout, pod, d.terminates()) && (pod.Current || d.Rollout.OnDelete)
+		return rollout.Replaceable(d.Rollout, pod, d.usesTerminateStrategy()) && (pod.Current || d.Rollout.OnDelete)
 	})
 }
 
@@ -159,11 +161,12 @@ func (s *State) oldPods(img *ImageState, result *Result) []*rollout.Pod {
 
 // changeTo describes a container's move to a version, with the image that a rollback would return to.
 func (d *decision) changeTo(img *ImageState, to Version) v1alpha1.ContainerUpdate {
-	scan, owned := d.facts.Scans[img.Name], img.unpinned()
-	from, ref := d.leavingDigest(img, to), d.referenceTo(img, to)
+	scan, owned := d.facts.Scans[img.Name], img.withoutTemporaryPin()
+	from, ref := d.fromDigest(img, to), d.referenceTo(img, to)
 	change := v1alpha1.ContainerUpdate{
 		Name: img.Name, From: ImageOf(img.Spec, from), To: ImageOf(ref, to.Digest), LastGood: d.lastGoodBefore(img, from, to),
-		// A version's tag is pinned only to get a second push of it past the nodes' caches.
+		// Under a version policy, a tag that was pushed again is pinned so that nodes do not reuse
+		// their cached image. The next update drops that pin.
 		TemporaryPin: ref.Digest != "" && owned.Digest == "" && to.Tag == owned.EffectiveTag() && !img.Rule.FollowsDigest(),
 	}
 	if slices.Contains(scan.Query.Announced, to.Tag) {
@@ -172,25 +175,28 @@ func (d *decision) changeTo(img *ImageState, to Version) v1alpha1.ContainerUpdat
 	return change
 }
 
-// lastGoodBefore returns the image that a rollback of a move from one digest to a version would return to.
-// That is the state's LastGood, unless that came from pods which do not show it: none is ready, or most have the new image.
+// lastGoodBefore returns the LastGood to store in a new change. That is usually img.LastGood. But img.LastGood may be
+// read from the pods, and is then of no use if none is ready or if most of them already run the new image.
 func (d *decision) lastGoodBefore(img *ImageState, from image.Digest, to Version) v1alpha1.Image {
 	c, good, pending := img.Current, img.LastGood, img.Pending()
 	isRecorded := c != nil && (c.Health != Ready || c.target() == to)
 	isServed := slices.ContainsFunc(d.facts.Scans[img.Name].Result.Same, func(s rollout.Sighting) bool {
 		return string(image.DigestOfImageID(s.ImageID)) == good.Digest
 	})
-	isNew := versionOf(good) == to || good.Tag == to.Tag && isServed
-	underBareTag := to.Tag == img.Spec.EffectiveTag() && img.Spec.Digest == ""
+	isNewUnderOtherDigest := good.Tag == to.Tag && isServed
+	isNew := versionOf(good) == to || isNewUnderOtherDigest
+	sameUnpinnedTag := to.Tag == img.Spec.EffectiveTag() && img.Spec.Digest == ""
 	switch {
-	case isRecorded, good.Digest != "" && !isNew:
-		return good
+	case isRecorded:
+		return good // It comes from a record, and not from the pods.
+	case good.Digest != "" && !isNew:
+		return good // It is what the ready pods run.
 	case pending != nil && pending.From == ImageOf(img.Spec, from):
-		return img.skipFailed(pending.LastGood)
-	case img.hasFailed(string(from)), underBareTag && d.neverGotReady(img, from):
-		return good
+		return img.skipFailed(pending.LastGood) // The pods showed it when the update was first recorded.
+	case img.hasFailed(string(from)), sameUnpinnedTag && d.neverGotReady(img, from):
+		return good // The image that the update replaces would be a worse choice.
 	}
-	return ImageOf(img.unpinned(), from)
+	return ImageOf(img.withoutTemporaryPin(), from)
 }
 
 func (img *ImageState) announcedAt(tag string, hints []Hint) *metav1.MicroTime {
@@ -205,8 +211,8 @@ func (img *ImageState) announcedAt(tag string, hints []Hint) *metav1.MicroTime {
 	return nil
 }
 
-// leavingDigest returns the digest that the template's image stands for until this update.
-func (d *decision) leavingDigest(img *ImageState, to Version) image.Digest {
+// fromDigest returns the digest that the container has before this update.
+func (d *decision) fromDigest(img *ImageState, to Version) image.Digest {
 	c, scan := img.Current, d.facts.Scans[img.Name]
 	if img.Spec.Digest != "" {
 		return img.Spec.Digest
@@ -227,7 +233,7 @@ func (d *decision) leavingDigest(img *ImageState, to Version) image.Digest {
 	if compared := d.imagesToCompare(img, scan.Triggers.Baseline); scan.Query.Follow && len(pods) == 0 && len(compared) > 0 {
 		return image.DigestOfImageID(compared[0].ImageID)
 	}
-	return scan.Result.Leaving
+	return scan.Result.RunningDigest
 }
 
 // commonestDigest returns the digest that most ready pods have. Unready pods only break a tie.
@@ -240,7 +246,8 @@ func commonestDigest(pods []*rollout.Pod, container string) image.Digest {
 		if digest == "" {
 			continue
 		}
-		if weights[digest]++; pod.Ready() {
+		weights[digest]++
+		if pod.Ready() {
 			weights[digest] += len(pods)
 		}
 		if cmp.Or(cmp.Compare(weights[digest], weights[best]), cmp.Compare(best, digest)) > 0 {

@@ -14,8 +14,8 @@ import (
 // maxEvictions bounds the evictions in one plan, so that the last of them still rests on a recent read.
 const maxEvictions = 20
 
-// Refusal is the API server's refusal to evict a pod. The zero Refusal is none.
-type Refusal struct {
+// EvictionRefusal is the API server's refusal to evict a pod. The zero EvictionRefusal is none.
+type EvictionRefusal struct {
 	Pod rollout.Pod
 	// Why is the API server's message, and ByBudget is true if a disruption budget is the cause.
 	Why      string
@@ -26,7 +26,7 @@ type Refusal struct {
 
 // retryAt is when to try the eviction again. A budget's status trails the pods by a moment, so the first tries come
 // quickly. A refusal may also last for days, and each try costs a read from the API server and a registry request.
-func (r Refusal) retryAt() time.Time {
+func (r EvictionRefusal) retryAt() time.Time {
 	refusedFor := r.At.Sub(r.Since)
 	if refusedFor > 10*time.Minute {
 		return r.At.Add(30 * time.Second)
@@ -34,9 +34,9 @@ func (r Refusal) retryAt() time.Time {
 	return r.At.Add(min(max(refusedFor/2, 250*time.Millisecond), 5*time.Second))
 }
 
-// refusalCause is zero for the first second, since such a short refusal is normal.
+// refusalCause describes a refused eviction. It is zero for the first second, since such a short refusal is normal.
 func (d *decision) refusalCause() rollout.Cause {
-	r := d.facts.Refusal
+	r := d.facts.EvictionRefusal
 	if r.Since.IsZero() || d.now.Sub(r.Since) < time.Second {
 		return rollout.Cause{}
 	}
@@ -50,21 +50,26 @@ func (d *decision) refusalCause() rollout.Cause {
 
 // replacePods evicts the pods that the outcome names, or restarts the workload once more. The outcome may be nil.
 func (d *decision) replacePods(outcome *rollout.Outcome) {
-	if outcome == nil || len(outcome.Evict) == 0 && !outcome.Retry {
+	if outcome == nil {
+		return
+	}
+	if len(outcome.Evict) == 0 && !outcome.Retry {
 		return
 	}
 	d.plan.Evicting = true
 	g := d.currentGoal()
 	// If the plan has started or ended an update since the pods were judged, the outcome is for another goal.
-	if !g.isOpen() || d.stored.Update(g.lead.Name) == nil || len(d.plan.Actions) > 0 || d.facts.Delivery.State == DeliveryRunning {
+	goalChanged := !g.isOpen() || d.stored.Update(g.lead.Name) == nil
+	delivering := len(d.plan.Actions) > 0 || d.facts.Delivery.State == DeliveryRunning
+	if goalChanged || delivering {
 		return
 	}
-	if retryAt := d.facts.Refusal.retryAt(); d.now.Before(retryAt) {
+	if retryAt := d.facts.EvictionRefusal.retryAt(); d.now.Before(retryAt) {
 		d.requeueBy(retryAt)
 		return
 	}
 	// A replacement pulls whatever a bare tag serves, so the registry must have just confirmed that.
-	if bare := d.bareTags(g); !d.isFresh(bare) || slices.ContainsFunc(bare, d.isTagMissing) {
+	if bare := d.bareTags(g); !d.ensureFresh(bare) || slices.ContainsFunc(bare, d.isTagMissing) {
 		return
 	}
 	d.needLiveRead()
@@ -85,7 +90,7 @@ func afterReplacing(kind ActionKind, retry, wasRefused bool, now time.Time) func
 			record.Status.Rollout.StaleRetries++
 		}
 		if wasRefused {
-			// The wait for the budget must not come out of the new pod's time.
+			// Restart the timeout, so that the wait for the disruption budget does not count against the new pod.
 			record.Status.Rollout.LastProgressAt = metav1.NewMicroTime(now)
 		}
 		if kind == Restart && record.Spec.Strategy == v1alpha1.StrategyTerminate {

@@ -43,7 +43,7 @@ func expand(text string) string {
 func newFixture(t *testing.T, ref, settings string) *fixture {
 	t.Helper()
 	f := &fixture{t: t, now: time.Date(2026, 3, 4, 10, 0, 0, 0, time.UTC), Workload: update.Workload{
-		Key: update.Key{Kind: rollout.KindDeployment, Namespace: "shop", Name: "web"}, UID: "workload-1", APIVersion: "apps/v1", Live: true,
+		Key: update.Key{Kind: rollout.KindDeployment, Namespace: "shop", Name: "web"}, UID: "workload-1", APIVersion: "apps/v1", LiveRead: true,
 		Rollout:    rollout.Workload{Kind: rollout.KindDeployment, Replicas: 2, MaxUnavailable: 1},
 		Containers: []update.Container{{Name: "app", Role: policy.RoleMain, PullAlways: true}},
 	}}

@@ -10,7 +10,7 @@ import (
 // flapWindow is how far back the moves of a tag count, and how long a flapping tag must then stay as it is.
 const flapWindow = 15 * time.Minute
 
-// flip is a move of the followed tags.
+// flip is the time at which an update's tags last moved, with the digests that they moved to.
 type flip struct {
 	At time.Time `json:"at"`
 	// Digests are what the tags have served since, in the order of the record's containers.
@@ -25,20 +25,21 @@ func (u *Update) lastFlip() flip {
 	return flip{At: u.CreationTimestamp.Time, Digests: u.Digests()}
 }
 
-// steadyUntil is when a flapping tag will have stayed as it is for long enough. It is zero if the update is no flap.
+// steadyUntil is when a flapping tag will have stayed as it is for long enough. It is zero if no tag of the update is flapping.
 func (s *State) steadyUntil(u *Update) time.Time {
-	if u.isRequested() || !slices.ContainsFunc(u.Changes, s.isFlap) {
+	if u.isRollbackOrRetry() || !u.anyChange(s.isFlap) {
 		return time.Time{}
 	}
 	return u.lastFlip().At.Add(flapWindow)
 }
 
-// isRequested reports whether the update comes from the history, and not from a move of a tag.
-func (u *Update) isRequested() bool {
+// isRollbackOrRetry reports whether the update is a rollback, a retry or a reapply. No move of a tag has caused those.
+func (u *Update) isRollbackOrRetry() bool {
 	return u.IsRollback() || u.Spec.Trigger == v1alpha1.TriggerRetry || u.Spec.Trigger == v1alpha1.TriggerReapply
 }
 
 // isFlap reports whether the change is at least the second return of its tag to a digest that it served recently.
+// In A B A B, the last move is a flap. In A B A C A, it is not, since it takes back the new digest C.
 // The first return is let through, since that is how a bad push is taken back. For the same reason a move that
 // only undoes the push of a new digest never counts, however often the tag has returned before.
 func (s *State) isFlap(c *Change) bool {
@@ -89,7 +90,8 @@ func servedDigests(flips []*Change, next *Change) []string {
 			following = flips[i+1]
 		}
 		served = append(served, c.To.Digest)
-		// A tag that returns to what the pods run leaves no record of its own. It only ends the pending one.
+		// If the pods run A and a gate holds B, a move back to A creates no record, and only supersedes B's.
+		// So A was served in between if B's record was dropped for no newer image, or if the next record is for B again.
 		dropped := c.Phase == v1alpha1.PhaseSuperseded && !c.Update.Delivered()
 		if dropped && (following.To.Digest == c.To.Digest || c.Reason != ReasonNewerImage) {
 			served = append(served, following.From.Digest)
@@ -107,35 +109,38 @@ func (s *State) Flapping() *Update {
 	return pending[len(pending)-1]
 }
 
-// holdFlapping notes a further move on the record that holds a flapping tag, so that one record and one notice cover
-// all the moves. It is false once the tag is steady, and for a digest that is new, since that may be a fix.
+// holdFlapping keeps the update of a flapping tag held, and stores each further move in its record, so that one record and
+// one notice cover all the moves. It returns false once the tag is steady, and for a new digest, since that may be a fix.
 func (d *decision) holdFlapping(newest *draft) bool {
 	u := d.Flapping()
-	if u == nil || newest != nil && !d.isAnotherFlip(u, newest.Update) {
+	if u == nil {
 		return false
 	}
-	now := flip{At: d.now.UTC().Truncate(time.Second)}
+	if newest != nil && !d.isAnotherFlip(u, newest.Update) {
+		return false
+	}
+	latest := flip{At: d.now.UTC().Truncate(time.Second)}
 	for _, c := range u.Changes {
 		result := d.results[c.Name]
 		if result == nil || result.Served == "" || d.Image(c.Name).Spec.EffectiveTag() != c.To.Tag {
 			return false
 		}
-		now.Digests = append(now.Digests, string(result.Served))
+		latest.Digests = append(latest.Digests, string(result.Served))
 	}
-	if !slices.Equal(now.Digests, u.lastFlip().Digests) {
-		d.edit(u, func(record *v1alpha1.ImageUpdate) { encodeAnnotation(record, lastFlipAnnotation, now) })
+	if !slices.Equal(latest.Digests, u.lastFlip().Digests) {
+		d.edit(u, func(record *v1alpha1.ImageUpdate) { encodeAnnotation(record, lastFlipAnnotation, latest) })
 		u = d.Update(u.Name)
 	}
 	if !d.now.Before(d.steadyUntil(u)) {
 		return false
 	}
-	hold, _ := d.gateHold(u, "", d.now)
-	d.hold(u, hold)
+	d.hold(u, d.gateHold(u, "", d.now))
 	return true
 }
 
+// isAnotherFlip reports whether next only moves the held update's flapping tags to digests that they served recently.
 func (s *State) isAnotherFlip(held, next *Update) bool {
-	return !next.isRequested() && !slices.ContainsFunc(next.Changes, func(c *Change) bool {
+	return !next.isRollbackOrRetry() && !next.anyChange(func(c *Change) bool {
 		flapping := held.Change(c.Name)
 		if flapping == nil || c.To.Tag != flapping.To.Tag || !s.isFlap(flapping) {
 			return true

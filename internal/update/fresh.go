@@ -9,8 +9,8 @@ import (
 const (
 	// FreshFor is how long after the registry has answered a rollout may still start, or a pod be evicted.
 	FreshFor = 5 * time.Second
-	// siblingTimeout is how long an update waits for the results of the other containers, so that all go in one write.
-	siblingTimeout = FreshFor / 2
+	// otherContainersTimeout is how long an update waits for the results of the other containers, so that all go in one write.
+	otherContainersTimeout = FreshFor / 2
 	// registryTimeout is how long a container's registry may fail before the other containers go on without it.
 	registryTimeout = 30 * time.Second
 )
@@ -27,18 +27,19 @@ func (d *decision) registryProblem(container string) string {
 }
 
 func (d *decision) hasRegistryProblem(u *Update) bool {
-	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return d.registryProblem(c.Name) != "" })
+	return u.anyChange(func(c *Change) bool { return d.registryProblem(c.Name) != "" })
 }
 
-// isUnanswered reports whether the registry is being asked about the container, and there is no result to act on.
-func (d *decision) isUnanswered(container string) bool {
+// lacksResult reports whether the registry is being asked about the container, and there is no result to act on.
+func (d *decision) lacksResult(container string) bool {
 	_, asked := d.facts.Scans[container]
 	return asked && d.results[container] == nil
 }
 
-// awaits reports whether to put a decision off for the container's result. That wait has a limit.
-func (d *decision) awaits(container string) bool {
-	if !d.isUnanswered(container) {
+// waitForResult reports whether the decision should wait for the container's scan result.
+// It waits for at most registryTimeout, and requeues the workload for that time.
+func (d *decision) waitForResult(container string) bool {
+	if !d.lacksResult(container) {
 		return false
 	}
 	// If no request has started, this plan has changed the query, and the next decision starts one.
@@ -49,9 +50,9 @@ func (d *decision) awaits(container string) bool {
 	return d.now.Before(limit)
 }
 
-// awaitsSiblings has the containers without a candidate scanned again, and waits a moment for that. Images that are
+// waitForOtherContainers has the containers without a candidate scanned again, and waits a moment for that. Images that are
 // released together should be written together, and their repositories are polled at different instants.
-func (d *decision) awaitsSiblings(u *Update) bool {
+func (d *decision) waitForOtherContainers(u *Update) bool {
 	var newest time.Time
 	for _, c := range u.Changes {
 		if since := d.facts.Scans[c.Name].Since; since.After(newest) {
@@ -69,7 +70,7 @@ func (d *decision) awaitsSiblings(u *Update) bool {
 			d.needScan(img.Name, newest)
 			started = cmp.Or(started, d.now)
 		}
-		if limit := started.Add(siblingTimeout); d.now.Before(limit) {
+		if limit := started.Add(otherContainersTimeout); d.now.Before(limit) {
 			waits = true
 			d.requeueBy(limit)
 		}
@@ -77,19 +78,20 @@ func (d *decision) awaitsSiblings(u *Update) bool {
 	return waits
 }
 
-// isFresh reports whether the registry has just confirmed these changes. If it has not, the plan asks for new scans.
-func (d *decision) isFresh(changes []*Change) bool {
-	isStale := func(c *Change) bool { return !d.isFreshAmong(c, changes) }
+// ensureFresh reports whether the registry has just confirmed these changes. If it has not, the plan asks for new scans.
+func (d *decision) ensureFresh(changes []*Change) bool {
+	isStale := func(c *Change) bool { return !d.hasFreshResult(c, changes) }
 	isBusy := func(c *Change) bool {
 		scan := d.facts.Scans[c.Name]
 		return !scan.InFlightSince.IsZero() || d.now.Before(scan.RetryAt)
 	}
-	// Slow results that were renewed in turns would never be fresh at the same time, so they are renewed together.
+	// If slow registries were asked one after another, one result would expire before the next arrived. So ask them all at once.
 	renewAll := slices.ContainsFunc(changes, isStale) && !slices.ContainsFunc(changes, isBusy)
 	fresh := true
 	for _, c := range changes {
 		fresh = fresh && d.results[c.Name] != nil && !isStale(c)
-		if renewAll || isStale(c) && d.facts.Scans[c.Name].InFlightSince.IsZero() {
+		renewThis := isStale(c) && d.facts.Scans[c.Name].InFlightSince.IsZero()
+		if renewAll || renewThis {
 			// The second of slack lets workloads that roll together share one request.
 			d.needScan(c.Name, d.now.Add(-time.Second))
 		}
@@ -97,8 +99,8 @@ func (d *decision) isFresh(changes []*Change) bool {
 	return fresh
 }
 
-// isFreshAmong is true if the change's result has just arrived, or was asked for no earlier than a slower one that has.
-func (d *decision) isFreshAmong(c *Change, changes []*Change) bool {
+// hasFreshResult is true if the change's result has just arrived, or was asked for no earlier than a slower one that has.
+func (d *decision) hasFreshResult(c *Change, changes []*Change) bool {
 	scan := d.facts.Scans[c.Name]
 	return scan.Result != nil && slices.ContainsFunc(changes, func(other *Change) bool {
 		slower := d.facts.Scans[other.Name]

@@ -10,61 +10,62 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// holdOf returns what keeps a draft from starting, if anything does. Nothing holds a rollback.
-func (d *decision) holdOf(draft *draft) (policy.Hold, bool) {
-	if hold, held := d.gateHold(draft.Update, draft.unverified, d.now); held {
-		return hold, true
+// draftHold returns what keeps a draft from starting. As everywhere in this package, the zero Hold means that nothing does.
+func (d *decision) draftHold(draft *draft) policy.Hold {
+	switch hold := d.gateHold(draft.Update, draft.signatureError, d.now); {
+	case isHeld(hold):
+		return hold
+	case draft.strategyProblem != "":
+		return policy.Hold{Reason: ReasonStrategyCannotWork, Message: draft.strategyProblem}
+	case d.needsSlot(draft.Update) && !d.facts.SlotFree:
+		return policy.Hold{Reason: ReasonQueued, Message: fmt.Sprintf("waiting for a turn, as max-concurrent-rollouts is %d", d.facts.MaxRollouts)}
 	}
-	if draft.unworkable != "" {
-		return policy.Hold{Reason: ReasonStrategyCannotWork, Message: draft.unworkable}, true
-	}
-	if d.needsSlot(draft.Update) && !d.facts.SlotFree {
-		message := fmt.Sprintf("waiting for a turn, as max-concurrent-rollouts is %d", d.facts.MaxRollouts)
-		return policy.Hold{Reason: ReasonQueued, Message: message}, true
-	}
-	return policy.Hold{}, false
+	return policy.Hold{}
 }
 
-// recordedHold is gateHold without a scan. It takes the record's word on the signature.
-func (s *State) recordedHold(u *Update, now time.Time) (policy.Hold, bool) {
+func isHeld(hold policy.Hold) bool { return hold.Reason != "" }
+
+// gateHoldWithoutScan evaluates the gates without a scan result. It takes the signature as invalid if the record's reason says so.
+func (s *State) gateHoldWithoutScan(u *Update, now time.Time) policy.Hold {
 	if u.Status.Reason != policy.ReasonAwaitingSignature {
 		return s.gateHold(u, "", now)
 	}
-	hold, held := s.gateHold(u, u.Status.Message, now)
+	hold := s.gateHold(u, u.Status.Message, now)
 	if hold.Reason == policy.ReasonAwaitingSignature {
 		hold.Message = u.Status.Message
 	}
-	return hold, held
+	return hold
 }
 
-// gateHold returns the first gate that holds the update. Unverified says why its signature is not valid, if it is not.
-func (s *State) gateHold(u *Update, unverified string, now time.Time) (policy.Hold, bool) {
+// gateHold returns the first gate that holds the update. No gate holds a rollback.
+// SignatureError says why its signature is not valid, if it is not.
+func (s *State) gateHold(u *Update, signatureError string, now time.Time) policy.Hold {
 	if u.IsRollback() {
-		return policy.Hold{}, false
+		return policy.Hold{}
 	}
 	// Stored times are rounded down to a second, and a gate must not open early.
-	askedAt := s.askedAt(u, now).Add(time.Second)
+	approvalRequestedAt := s.approvalRequestedAt(u, now).Add(time.Second)
 	candidate := policy.Candidate{
-		FirstSeen: s.firstSeen(u).Add(time.Second), AskedAt: askedAt, Unverified: unverified, SteadyUntil: s.steadyUntil(u),
+		FirstSeen: s.firstSeen(u).Add(time.Second), AskedAt: approvalRequestedAt, Unverified: signatureError, SteadyUntil: s.steadyUntil(u),
 	}
 	for _, vote := range u.Spec.Votes {
 		// A daemon that was down at the deadline finds late votes. One from the future only shows that a clock is wrong.
-		late := vote.At.After(askedAt.Add(s.Settings.Gates.ApprovalDeadline())) && !vote.At.After(now)
+		late := vote.At.After(approvalRequestedAt.Add(s.Settings.Gates.ApprovalDeadline())) && !vote.At.After(now)
 		if vote.Decision == v1alpha1.DecisionApprove && u.countsVote(vote) && !late {
 			candidate.Approvers = append(candidate.Approvers, vote.By)
 		}
 	}
 	if hold, held := s.Settings.Gates.Hold(candidate, now); held {
-		return hold, true
+		return hold
 	}
 	if s.Rollout.Paused {
-		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "the " + string(s.Key.Kind) + " is paused"}, true
+		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "the " + string(s.Key.Kind) + " is paused"}
 	}
-	return policy.Hold{}, false
+	return policy.Hold{}
 }
 
-// askedAt is when people were first asked to approve. Another gate may have held the record long before that.
-func (s *State) askedAt(u *Update, now time.Time) time.Time {
+// approvalRequestedAt is when people were first asked to approve. Another gate may have held the record long before that.
+func (s *State) approvalRequestedAt(u *Update, now time.Time) time.Time {
 	if condition := u.condition(conditionApprovalRequested); condition != nil {
 		return condition.LastTransitionTime.Time
 	}
@@ -99,10 +100,11 @@ func (s *State) firstSeen(u *Update) time.Time {
 	return youngest
 }
 
-// resumed returns the timed-out update that this one takes up again, or nil. Its gates were open for the same images.
+// resumed returns the timed-out update that this one continues, or nil. That
+// update passed the gates with the same images, so its votes and its age carry over.
 func (s *State) resumed(u *Update) *Update {
 	img := s.Image(u.Changes[0].Name)
-	if img == nil || img.Retry == nil || img.Retry.Overridden {
+	if img == nil || img.Retry == nil || img.Retry.override != "" {
 		return nil
 	}
 	if earlier := img.Retry.Update; earlier.resumable() && slices.Equal(earlier.Digests(), u.Digests()) {
@@ -117,15 +119,12 @@ func (s *State) Eligible(now time.Time) []*Update {
 	if s.Settings.Gates.MinAge() == 0 {
 		return nil
 	}
-	eligible := filter(s.Pending(), func(u *Update) bool {
-		_, held := s.gateHold(u, "", now)
-		return !held && !u.IsRollback()
-	})
+	eligible := filter(s.Pending(), func(u *Update) bool { return !u.IsRollback() && !isHeld(s.gateHold(u, "", now)) })
 	slices.Reverse(eligible)
 	return eligible
 }
 
-func (s *State) eligible(img *ImageState, now time.Time) []Version {
+func (s *State) eligibleVersions(img *ImageState, now time.Time) []Version {
 	var versions []Version
 	for _, u := range s.Eligible(now) {
 		if c := u.Change(img.Name); c != nil && !slices.Contains(versions, c.target()) {

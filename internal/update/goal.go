@@ -12,7 +12,8 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// maxCleanExitAge matches the longest run whose end counts as a crash. A worker with longer runs needs no exception.
+// maxCleanExitAge is how recent an exit with code 0 must be to show that a container exits by design.
+// An exit after a longer run does not count as a crash anyway.
 const maxCleanExitAge = time.Hour
 
 // goal is what the pods are being judged against: every change that is in the template and has not been verified.
@@ -30,11 +31,22 @@ func (d *decision) currentGoal() goal {
 			continue
 		}
 		g.changes = append(g.changes, c)
-		if g.lead == nil || c.IsOpen() && !g.isOpen() || c.IsOpen() == g.isOpen() && c.Update.order() > g.lead.order() {
+		if g.hasBetterLead(c) {
 			g.lead = c.Update
 		}
 	}
 	return g
+}
+
+// hasBetterLead prefers the update of an open change, and after that the one that began later.
+func (g goal) hasBetterLead(c *Change) bool {
+	switch {
+	case g.lead == nil:
+		return true
+	case c.IsOpen() != g.isOpen():
+		return c.IsOpen()
+	}
+	return c.Update.order() > g.lead.order()
 }
 
 func (d *decision) awaitsVerification(c *Change) bool {
@@ -68,7 +80,7 @@ func (s *State) isPinned(c *Change) bool {
 	return string(img.Spec.Digest) == c.To.Digest || img.Role == policy.RoleVolume
 }
 
-// RolloutGoal returns what an observer who asks no registry should judge the pods against to follow this update.
+// RolloutGoal returns the goal for judging the pods against this update without scan results, as skeg status does.
 func (s *State) RolloutGoal(u *Update) rollout.Goal {
 	d := &decision{State: s}
 	return d.rolloutGoal(goal{changes: filter(u.Changes, func(c *Change) bool { return s.Image(c.Name) != nil }), lead: u})
@@ -77,9 +89,9 @@ func (s *State) RolloutGoal(u *Update) rollout.Goal {
 func (d *decision) rolloutGoal(g goal) rollout.Goal {
 	settings := d.Settings
 	out := rollout.Goal{
-		Terminate: d.terminates(), Timeout: settings.Timeout, MaxRestarts: settings.MaxRestarts, FailFast: settings.FailFast,
+		Terminate: d.usesTerminateStrategy(), Timeout: settings.Timeout, MaxRestarts: settings.MaxRestarts, FailFast: settings.FailFast,
 		EarlierRestarts: g.lead.earlierRestarts(), WatchedSince: d.facts.WatchedSince, Refused: d.refusalCause(),
-		// One timeout has announced the refusal already. More of them would only repeat that.
+		// An earlier try has timed out on a refused eviction and reported that, so this one waits without timing out.
 		WaitForEviction: d.wouldResume(g.lead) && slices.ContainsFunc(d.earlierTries(g.lead), (*Update).resumable),
 	}
 	switch {
@@ -95,7 +107,7 @@ func (d *decision) rolloutGoal(g goal) rollout.Goal {
 	}
 	bare := d.bareTags(g)
 	if slices.ContainsFunc(bare, d.isTagMissing) {
-		// A replacement could not be pulled, so no pod may be found to be old. The deadline still holds.
+		// The tag is gone, so a replacement pod could not pull it. With no Other, no pod is evicted. The timeout still runs.
 		for i := range out.Targets {
 			out.Targets[i].Other = nil
 		}
@@ -108,7 +120,7 @@ func (d *decision) rolloutGoal(g goal) rollout.Goal {
 	return out
 }
 
-// target returns the image that one container must run, and why no pod may be evicted for it, if none may.
+// target returns the image that one container must run. If its tag has moved on, it also returns that as a cause to evict no pod.
 func (d *decision) target(c *Change) (rollout.Target, rollout.Cause) {
 	target := rollout.Target{Container: c.Name, Digest: image.Digest(c.To.Digest), Pinned: !d.dependsOnTag(c)}
 	result := d.facts.Scans[c.Name].Result
@@ -143,8 +155,8 @@ func (d *decision) isTagMissing(c *Change) bool {
 	return scan.Result != nil && scan.Result.Served == ""
 }
 
-// wouldResume reports whether the update would go on if a refused eviction made it time out now. Such a timeout
-// says nothing against the image. It counts as a failure only if there are new pods and the owner wants them rolled back.
+// wouldResume reports whether a new record would continue the update if a refused eviction made it time out now. The image
+// is not at fault then, so the timeout counts as a failure only if new pods became available and on-failure is rollback.
 func (s *State) wouldResume(u *Update) bool {
 	noPodRanIt := u.Status.Rollout == nil || u.Status.Rollout.MostAvailable == 0
 	return !u.IsRollback() && (noPodRanIt || s.Settings.OnFailure != policy.OnFailureRollback)
@@ -153,7 +165,7 @@ func (s *State) wouldResume(u *Update) bool {
 // earlierTries returns the other updates that were for one of this update's images.
 func (s *State) earlierTries(u *Update) []*Update {
 	return filter(s.Updates, func(other *Update) bool {
-		return other.Name != u.Name && slices.ContainsFunc(u.Changes, func(c *Change) bool {
+		return other.Name != u.Name && u.anyChange(func(c *Change) bool {
 			earlier := other.Change(c.Name)
 			return earlier != nil && earlier.To.Digest == c.To.Digest
 		})
@@ -164,7 +176,7 @@ func (s *State) earlierTries(u *Update) []*Update {
 func (d *decision) initialProgress(u *Update) rollout.Progress {
 	progress := rollout.Begin(d.Pods, d.now)
 	progress.Wanted = d.Rollout.Replicas
-	progress.ExitsByDesign = slices.ContainsFunc(u.Changes, d.exitsCleanly)
+	progress.ExitsByDesign = u.anyChange(d.lastGoodKeepsExiting)
 	for _, earlier := range d.earlierTries(u) {
 		progress.ExitsByDesign = progress.ExitsByDesign || earlier.ExitsByDesign()
 		progress.CrashedAfter = max(progress.CrashedAfter, earlier.crashedAfter())
@@ -189,9 +201,9 @@ func ownProgress(u *Update, shared rollout.Progress) rollout.Progress {
 	return shared
 }
 
-// exitsCleanly reports whether the last good image keeps exiting with code 0. One such exit, or an old one,
+// lastGoodKeepsExiting reports whether the last good image keeps exiting with code 0. One such exit, or an old one,
 // is not enough, since a container that is stopped for a failed liveness probe may exit with that code too.
-func (d *decision) exitsCleanly(c *Change) bool {
+func (d *decision) lastGoodKeepsExiting(c *Change) bool {
 	if c.From.Digest != c.LastGood.Digest || c.From.Digest == c.To.Digest {
 		return false
 	}

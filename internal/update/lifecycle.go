@@ -15,7 +15,7 @@ import (
 //	          hold                   deliver                 converge
 //	(new) ----------> Gated ------------------> Delivering ------------> Converging
 //	                   |  ^                        |   |                     |
-//	                   |  +------- withdraw -------+   |                     |
+//	                   |  +---- cancelDelivery ----+   |                     |
 //	                   v                               v                     v
 //	                 finish:                         finish:               finish:
 //	     Rejected, Expired, Superseded              TimedOut       Succeeded, Applied, Failed,
@@ -50,9 +50,10 @@ func stageOf(record *v1alpha1.ImageUpdate) Stage {
 	return Converging
 }
 
-// hold keeps an update Gated, and stores it if it is new. It is false while a delivery has yet to be cancelled.
+// hold keeps an update Gated, stores it if it is new, and ends it if the hold has expired.
+// It returns false, and changes no record, while the update's delivery has yet to be cancelled.
 func (d *decision) hold(u *Update, hold policy.Hold) bool {
-	if !d.withdraw(u) {
+	if !d.cancelDelivery(u) {
 		return false
 	}
 	if d.Update(u.Name) == nil && d.dependsOnPods(u) {
@@ -66,10 +67,10 @@ func (d *decision) hold(u *Update, hold policy.Hold) bool {
 			record.Status.HeldUntil = new(storedTime(hold.Until))
 		}
 		if hold.Reason == policy.ReasonAwaitingApproval {
-			setCondition(record, conditionApprovalRequested, hold.Reason, "", d.askedAt(u, d.now))
+			setCondition(record, conditionApprovalRequested, hold.Reason, "", d.approvalRequestedAt(u, d.now))
 		}
 		if !hold.Expired {
-			d.announce(record, EventWaiting, hold.Reason, hold.Message)
+			d.addNotice(record, EventWaiting, hold.Reason, hold.Message)
 		}
 	})
 	if hold.Expired {
@@ -92,9 +93,9 @@ func (d *decision) deliver(u *Update) {
 			record.Status.Rollout.NewestPodAtStart = new(metav1.NewTime(newest))
 		}
 		if u.IsRollback() {
-			d.announce(record, EventRollbackStarted, "", "")
+			d.addNotice(record, EventRollbackStarted, "", "")
 		} else {
-			d.announce(record, EventStarted, "", "")
+			d.addNotice(record, EventStarted, "", "")
 		}
 		if write.isEmpty() {
 			// The pods that exist will be judged, so their restarts up to now must not count.
@@ -109,13 +110,14 @@ func (d *decision) deliver(u *Update) {
 	d.plan.Actions = append(d.plan.Actions, Action{Kind: Deliver, Update: u.Name, Write: write})
 }
 
-// withdraw moves a Delivering update back to Gated. It is false until the delivery has been cancelled.
-func (d *decision) withdraw(u *Update) bool {
+// cancelDelivery moves a Delivering update back to Gated. It returns false until the delivery has been cancelled,
+// and true at once for an update in any other stage.
+func (d *decision) cancelDelivery(u *Update) bool {
 	if u = d.Update(u.Name); u == nil || u.Stage != Delivering {
 		return true
 	}
 	if delivery := d.deliveryOf(u); delivery.State != DeliveryCancelled {
-		if delivery.State == DeliverySent || d.mayCall(delivery) {
+		if delivery.State == DeliverySent || d.mayCallDeliverer(delivery) {
 			d.plan.Actions = append(d.plan.Actions, Action{Kind: Cancel, Update: u.Name, Write: d.writeFor(u)})
 			d.facts.Delivery = Delivery{Update: u.Name, State: DeliveryRunning}
 		}
@@ -131,15 +133,19 @@ func (d *decision) withdraw(u *Update) bool {
 
 // noteRefusal shows at once that the delivery was refused, as by an admission policy, and gives up at the deadline.
 func (d *decision) noteRefusal(u *Update, cause string) {
-	timeout := d.Rollout.Timeout(d.Settings.Timeout)
-	overdue := d.now.Sub(u.Status.Rollout.StartedAt.Time) > timeout && d.now.Sub(d.facts.WatchedSince) > timeout
-	if overdue && u.Status.Reason == reasonPatchRefused {
+	// The time counts from the first refusal, since the delivery may have been slow before it.
+	since, timeout := u.Status.Rollout.LastProgressAt.Time, d.Rollout.Timeout(d.Settings.Timeout)
+	isFirst := u.Status.Reason != reasonPatchRefused
+	if !isFirst && d.now.Sub(since) > timeout && d.now.Sub(d.facts.WatchedSince) > timeout {
 		d.finish(u, v1alpha1.PhaseTimedOut, reasonPatchRefused, cause)
 		return
 	}
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		if isFirst {
+			record.Status.Rollout.LastProgressAt = metav1.NewMicroTime(d.now)
+		}
 		setPhase(record, v1alpha1.PhaseRolling, reasonPatchRefused, cause, d.now)
-		d.announce(record, EventWaiting, reasonPatchRefused, cause)
+		d.addNotice(record, EventWaiting, reasonPatchRefused, cause)
 	})
 }
 
@@ -147,9 +153,10 @@ func (d *decision) noteRefusal(u *Update, cause string) {
 func (d *decision) converge(u *Update) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		progress := record.Status.Rollout
-		progress.Generation = max(d.Rollout.Generation, 1)
-		// The pods that were created while the change was on its way are no replacements either.
-		if newest := rollout.Begin(d.podsFromBefore(u), d.now).NewestPodAtStart; newest.After(ReadUpdate(record).Progress().NewestPodAtStart) {
+		progress.Generation = max(d.Rollout.Generation, 1) // Zero would mean Delivering.
+		// A pod that was created from the old template during the delivery must not count as a replacement.
+		newest := rollout.Begin(d.podsWithoutUpdate(u), d.now).NewestPodAtStart
+		if newest.After(ReadUpdate(record).Progress().NewestPodAtStart) {
 			progress.NewestPodAtStart = new(metav1.NewTime(newest))
 		}
 		progress.StartedAt, progress.LastProgressAt = storedTime(d.now), metav1.NewMicroTime(d.now)
@@ -166,14 +173,14 @@ func (d *decision) noteProgress(u *Update, progress rollout.Progress, cause roll
 			setCondition(record, conditionStaleImage, string(cause.Reason), "", d.now)
 		}
 		if cause.IsTrouble() {
-			d.announce(record, EventWaiting, string(cause.Reason), cause.Message)
+			d.addNotice(record, EventWaiting, string(cause.Reason), cause.Message)
 		}
 	})
 }
 
 // finish gives an update its final phase. It does nothing while a delivery that could still arrive has to be cancelled.
 func (d *decision) finish(u *Update, phase v1alpha1.Phase, reason, message string) {
-	if reason != reasonPatchRefused && !d.withdraw(u) {
+	if reason != reasonPatchRefused && !d.cancelDelivery(u) {
 		return
 	}
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
@@ -182,7 +189,7 @@ func (d *decision) finish(u *Update, phase v1alpha1.Phase, reason, message strin
 		if u.IsRollback() && (phase == v1alpha1.PhaseSucceeded || phase == v1alpha1.PhaseApplied) {
 			event = EventRolledBack
 		}
-		d.announce(record, event, reason, message)
+		d.addNotice(record, event, reason, message)
 	})
 }
 
@@ -207,10 +214,11 @@ func (d *decision) supersede(c *Change, reason, message string) {
 // verifyLate notes that the pods are ready on changes whose update is Done. The record's phase stays.
 func (d *decision) verifyLate(u *Update, changes []*Change, outcome rollout.Outcome) {
 	failed := filter(u.Changes, func(c *Change) bool { return c.RolloutFailed })
-	whole := isFailure(u.Status.Phase) && len(failed) == len(changes) && !slices.ContainsFunc(failed, (*Change).hasOwnVerdict)
+	// If the record itself failed and all its failed changes have healed, that goes in its status. Otherwise it goes in the notes.
+	whole := isFailure(u.Status.Phase) && len(failed) == len(changes) && !slices.ContainsFunc(failed, (*Change).hasVerdictInNote)
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		if slices.ContainsFunc(changes, func(c *Change) bool { return c.RolloutFailed }) {
-			d.announce(record, EventCompletedLate, string(outcome.Reason), outcome.Message)
+			d.addNotice(record, EventCompletedLate, string(outcome.Reason), outcome.Message)
 		}
 		if whole {
 			record.Status.CompletedLateAt = new(storedTime(d.now))
@@ -223,7 +231,7 @@ func (d *decision) verifyLate(u *Update, changes []*Change, outcome rollout.Outc
 	})
 }
 
-// failLate blames a failure on changes whose update is Done, and was not found at fault then. The record's phase stays.
+// failLate marks changes as failed although their update is already Done. The record's phase stays.
 func (d *decision) failLate(u *Update, changes []*Change, outcome rollout.Outcome) {
 	phase := v1alpha1.Phase(outcome.Verdict)
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
@@ -233,11 +241,11 @@ func (d *decision) failLate(u *Update, changes []*Change, outcome rollout.Outcom
 			})
 		}
 		setProgress(record, ownProgress(u, outcome.Progress))
-		d.announce(record, Event(phase), ReasonFailedLater, outcome.Message)
+		d.addNotice(record, Event(phase), ReasonFailedLater, outcome.Message)
 	})
 }
 
-func (c *Change) hasOwnVerdict() bool { return c.note.Phase != "" }
+func (c *Change) hasVerdictInNote() bool { return c.note.Phase != "" }
 
 func (s *State) nextOrder() int64 {
 	var order int64

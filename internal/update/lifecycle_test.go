@@ -117,8 +117,13 @@ func transitions() []transition {
 		{"it is refused", delivering, (*fixture).refuseDelivery, "Delivering Rolling/PatchRefused Unverified Waiting []"},
 		{"it is refused until the timeout", delivering, func(f *fixture) {
 			f.refuseDelivery()
+			f.reconcile()
 			f.wait(11 * time.Minute)
 		}, "Done TimedOut/PatchRefused Failed TimedOut []"},
+		{"it is refused after a long time on its way", delivering, func(f *fixture) {
+			f.wait(11 * time.Minute)
+			f.refuseDelivery()
+		}, "Delivering Rolling/PatchRefused Unverified Waiting []"},
 
 		{"the pods are ready", converging, func(f *fixture) { f.replacePods("b") }, "Done Succeeded/PodsReady Ready Succeeded []"},
 		{"the pods crash", converging, func(f *fixture) { f.crashPods("b") }, "Done Failed/ContainerCrashing Failed Failed []"},
@@ -218,7 +223,7 @@ func TestACacheIsNotEnoughForAWriteAnEvictionOrAVerdict(t *testing.T) {
 	for _, c := range transitions() {
 		f := c.from(t)
 		c.event(f)
-		f.Live = false
+		f.LiveRead = false
 
 		plan := f.plan()
 
@@ -237,7 +242,7 @@ func TestNothingStartsOnAResultThatIsNoLongerFresh(t *testing.T) {
 	f.facts.Scans = map[string]update.Scan{"app": f.scan()}
 	f.wait(update.FreshFor)
 
-	if plan := f.plan(); len(plan.Records)+len(plan.Actions) > 0 || plan.Needs.Scans["app"].IsZero() || plan.Settled {
+	if plan := f.plan(); len(plan.Records)+len(plan.Actions) > 0 || plan.Needs.Scans["app"].IsZero() || plan.ResultsHandled {
 		t.Errorf("got %+v, want a plan that only asks for a scan", plan)
 	}
 }

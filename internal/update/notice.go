@@ -34,9 +34,9 @@ const (
 	LevelError   Level = "error"
 )
 
-// announce adds a notice to a record, unless it has that one already. So a notice is stored in the same write as
+// addNotice adds a notice to a record, unless it has that one already. So a notice is stored in the same write as
 // the state that it reports. Whoever saves the record adds the receivers.
-func (d *decision) announce(record *v1alpha1.ImageUpdate, event Event, reason, detail string) {
+func (d *decision) addNotice(record *v1alpha1.ImageUpdate, event Event, reason, detail string) {
 	isSame := func(n v1alpha1.Notice) bool { return n.Event == string(event) && n.Reason == reason }
 	if event == EventRolledBack {
 		detail += "; the image that was rolled back stays blocked, so push a fix to go forward"
@@ -47,8 +47,8 @@ func (d *decision) announce(record *v1alpha1.ImageUpdate, event Event, reason, d
 	}
 }
 
-// Announcement is a stored notice with all that is needed to word it.
-type Announcement struct {
+// NoticeDetails is a stored notice with all that is needed to format it.
+type NoticeDetails struct {
 	v1alpha1.Notice
 	Level    Level
 	Headline string
@@ -60,10 +60,10 @@ type Announcement struct {
 	Next string
 }
 
-// Announcement describes one of the update's notices.
-func (u *Update) Announcement(n v1alpha1.Notice) Announcement {
+// NoticeDetails describes one of the update's notices.
+func (u *Update) NoticeDetails(n v1alpha1.Notice) NoticeDetails {
 	event := Event(n.Event)
-	a := Announcement{Notice: n, Changes: u.Changes}
+	a := NoticeDetails{Notice: n, Changes: u.Changes}
 	a.Level, a.Headline = Headline(event, n.Reason)
 	if u.IsRollback() {
 		a.Headline = strings.Replace(a.Headline, "Update", "Rollback", 1)
@@ -73,7 +73,7 @@ func (u *Update) Announcement(n v1alpha1.Notice) Announcement {
 	subjects := filter(u.Changes, func(c *Change) bool {
 		switch {
 		case event == EventReverted:
-			return c.Reverted
+			return c.Reverted()
 		case event == EventCompletedLate:
 			return c.verified()
 		}
@@ -86,12 +86,12 @@ func (u *Update) Announcement(n v1alpha1.Notice) Announcement {
 	return a
 }
 
-// String words the notice in one line, for an Event or the log.
-func (a Announcement) String() string {
+// String formats the notice as one line, for an Event or the log.
+func (a NoticeDetails) String() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", a.Headline, describeChanges(a.Changes), a.Detail), ": ")
 }
 
-func (u *Update) nextCommand(a Announcement) string {
+func (u *Update) nextCommand(a NoticeDetails) string {
 	var verb string
 	switch event := Event(a.Event); {
 	case a.Reason == policy.ReasonAwaitingApproval:
@@ -100,7 +100,7 @@ func (u *Update) nextCommand(a Announcement) string {
 		verb = "rollback"
 	case slices.Contains([]string{reasonWorkloadDown, reasonRollbackImpossible, reasonRollbackDelayed}, a.Reason), a.Level == LevelError:
 		verb = "status"
-	case event == Event(v1alpha1.PhaseExpired), event == EventReverted && !u.IsRollback() && !a.Changes[0].reapply:
+	case event == Event(v1alpha1.PhaseExpired), event == EventReverted && !u.IsRollback() && a.Changes[0].override != overrideReapply:
 		verb = "retry"
 	default:
 		return ""

@@ -55,12 +55,11 @@ func (d *decision) isBeingDelivered(img *ImageState) bool {
 // noteOverride records that someone else has replaced Skeg's last change. After a revert, further edits change nothing.
 func (d *decision) noteOverride(img *ImageState) {
 	c := img.Last
-	if c == nil || c.Reverted || img.templateMatches(c.To) || d.isBeingDelivered(img) {
+	if c == nil || c.Reverted() || img.templateMatches(c.To) || d.isBeingDelivered(img) {
 		return
 	}
-	index := slices.Index(c.Update.Changes, c)
-	if c.Overridden && slices.Contains(c.Update.Status.Override.Images[index:], img.Spec.String()) {
-		return
+	if c.replacement == img.Spec.String() {
+		return // This edit is on record already.
 	}
 	var served image.Digest
 	if result := d.results[img.Name]; result != nil {
@@ -70,7 +69,7 @@ func (d *decision) noteOverride(img *ImageState) {
 	}
 	d.needLiveRead() // The cache does not keep the field managers.
 	kind, reason, message := overrideReplaced, reasonChangedByOther, img.overrideMessage()
-	if img.Writer.Manager != managerCommand && img.isOlderThan(c, served) {
+	if img.Writer.Manager != managerCommand && img.revertsChange(c, served) {
 		kind, reason = overrideReverted, ReasonReverted
 		if d.mayReapply(c, img.Writer) {
 			kind = overrideReapply
@@ -80,7 +79,7 @@ func (d *decision) noteOverride(img *ImageState) {
 	d.edit(c.Update, func(record *v1alpha1.ImageUpdate) {
 		d.setOverride(record, img, kind)
 		if kind != overrideReplaced {
-			d.announce(record, EventReverted, reason, message)
+			d.addNotice(record, EventReverted, reason, message)
 		}
 	})
 	if c.IsOpen() {
@@ -88,45 +87,27 @@ func (d *decision) noteOverride(img *ImageState) {
 	}
 }
 
-// setOverride stores one container's override. The record's own field sums up all its containers.
+// setOverride stores one container's override. Status.Override has one image for each container, and one kind for them all.
+// So a record of several containers also keeps each one's kind in its notes.
 func (d *decision) setOverride(record *v1alpha1.ImageUpdate, img *ImageState, kind overrideKind) {
 	override := &v1alpha1.Override{Manager: img.Writer.Manager, At: storedTime(d.now)}
-	blocks := false
+	var kinds []overrideKind
 	for _, c := range ReadUpdate(record).Changes {
-		present := ""
-		if sibling := d.Image(c.Name); sibling != nil && sibling.Last.Update.Name == record.Name {
-			present = sibling.Spec.String()
-		}
-		own := c.overrideKind()
 		if c.Name == img.Name {
-			own = kind
-		} else if own == "" {
-			present = c.To.Image // If it was changed too, that is classified on its own.
+			c.override, c.replacement = kind, img.Spec.String()
 		}
-		override.Images = append(override.Images, present)
-		override.Reverted = override.Reverted || own == overrideReverted || own == overrideReapply
-		blocks = blocks || own == overrideReverted
-		if own != "" && len(record.Spec.Containers) > 1 {
-			editNote(record, c.Name, func(note *changeNote) { note.Override = own })
+		override.Images, kinds = append(override.Images, cmp.Or(c.replacement, c.To.Image)), append(kinds, c.override)
+		if c.override != "" && len(record.Spec.Containers) > 1 {
+			editNote(record, c.Name, func(note *changeNote) { note.Override = c.override })
 		}
 	}
-	override.Reapply = override.Reverted && !blocks
+	override.Reapply = slices.Contains(kinds, overrideReapply) && !slices.Contains(kinds, overrideReverted)
+	override.Reverted = override.Reapply || slices.Contains(kinds, overrideReverted)
 	record.Status.Override = override
 }
 
-func (c *Change) overrideKind() overrideKind {
-	switch {
-	case c.reapply:
-		return overrideReapply
-	case c.Reverted:
-		return overrideReverted
-	case c.Overridden:
-		return overrideReplaced
-	}
-	return ""
-}
-
-// noteUndoneRestart ends a restart whose annotation has left the template. The images show nothing of that.
+// noteUndoneRestart ends an update by restart if its annotation has been removed from
+// the template. noteOverride cannot detect that, since the image reference stays the same.
 func (d *decision) noteUndoneRestart() {
 	u := d.Latest
 	if u == nil || u.Stage != Converging || u.Spec.Strategy != v1alpha1.StrategyRestart || !u.InPlace() || d.restartedFor(u) {
@@ -139,13 +120,13 @@ func (d *decision) noteUndoneRestart() {
 	message := "the restart was undone, as by kubectl rollout undo; that stands until a newer image or skeg retry" + d.ownerAdvice()
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		record.Status.Override = &v1alpha1.Override{At: storedTime(d.now), Reverted: true}
-		d.announce(record, EventReverted, ReasonReverted, message)
+		d.addNotice(record, EventReverted, ReasonReverted, message)
 	})
 	d.finish(u, v1alpha1.PhaseSuperseded, ReasonReverted, message)
 }
 
-// isOlderThan reports whether the template's image takes the change back.
-func (img *ImageState) isOlderThan(c *Change, served image.Digest) bool {
+// revertsChange reports whether the template's image reverts the change, rather than moving on from it.
+func (img *ImageState) revertsChange(c *Change, served image.Digest) bool {
 	tag, pin := img.Spec.EffectiveTag(), img.Spec.Digest
 	switch {
 	case !img.sameRepository(c.To), string(pin) == c.To.Digest:
@@ -164,13 +145,14 @@ func (img *ImageState) isOlderThan(c *Change, served image.Digest) bool {
 	return ranEarlier || img.Rule.Lower(tag, c.To.Tag)
 }
 
-// mayReapply allows one more try against a stale manifest, but none against a person, and no fight with a tool.
+// mayReapply reports whether Skeg may undo this revert. It never undoes an edit by
+// hand, and undoes at most one revert an hour so that it does not fight a deployment tool.
 func (d *decision) mayReapply(c *Change, writer Writer) bool {
 	if d.Settings.OnRevert != policy.OnRevertReapply || writer.ByHand || c.Update.IsRollback() || c.Health == Failed {
 		return false
 	}
 	return !slices.ContainsFunc(d.Updates, func(earlier *Update) bool {
-		reapplied := slices.ContainsFunc(earlier.Changes, func(c *Change) bool { return c.reapply })
+		reapplied := earlier.anyChange(func(c *Change) bool { return c.override == overrideReapply })
 		return earlier.Name != c.Update.Name && reapplied && d.now.Sub(earlier.Status.Override.At.Time) < time.Hour
 	})
 }

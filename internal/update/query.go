@@ -14,7 +14,7 @@ import (
 func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query, bool) {
 	q := Query{
 		Rule: img.Rule, Current: img.Spec, Access: s.Access, Platforms: s.Platforms, Hints: triggers.Hints,
-		Follow: img.followsTag(triggers.Hints), Queued: s.eligible(img, now), Verify: s.Settings.Gates.Verify(),
+		Follow: img.followsTag(triggers.Hints), Eligible: s.eligibleVersions(img, now), Verify: s.Settings.Gates.Verify(),
 	}
 	for _, c := range img.Blocks {
 		q.Blocks = append(q.Blocks, Block{Version: c.target(), Only: !c.CoversLowerTags(), Why: "update " + c.Update.Name + " " + c.outcome()})
@@ -36,7 +36,7 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 	return q, q.List || q.Follow || q.Restore != Version{}
 }
 
-// outcome says what became of a change that blocks its image. It follows the name of the update.
+// outcome says why a change blocks its image, in words that complete the sentence "update NAME ...".
 func (c *Change) outcome() string {
 	switch {
 	case c.RollbackRequested:
@@ -76,7 +76,7 @@ func (img *ImageState) followsTag(hints []Hint) bool {
 	return c.RolloutFailed || announcedEarlier
 }
 
-// imagesToCompare returns the images that what the tag serves is compared with.
+// imagesToCompare returns the images to compare with the tag's digest, to find out whether the tag has moved.
 func (s *State) imagesToCompare(img *ImageState, baseline image.Digest) []rollout.Sighting {
 	if img.Spec.Digest != "" {
 		return []rollout.Sighting{{ImageID: string(img.Spec.Digest)}}

@@ -44,7 +44,7 @@ func (d *decision) recoverRecords() {
 			}
 		})
 	}
-	for _, record := range d.facts.Memory.Rolling {
+	for _, record := range d.facts.Local.Rolling {
 		if d.Update(record.Name) == nil {
 			d.needLiveRead() // The records may have gone because the workload was deleted.
 			d.edit(ReadUpdate(record), func(again *v1alpha1.ImageUpdate) { again.UID, again.ResourceVersion = "", "" })
@@ -52,10 +52,10 @@ func (d *decision) recoverRecords() {
 	}
 }
 
-func (d *decision) rememberRolling() {
-	d.plan.Memory.Rolling = nil
+func (d *decision) keepRollingRecords() {
+	d.plan.Local.Rolling = nil
 	for _, u := range d.InStage(Delivering, Converging) {
-		d.plan.Memory.Rolling = append(d.plan.Memory.Rolling, u.ImageUpdate)
+		d.plan.Local.Rolling = append(d.plan.Local.Rolling, u.ImageUpdate)
 	}
 }
 
@@ -63,11 +63,11 @@ func (d *decision) rememberRolling() {
 // an image is Skeg's doing, and only a live read has that, so it is checked once per generation that has failing pods.
 func (d *decision) warnOfLostRecords() {
 	unexplained := filter(d.Tracked(), func(img *ImageState) bool { return img.Failing && len(img.Changes) == 0 })
-	if len(unexplained) == 0 || d.plan.Memory.writersCheckedAt == d.Rollout.Generation {
+	if len(unexplained) == 0 || d.plan.Local.writersCheckedAt == d.Rollout.Generation {
 		return
 	}
 	d.needLiveRead()
-	d.plan.Memory.writersCheckedAt = d.Rollout.Generation
+	d.plan.Local.writersCheckedAt = d.Rollout.Generation
 	for _, img := range unexplained {
 		if img.Writer.Manager == managerDaemon {
 			d.addWarning(LevelError, reasonRecordLost, fmt.Sprintf("container %s fails on %s, which Skeg wrote, but the record of that "+
@@ -83,15 +83,16 @@ func (d *decision) prune() {
 		unchanged := d.Update(u.Name).ImageUpdate == u.ImageUpdate
 		return unchanged && d.stored.isPrunable(u)
 	}
-	doomed := filter(updates[:max(0, len(updates)-keptRecords)], prunable)
+	toDelete := filter(updates[:max(0, len(updates)-keptRecords)], prunable)
 	spare := filter(updates, prunable)
-	if refusal.Quota && len(doomed) == 0 && len(spare) > 0 && d.now.Sub(d.plan.Memory.prunedAt) >= quotaDelay {
-		doomed, d.plan.Memory.prunedAt = spare[:1], d.now
+	if refusal.Quota && len(toDelete) == 0 && len(spare) > 0 && d.now.Sub(d.plan.Local.prunedAt) >= quotaDelay {
+		toDelete, d.plan.Local.prunedAt = spare[:1], d.now
 	}
-	for _, u := range doomed {
+	for _, u := range toDelete {
 		d.plan.Prune = append(d.plan.Prune, u.ImageUpdate)
 	}
-	makesRoom := refusal.Quota && d.now.Sub(refusal.Since) < 2*quotaDelay && d.now.Sub(d.plan.Memory.prunedAt) < 2*quotaDelay
+	// Do not warn while a recent deletion may still free the quota.
+	makesRoom := refusal.Quota && d.now.Sub(refusal.Since) < 2*quotaDelay && d.now.Sub(d.plan.Local.prunedAt) < 2*quotaDelay
 	if refusal.Message != "" && !makesRoom {
 		d.addWarning(LevelError, reasonRecordRefused, "no update or rollback can go ahead, since its record cannot be stored: "+refusal.Message)
 	}
@@ -101,15 +102,13 @@ func (s *State) isPrunable(u *Update) bool {
 	if u.Stage != Done || HasUndeliveredNotices(u.ImageUpdate) || u == s.Updates[len(s.Updates)-1] {
 		return false
 	}
-	return !slices.ContainsFunc(u.Changes, func(c *Change) bool {
+	return !u.anyChange(func(c *Change) bool {
 		img := s.Image(c.Name)
 		if img == nil {
 			// The container may get its policy back. Its changes still matter then, unless a later update went well.
-			return !slices.ContainsFunc(s.Updates, func(later *Update) bool {
-				next := later.Change(c.Name)
-				return later.Spec.Sequence > u.Spec.Sequence && next != nil && next.EndedWell() && !later.IsRollback()
-			})
+			return !c.Outdated
 		}
-		return c == img.Last || c == img.Retry || c.Blocked && !c.Outdated
+		stillBlocks := c.Blocked && !c.Outdated
+		return c == img.Last || c == img.Retry || stillBlocks
 	})
 }

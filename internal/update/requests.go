@@ -39,12 +39,12 @@ func (u *Update) CheckVote(by string, now time.Time) error {
 	return nil
 }
 
-// RollbackTarget returns the update that a request for a rollback should be added to, among those with a selected change.
-// That is the one whose container is broken, and otherwise the last one.
+// RollbackTarget returns the update that skeg rollback should undo: the last one whose image is
+// failing, or else the last one delivered. It considers only updates with a change that selected accepts.
 func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 	var newest, broken *Update
 	for _, u := range s.Updates {
-		if !u.Delivered() || u.IsRollback() || !slices.ContainsFunc(u.Changes, selected) {
+		if !u.Delivered() || u.IsRollback() || !u.anyChange(selected) {
 			continue
 		}
 		if newest == nil || u.order() > newest.order() {
@@ -57,7 +57,7 @@ func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 	if newest == nil {
 		return nil, Refuse("nothing to roll back: no update by Skeg is on record")
 	}
-	// A second request must not undo a good update while the broken one is still on its way back.
+	// A second request must not undo a good update while the rollback of the broken one is still due.
 	if waiting := last(s.Updates, func(u *Update) bool { return s.isBroken(u) && s.AwaitsRollback(u) }); broken == nil && waiting != nil {
 		return waiting, s.CheckRollback(waiting)
 	}
@@ -67,8 +67,12 @@ func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 
 // isBroken reports whether one of the update's images is in the template, and has failed or is failing.
 func (s *State) isBroken(u *Update) bool {
-	return slices.ContainsFunc(u.Changes, func(c *Change) bool {
-		return c.InPlace && (c.Health == Failed || c.Health == Unverified && s.Image(c.Name).Failing)
+	return u.anyChange(func(c *Change) bool {
+		if !c.InPlace {
+			return false
+		}
+		failing := c.Health == Unverified && s.Image(c.Name).Failing
+		return c.Health == Failed || failing
 	})
 }
 
@@ -81,13 +85,13 @@ func (s *State) CheckRollback(u *Update) error {
 		return Refuse("update %s is itself a rollback; to go forward again, push a fix or use skeg retry", u.Name)
 	case s.triedRollback(u):
 		return Refuse("update %s has had its rollback, %s; to go forward again, push a fix or use skeg retry", u.Name, undo.Name)
-	case !slices.ContainsFunc(u.Changes, func(c *Change) bool { return s.Image(c.Name) != nil }):
+	case !s.tracksAnyOf(u):
 		return Refuse("the image of update %s has no policy now, so the daemon leaves it alone; give it one, or set the image yourself", u.Name)
 	case len(inPlace) == 0:
 		return Refuse("nothing to roll back: someone else has changed the image since update %s", u.Name)
 	case u.LastRequest().Action == v1alpha1.ActionRollback:
 		return Refuse("%s has already asked to roll back update %s", u.LastRequest().By, u.Name)
-	case !slices.ContainsFunc(inPlace, (*Change).hasWayBack):
+	case !slices.ContainsFunc(inPlace, (*Change).hasRollbackImage):
 		return Refuse("nothing to return to: update %s knows no earlier good image", u.Name)
 	}
 	return nil
@@ -95,7 +99,7 @@ func (s *State) CheckRollback(u *Update) error {
 
 // Blocks reports whether any of the update's images is blocked.
 func (u *Update) Blocks() bool {
-	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return c.Blocked })
+	return u.anyChange(func(c *Change) bool { return c.Blocked })
 }
 
 // CheckRetry returns why the update has no block to lift, or nil if it has one.
@@ -106,16 +110,16 @@ func (*State) CheckRetry(u *Update) error {
 	return nil
 }
 
-// BlocksNewest reports whether the update blocks an image that no later, good update has left behind.
-func (u *Update) BlocksNewest() bool {
-	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return c.Blocked && !c.Outdated })
+// HasRecentBlock reports whether the update blocks an image, and no later update of that container has gone well.
+func (u *Update) HasRecentBlock() bool {
+	return u.anyChange(func(c *Change) bool { return c.Blocked && !c.Outdated })
 }
 
 // RetryTargets returns the updates whose blocks a retry should lift, among those with a selected change.
-// Those that a good update has left behind stay blocked, unless there are no others.
+// A block from before a later good update is left out, unless there are only such blocks.
 func (s *State) RetryTargets(selected func(*Change) bool) []*Update {
-	blocking := filter(s.Updates, func(u *Update) bool { return u.Blocks() && slices.ContainsFunc(u.Changes, selected) })
-	if recent := filter(blocking, (*Update).BlocksNewest); len(recent) > 0 {
+	blocking := filter(s.Updates, func(u *Update) bool { return u.Blocks() && u.anyChange(selected) })
+	if recent := filter(blocking, (*Update).HasRecentBlock); len(recent) > 0 {
 		return recent
 	}
 	return blocking

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -26,10 +27,10 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 	if c == nil || c.Update.IsRollback() {
 		return nil
 	}
-	if c.Health == Failed && !s.triedRollback(c.Update) && (c.RollbackRequested || s.rollsBack(s.rollsBackByDefault(c))) {
+	if c.Health == Failed && !s.triedRollback(c.Update) && (c.RollbackRequested || s.autoRollbackEnabled(s.rollsBackByDefault(c))) {
 		return &rollback{img, c, img.LastGood}
 	}
-	if img.Spec.Digest != "" || !img.Rule.FollowsDigest() || !s.rollsBack(true) {
+	if img.Spec.Digest != "" || !img.Rule.FollowsDigest() || !s.autoRollbackEnabled(true) {
 		return nil
 	}
 	// The followed tag may have moved back to an image that is known to be bad, which every new pod would pull.
@@ -52,28 +53,31 @@ func (s *State) triedRollback(bad *Update) bool {
 	})
 }
 
-// rollsBack reports whether the settings call for an automatic rollback.
-func (s *State) rollsBack(byDefault bool) bool {
+// autoRollbackEnabled reports whether the settings call for an automatic rollback.
+func (s *State) autoRollbackEnabled(byDefault bool) bool {
 	if s.Settings.Gates.Paused() {
 		return false
 	}
-	return s.Settings.OnFailure == policy.OnFailureRollback || s.Settings.OnFailure == "" && byDefault
+	if s.Settings.OnFailure == "" {
+		return byDefault
+	}
+	return s.Settings.OnFailure == policy.OnFailureRollback
 }
 
 // rollsBackByDefault is true for a moved tag, since every pod that restarts would pull the bad image.
 func (s *State) rollsBackByDefault(c *Change) bool {
-	// A rollback replaces every pod through the template. That would go round the budget that held this update,
-	// or take the workload down once more to give it the image that its stale nodes give it anyway.
 	switch rollout.Reason(c.Reason) {
 	case rollout.ReasonEvictionBlocked:
+		// A rollback replaces the pods through the template, which would bypass the disruption budget.
 		return false
 	case rollout.ReasonStaleImage:
-		if rollout.RetryCausesOutage(s.Rollout, s.terminates()) {
+		// The nodes still run the old image, so a rollback is not worth another outage.
+		if rollout.RetryCausesOutage(s.Rollout, s.usesTerminateStrategy()) {
 			return false
 		}
 	default:
 	}
-	return slices.ContainsFunc(c.Update.Changes, func(sibling *Change) bool { return sibling.InPlace && sibling.LastGood.Tag == sibling.To.Tag })
+	return c.Update.anyChange(func(sibling *Change) bool { return sibling.InPlace && sibling.LastGood.Tag == sibling.To.Tag })
 }
 
 // canRestore reports whether the rollback has an earlier image to ask the registry for.
@@ -89,18 +93,18 @@ func (s *State) canRestore(r *rollback) bool {
 	return err == nil
 }
 
-func (d *decision) rollbackOf(img *ImageState) *rollback {
+func (d *decision) dueRollbackOf(img *ImageState) *rollback {
 	return d.dueRollback(img, d.facts.Scans[img.Name].Triggers.Served)
 }
 
 // expectsRollback reports whether the container is due to be rolled back, and nothing is known to prevent that for good.
 func (d *decision) expectsRollback(img *ImageState) bool {
-	r := d.rollbackOf(img)
-	return r != nil && d.obstacleTo(r).Reason != reasonRollbackImpossible
+	r := d.dueRollbackOf(img)
+	return r != nil && d.rollbackHold(r).Reason != reasonRollbackImpossible
 }
 
-// obstacleTo says why a rollback cannot start. It is zero if it can, or if the registry's answer is only on its way.
-func (d *decision) obstacleTo(r *rollback) policy.Hold {
+// rollbackHold says why a rollback cannot start. It is zero if it can, or if the registry's answer is only on its way.
+func (d *decision) rollbackHold(r *rollback) policy.Hold {
 	result := d.results[r.img.Name]
 	switch {
 	case d.Rollout.Paused:
@@ -141,22 +145,18 @@ func (d *decision) isRegistryUnusable(container string) bool {
 	return d.Invalid != nil || scan.Err != nil || slow
 }
 
-// restoresWithoutRegistry reports whether the update is a rollback that does not wait for a fresh scan.
-func (d *decision) restoresWithoutRegistry(u *Update) bool {
-	if !u.IsRollback() {
-		return false
-	}
-	return d.isFresh(filter(u.Changes, func(c *Change) bool {
-		good, _ := image.Parse(c.LastGood.Image)
-		return good.Digest == "" || !d.isRegistryUnusable(c.Name)
-	}))
+// needsConfirmation reports whether a change may start only on a fresh scan.
+// The one exception is a rollback to a pinned image while the registry is unusable.
+func (d *decision) needsConfirmation(c *Change) bool {
+	wasPinned := strings.Contains(c.LastGood.Image, "@")
+	return !c.Update.IsRollback() || !wasPinned || !d.isRegistryUnusable(c.Name)
 }
 
 // dueRollbacks returns the containers' rollbacks.
 func (d *decision) dueRollbacks() []*rollback {
 	var due []*rollback
 	for _, img := range d.Images {
-		if r := d.rollbackOf(img); r != nil {
+		if r := d.dueRollbackOf(img); r != nil {
 			due = append(due, r)
 		}
 	}
@@ -170,7 +170,7 @@ func (d *decision) rollbackDraft() *draft {
 		spec := v1alpha1.ImageUpdateSpec{Trigger: v1alpha1.TriggerRollback, RollbackOf: bad.Name, By: bad.LastRequest().By}
 		for _, r := range due {
 			if restore := d.restoreFor(r); r.bad.Update == bad && restore != nil {
-				spec.Containers = append(spec.Containers, d.changeBack(r, restore))
+				spec.Containers = append(spec.Containers, d.rollbackChange(r, restore))
 			}
 		}
 		if spec.Containers != nil {
@@ -180,8 +180,9 @@ func (d *decision) rollbackDraft() *draft {
 	return nil
 }
 
-// changeBack pins the good digest, unless its own tag still leads to it.
-func (s *State) changeBack(r *rollback, restore *Restore) v1alpha1.ContainerUpdate {
+// rollbackChange returns the change that a rollback makes. It pins the good digest, unless the good image
+// had no pin, has a different tag that still serves it, and no gate requires a pin.
+func (s *State) rollbackChange(r *rollback, restore *Restore) v1alpha1.ContainerUpdate {
 	before, _ := image.Parse(r.to.Image)
 	to := r.img.Spec.With(r.to.Tag, restore.Digest)
 	if before.Digest == "" && restore.TagServesIt && r.to.Tag != r.img.Spec.EffectiveTag() && !s.Settings.Gates.Pins() {
@@ -199,7 +200,7 @@ func (d *decision) advanceRollback() bool {
 	awaited := false
 	for _, r := range d.dueRollbacks() {
 		// Containers that changed together go back together, unless a registry keeps one waiting for too long.
-		if d.canRestore(r) && d.restoreFor(r) == nil && d.awaits(r.img.Name) {
+		if d.canRestore(r) && d.restoreFor(r) == nil && d.waitForResult(r.img.Name) {
 			awaited = true
 		}
 		if since := d.facts.Scans[r.img.Name].WaitingSince; d.now.Before(since.Add(FreshFor)) {
@@ -211,13 +212,14 @@ func (d *decision) advanceRollback() bool {
 		return awaited
 	}
 	bad := d.Update(draft.Spec.RollbackOf)
+	// left has the changes of the bad update that this rollback cannot undo.
 	left := filter(bad.Changes, func(c *Change) bool {
 		stillDeployed := c.InPlace || d.Image(c.Name) == nil
 		return stillDeployed && draft.Change(c.Name) == nil && c.Phase != v1alpha1.PhaseSuperseded && c.LastGood.Digest != c.To.Digest
 	})
-	if d.start(draft.Update) && len(left) > 0 && slices.ContainsFunc(draft.Changes, func(c *Change) bool { return bad.Change(c.Name).InPlace }) {
+	if d.start(draft.Update) && len(left) > 0 && draft.anyChange(func(c *Change) bool { return bad.Change(c.Name).InPlace }) {
 		d.edit(draft.Update, func(record *v1alpha1.ImageUpdate) {
-			d.announce(record, EventWarning, reasonRollbackImpossible,
+			d.addNotice(record, EventWarning, reasonRollbackImpossible,
 				"cannot roll back "+describeChanges(left)+": the registry does not serve an earlier image, or the container has no policy now")
 		})
 	}
@@ -235,20 +237,20 @@ func (d *decision) noteRollbackDelays() {
 				meta.RemoveStatusCondition(&record.Status.Conditions, conditionRollbackDelayed)
 			})
 		}
-		if len(own) == 0 || slices.ContainsFunc(own, func(r *rollback) bool { return d.obstacleTo(r).Reason == "" }) {
+		if len(own) == 0 || slices.ContainsFunc(own, func(r *rollback) bool { return !isHeld(d.rollbackHold(r)) }) {
 			continue
 		}
-		obstacle := d.obstacleTo(own[0])
-		if stored != nil && stored.Reason == obstacle.Reason {
+		hold := d.rollbackHold(own[0])
+		if stored != nil && stored.Reason == hold.Reason {
 			continue
 		}
 		d.edit(u, func(record *v1alpha1.ImageUpdate) {
-			setCondition(record, conditionRollbackDelayed, obstacle.Reason, obstacle.Message, d.now)
-			if obstacle.Reason == reasonRollbackImpossible {
-				d.announce(record, EventWarning, reasonRollbackImpossible, obstacle.Message)
-			} else {
-				d.announce(record, EventWarning, reasonRollbackDelayed, obstacle.Message)
+			setCondition(record, conditionRollbackDelayed, hold.Reason, hold.Message, d.now)
+			reason := reasonRollbackDelayed
+			if hold.Reason == reasonRollbackImpossible {
+				reason = reasonRollbackImpossible
 			}
+			d.addNotice(record, EventWarning, reason, hold.Message)
 		})
 	}
 }
@@ -266,5 +268,5 @@ func (s *State) AwaitsRollback(u *Update) bool {
 	if condition := u.condition(conditionRollbackDelayed); condition != nil && condition.Reason == reasonRollbackImpossible {
 		return false
 	}
-	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return c.InPlace && s.dueRollback(s.Image(c.Name), "") != nil })
+	return u.anyChange(func(c *Change) bool { return c.InPlace && s.dueRollback(s.Image(c.Name), "") != nil })
 }

@@ -44,7 +44,7 @@ func (s *State) readyImages(img *ImageState) []v1alpha1.Image {
 			continue
 		}
 		ref := img.Spec
-		if !s.isOnTemplate(pod, img.Container) {
+		if !s.hasTemplateImage(pod, img.Container) {
 			ref, _ = image.Parse(container.Image)
 		}
 		images, previous = append(images, ImageOf(ref, cmp.Or(ref.Digest, image.DigestOfImageID(container.ImageID)))), container
@@ -64,7 +64,7 @@ func (c *Change) isTarget(i v1alpha1.Image) bool {
 // lastGood returns the newest image that pods were seen ready on, and that has not failed since.
 // If there is none, it returns the image that someone else put in the template.
 func (s *State) lastGood(img *ImageState) v1alpha1.Image {
-	owned, current := img.unpinned(), img.Current
+	owned, current := img.withoutTemporaryPin(), img.Current
 	// A CronJob has no pods that could verify an image, so its last one is as good as any.
 	neverVerified := current != nil && current.Health == Unverified && s.Rollout.Kind == rollout.KindCronJob
 	if current != nil && current.Health != Ready && !neverVerified {
@@ -73,6 +73,7 @@ func (s *State) lastGood(img *ImageState) v1alpha1.Image {
 	running, onTemplate := img.Running, img.Running.Image == img.Spec.String()
 	usable := img.sameRepository(running) && !img.hasFailed(running.Digest)
 	switch {
+	// Skeg's verified change is the last good image, unless all ready pods have since pulled another one that is usable.
 	case current != nil && (!usable || !onTemplate || slices.ContainsFunc(img.ready, current.isTargetDigest)):
 		return ImageOf(owned, image.Digest(current.To.Digest))
 	case usable && onTemplate:
@@ -97,7 +98,8 @@ func (s *State) neverGotReady(img *ImageState, digest image.Digest) bool {
 		wasReady := slices.ContainsFunc(pod.Containers, func(c rollout.Container) bool {
 			return !c.RunningSince.IsZero() && pod.UnreadySince.After(c.RunningSince)
 		})
-		if found = true; pod.Ready() || wasReady {
+		found = true
+		if pod.Ready() || wasReady {
 			return false
 		}
 	}

@@ -18,7 +18,7 @@ type Scan struct {
 	// Result answers Query, which may be an earlier one. It is nil if there has been no answer for the present image.
 	Query  Query
 	Result *Result
-	// Since is the earliest time at which a request behind the result can have started.
+	// Since says how recent the result is: none of its registry requests started before this time.
 	Since time.Time
 	// FreshUntil is when the result gets too old to start a rollout or evict a pod on.
 	FreshUntil time.Time
@@ -59,7 +59,7 @@ type Version struct {
 
 func versionOf(i v1alpha1.Image) Version { return Version{Tag: i.Tag, Digest: image.Digest(i.Digest)} }
 
-// Query is all that a Result depends on, apart from the registry.
+// Query is what to ask the registry about one container. It has every input of a Result except the registry's content.
 type Query struct {
 	Rule      policy.Rule
 	Current   image.Reference
@@ -76,13 +76,14 @@ type Query struct {
 	// Announced are the tags that authenticated webhooks have named, newest first.
 	Announced []string
 	Blocks    []Block
-	// Queued are the earlier candidates that no gate holds any more, newest first.
-	Queued []Version
-	Verify policy.KeyRef
+	// Eligible are the earlier candidates that no gate holds any more, newest first.
+	Eligible []Version
+	Verify   policy.KeyRef
 
 	// Restore is the image that a rollback wants. If the registry has it, no better tag is looked for.
 	Restore Version
-	// RestoreIndex may be the index that Restore is a part of, since some runtimes report such a part.
+	// RestoreIndex may be the digest of the index that contains Restore. Some runtimes
+	// report the digest of one platform's manifest or config, and not that of the index.
 	RestoreIndex image.Digest
 }
 
@@ -99,35 +100,35 @@ func (q Query) Covers(next Query) bool {
 // Block keeps an image, and every lower tag, from being chosen.
 type Block struct {
 	Version
-	// Only is true if lower tags may go ahead.
+	// Only is true if only this image is blocked, and lower tags are not.
 	Only bool
-	// Why follows the word "blocked" in a reason.
+	// Why completes a message that begins with "blocked: ".
 	Why string
 }
 
 // Candidate is an image that the policy allows and that the nodes can run.
 type Candidate struct {
 	Version
-	// Unverified says why its signature is not valid, if one is required.
-	Unverified string
+	// SignatureError says why its signature is not valid, if one is required.
+	SignatureError string
 }
 
 // Result is the registry's answer to a Query.
 type Result struct {
 	// Served is the current tag's digest. It is empty if the tag is not followed, or does not exist.
 	Served image.Digest
-	// Same and Other split the query's Running by whether each is the served image.
+	// Same has those of the query's Running that are the served image, and Other has the rest.
 	Same, Other []rollout.Sighting
 	// Moved is the served image, if there is any Other and the served image can be deployed.
 	Moved *Candidate
 	// Best is the highest better tag that can be deployed.
 	Best *Candidate
-	// Leaving is the image in use, if it was read to compare a candidate with it.
-	Leaving image.Digest
+	// RunningDigest is the digest of the image in use, if it was read to compare a candidate with it.
+	RunningDigest image.Digest
 
-	// Queued has those of the query's Queued that can still be deployed, and Withdrawn those that cannot.
+	// Eligible has those of the query's Eligible that can still be deployed, and Withdrawn those that cannot.
 	// The ones after the first with a valid signature are not examined, and are in neither list.
-	Queued    []Candidate
+	Eligible  []Candidate
 	Withdrawn []Version
 	// Restore is set if the registry has the image that the query wants to return to.
 	Restore *Restore
@@ -138,7 +139,7 @@ type Result struct {
 	Awaited []string
 	// Absent names the candidates that the registry does not have at all.
 	Absent []string
-	// Passed has the candidates that the registry's answers, or a block, ruled out.
+	// Passed has the tags that were passed over, because of a block or of what the registry serves for them.
 	Passed []policy.Passed
 	// Reason says why this was chosen, or why nothing was.
 	Reason string
@@ -152,6 +153,9 @@ type Result struct {
 
 // HasCandidate reports whether there is a better tag or a moved one.
 func (r *Result) HasCandidate() bool { return r.Best != nil || r.Moved != nil }
+
+// knowsPin reports whether PinMissing can be relied on.
+func (r *Result) knowsPin(img *ImageState) bool { return r.PinChecked || r.Served == img.Spec.Digest }
 
 // tagMoved reports whether the tag now serves another image than the one that the change deploys.
 func (r *Result) tagMoved(c *Change) bool {

@@ -66,7 +66,8 @@ type ImageState struct {
 	LastGood v1alpha1.Image
 	// Blocks has the changes whose images must not be deployed again, oldest first.
 	Blocks []*Change
-	// Retry is the change whose image may be tried again and has not been yet, or nil.
+	// Retry is the change whose image is due for another try, or nil. That follows
+	// skeg retry, a revert under on-revert=reapply, or a resumable timeout.
 	Retry *Change
 	// Failing is true if this container crashes or cannot start in a pod that has the template's image.
 	Failing bool
@@ -75,7 +76,7 @@ type ImageState struct {
 	ready []v1alpha1.Image
 }
 
-// Fold computes the state from a workload and its records. No other code interprets the records.
+// Fold computes the state from a workload and its records. Other code reads these values, and not the records.
 func Fold(w Workload, history History) *State {
 	s := &State{Workload: w}
 	for _, record := range history {
@@ -83,6 +84,15 @@ func Fold(w Workload, history History) *State {
 		s.Updates = append(s.Updates, u)
 		if u.Delivered() && (s.Latest == nil || u.order() > s.Latest.order()) {
 			s.Latest = u
+		}
+	}
+	wentWell := map[string]bool{}
+	for _, u := range slices.Backward(s.Updates) {
+		for _, c := range u.Changes {
+			c.Outdated = wentWell[c.Name]
+			if c.EndedWell() && !u.IsRollback() && !c.Reverted() {
+				wentWell[c.Name] = true
+			}
 		}
 	}
 	for _, c := range w.Containers {
@@ -102,7 +112,7 @@ func (s *State) foldImage(c Container) *ImageState {
 			}
 		}
 	}
-	if img.Last != nil && !img.Last.Overridden && img.templateMatches(img.Last.To) {
+	if img.Last != nil && img.Last.override == "" && img.templateMatches(img.Last.To) {
 		img.Current, img.Last.InPlace = img.Last, true
 	}
 	for _, change := range img.Changes {
@@ -144,6 +154,11 @@ func (s *State) Tracked() []*ImageState {
 	return s.Images
 }
 
+// tracksAnyOf reports whether any of the update's containers still has a policy.
+func (s *State) tracksAnyOf(u *Update) bool {
+	return u.anyChange(func(c *Change) bool { return s.Image(c.Name) != nil })
+}
+
 // Update returns the named update, or nil.
 func (s *State) Update(name string) *Update {
 	return last(s.Updates, func(u *Update) bool { return u.Name == name })
@@ -155,6 +170,7 @@ func (s *State) InStage(stages ...Stage) []*Update {
 }
 
 // Pending returns the open updates that have not reached the template, oldest first.
+// That includes the Delivering ones, although their phase is Rolling and not Pending.
 func (s *State) Pending() []*Update { return s.InStage(Gated, Delivering) }
 
 // HasOpenUpdates reports whether any update has yet to get its verdict.
@@ -178,7 +194,7 @@ func (img *ImageState) templateMatches(to v1alpha1.Image) bool {
 	return spec == to.Image || spec == to.Image+"@"+to.Digest
 }
 
-// sameRepository is false for an image from a repository that the container no longer uses.
+// sameRepository reports whether an image is from the repository that the container uses now.
 func (img *ImageState) sameRepository(other v1alpha1.Image) bool {
 	if name, _, _ := strings.Cut(other.Image, "@"); name == img.Spec.Name+":"+other.Tag {
 		return true // This is the usual case, and parsing is slow.
@@ -187,8 +203,8 @@ func (img *ImageState) sameRepository(other v1alpha1.Image) bool {
 	return err == nil && ref.Repository == img.Spec.Repository
 }
 
-// unpinned returns the image as its owner wants it, which is without a pin that Skeg added for one update only.
-func (img *ImageState) unpinned() image.Reference {
+// withoutTemporaryPin returns the image as its owner wants it, which is without a pin that Skeg added for one update only.
+func (img *ImageState) withoutTemporaryPin() image.Reference {
 	if img.Last != nil && img.Last.TemporaryPin && img.templateMatches(img.Last.To) {
 		return img.Spec.With(img.Spec.Tag, "")
 	}
@@ -197,12 +213,14 @@ func (img *ImageState) unpinned() image.Reference {
 
 func (img *ImageState) retry() *Change {
 	for _, c := range slices.Backward(img.Changes) {
+		resumes := c.Update.resumable() && c.RolloutFailed && c.override == ""
 		switch {
 		case c.Update.IsRollback(), c.Update.isPending():
-		case c.Update.retried(), c.reapply, c.Update.resumable() && c.RolloutFailed && !c.Overridden:
+			continue
+		case c.Update.retried(), c.override == overrideReapply, resumes:
 			return c
 		case c.Update.Delivered(), c.Blocked:
-			return nil
+			return nil // This change cancels or has used up any earlier retry.
 		}
 	}
 	return nil

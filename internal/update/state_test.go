@@ -217,7 +217,7 @@ func TestARecordOfTheFirstReleaseIsReadWhole(t *testing.T) {
 	u := update.ReadUpdate(&record)
 
 	c, progress := u.Changes[0], u.Progress()
-	if u.Stage != update.Done || !u.Delivered() || !u.IsRollback() || !u.EndedWell() || !c.Reverted || c.RolloutFailed || !c.TemporaryPin {
+	if u.Stage != update.Done || !u.Delivered() || !u.IsRollback() || !u.EndedWell() || !c.Reverted() || c.RolloutFailed || !c.TemporaryPin {
 		t.Errorf("the update is %s, and its change is %+v", u.Stage, c)
 	}
 	if !progress.ClockStopped || progress.StaleRetries != 1 || progress.MostAvailable != 2 || progress.NewestPodAtStart.IsZero() {

@@ -14,7 +14,7 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// StatusState is how a tracked image stands, in one stable word.
+// StatusState sums up a tracked image's status in one word. The values are stable.
 type StatusState string
 
 // The states, in the order in which they need attention.
@@ -162,14 +162,13 @@ func (d *decision) status() []ImageStatus {
 
 func (d *decision) imageStatus(st ImageStatus, img *ImageState, next *draft) ImageStatus {
 	st.Container, st.Image, st.Policy, st.Running = img.Name, img.Spec.String(), img.Rule.String(), img.short(img.Running)
-	if st.Result = d.results[img.Name]; d.HasNoPodsFor(img) {
+	st.Result = d.results[img.Name]
+	if d.HasNoPodsFor(img) {
 		st.Running = img.short(ImageOf(img.Spec, img.Spec.Digest))
 	}
 	if next != nil && next.Change(img.Name) != nil {
 		st.Next = &Next{ContainerUpdate: next.Change(img.Name).ContainerUpdate, Strategy: next.Spec.Strategy, RollbackOf: next.Spec.RollbackOf}
-		if hold, held := d.holdOf(next); held {
-			st.Next.Hold = hold
-		}
+		st.Next.Hold = d.draftHold(next)
 	}
 	current, pending := img.Current, img.Pending()
 	switch {
@@ -178,7 +177,7 @@ func (d *decision) imageStatus(st ImageStatus, img *ImageState, next *draft) Ima
 	case current != nil && (current.IsOpen() || current.RolloutFailed):
 		d.showRollout(&st, img, current)
 	default:
-		d.showAtRest(&st, img)
+		d.showIdle(&st, img)
 	}
 	d.addProblems(&st, img)
 	return st
@@ -236,7 +235,7 @@ func (s *State) OldServing(u *Update) (n int32) {
 	return n
 }
 
-// DescribePods words the counts of a rollout so that a stalled one does not read as an outage.
+// DescribePods formats the counts of a rollout so that a stalled one does not read as an outage.
 func DescribePods(oldServing, ready, wanted int32) string {
 	switch oldServing {
 	case 0:
@@ -247,15 +246,15 @@ func DescribePods(oldServing, ready, wanted int32) string {
 	return fmt.Sprintf("%d old pods serving, %d of %d new ready", oldServing, ready, wanted)
 }
 
-// showAtRest describes an image that has no rollout under way.
-func (d *decision) showAtRest(st *ImageStatus, img *ImageState) {
+// showIdle describes an image that has no rollout under way.
+func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 	newest := last(img.Changes, func(c *Change) bool { return !c.Update.IsRollback() && (c.Update.Delivered() || c.Blocked) })
 	switch pending := img.Pending(); {
 	case pending != nil:
 		st.from(img, pending, StateHeld)
-		hold, held := d.PendingHold(pending.Update, d.now)
+		hold := d.PendingHold(pending.Update, d.now)
 		st.Reason, st.Why, st.HeldUntil = hold.Reason, hold.Message, hold.Until.UTC().Truncate(time.Second)
-		if !held {
+		if !isHeld(hold) {
 			st.State, st.Why = StateAvailable, "the gates are open, and the daemon has not begun the update"
 		}
 	case st.Next != nil && st.Next.RollbackOf == "":
@@ -268,9 +267,10 @@ func (d *decision) showAtRest(st *ImageStatus, img *ImageState) {
 	if st.Ready >= st.Wanted {
 		return
 	}
-	// Pods that are only starting must not hide another state, but those that fail matter more than any of them.
+	// Unready pods replace only a state that has nothing to report, unless no pod is ready and they are failing.
 	cause := rollout.Judge(d.Rollout, d.Pods, rollout.Goal{}, rollout.Begin(d.Pods, d.now), d.now).Cause
-	if st.State == StateCurrent || st.State == StatePaused && st.Available == "" {
+	onlyPaused := st.State == StatePaused && st.Available == ""
+	if st.State == StateCurrent || onlyPaused {
 		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message
 	} else if st.Ready == 0 && cause.IsTrouble() {
 		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message+". Also: "+st.Why
@@ -278,24 +278,22 @@ func (d *decision) showAtRest(st *ImageStatus, img *ImageState) {
 }
 
 // PendingHold returns what holds a pending update now. The gates are asked afresh, since the record lags behind a vote.
-func (s *State) PendingHold(u *Update, now time.Time) (policy.Hold, bool) {
+func (s *State) PendingHold(u *Update, now time.Time) policy.Hold {
 	if s.Invalid != nil {
-		return policy.Hold{Reason: ReasonInvalidSettings, Message: s.Invalid.Error()}, true
+		return policy.Hold{Reason: ReasonInvalidSettings, Message: s.Invalid.Error()}
 	}
-	if hold, held := s.recordedHold(u, now); held {
-		return hold, true
-	}
+	hold := s.gateHoldWithoutScan(u, now)
 	// Only the daemon knows whether these still hold.
-	if slices.Contains([]string{ReasonQueued, ReasonStrategyCannotWork, ReasonRegistryUnavailable}, u.Status.Reason) {
-		return policy.Hold{Reason: u.Status.Reason, Message: u.Status.Message}, true
+	if !isHeld(hold) && slices.Contains([]string{ReasonQueued, ReasonStrategyCannotWork, ReasonRegistryUnavailable}, u.Status.Reason) {
+		return policy.Hold{Reason: u.Status.Reason, Message: u.Status.Message}
 	}
-	return policy.Hold{}, false
+	return hold
 }
 
 func (d *decision) showAvailable(st *ImageStatus, img *ImageState) {
 	st.State, st.Available = StateAvailable, img.short(st.Next.To)
 	switch hold := st.Next.Hold; {
-	case hold.Reason != "":
+	case isHeld(hold):
 		st.State, st.Reason, st.Why, st.HeldUntil = StateHeld, hold.Reason, hold.Message, hold.Until.UTC()
 	case d.Settings.Poll:
 		st.Why = "due at the next poll"
@@ -304,14 +302,14 @@ func (d *decision) showAvailable(st *ImageStatus, img *ImageState) {
 	}
 }
 
-// showBlock describes a container whose newest update did not stay.
+// showBlock describes a container whose newest update is blocked.
 func (d *decision) showBlock(st *ImageStatus, img *ImageState, c *Change) {
 	st.from(img, c, StateBlocked)
 	st.Why = c.BlockCause()
 	// The record's own reason is that of the rollout, which may have gone well.
 	if c.RollbackRequested {
 		st.Reason = ReasonRolledBack
-	} else if c.Reverted && !c.RolloutFailed {
+	} else if c.Reverted() && !c.RolloutFailed {
 		st.Reason = ReasonReverted
 	}
 	if c.isBad() && img.Current != nil && img.Current.Update.IsRollback() {
@@ -346,13 +344,16 @@ func (d *decision) showCurrent(st *ImageStatus, img *ImageState) {
 
 // addProblems adds what must show whatever the state is.
 func (d *decision) addProblems(st *ImageStatus, img *ImageState) {
-	if c := img.Current; c != nil && c.Update.RollbackDelay() != "" {
+	c := img.Current
+	awaitsRollback := c != nil && d.AwaitsRollback(c.Update)
+	nextIsRollback := st.Next != nil && st.Next.RollbackOf != ""
+	if c != nil && c.Update.RollbackDelay() != "" {
 		st.Why += "; " + c.Update.RollbackDelay()
-	} else if c != nil && d.AwaitsRollback(c.Update) || st.Next != nil && st.Next.RollbackOf != "" {
+	} else if awaitsRollback || nextIsRollback {
 		st.Why = strings.TrimPrefix(st.Why+"; a rollback is due", "; ")
 	}
 	pinMissing := img.Spec.Digest != "" && img.missingPinRecord() != nil
-	if result := d.results[img.Name]; result != nil {
+	if result := d.results[img.Name]; result != nil && result.knowsPin(img) {
 		pinMissing = result.PinMissing
 	}
 	if pinMissing && st.State.rank() > StateUnpullable.rank() {

@@ -85,3 +85,19 @@ func TestTroubleSortsFirst(t *testing.T) {
 		t.Errorf("got the order %s, want cdba", got)
 	}
 }
+
+func TestAMissingPinShowsUntilTheRegistryHasConfirmedThatItIsBack(t *testing.T) {
+	f := newFixture(t, "app:1.1.0@b", "policy=minor")
+	f.addRecord("app:1.0.0@a", "app:1.1.0@b", succeeded)
+	for _, c := range []struct {
+		checked, missing bool
+		want             update.StatusState
+	}{{true, true, update.StateUnpullable}, {false, false, update.StateUnpullable}, {true, false, update.StateCurrent}} {
+		scan := f.scan()
+		scan.Result.PinChecked, scan.Result.PinMissing = c.checked, c.missing
+		f.facts.Scans = map[string]update.Scan{"app": scan}
+		if f.reconcile(); f.status().State != c.want {
+			t.Errorf("%+v: the state is %s", c, f.status().State)
+		}
+	}
+}

@@ -12,7 +12,7 @@ import (
 
 // referenceTo returns what the template should say for the container to run this version.
 func (s *State) referenceTo(img *ImageState, to Version) image.Reference {
-	owned := img.unpinned()
+	owned := img.withoutTemporaryPin()
 	if owned.Digest != "" || s.Settings.Gates.Pins() || s.Settings.Strategy == policy.StrategyPin {
 		return owned.With(to.Tag, to.Digest)
 	}
@@ -27,8 +27,8 @@ func (s *State) referenceTo(img *ImageState, to Version) image.Reference {
 	return owned
 }
 
-// needsPin reports whether auto must give up on the container's bare tag: a node has
-// answered it with the old image, and trying the tag again would take the workload down.
+// needsPin reports whether strategy auto must switch to a pin. That is the case when a replacement pod
+// got the old image from the bare tag, and replacing it again would take the workload down.
 func (s *State) needsPin(img *ImageState) bool {
 	c := img.Current
 	if c == nil || !c.IsOpen() || c.Update.IsRollback() || c.Update.condition(conditionStaleImage) == nil {
@@ -38,7 +38,7 @@ func (s *State) needsPin(img *ImageState) bool {
 }
 
 // strategyFor returns how the update reaches the pods, and why the strategy that the user chose cannot work, if it cannot.
-func (d *decision) strategyFor(u *Update) (strategy v1alpha1.Strategy, unworkable string) {
+func (d *decision) strategyFor(u *Update) (strategy v1alpha1.Strategy, strategyProblem string) {
 	var writes, pins, restarts bool
 	for _, c := range u.Changes {
 		img := d.Image(c.Name)
@@ -49,23 +49,24 @@ func (d *decision) strategyFor(u *Update) (strategy v1alpha1.Strategy, unworkabl
 		}
 		restarts = restarts || d.needsRestart(img)
 		if !img.PullAlways {
-			unworkable = fmt.Sprintf("strategy %s cannot fetch a moved tag, as the imagePullPolicy of %s is not Always; "+
+			strategyProblem = fmt.Sprintf("strategy %s cannot fetch a moved tag, as the imagePullPolicy of %s is not Always; "+
 				"set it to Always, or the strategy to auto", d.Settings.Strategy, c.Name)
 		}
 	}
-	canSparePod := d.Settings.Strategy == policy.StrategyAuto && d.Rollout.MaxUnavailable > 0 && d.Rollout.Replicas > 0
+	autoMayEvict := d.Settings.Strategy == policy.StrategyAuto && d.Rollout.MaxUnavailable > 0 && d.Rollout.Replicas > 0
 	switch {
 	case pins:
-		return v1alpha1.StrategyPin, unworkable
+		return v1alpha1.StrategyPin, strategyProblem
 	case writes:
-		return v1alpha1.StrategyPatch, unworkable
-	case d.terminates(), canSparePod, !restarts:
-		return v1alpha1.StrategyTerminate, unworkable
+		return v1alpha1.StrategyPatch, strategyProblem
+	case d.usesTerminateStrategy(), autoMayEvict, !restarts:
+		return v1alpha1.StrategyTerminate, strategyProblem
 	}
-	return v1alpha1.StrategyRestart, unworkable
+	return v1alpha1.StrategyRestart, strategyProblem
 }
 
-// needsRestart is false if the old pods are gone, or their controller is replacing them anyway. They only have to be judged then.
+// needsRestart reports whether old pods would stay without a restart. If they are gone, or
+// their controller is replacing them anyway, the pods only have to be judged.
 func (d *decision) needsRestart(img *ImageState) bool {
 	return d.Rollout.Replicas == 0 || slices.ContainsFunc(d.oldPods(img, d.facts.Scans[img.Name].Result), func(pod *rollout.Pod) bool {
 		return pod.Current || d.Rollout.OnDelete

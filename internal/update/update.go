@@ -10,7 +10,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 )
 
-// Update is one record, with what follows from it.
+// Update is one ImageUpdate record, with the values that are derived from it.
 type Update struct {
 	*v1alpha1.ImageUpdate
 	Stage Stage
@@ -41,11 +41,11 @@ func (u *Update) IsRollback() bool { return u.Spec.RollbackOf != "" }
 
 // InPlace reports whether any container still has the image that this update gave it.
 func (u *Update) InPlace() bool {
-	return slices.ContainsFunc(u.Changes, func(c *Change) bool { return c.InPlace })
+	return u.anyChange(func(c *Change) bool { return c.InPlace })
 }
 
 // EndedWell reports whether the update succeeded, was applied or completed late, and has not turned out bad since.
-func (u *Update) EndedWell() bool { return slices.ContainsFunc(u.Changes, (*Change).EndedWell) }
+func (u *Update) EndedWell() bool { return u.anyChange((*Change).EndedWell) }
 
 // Failure returns the first change whose rollout failed or timed out and has not completed since, or nil.
 func (u *Update) Failure() *Change {
@@ -55,7 +55,7 @@ func (u *Update) Failure() *Change {
 	return nil
 }
 
-// MainChange returns the change that speaks for the update: one that failed, or else one that was not superseded.
+// MainChange returns the change to show for the whole update: one that failed, or else one that was not superseded.
 func (u *Update) MainChange() *Change {
 	i := slices.IndexFunc(u.Changes, func(c *Change) bool { return c.Phase != v1alpha1.PhaseSuperseded })
 	return cmp.Or(u.Failure(), u.Changes[max(i, 0)])
@@ -110,7 +110,8 @@ func (u *Update) order() int64 { return u.Status.Rollout.Order }
 
 func (u *Update) retried() bool { return u.LastRequest().Action == v1alpha1.ActionRetry }
 
-// resumable reports a timeout that says nothing against the image, so that a new record takes it up again.
+// resumable reports whether the update timed out only because an eviction was refused.
+// Its image is then not blocked, and a new record continues the rollout.
 func (u *Update) resumable() bool {
 	return u.condition(conditionResumable) != nil && u.LastRequest().Action != v1alpha1.ActionRollback
 }
@@ -126,3 +127,5 @@ func (u *Update) openChanges() []*Change { return filter(u.Changes, (*Change).Is
 func (u *Update) sameTargets(other *Update) bool {
 	return u.Spec.RollbackOf == other.Spec.RollbackOf && slices.EqualFunc(u.Changes, other.Changes, (*Change).sameTarget)
 }
+
+func (u *Update) anyChange(test func(*Change) bool) bool { return slices.ContainsFunc(u.Changes, test) }

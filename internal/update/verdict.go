@@ -21,7 +21,7 @@ type ObjectWarning struct {
 	At   time.Time
 }
 
-// judge compares the pods with the goal, and credits the outcome to each of the goal's changes.
+// judge compares the pods with the goal, and records the outcome for each of the goal's changes.
 // It returns the outcome if the rollout goes on, and otherwise nil.
 func (d *decision) judge() *rollout.Outcome {
 	g := d.currentGoal()
@@ -37,8 +37,8 @@ func (d *decision) judge() *rollout.Outcome {
 	d.addWarningEvent(&outcome)
 	open := updatesOf(filter(g.changes, (*Change).IsOpen))
 	if outcome.Outage.Reason != "" {
-		d.edit(d.outageSubject(g, outcome.Outage), func(record *v1alpha1.ImageUpdate) {
-			d.announce(record, EventWarning, reasonWorkloadDown, "no pod is ready: "+outcome.Outage.Message)
+		d.edit(d.updateForOutage(g, outcome.Outage), func(record *v1alpha1.ImageUpdate) {
+			d.addNotice(record, EventWarning, reasonWorkloadDown, "no pod is ready: "+outcome.Outage.Message)
 		})
 	}
 	if outcome.Verdict == rollout.Rolling {
@@ -59,12 +59,12 @@ func (d *decision) judge() *rollout.Outcome {
 	for _, u := range open {
 		d.conclude(u, outcome)
 	}
-	d.verifyClosed(g, outcome)
+	d.verifyDone(g, outcome)
 	return nil
 }
 
-// outageSubject returns the open update that a warning about the outage belongs to.
-func (d *decision) outageSubject(g goal, outage rollout.Cause) *Update {
+// updateForOutage returns the open update that a warning about the outage belongs to.
+func (d *decision) updateForOutage(g goal, outage rollout.Cause) *Update {
 	if c := last(g.changes, func(c *Change) bool { return c.IsOpen() && c.Name == outage.Container }); c != nil {
 		return c.Update
 	}
@@ -97,7 +97,7 @@ func (d *decision) fail(g goal, outcome rollout.Outcome) {
 			d.conclude(u, outcome)
 		}
 	}
-	d.blameClosed(culprits, outcome)
+	d.failUntested(culprits, outcome)
 	waits := slices.ContainsFunc(culprits, func(c *Change) bool { return d.expectsRollback(d.Image(c.Name)) })
 	for _, u := range updatesOf(filter(g.changes, (*Change).IsOpen)) {
 		switch {
@@ -111,7 +111,7 @@ func (d *decision) fail(g goal, outcome rollout.Outcome) {
 	}
 }
 
-// excuse fails an update because of another update's container, without holding that against its images.
+// excuse fails an update because of another update's container. Its own images are not blocked.
 func (d *decision) excuse(u *Update, culprit *Change, outcome rollout.Outcome) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		for _, c := range u.openChanges() {
@@ -130,14 +130,15 @@ func (d *decision) culprits(g goal, cause rollout.Cause) []*Change {
 	}
 	return filter(g.changes, func(c *Change) bool {
 		container, _ := d.Pods[index].Container(c.Name)
-		answerable := c.IsOpen() || c.Health == Failed || c.mayFailLate()
-		return answerable && (c.Name == cause.Container || container.Trouble != nil)
+		mayBeBlamed := c.IsOpen() || c.Health == Failed || c.isUntested()
+		return mayBeBlamed && (c.Name == cause.Container || container.Trouble != nil)
 	})
 }
 
-// mayFailLate reports whether the change is Done although no pod has put its image to the test.
-func (c *Change) mayFailLate() bool {
-	untested := !c.IsOpen() && !c.RolloutFailed || c.note.Excused
+// isUntested reports whether the change is Done although no pod has put its image to the test.
+func (c *Change) isUntested() bool {
+	endedWithoutFailure := !c.IsOpen() && !c.RolloutFailed
+	untested := endedWithoutFailure || c.note.Excused
 	return untested && c.Health == Unverified && !c.Update.retried()
 }
 
@@ -150,28 +151,29 @@ func (d *decision) judgeLate(g goal) {
 	if d.ReadyPods() > 0 {
 		d.requeueBy(outcome.Recheck)
 	}
-	if outcome.Verdict == rollout.Failed && d.blameClosed(d.culprits(g, outcome.Cause), outcome) {
+	if outcome.Verdict == rollout.Failed && d.failUntested(d.culprits(g, outcome.Cause), outcome) {
 		d.plan.Culprit = rollout.ContainerKey{Pod: outcome.Pod, Container: outcome.Container}
 		return
 	}
-	if !d.verifyClosed(g, outcome) && outcome.Progress.CrashedAfter > g.progress().CrashedAfter {
+	if !d.verifyDone(g, outcome) && outcome.Progress.CrashedAfter > g.progress().CrashedAfter {
 		d.edit(g.lead, func(record *v1alpha1.ImageUpdate) { setCrashedAfter(record, outcome.Progress.CrashedAfter) })
 	}
 }
 
-// blameClosed fails the untested changes among the culprits, and reports whether there were any.
-func (d *decision) blameClosed(culprits []*Change, outcome rollout.Outcome) bool {
-	untested := filter(culprits, (*Change).mayFailLate)
+// failUntested fails the untested changes among the culprits, and reports whether there were any.
+func (d *decision) failUntested(culprits []*Change, outcome rollout.Outcome) bool {
+	untested := filter(culprits, (*Change).isUntested)
 	for _, u := range updatesOf(untested) {
 		d.needLiveRead()
 		// Containers that changed together are blamed together, since one's new image can make the other crash.
-		d.failLate(u, filter(u.Changes, func(c *Change) bool { return c.InPlace && c.mayFailLate() }), outcome)
+		d.failLate(u, filter(u.Changes, func(c *Change) bool { return c.InPlace && c.isUntested() }), outcome)
 	}
 	return len(untested) > 0
 }
 
-// verifyClosed credits ready pods to the goal's changes that had a verdict already, and reports whether there were any.
-func (d *decision) verifyClosed(g goal, outcome rollout.Outcome) bool {
+// verifyDone marks the goal's changes that already have a verdict as
+// verified, if the pods are ready. It reports whether there were any.
+func (d *decision) verifyDone(g goal, outcome rollout.Outcome) bool {
 	verified := filter(g.changes, func(c *Change) bool {
 		partlyReady := outcome.Reason == rollout.ReasonPartitioned && c.RolloutFailed
 		return !c.IsOpen() && (outcome.Verdict == rollout.Succeeded || partlyReady)
@@ -192,7 +194,7 @@ func (d *decision) failDeleted() {
 
 // endMovedTags ends each open change whose tag serves another image now, if no update to that image will take over.
 func (d *decision) endMovedTags() {
-	if !d.plan.Settled {
+	if !d.plan.ResultsHandled {
 		return
 	}
 	for _, img := range d.Tracked() {
@@ -218,7 +220,8 @@ func (d *decision) addWarningEvent(outcome *rollout.Outcome) {
 		due = warning.ReadAt.Add(warningInterval)
 	}
 	justRead := warning.UID == uid && d.now.Sub(warning.ReadAt) < time.Second
-	if !d.now.Before(due) || outcome.Verdict != rollout.Rolling && !justRead {
+	neededForVerdict := outcome.Verdict != rollout.Rolling && !justRead
+	if !d.now.Before(due) || neededForVerdict {
 		d.plan.Needs.WarningOf = uid
 	}
 	d.requeueBy(due)

@@ -58,7 +58,7 @@ func (d *decision) warnBeforeWrite(u *Update, write Write) {
 			d.plan.Needs.Claims = append(d.plan.Needs.Claims, claim)
 		} else if exclusive {
 			d.edit(u, func(record *v1alpha1.ImageUpdate) {
-				d.announce(record, EventWarning, reasonExclusiveVolume, fmt.Sprintf(
+				d.addNotice(record, EventWarning, reasonExclusiveVolume, fmt.Sprintf(
 					"volume claim %s is ReadWriteOnce, and the new pod starts while the old one holds it, which deadlocks on another node; "+
 						"set the Deployment's strategy to Recreate", claim))
 			})
@@ -106,12 +106,11 @@ func ToolAdvice(tool string) string {
 func (d *decision) noteMissingPin(img *ImageState) {
 	result := d.results[img.Name]
 	// An update that is going ahead replaces the pin, so it needs no warning.
-	if result == nil || img.Spec.Digest == "" || !d.plan.Settled || len(d.InStage(Delivering)) > 0 {
+	if result == nil || img.Spec.Digest == "" || !d.plan.ResultsHandled || len(d.InStage(Delivering)) > 0 {
 		return
 	}
 	noted := img.missingPinRecord()
-	isBack := result.PinChecked && !result.PinMissing || result.Served == img.Spec.Digest
-	if noted != nil && isBack {
+	if noted != nil && result.knowsPin(img) && !result.PinMissing {
 		d.edit(noted, func(record *v1alpha1.ImageUpdate) {
 			meta.RemoveStatusCondition(&record.Status.Conditions, conditionPinMissing)
 		})
@@ -126,7 +125,7 @@ func (d *decision) noteMissingPin(img *ImageState) {
 	}
 	d.edit(c.Update, func(record *v1alpha1.ImageUpdate) {
 		setCondition(record, conditionPinMissing, ReasonPinMissing, img.pinMissingMessage(), d.now)
-		d.announce(record, EventWarning, ReasonPinMissing, img.pinMissingMessage())
+		d.addNotice(record, EventWarning, ReasonPinMissing, img.pinMissingMessage())
 	})
 }
 
@@ -145,8 +144,8 @@ func (img *ImageState) pinMissingMessage() string {
 		"or push that image again, and give each build a second, unique tag so that the registry keeps it", img.Spec)
 }
 
-// gateMemory is what the last decision saw of a Deployment's gates.
-type gateMemory struct {
+// seenGates is what the last decision saw of a Deployment's gates.
+type seenGates struct {
 	revision string
 	gates    []string
 	// checked is true once it is known whether this revision came with the loss of a gate.
@@ -160,8 +159,8 @@ func (d *decision) warnOfUndoneGates() {
 	if d.Revision == "" || d.Rollout.ObservedGeneration < d.Rollout.Generation || d.Invalid != nil {
 		return
 	}
-	before := d.facts.Memory.gates
-	next := gateMemory{revision: d.Revision, gates: d.Settings.Gates.List(), checked: before.checked}
+	before := d.facts.Local.gates
+	next := seenGates{revision: d.Revision, gates: d.Settings.Gates.List(), checked: before.checked}
 	if before.revision != "" && before.revision != next.revision {
 		next.checked = !slices.ContainsFunc(before.gates, func(gate string) bool { return !slices.Contains(next.gates, gate) })
 		if !next.checked {
@@ -172,6 +171,6 @@ func (d *decision) warnOfUndoneGates() {
 		d.addWarning(LevelWarn, reasonGateUndone, fmt.Sprintf("a return to an earlier revision, as by kubectl rollout undo, has restored "+
 			"its annotations, so this no longer holds updates: %s; set it again if it should", strings.Join(d.UndoneGates, ", ")))
 	}
-	next.checked = next.checked || d.Live
-	d.plan.Memory.gates = next
+	next.checked = next.checked || d.LiveRead
+	d.plan.Local.gates = next
 }

@@ -26,8 +26,8 @@ type Workload struct {
 	APIVersion string
 	// SeenAt is when this version of the workload was read.
 	SeenAt time.Time
-	// Live is true if the workload and its pods were just read from the API server, and false if they came from a cache.
-	Live bool
+	// LiveRead is true if the workload and its pods were just read from the API server, and false if they came from a cache.
+	LiveRead bool
 
 	Rollout rollout.Workload
 	// Settings are zero if Invalid says why they cannot be used.
@@ -42,7 +42,7 @@ type Workload struct {
 
 	// RestartedFor is what Skeg's last restart wrote on the pod template.
 	RestartedFor string
-	// SurgeClaims names the volume claims that a lone pod would share with its replacement.
+	// SurgeClaims names the volume claims that the workload's only pod would share with its replacement during a surge.
 	SurgeClaims []string
 	// DeployedBy names Helm, Argo CD or Flux if one of them manages the workload.
 	DeployedBy string
@@ -102,8 +102,8 @@ func (w *Workload) ReadyPods() (n int32) {
 	return n
 }
 
-// isOnTemplate reports whether the pod was created with the image reference that the template has now.
-func (w *Workload) isOnTemplate(pod *rollout.Pod, c Container) bool {
+// hasTemplateImage reports whether the pod was created with the image reference that the template has now.
+func (w *Workload) hasTemplateImage(pod *rollout.Pod, c Container) bool {
 	container, ok := pod.Container(c.Name)
 	// An admission webhook may have rewritten the image of a pod that was created from the present template.
 	isCurrent := pod.Current && w.Rollout.ObservedGeneration >= w.Rollout.Generation
@@ -115,15 +115,17 @@ func (w *Workload) isOnTemplate(pod *rollout.Pod, c Container) bool {
 func (w *Workload) comparablePods(c Container) []*rollout.Pod {
 	var pods []*rollout.Pod
 	for i := range w.Pods {
-		if pod := &w.Pods[i]; rollout.Judged(w.Rollout, pod) && w.isOnTemplate(pod, c) {
+		if pod := &w.Pods[i]; rollout.Judged(w.Rollout, pod) && w.hasTemplateImage(pod, c) {
 			pods = append(pods, pod)
 		}
 	}
 	return pods
 }
 
-// terminates reports whether the user has chosen the strategy that evicts pods.
-func (w *Workload) terminates() bool { return w.Settings.Strategy == policy.StrategyTerminate }
+// usesTerminateStrategy reports whether the user has chosen the strategy that evicts pods.
+func (w *Workload) usesTerminateStrategy() bool {
+	return w.Settings.Strategy == policy.StrategyTerminate
+}
 
 // ImageOf describes a reference together with the digest that it stands for.
 func ImageOf(ref image.Reference, digest image.Digest) v1alpha1.Image {
