@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -52,8 +51,11 @@ type cluster struct {
 	unlistable string
 	conflicts  int
 	// admittedHost, unless empty, replaces the host of every image at each patch, as mutating admission may.
-	admittedHost                   string
-	refusesEvictions, registryDown bool
+	admittedHost                           string
+	refusesEvictions, registryDown, panics bool
+	// downRepository names one whose registry fails, and breaksA is a build of b that makes container a crash.
+	downRepository string
+	breaksA        image.Digest
 	// quota, unless zero, is how many records may exist.
 	quota int
 	sent  []notify.Notice
@@ -88,8 +90,18 @@ func runScript(t *testing.T, tag, settings string, script func(*cluster)) {
 	})
 }
 
+// failOnWrite fails the test if the controller logs an error, as it does after a panic.
+type failOnWrite struct{ w *cluster }
+
+func (f failOnWrite) Write(line []byte) (int, error) {
+	if !f.w.panics {
+		f.w.t.Error(string(line))
+	}
+	return len(line), nil
+}
+
 func (w *cluster) newReplica() *Controller {
-	log := &logrus.Logger{Out: io.Discard}
+	log := &logrus.Logger{Out: failOnWrite{w}, Formatter: &logrus.TextFormatter{DisableQuote: true}, Level: logrus.ErrorLevel}
 	return New(Options{
 		Cache: w, Cluster: w, Records: w, Inspector: noOutput{}, Events: noOutput{}, Notifier: w, Deliverer: deliver.Patch{Cluster: w}, Log: log,
 		Scan: scan.Options{Inbox: w, Baselines: store.NewBaselines(nil, "", log), Resolver: scan.Resolver{Registry: newRegistryClient(w)}},
@@ -229,7 +241,18 @@ func (w *cluster) newPod(template string) rollout.Pod {
 		}
 		pod.Containers = append(pod.Containers, container)
 	}
+	if image.DigestOfImageID(pod.Containers[1].ImageID) == w.breaksA && w.breaksA != "" {
+		crash(&pod)
+	}
 	return pod
+}
+
+// crash makes container a of a pod crash.
+func crash(pod *rollout.Pod) {
+	pod.Containers = slices.Clone(pod.Containers)
+	a := &pod.Containers[0]
+	a.Restarts, a.Ready, a.Trouble = 5, false, &rollout.Trouble{Reason: "CrashLoopBackOff", Exited: true, ExitCode: 1}
+	pod.ReadySince = time.Time{}
 }
 
 func (w *cluster) fold() *update.State { return kube.Fold(w.snapshot(true), false, w.records) }

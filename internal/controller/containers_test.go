@@ -56,7 +56,7 @@ func TestAContainerThatCannotGoBackIsNamedAndHoldsUpNoOther(t *testing.T) {
 
 				w.expectTag("a", "1.0.0")
 				w.expectTag("b", "1.1.0")
-				if sent := w.sentWith("RollbackImpossible"); len(sent) != 1 || !strings.Contains(sent[0].Detail, "b 1.0.0 -> 1.1.0") {
+				if sent := w.sentWith("RollbackImpossible"); len(sent) != 1 || !strings.Contains(sent[0].Detail, "cannot roll back b") {
 					w.t.Errorf("want one warning that names b, got %+v", sent)
 				}
 

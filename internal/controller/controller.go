@@ -4,9 +4,12 @@ package controller
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
@@ -131,13 +134,24 @@ func (c *Controller) processNext(ctx context.Context, queue queue) bool {
 	}
 	reconcileCtx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
-	if err := c.reconcile(reconcileCtx, key); err != nil {
+	if err := c.reconcileOrRecover(reconcileCtx, key); err != nil {
 		c.logFailure(ctx, key, err)
 		queue.AddRateLimited(key)
 	} else {
 		queue.Forget(key)
 	}
 	return true
+}
+
+// reconcileOrRecover keeps a panic over one workload from stopping the updates of all the others.
+func (c *Controller) reconcileOrRecover(ctx context.Context, key kubernetes.Key) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+			c.Log.WithFields(logrus.Fields{"workload": key.String(), "stack": string(debug.Stack())}).Error(err)
+		}
+	}()
+	return c.reconcile(ctx, key)
 }
 
 // logFailure ignores conflicts, which only mean that a cache was behind.

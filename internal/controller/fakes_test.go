@@ -63,7 +63,11 @@ func (w *cluster) Workloads() []*kubernetes.Workload {
 }
 
 func (w *cluster) Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, error) {
-	w.locked(func() { w.reads++ })
+	w.locked(func() {
+		if w.reads++; w.panics {
+			panic("a bug")
+		}
+	})
 	return w.snapshot(false), nil
 }
 
@@ -161,7 +165,7 @@ func newRegistryClient(w *cluster) registryClient {
 func (c registryClient) Tags(_ context.Context, _ registry.Access, repo image.Repository, since time.Time) (tags registry.Tags, err error) {
 	var takes time.Duration
 	c.w.locked(func() {
-		if repo.Path() == c.w.unlistable || c.w.registryDown {
+		if repo.Path() == c.w.unlistable || repo.Path() == c.w.downRepository || c.w.registryDown {
 			err = errors.New("503 Service Unavailable")
 			return
 		}
@@ -184,7 +188,7 @@ func (c registryClient) Digest(_ context.Context, _ registry.Access, repo image.
 	time.Sleep(roundTrip)
 	c.w.mu.Lock()
 	defer c.w.mu.Unlock()
-	if c.w.registryDown {
+	if c.w.registryDown || repo.Path() == c.w.downRepository {
 		return "", errors.New("503 Service Unavailable")
 	}
 	digest, err := image.ParseDigest(name)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/update"
 )
 
 func TestATypoMidRolloutLeavesNoPodOfAnOnDeleteWorkloadBehind(t *testing.T) {
@@ -55,5 +56,78 @@ func TestASecondTermAsLeaderDoesNotTrustTheFirstsAnswers(t *testing.T) {
 		if status := w.records[0].Status; status.Phase != v1alpha1.PhasePending {
 			w.t.Errorf("the update that awaited approval is %s: %s", status.Phase, status.Message)
 		}
+	})
+}
+
+func TestAnEditThatUndoesARestartAndChangesAnImageEndsTheUpdate(t *testing.T) {
+	runScript(t, "main", "policy=digest strategy=restart max-restarts=10", func(w *cluster) {
+		w.releaseBroken("a:main", "a1")
+		w.release("b:main", "b1")
+		w.run(10 * time.Second)
+		w.push("b:dev", "b2")
+
+		w.locked(func() { w.restart = "" })
+		w.setImage("b", "registry.test/b:dev")
+		w.run(time.Minute)
+
+		if status := w.records[0].Status; status.Reason != "Reverted" {
+			w.t.Errorf("the update is %s as %s", status.Phase, status.Reason)
+		}
+	})
+}
+
+func TestAPanicIsRetriedLikeAnError(t *testing.T) {
+	runScript(t, "1.0.0", "policy=minor", func(w *cluster) {
+		w.locked(func() { w.panics = true })
+		w.release("a:1.1.0", "a1")
+		w.run(10 * time.Second)
+		w.expectTag("a", "1.0.0")
+
+		w.locked(func() { w.panics = false })
+		w.run(time.Minute)
+
+		w.expectTag("a", "1.1.0")
+	})
+}
+
+func TestABackupWithoutTheRecordsStatusBringsNoBrokenImageBack(t *testing.T) {
+	for tag, next := range map[string]string{"1.0.0": "1.1.0", "main": "main"} {
+		runScript(t, tag, "policy=force on-failure=rollback", func(w *cluster) {
+			w.release("b:"+next, "b1")
+			w.run(time.Minute)
+			w.releaseBroken("a:"+next, "a1")
+			w.run(2 * time.Minute)
+			pods, notices := w.podsCreated, len(w.sent)
+
+			w.stopLeader()
+			w.uid, w.state.Generation, w.version = "restored", 1, w.version+1
+			for _, u := range w.records {
+				u.Status, u.OwnerReferences = v1alpha1.ImageUpdateStatus{}, nil
+			}
+			w.lead(w.newReplica())
+			w.run(5 * time.Minute)
+
+			w.expectState("a", update.StateRolledBack, "without its status")
+			if w.podsCreated != pods || len(w.sent) != notices {
+				w.t.Errorf("there are %d new pods, and the notices %+v", w.podsCreated-pods, w.sent[notices:])
+			}
+		})
+	}
+}
+
+func TestAChangeThatCannotBeVerifiedAnyMoreFailsNoOther(t *testing.T) {
+	runScript(t, "1.0.0", "policy=minor policy.a=digest on-failure=rollback timeout=1m", func(w *cluster) {
+		w.scale(0)
+		w.release("a:1.0.0", "a1")
+		w.run(time.Minute)
+		w.set("policy.a=minor")
+		w.push("a:1.0.0", "a2")
+		w.scale(4)
+		w.run(time.Minute)
+
+		w.release("b:1.1.0", "b1")
+		w.run(5 * time.Minute)
+
+		w.expectTag("b", "1.1.0")
 	})
 }

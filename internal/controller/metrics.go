@@ -81,10 +81,12 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			counts[m.workloads]++
 		}
 		for _, u := range m.controller.Records.History(w) {
-			if u.Status.Phase == v1alpha1.PhaseRolling {
+			switch u.Status.Phase {
+			case v1alpha1.PhaseRolling:
 				counts[m.rolling]++
-			} else if u.Status.Phase == v1alpha1.PhasePending {
+			case v1alpha1.PhasePending:
 				pending[u.Status.Reason]++
+			default:
 			}
 		}
 	}

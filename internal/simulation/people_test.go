@@ -167,12 +167,16 @@ func (w *world) restoreBackup() {
 	w.uid, w.generation, w.observed = types.UID(fmt.Sprint("web-", w.version)), 0, 0
 	w.pods, w.sets, w.missingAtStart, w.seen["restore"] = nil, nil, w.replicas, true
 	w.specChanged()
-	keepOwners := w.rng.IntN(2) == 0
+	backup := w.rng.IntN(4)
+	keepOwners, keepStatus := backup%2 == 0, backup < 3
 	for _, record := range w.records {
 		record = record.DeepCopy()
 		record.UID, record.CreationTimestamp = record.UID+"-"+w.uid, metav1.Now()
 		if !keepOwners {
 			record.OwnerReferences = nil
+		}
+		if !keepStatus {
+			record.Status, w.seen["lost status"] = v1alpha1.ImageUpdateStatus{}, true
 		}
 		w.store(record)
 	}

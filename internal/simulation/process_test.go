@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"context"
-	"io"
 	"slices"
 	"time"
 
@@ -54,7 +53,7 @@ func (w *world) superviseDaemon() {
 	}
 	ctx, kill := context.WithCancel(context.Background())
 	p := &process{world: w, kill: kill}
-	log := &logrus.Logger{Out: io.Discard, Level: logrus.PanicLevel}
+	log := &logrus.Logger{Out: errorLog{w}, Formatter: &logrus.TextFormatter{DisableQuote: true}, Level: logrus.ErrorLevel}
 	options := controller.Options{
 		Cache: p, Cluster: p, Inspector: p, Events: p, Records: p, Notifier: p, Deliverer: deliver.Patch{Cluster: p},
 		Scan: scan.Options{Inbox: p, Baselines: p, Resolver: scan.Resolver{Registry: fakeRegistry{w}}}, LastOutage: p.lastOutage, Log: log,
@@ -223,4 +222,14 @@ func (*process) Add(*kubernetes.Workload, kubernetes.Event) {}
 
 func (*process) AddOnce(context.Context, *kubernetes.Workload, kubernetes.Event) (bool, error) {
 	return true, nil
+}
+
+// errorLog turns a logged error, such as a panic that the controller has recovered from, into a violation.
+type errorLog struct{ w *world }
+
+func (l errorLog) Write(line []byte) (int, error) {
+	l.w.mu.Lock()
+	defer l.w.mu.Unlock()
+	l.w.violate("the daemon logged an error: %s", line)
+	return len(line), nil
 }

@@ -36,7 +36,9 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 		w.checkUnchanged(before, after)
 	}
 	u, is := update.ReadUpdate(after), after.Status
-	w.noteCrashes(u)
+	if w.noteCrashes(u); u.Delivered() {
+		w.noteDeployed(u)
+	}
 	if was.Phase == is.Phase && was.Reason == is.Reason && len(was.Notices) == len(is.Notices) && before.Annotations["skeg.dev/changes"] == after.Annotations["skeg.dev/changes"] {
 		return
 	}
@@ -46,7 +48,7 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	if is.Phase == v1alpha1.PhaseRolling && was.Phase != is.Phase {
 		w.noteStart(u)
 	}
-	if is.Phase == v1alpha1.PhaseFailed && was.Phase != is.Phase && w.countReady() == 0 {
+	if is.Phase == v1alpha1.PhaseFailed && was.Phase == v1alpha1.PhaseRolling && w.countReady() == 0 {
 		w.leftDownBy = u.Name
 	}
 	for _, other := range w.records {
@@ -88,7 +90,10 @@ func (w *world) noteStart(u *update.Update) {
 		w.logf("  %s: the last good image is %s %s", c.Name, c.LastGood.Tag, image.Digest(c.LastGood.Digest).Short())
 		b := w.builds[targetOf(c)]
 		if !u.IsRollback() {
-			b.started = true
+			// With no pods and no earlier update, Skeg can only take what the tag served for the owner's choice.
+			if from := w.builds[image.Digest(c.From.Digest)]; from != nil && w.replicas == 0 && !w.hasDeployed(c.Name) {
+				from.setByHand = true
+			}
 			continue
 		}
 		w.seen["rollback"] = true
@@ -96,6 +101,17 @@ func (w *world) noteStart(u *update.Update) {
 		if !b.wasReady && !b.setByHand && w.recordsDeletedAt.IsZero() {
 			w.violate("property 11: %s rolls back to %s, which never ran well", u.Name, targetOf(c).Short())
 		}
+	}
+}
+
+func (w *world) hasDeployed(container string) bool {
+	return slices.ContainsFunc(w.fold().Updates, func(u *update.Update) bool { return u.Delivered() && u.Change(container) != nil })
+}
+
+// noteDeployed marks an update's builds as ones that Skeg has deployed.
+func (w *world) noteDeployed(u *update.Update) {
+	for _, c := range u.Changes {
+		w.builds[targetOf(c)].started = w.builds[targetOf(c)].started || !u.IsRollback()
 	}
 }
 
@@ -246,6 +262,7 @@ func (w *world) checkPatch(patch kubernetes.Patch) {
 	if i := slices.IndexFunc(rolling, func(u *update.Update) bool { return u.Stage == update.Delivering }); i >= 0 {
 		u = rolling[i]
 	}
+	w.noteDeployed(u)
 	needed := slices.ContainsFunc(rolling, func(u *update.Update) bool {
 		return slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return !w.allRun(w.builds[targetOf(c)].container, targetOf(c)) })
 	})

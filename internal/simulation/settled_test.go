@@ -39,6 +39,7 @@ func (w *world) unfinished(record *v1alpha1.ImageUpdate) string {
 	switch {
 	case phase == v1alpha1.PhasePending, phase == v1alpha1.PhaseRolling:
 		return fmt.Sprintf("%s is still %s: %s", record.Name, phase, record.Status.Message)
+	case record.Status.Reason == "StatusLost":
 	case phase != v1alpha1.PhaseSuperseded && !w.delivered[record.Name+" "+event]:
 		return fmt.Sprintf("the verdict of %s was never delivered", record.Name)
 	}

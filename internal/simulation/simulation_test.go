@@ -54,7 +54,7 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 			expected := []string{"Succeeded", "Superseded", "Pending", "rollback", "eviction", "crash"}
 			if last-first >= 999 {
 				expected = append(expected, "Failed", "TimedOut", "Applied", "Rejected", "edit", "untracking", "invalid setting", "restore",
-					"deleted records", "request for a rollback", "request for a retry", "slow delivery", "cancelled delivery", "overlapping rollouts")
+					"lost status", "deleted records", "request for a rollback", "request for a retry", "slow delivery", "cancelled delivery", "overlapping rollouts")
 			}
 			for _, what := range expected {
 				if last-first >= 99 && failed == 0 && seen[what] == 0 {

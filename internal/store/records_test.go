@@ -37,8 +37,8 @@ func storedRecord(t *testing.T) (*v1alpha1.ImageUpdate, []byte) {
 	return u, text
 }
 
-func workload(name string) *kubernetes.Workload {
-	return &kubernetes.Workload{Key: kubernetes.Key{Kind: rollout.KindDeployment, Namespace: "shop", Name: name}, UID: "workload-1"}
+func webWorkload() *kubernetes.Workload {
+	return &kubernetes.Workload{Key: kubernetes.Key{Kind: rollout.KindDeployment, Namespace: "shop", Name: "web"}, UID: "workload-1"}
 }
 
 func expectNames(t *testing.T, what, want string, records ...*v1alpha1.ImageUpdate) {
@@ -94,7 +94,7 @@ func TestTheStoreShowsItsOwnWriteThoughTheWatchLags(t *testing.T) {
 	u, text := storedRecord(t)
 	var notified kubernetes.Key
 	client := clientOf(t, func(reply http.ResponseWriter, _ *http.Request) { _, _ = reply.Write(text) })
-	store, web := NewRecords(client, nil, func(key kubernetes.Key) { notified = key }), workload("web")
+	store, web := NewRecords(client, nil, func(key kubernetes.Key) { notified = key }), webWorkload()
 	u.ResourceVersion = "9"
 	if _, err := store.Save(t.Context(), u); err != nil {
 		t.Fatal(err)
@@ -116,7 +116,7 @@ func TestARecordCannotJoinAHistoryInAnotherNamespace(t *testing.T) {
 
 	store.changed(nil, u)
 
-	expectNames(t, "history", "", store.History(workload("web"))...)
+	expectNames(t, "history", "", store.History(webWorkload())...)
 }
 
 func TestOnlyANotFoundMakesTheStoreForgetARecord(t *testing.T) {
@@ -127,18 +127,18 @@ func TestOnlyANotFoundMakesTheStoreForgetARecord(t *testing.T) {
 		if _, err := store.Save(t.Context(), u); err == nil {
 			t.Errorf("status %d gives no error", status)
 		}
-		expectNames(t, "after a save", want, store.History(workload("web"))...)
+		expectNames(t, "after a save", want, store.History(webWorkload())...)
 
 		store.changed(nil, u)
 		if err := store.Delete(t.Context(), u); (err == nil) != (want == "") {
 			t.Errorf("deleting with status %d gives %v", status, err)
 		}
-		expectNames(t, "after a delete", want, store.History(workload("web"))...)
+		expectNames(t, "after a delete", want, store.History(webWorkload())...)
 	}
 }
 
 func TestAWorkloadAdoptsRestoredRecordsButNotThoseOfAnEarlierNamesake(t *testing.T) {
-	w := workload("web")
+	w := webWorkload()
 	w.Created = time.Now()
 	record := func(name string, age time.Duration, owners ...metav1.OwnerReference) *v1alpha1.ImageUpdate {
 		created := metav1.NewTime(w.Created.Add(-age))

@@ -96,8 +96,7 @@ func (d *decision) observeDelivery() {
 		d.adoptAdmittedImages(u, delivery.Generation == d.Rollout.Generation || d.restartedFor(u))
 		u = d.Update(u.Name)
 		inTemplate := d.tracksAnyOf(u) && d.writeFor(u).isEmpty()
-		// A write that is known to have landed counts even if someone has replaced the image since.
-		if delivery.Generation != 0 || inTemplate {
+		if inTemplate || delivery.Generation != 0 || d.hasLanded(u) {
 			d.converge(u)
 			continue
 		}
@@ -108,6 +107,22 @@ func (d *decision) observeDelivery() {
 			d.noteRefusal(u, delivery.Refusal)
 		}
 	}
+}
+
+// hasLanded reports whether the template shows that an update has arrived, although someone has replaced a part of it since.
+func (s *State) hasLanded(u *Update) bool {
+	var shown, written, untouched bool
+	for _, c := range u.Changes {
+		switch img := s.Image(c.Name); {
+		case img == nil, c.From.Image == c.To.Image:
+		case img.Spec.String() == c.From.Image:
+			untouched = true
+		case img.templateMatches(c.To):
+			shown, written = true, written || img.Writer.Manager == managerDaemon
+		}
+	}
+	// If another container is untouched, a person may have set this image while the delivery was on its way.
+	return written || shown && !untouched
 }
 
 // podsWithoutUpdate returns the pods that are known to be from a template that lacked the update.

@@ -53,10 +53,18 @@ func (d *decision) awaitsVerification(c *Change) bool {
 	if c.IsOpen() {
 		return true
 	}
+	if c.Health == Ready || c.RollbackRequested {
+		return false
+	}
+	if d.isPinned(c) {
+		return true
+	}
+	if c.movesTag() && !d.Image(c.Name).followsTag(nil) {
+		return false // The policy has changed, so no scan compares the pods with this digest any more.
+	}
 	// A bare tag that serves another image no longer leads to this change, whatever the template says.
 	result := d.facts.Scans[c.Name].Result
-	moved := !d.isPinned(c) && result != nil && result.tagMoved(c)
-	return c.Health != Ready && !c.RollbackRequested && !moved
+	return result == nil || !result.tagMoved(c)
 }
 
 func (g goal) isOpen() bool {

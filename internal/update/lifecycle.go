@@ -211,6 +211,16 @@ func (d *decision) supersede(c *Change, reason, message string) {
 	})
 }
 
+// restoreOutcome gives a final phase to an update that was delivered and has lost its status. That is no news, so it has no notice.
+func (d *decision) restoreOutcome(u *Update, phase v1alpha1.Phase, evidence string) {
+	d.needLiveRead()
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		record.Status.Rollout = &v1alpha1.Rollout{Order: d.nextOrder(), Generation: max(d.Rollout.Generation, 1)}
+		setProgress(record, rollout.Progress{Started: d.now, LastProgress: d.now, Wanted: d.Rollout.Replicas})
+		setPhase(record, phase, reasonStatusLost, "the record was restored without its status, and "+evidence, d.now)
+	})
+}
+
 // verifyLate notes that the pods are ready on changes whose update is Done. The record's phase stays.
 func (d *decision) verifyLate(u *Update, changes []*Change, outcome rollout.Outcome) {
 	failed := filter(u.Changes, func(c *Change) bool { return c.RolloutFailed })

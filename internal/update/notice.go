@@ -71,13 +71,14 @@ func (u *Update) NoticeDetails(n v1alpha1.Notice) NoticeDetails {
 	isFinal := n.Event == string(u.Status.Phase) || event == EventRolledBack || event == EventCompletedLate || n.Reason == ReasonFailedLater
 	a.IsVerdict = isFinal && u.Stage == Done && u.Status.Rollout != nil
 	subjects := filter(u.Changes, func(c *Change) bool {
-		switch {
-		case event == EventReverted:
+		switch event {
+		case EventReverted:
 			return c.Reverted()
-		case event == EventCompletedLate:
+		case EventCompletedLate:
 			return c.verified()
+		default:
+			return c.Phase != v1alpha1.PhaseSuperseded
 		}
-		return c.Phase != v1alpha1.PhaseSuperseded
 	})
 	if len(subjects) > 0 && (isFinal || event == EventReverted) {
 		a.Changes = subjects

@@ -19,6 +19,7 @@ const (
 	reasonChangedByOther = "ChangedByOther"
 	reasonFlappedBack    = "FlappedBack"
 	reasonNoLongerWanted = "NoLongerWanted"
+	reasonStatusLost     = "StatusLost"
 	reasonVotedDown      = "VotedDown"
 )
 

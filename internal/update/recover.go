@@ -44,11 +44,28 @@ func (d *decision) recoverRecords() {
 			}
 		})
 	}
+	for _, u := range d.Updates {
+		if u.Status.Phase == "" {
+			d.inferOutcome(u)
+		}
+	}
 	for _, record := range d.facts.Local.Rolling {
 		if d.Update(record.Name) == nil {
 			d.needLiveRead() // The records may have gone because the workload was deleted.
 			d.edit(ReadUpdate(record), func(again *v1alpha1.ImageUpdate) { again.UID, again.ResourceVersion = "", "" })
 		}
+	}
+}
+
+// inferOutcome handles a record that was restored without its status, as Velero does by default. What became of
+// it follows from the other records and from the template. If they show nothing, it counts as pending.
+func (d *decision) inferOutcome(u *Update) {
+	inTemplate := u.anyChange(func(c *Change) bool { return d.Image(c.Name) != nil && d.Image(c.Name).templateMatches(c.To) })
+	switch undo := d.RollbackOf(u); {
+	case undo != nil:
+		d.restoreOutcome(u, v1alpha1.PhaseFailed, "it was rolled back by "+undo.Name)
+	case inTemplate && len(u.Voters(v1alpha1.DecisionReject)) == 0:
+		d.restoreOutcome(u, v1alpha1.PhaseApplied, "the pod template has its image")
 	}
 }
 

@@ -83,7 +83,7 @@ func (s *State) CheckRollback(u *Update) error {
 	switch {
 	case u.IsRollback():
 		return Refuse("update %s is itself a rollback; to go forward again, push a fix or use skeg retry", u.Name)
-	case s.triedRollback(u):
+	case u.anyChange(s.triedRollback) && len(filter(inPlace, s.triedRollback)) == len(inPlace):
 		return Refuse("update %s has had its rollback, %s; to go forward again, push a fix or use skeg retry", u.Name, undo.Name)
 	case !s.tracksAnyOf(u):
 		return Refuse("the image of update %s has no policy now, so the daemon leaves it alone; give it one, or set the image yourself", u.Name)

@@ -27,8 +27,11 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 	if c == nil || c.Update.IsRollback() {
 		return nil
 	}
-	if c.Health == Failed && !s.triedRollback(c.Update) && (c.RollbackRequested || s.autoRollbackEnabled(s.rollsBackByDefault(c))) {
-		return &rollback{img, c, img.LastGood}
+	if c.Health == Failed && !s.triedRollback(c) {
+		automatic := s.autoRollbackEnabled(s.rollsBackByDefault(c)) && !s.succeededAfter(c.Update)
+		if automatic || c.RollbackRequested {
+			return &rollback{img, c, img.LastGood}
+		}
 	}
 	if img.Spec.Digest != "" || !img.Rule.FollowsDigest() || !s.autoRollbackEnabled(true) {
 		return nil
@@ -45,17 +48,26 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 	return &rollback{img, bad, img.LastGood}
 }
 
-// triedRollback reports whether the update's rollback has been written, or has failed to be.
+// triedRollback reports whether the change's rollback has been written, or has failed to be.
 // To try one again and again would keep a fix from going ahead.
-func (s *State) triedRollback(bad *Update) bool {
+func (s *State) triedRollback(bad *Change) bool {
 	return slices.ContainsFunc(s.Updates, func(u *Update) bool {
-		return u.Spec.RollbackOf == bad.Name && (u.Delivered() || u.Failure() != nil)
+		undoesIt := u.Spec.RollbackOf == bad.Update.Name && u.Change(bad.Name) != nil
+		return undoesIt && (u.Delivered() || u.Failure() != nil)
+	})
+}
+
+// succeededAfter reports whether a later update has found the pods ready. The first
+// release did not note that on a failed record whose image was still in the template.
+func (s *State) succeededAfter(failed *Update) bool {
+	return slices.ContainsFunc(s.Updates, func(u *Update) bool {
+		return u.Status.Phase == v1alpha1.PhaseSucceeded && u.Delivered() && u.order() > failed.order()
 	})
 }
 
 // autoRollbackEnabled reports whether the settings call for an automatic rollback.
 func (s *State) autoRollbackEnabled(byDefault bool) bool {
-	if s.Settings.Gates.Paused() {
+	if s.Invalid != nil || s.Settings.Gates.Paused() {
 		return false
 	}
 	if s.Settings.OnFailure == "" {
@@ -105,13 +117,17 @@ func (d *decision) expectsRollback(img *ImageState) bool {
 
 // rollbackHold says why a rollback cannot start. It is zero if it can, or if the registry's answer is only on its way.
 func (d *decision) rollbackHold(r *rollback) policy.Hold {
-	result := d.results[r.img.Name]
+	impossible := r.bad.Update.isRollbackImpossible()
+	if result := d.results[r.img.Name]; result != nil {
+		impossible = result.Restore == nil
+	}
 	switch {
 	case d.Rollout.Paused:
 		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "no rollback begins while the " + string(d.Key.Kind) + " is paused"}
-	case !d.canRestore(r), result != nil && result.Restore == nil:
+	case impossible, !d.canRestore(r):
 		return policy.Hold{Reason: reasonRollbackImpossible, Message: fmt.Sprintf(
-			"cannot roll back: the registry has no earlier image to return to (last good: %s, digest %s)", r.to.Image, cmp.Or(r.to.Digest, "unknown"))}
+			"cannot roll back %s: the registry has no earlier image to return to (last good: %s, digest %s)",
+			r.img.Name, r.to.Image, cmp.Or(r.to.Digest, "unknown"))}
 	case d.restoreFor(r) != nil:
 	case d.Invalid != nil:
 		return policy.Hold{Reason: ReasonInvalidSettings, Message: "the rollback waits until the settings are valid: " + d.Invalid.Error()}
@@ -129,27 +145,24 @@ func (d *decision) restoreFor(r *rollback) *Restore {
 	if result := d.results[r.img.Name]; result != nil {
 		return result.Restore
 	}
-	// An image that was pinned in the template can be written again as it was. The registry is still asked first,
-	// in case it has dropped that digest. While the settings are invalid, only a person's request counts.
-	good, _ := image.Parse(r.to.Image)
-	if good.Digest != "" && d.isRegistryUnusable(r.img.Name) && (d.Invalid == nil || r.bad.RollbackRequested) {
-		return &Restore{Digest: good.Digest}
+	if d.maySkipRegistry(r.img.Name, r.to) && !r.bad.Update.isRollbackImpossible() {
+		return &Restore{Digest: image.Digest(r.to.Digest)}
 	}
 	return nil
 }
 
-// isRegistryUnusable reports whether a rollback would have to wait for more than a moment to hear from the registry.
-func (d *decision) isRegistryUnusable(container string) bool {
-	scan := d.facts.Scans[container]
-	slow := !scan.WaitingSince.IsZero() && d.now.Sub(scan.WaitingSince) >= FreshFor
-	return d.Invalid != nil || scan.Err != nil || slow
+// maySkipRegistry reports whether a rollback may go ahead although the registry cannot be asked. An image that was
+// pinned in the template can be written again as it was. But it may not pull, so it must not replace every ready pod at once.
+func (d *decision) maySkipRegistry(container string, good v1alpha1.Image) bool {
+	wasPinned := strings.Contains(good.Image, "@")
+	cannotAsk := d.Invalid != nil || d.registryProblem(container) != ""
+	replacesAll := d.Rollout.Recreate || d.Rollout.MaxUnavailable >= d.Rollout.Replicas || rollout.RetryCausesOutage(d.Rollout, d.usesTerminateStrategy())
+	return wasPinned && cannotAsk && (!replacesAll || d.ReadyPods() == 0)
 }
 
 // needsConfirmation reports whether a change may start only on a fresh scan.
-// The one exception is a rollback to a pinned image while the registry is unusable.
 func (d *decision) needsConfirmation(c *Change) bool {
-	wasPinned := strings.Contains(c.LastGood.Image, "@")
-	return !c.Update.IsRollback() || !wasPinned || !d.isRegistryUnusable(c.Name)
+	return !c.Update.IsRollback() || !d.maySkipRegistry(c.Name, c.LastGood)
 }
 
 // dueRollbacks returns the containers' rollbacks.
@@ -203,24 +216,17 @@ func (d *decision) advanceRollback() bool {
 		if d.canRestore(r) && d.restoreFor(r) == nil && d.waitForResult(r.img.Name) {
 			awaited = true
 		}
-		if since := d.facts.Scans[r.img.Name].WaitingSince; d.now.Before(since.Add(FreshFor)) {
-			d.requeueBy(since.Add(FreshFor))
-		}
 	}
 	draft := d.rollbackDraft()
 	if awaited || draft == nil {
 		return awaited
 	}
-	bad := d.Update(draft.Spec.RollbackOf)
-	// left has the changes of the bad update that this rollback cannot undo.
-	left := filter(bad.Changes, func(c *Change) bool {
-		stillDeployed := c.InPlace || d.Image(c.Name) == nil
-		return stillDeployed && draft.Change(c.Name) == nil && c.Phase != v1alpha1.PhaseSuperseded && c.LastGood.Digest != c.To.Digest
+	untracked := filter(d.Update(draft.Spec.RollbackOf).Changes, func(c *Change) bool {
+		return d.Image(c.Name) == nil && c.Phase != v1alpha1.PhaseSuperseded
 	})
-	if d.start(draft.Update) && len(left) > 0 && draft.anyChange(func(c *Change) bool { return bad.Change(c.Name).InPlace }) {
+	if d.start(draft.Update) && len(untracked) > 0 {
 		d.edit(draft.Update, func(record *v1alpha1.ImageUpdate) {
-			d.addNotice(record, EventWarning, reasonRollbackImpossible,
-				"cannot roll back "+describeChanges(left)+": the registry does not serve an earlier image, or the container has no policy now")
+			d.addNotice(record, EventWarning, reasonRollbackImpossible, "cannot roll back "+describeChanges(untracked)+": the container has no policy now")
 		})
 	}
 	return true
@@ -255,7 +261,7 @@ func (d *decision) noteRollbackDelays() {
 	}
 }
 
-// RollbackDelay says why the update's rollback has not started. It is empty if the daemon has found no obstacle.
+// RollbackDelay says why the update's rollback has not started. It is empty if the daemon has found no cause.
 func (u *Update) RollbackDelay() string {
 	if condition := u.condition(conditionRollbackDelayed); condition != nil {
 		return condition.Message
@@ -263,10 +269,13 @@ func (u *Update) RollbackDelay() string {
 	return ""
 }
 
+// isRollbackImpossible reports whether the daemon last found no earlier image to return to.
+func (u *Update) isRollbackImpossible() bool {
+	condition := u.condition(conditionRollbackDelayed)
+	return condition != nil && condition.Reason == reasonRollbackImpossible
+}
+
 // AwaitsRollback reports whether a rollback of the update is due, has not been written, and is not known to be impossible.
 func (s *State) AwaitsRollback(u *Update) bool {
-	if condition := u.condition(conditionRollbackDelayed); condition != nil && condition.Reason == reasonRollbackImpossible {
-		return false
-	}
-	return u.anyChange(func(c *Change) bool { return c.InPlace && s.dueRollback(s.Image(c.Name), "") != nil })
+	return !u.isRollbackImpossible() && u.anyChange(func(c *Change) bool { return c.InPlace && s.dueRollback(s.Image(c.Name), "") != nil })
 }

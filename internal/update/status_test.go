@@ -77,8 +77,10 @@ func TestACurrentImageHasAReasonOnlyIfNoMoveIsKnownToBeSafe(t *testing.T) {
 
 func TestTroubleSortsFirst(t *testing.T) {
 	all := []*update.ImageStatus{
-		{Name: "a", State: update.StateCurrent}, {Name: "b", State: update.StateHeld},
-		{Name: "d", State: update.StateFailed}, {Name: "c", State: update.StateFailed},
+		{Name: "a", State: update.StateCurrent},
+		{Name: "b", State: update.StateHeld},
+		{Name: "d", State: update.StateFailed},
+		{Name: "c", State: update.StateFailed},
 	}
 	slices.SortFunc(all, update.CompareStatus)
 	if got := all[0].Name + all[1].Name + all[2].Name + all[3].Name; got != "cdba" {

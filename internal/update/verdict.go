@@ -128,18 +128,24 @@ func (d *decision) culprits(g goal, cause rollout.Cause) []*Change {
 	if index < 0 {
 		return nil
 	}
-	return filter(g.changes, func(c *Change) bool {
+	mayBeBlamed := func(c *Change) bool { return c.IsOpen() || c.isUntested() }
+	inTrouble := filter(g.changes, func(c *Change) bool {
 		container, _ := d.Pods[index].Container(c.Name)
-		mayBeBlamed := c.IsOpen() || c.Health == Failed || c.isUntested()
-		return mayBeBlamed && (c.Name == cause.Container || container.Trouble != nil)
+		return (mayBeBlamed(c) || c.Health == Failed) && (c.Name == cause.Container || container.Trouble != nil)
 	})
+	// A rollback's image has run well before. If it is in trouble now, another container's new image is the likelier cause.
+	isNew := func(c *Change) bool { return !c.Update.IsRollback() }
+	if suspects := filter(filter(g.changes, isNew), mayBeBlamed); len(inTrouble) > 0 && len(suspects) > 0 && !slices.ContainsFunc(inTrouble, isNew) {
+		return suspects
+	}
+	return inTrouble
 }
 
 // isUntested reports whether the change is Done although no pod has put its image to the test.
 func (c *Change) isUntested() bool {
 	endedWithoutFailure := !c.IsOpen() && !c.RolloutFailed
 	untested := endedWithoutFailure || c.note.Excused
-	return untested && c.Health == Unverified && !c.Update.retried()
+	return untested && c.Health == Unverified && !c.Update.retried() && c.Update.Status.Rollout.MostAvailable == 0
 }
 
 // judgeLate goes on watching changes whose updates are Done. Their pods may become ready after a failure, or
@@ -147,6 +153,7 @@ func (c *Change) isUntested() bool {
 func (d *decision) judgeLate(g goal) {
 	goal := d.rolloutGoal(g)
 	goal.WatchedSince, goal.FailFast = d.now, false
+	goal.Terminate = true // Otherwise the old pods of an OnDelete workload would hide a failure of the new ones.
 	outcome := rollout.Judge(d.Rollout, d.Pods, goal, g.progress(), d.now)
 	if d.ReadyPods() > 0 {
 		d.requeueBy(outcome.Recheck)
@@ -155,8 +162,15 @@ func (d *decision) judgeLate(g goal) {
 		d.plan.Culprit = rollout.ContainerKey{Pod: outcome.Pod, Container: outcome.Container}
 		return
 	}
-	if !d.verifyDone(g, outcome) && outcome.Progress.CrashedAfter > g.progress().CrashedAfter {
+	if d.verifyDone(g, outcome) {
+		return
+	}
+	if outcome.Progress.CrashedAfter > g.progress().CrashedAfter {
 		d.edit(g.lead, func(record *v1alpha1.ImageUpdate) { setCrashedAfter(record, outcome.Progress.CrashedAfter) })
+	}
+	// Once a pod has been available on an image, a later crash may have any cause.
+	for _, u := range updatesOf(filter(g.changes, func(c *Change) bool { return c.isUntested() && outcome.Progress.Available > 0 })) {
+		d.edit(u, func(record *v1alpha1.ImageUpdate) { record.Status.Rollout.MostAvailable = outcome.Progress.Available })
 	}
 }
 
