@@ -150,6 +150,7 @@ func (w *world) deleteRecords() {
 		for _, c := range u.Changes {
 			// A daemon that stays up creates a Rolling record again. Anything else is lost.
 			b := w.builds[targetOf(c)]
+			b.crashSeen = false
 			b.recordLost = b.recordLost || w.daemon == nil || u.Status.Phase != v1alpha1.PhaseRolling
 		}
 	}

@@ -51,9 +51,8 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	if is.Phase == v1alpha1.PhaseFailed && was.Phase == v1alpha1.PhaseRolling && w.countReady() == 0 {
 		w.leftDownBy = u.Name
 	}
-	for _, other := range w.records {
-		holds := other.Status.Phase == v1alpha1.PhasePending && other.Status.Reason == policy.ReasonTagFlapping
-		if before == nil && is.Reason == policy.ReasonTagFlapping && holds && len(w.containers) == 1 {
+	if before == nil && is.Reason == policy.ReasonTagFlapping && len(w.containers) == 1 {
+		if other := w.fold().Flapping(); other != nil && other.ImageUpdate == w.records[len(w.records)-1] {
 			w.violate("property 9: %s holds a tag that %s holds already", u.Name, other.Name)
 		}
 	}
@@ -123,7 +122,9 @@ func (w *world) checkVerdicts(record *v1alpha1.ImageUpdate) {
 	was := kube.Fold(snapshot, true, w.records).Update(record.Name)
 	for _, c := range kube.Fold(snapshot, true, w.records.With(record)).Update(record.Name).Changes {
 		b := w.builds[targetOf(c)]
-		if c.RolloutFailed && w.hasBrokenImage() {
+		// Nobody replaces the pods of an OnDelete workload once Skeg has stopped.
+		abandoned := w.onDelete && c.Reason == update.ReasonUnmanaged
+		if abandoned || c.RolloutFailed && (w.hasBrokenImage() || c.Reason == string(rollout.ReasonStaleImage)) {
 			b.mayBeBlocked = true
 		}
 		if c.Health != update.Ready || was != nil && was.Change(c.Name).Health == update.Ready {
@@ -225,7 +226,7 @@ func (w *world) checkEviction(victim *pod) {
 		}
 	}
 	if broken != nil {
-		w.checkGoodPodsLost(victim, broken, max(1, budget))
+		w.checkGoodPodsLost(victim, broken, max(1, budget), u.Status.Rollout.StartedAt.Time)
 	}
 	if victim.ready() && victim.template == w.template && w.hasLatestImages(state, victim) {
 		w.violate("property 3: %s was evicted although it is ready on the target", victim.name)
@@ -234,17 +235,18 @@ func (w *world) checkEviction(victim *pod) {
 
 // checkGoodPodsLost compares an eviction with a rolling update, which keeps old pods, ready or not, until ready new
 // ones make up for them. A good pod runs good images. Its probe may be failing just now, but it will be back.
-func (w *world) checkGoodPodsLost(victim *pod, broken []image.Digest, budget int32) {
+func (w *world) checkGoodPodsLost(victim *pod, broken []image.Digest, budget int32, began time.Time) {
 	isGood := func(p *pod) bool {
 		troubled := slices.ContainsFunc(p.containers[:len(w.containers)], func(c podContainer) bool { return c.digest == "" || c.trouble != nil })
 		return p.live() && !troubled && w.hasGoodImages(p)
 	}
 	kept := w.podsWhere(func(p *pod) bool { return p != victim && (isGood(p) || p.ready()) })
-	// The image does not answer for pods that an earlier image has broken, or that were missing before it came.
+	// The image does not answer for pods that an earlier image has broken, that were missing before
+	// it came, or that pulled its tag by themselves before the template had the update.
 	lostEarlier := w.podsWhere(func(p *pod) bool {
 		hasIt := slices.ContainsFunc(p.containers[:], func(c podContainer) bool { return slices.Contains(broken, c.digest) })
 		started := slices.ContainsFunc(p.containers[:], func(c podContainer) bool { return c.digest != "" })
-		return p.live() && !isGood(p) && !p.ready() && started && !hasIt
+		return p.live() && !isGood(p) && !p.ready() && started && (!hasIt || p.template != w.template && !p.created.After(began))
 	})
 	lost := w.replicas - size(kept) - size(lostEarlier) - min(w.missingAtStart, w.countMissing())
 	if isGood(victim) && lost > budget {

@@ -23,7 +23,7 @@ func (w *world) unsettled() string {
 	statuses := update.Decide(state, update.Facts{}, time.Now()).Status
 	for i, c := range w.containers {
 		img := state.Image(c.name)
-		if problem := cmp.Or(w.notConverged(c), w.notRolledBack(img), w.lacksVerdict(c, img), w.wrongStatus(c, statuses[i])); problem != "" {
+		if problem := cmp.Or(w.notConverged(c), w.notRolledBack(img), w.lacksVerdict(c, state), w.wrongStatus(c, statuses[i])); problem != "" {
 			return problem
 		}
 	}
@@ -82,8 +82,8 @@ func (w *world) notRolledBack(img *update.ImageState) string {
 }
 
 // lacksVerdict is about a broken image that Skeg has deployed, and that the template still leads to.
-func (w *world) lacksVerdict(c *container, img *update.ImageState) string {
-	digest := w.templateBuild(c)
+func (w *world) lacksVerdict(c *container, state *update.State) string {
+	img, digest := state.Image(c.name), w.templateBuild(c)
 	b := w.builds[digest]
 	hasPod := len(w.podsWhere(func(p *pod) bool { return p.live() && p.runs(c, digest) })) > 0
 	// A build that dies later may rightly have been called a success before its first crash.
@@ -92,6 +92,10 @@ func (w *world) lacksVerdict(c *container, img *update.ImageState) string {
 	}
 	// There is no deadline for pods that come after the verdict, so only a crash is evidence against them.
 	if b.behaviour == neverReady && (img.Current == nil || !img.Current.RolloutFailed) {
+		return ""
+	}
+	// While another container's failed image is in the template, that failure speaks for the pods.
+	if slices.ContainsFunc(state.Images, func(other *update.ImageState) bool { return other != img && other.Current != nil && other.Current.Health == update.Failed }) {
 		return ""
 	}
 	return fmt.Sprintf("property 10: %s is broken, and no notice has said so", digest.Short())
@@ -104,7 +108,8 @@ func (w *world) wrongStatus(c *container, status update.ImageStatus) string {
 		return status.Running == b.tag || status.Running == update.Short(b.tag, p.containers[c.index].digest)
 	}
 	inTemplate := w.templateBuild(c)
-	runsWell := w.builds[inTemplate].good() && w.allRun(c, inTemplate) && !w.hasBrokenImage()
+	outdated := w.podsWhere(func(p *pod) bool { return p.live() && p.template != w.template })
+	runsWell := w.builds[inTemplate].good() && w.allRun(c, inTemplate) && !w.hasBrokenImage() && len(outdated) == 0
 	namesIt := strings.HasSuffix(status.Available, update.Short("", inTemplate)) || !c.follows && status.Available == w.builds[inTemplate].tag
 	failed := status.State == update.StateFailed || status.State == update.StateTimedOut
 	var wrong string

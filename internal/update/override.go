@@ -69,7 +69,7 @@ func (d *decision) noteOverride(img *ImageState) {
 	}
 	d.needLiveRead() // The cache does not keep the field managers.
 	kind, reason, message := overrideReplaced, reasonChangedByOther, img.overrideMessage()
-	if img.Writer.Manager != managerCommand && img.revertsChange(c, served) {
+	if !img.isOwnWrite() && img.revertsChange(c, served) {
 		kind, reason = overrideReverted, ReasonReverted
 		if d.mayReapply(c, img.Writer) {
 			kind = overrideReapply
@@ -123,6 +123,14 @@ func (d *decision) noteUndoneRestart() {
 		d.addNotice(record, EventReverted, ReasonReverted, message)
 	})
 	d.finish(u, v1alpha1.PhaseSuperseded, ReasonReverted, message)
+}
+
+// isOwnWrite reports whether the template's image is Skeg's doing, although no change is on record as having delivered it.
+// That record may have been deleted, or the container may have lost its policy while the change was on its way.
+func (img *ImageState) isOwnWrite() bool {
+	later := img.Changes[slices.Index(img.Changes, img.Last)+1:]
+	isLaterTarget := slices.ContainsFunc(later, func(c *Change) bool { return c.Reason == ReasonUnmanaged && img.templateMatches(c.To) })
+	return isLaterTarget || img.Writer.Manager == managerCommand || img.Writer.Manager == managerDaemon
 }
 
 // revertsChange reports whether the template's image reverts the change, rather than moving on from it.

@@ -145,7 +145,7 @@ func (d *decision) culprits(g goal, cause rollout.Cause) []*Change {
 func (c *Change) isUntested() bool {
 	endedWithoutFailure := !c.IsOpen() && !c.RolloutFailed
 	untested := endedWithoutFailure || c.note.Excused
-	return untested && c.Health == Unverified && !c.Update.retried() && c.Update.Status.Rollout.MostAvailable == 0
+	return untested && c.Health == Unverified && c.Update.Status.Rollout.MostAvailable == 0
 }
 
 // judgeLate goes on watching changes whose updates are Done. Their pods may become ready after a failure, or

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"skeg.dev/skeg/image"
 )
 
 const (
@@ -24,6 +26,9 @@ func (e *evaluator) chooseEvictions() {
 	if e.has(isPendingNew) {
 		// The new image may be broken, and an old pod that is unready now may be back in a moment.
 		e.evictForUnschedulable()
+		return
+	}
+	if e.has(e.isOutdatedTrial) {
 		return
 	}
 	candidates := e.evictable()
@@ -78,6 +83,16 @@ func (e *evaluator) evictForUnschedulable() {
 
 // isPendingNew reports a pod that is not old, and is not known to be available on the target either.
 func isPendingNew(pi podInfo) bool { return !pi.isOld() && !isUpdated(pi) }
+
+// isOutdatedTrial reports a replacement that has the new images and is not ready, and that counts as old only because someone
+// has edited the template since. The images may be broken all the same. If it is failing, it is the next pod to go anyway.
+func (e *evaluator) isOutdatedTrial(pi podInfo) bool {
+	lacksImage := slices.ContainsFunc(e.goal.Targets, func(target Target) bool {
+		container, _ := pi.Container(target.Container)
+		return image.DigestOfImageID(container.ImageID) != target.Digest
+	})
+	return hasOldTemplate(pi) && pi.isReplacement && !pi.Ready() && !isFailing(pi) && !lacksImage && !e.w.OnDelete
+}
 
 // isFailing reports a pod that is unready for a cause of its own, such as a crash, and not just by its probe.
 func isFailing(pi podInfo) bool { return !pi.Ready() && pi.Cause().Reason != "" }
@@ -165,7 +180,7 @@ func (e *evaluator) compareUnready(a, b podInfo) int {
 }
 
 // blocksStatefulSet reports an unready pod on which a StatefulSet would wait for ever, even
-// once its template is mended: kubernetes/kubernetes#67250.
+// once its template is fixed: kubernetes/kubernetes#67250.
 func (e *evaluator) blocksStatefulSet(pi podInfo) bool {
 	if e.w.Kind != KindStatefulSet || e.w.Recreate || pi.Ready() {
 		return false

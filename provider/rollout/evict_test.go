@@ -52,8 +52,14 @@ func TestEvictionsKeepWithinTheBudget(t *testing.T) {
 func TestUnreadyOldPodsAreEvictedOnlyAsNewPodsBecomeAvailable(t *testing.T) {
 	brieflyUnready := func(name string) Pod { return oldPod(name, unreadySince(3)) }
 	broken := func(name string) Pod { return oldPod(name, crashing(9)) }
+	editedSince := func(s *scenario) {
+		for i := range s.pods {
+			outdated(&s.pods[i])
+		}
+	}
 	checkEvictions(t, evictionCases{
 		"a new pod is unready":          {deployment(3, brieflyUnready("a"), brieflyUnready("b"), newPod("c", unready)), ""},
+		"an edit has outdated it":       {statefulSet(3, brieflyUnready("0"), oldPod("1"), newPod("2", unready)).with(editedSince), ""},
 		"a new pod cannot pull":         {deployment(3, brieflyUnready("a"), brieflyUnready("b"), newPod("c", waiting("ErrImagePull", ""))), ""},
 		"a new pod, and room to spare":  {deployment(3, oldPod("a"), oldPod("b"), newPod("c", unready)).with(maxUnavailable(3)), ""},
 		"no new pod yet":                {deployment(3, brieflyUnready("a"), brieflyUnready("b"), brieflyUnready("c")).with(maxUnavailable(3)), "a"},
