@@ -177,7 +177,7 @@ func (w *world) restoreBackup() {
 			record.OwnerReferences = nil
 		}
 		if !keepStatus {
-			record.Status, w.seen["lost status"] = v1alpha1.ImageUpdateStatus{}, true
+			record.Status, w.recordsDeletedAt, w.seen["lost status"] = v1alpha1.ImageUpdateStatus{}, time.Now(), true
 		}
 		w.store(record)
 	}
