@@ -80,8 +80,8 @@ func (w *world) setImage(c *container) {
 		w.template.images[c.index].Digest = digest
 	}
 	// Skeg does not replace pods for an image that a person has set, and these kinds may not do it either.
-	w.builds[digest].mayBeBlocked = w.builds[digest].mayBeBlocked || w.onDelete || w.kind == rollout.KindStatefulSet
-	c.announced, w.seen["edit"] = false, true
+	w.builds[digest].mayBeBlocked = w.builds[digest].mayBeBlocked || w.needsEvictions()
+	c.announced, w.editedAt, w.seen["edit"] = false, time.Now(), true
 	w.specChanged()
 }
 
@@ -177,6 +177,11 @@ func (w *world) restoreBackup() {
 			record.OwnerReferences = nil
 		}
 		if !keepStatus {
+			for _, c := range update.ReadUpdate(record).Changes {
+				// Without its status, a record that was only partly tracked cannot be told from one that was reverted.
+				b := w.builds[targetOf(c)]
+				b.mayBeBlocked = b.mayBeBlocked || len(record.Spec.Containers) > 1
+			}
 			record.Status, w.recordsDeletedAt, w.seen["lost status"] = v1alpha1.ImageUpdateStatus{}, time.Now(), true
 		}
 		w.store(record)

@@ -81,7 +81,7 @@ func (w *world) checkUnchanged(before, after *v1alpha1.ImageUpdate) {
 }
 
 func (w *world) noteStart(u *update.Update) {
-	w.missingAtStart = w.countMissing()
+	w.missingAtStart, w.abandoned = w.countMissing(), false
 	if w.records.Without(u.Name).IsRolling() {
 		w.seen["overlapping rollouts"] = true
 	}
@@ -122,8 +122,10 @@ func (w *world) checkVerdicts(record *v1alpha1.ImageUpdate) {
 	was := kube.Fold(snapshot, true, w.records).Update(record.Name)
 	for _, c := range kube.Fold(snapshot, true, w.records.With(record)).Update(record.Name).Changes {
 		b := w.builds[targetOf(c)]
-		// Nobody replaces the pods of an OnDelete workload once Skeg has stopped.
-		abandoned := w.onDelete && c.Reason == update.ReasonUnmanaged
+		// Skeg stops at once for a container that loses its policy. After a retry the failing pods may be old ones, which are no evidence.
+		abandoned := c.Reason == update.ReasonUnmanaged && w.needsEvictions()
+		w.abandoned = w.abandoned || abandoned
+		b.recordLost = b.recordLost || abandoned || c.Reason == update.ReasonUnmanaged && c.Update.Spec.Trigger == v1alpha1.TriggerRetry
 		if abandoned || c.RolloutFailed && (w.hasBrokenImage() || c.Reason == string(rollout.ReasonStaleImage)) {
 			b.mayBeBlocked = true
 		}
@@ -138,6 +140,9 @@ func (w *world) checkVerdicts(record *v1alpha1.ImageUpdate) {
 		}
 	}
 }
+
+// needsEvictions reports whether the workload's own controller may never finish a rollout once Skeg has stopped.
+func (w *world) needsEvictions() bool { return w.onDelete || w.kind == rollout.KindStatefulSet }
 
 func (w *world) hasBrokenImage() bool {
 	return slices.ContainsFunc(w.pods, func(p *pod) bool { return !w.hasGoodImages(p) })
@@ -216,7 +221,8 @@ func (w *world) checkEviction(victim *pod) {
 		return
 	}
 	u := rolling[len(rolling)-1]
-	if w.replicas == 1 && w.countReady() == 1 && victim.ready() && victim.created.After(u.Status.Rollout.LastProgressAt.Time) {
+	isReplacement := victim.created.After(u.Status.Rollout.LastProgressAt.Time) && victim.created.After(w.editedAt)
+	if w.replicas == 1 && w.countReady() == 1 && victim.ready() && isReplacement {
 		w.violate("property 8: %s took the workload down a second time, by evicting %s", u.Name, victim.name)
 	}
 	var broken []image.Digest
@@ -246,7 +252,8 @@ func (w *world) checkGoodPodsLost(victim *pod, broken []image.Digest, budget int
 	lostEarlier := w.podsWhere(func(p *pod) bool {
 		hasIt := slices.ContainsFunc(p.containers[:], func(c podContainer) bool { return slices.Contains(broken, c.digest) })
 		started := slices.ContainsFunc(p.containers[:], func(c podContainer) bool { return c.digest != "" })
-		return p.live() && !isGood(p) && !p.ready() && started && (!hasIt || p.template != w.template && !p.created.After(began))
+		pulledEarlier := p.created.Before(began) || p.template != w.template && p.created.Equal(began)
+		return p.live() && !isGood(p) && !p.ready() && started && (!hasIt || pulledEarlier)
 	})
 	lost := w.replicas - size(kept) - size(lostEarlier) - min(w.missingAtStart, w.countMissing())
 	if isGood(victim) && lost > budget {

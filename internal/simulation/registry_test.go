@@ -72,8 +72,9 @@ func (w *world) containerOf(repository image.Repository) *container {
 // fakeRegistry answers with what it served when the request reached it, a little later.
 type fakeRegistry struct{ *world }
 
-func (r fakeRegistry) respond(read func() error) error {
-	time.Sleep(7 * time.Millisecond)
+func (r fakeRegistry) respond(repo image.Repository, read func() error) error {
+	// Each repository has its own delay, since answers that came at the same instant would be handled in any order.
+	time.Sleep(7*time.Millisecond + time.Duration(r.containerOf(repo).index)*137*time.Microsecond)
 	r.mu.Lock()
 	err, delay := read(), 13*time.Millisecond
 	if time.Now().Before(r.registryDownUntil) {
@@ -88,7 +89,7 @@ func (r fakeRegistry) respond(read func() error) error {
 }
 
 func (r fakeRegistry) Tags(_ context.Context, _ registry.Access, repo image.Repository, _ time.Time) (tags registry.Tags, err error) {
-	err = r.respond(func() error {
+	err = r.respond(repo, func() error {
 		tags = registry.NewTags(slices.Collect(maps.Keys(r.containerOf(repo).tags))...)
 		return nil
 	})
@@ -96,7 +97,7 @@ func (r fakeRegistry) Tags(_ context.Context, _ registry.Access, repo image.Repo
 }
 
 func (r fakeRegistry) Digest(_ context.Context, _ registry.Access, repo image.Repository, name string, _ time.Time) (digest image.Digest, err error) {
-	err = r.respond(func() error {
+	err = r.respond(repo, func() error {
 		if digest = r.containerOf(repo).tags[name]; r.builds[image.Digest(name)] != nil {
 			digest = image.Digest(name)
 		}

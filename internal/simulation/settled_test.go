@@ -63,7 +63,8 @@ func (w *world) notConverged(c *container) string {
 	siblingIsBroken := slices.ContainsFunc(w.containers, func(other *container) bool {
 		return other != c && (!w.builds[other.newest()].good() || w.builds[other.newest()].mayBeBlocked)
 	})
-	if !newest.good() || newest.mayBeBlocked || siblingIsBroken && (w.isStuck() || w.hasBrokenImage()) || w.allRun(c, c.newest()) {
+	abandoned := w.abandoned || newest.recordLost && w.needsEvictions()
+	if !newest.good() || newest.mayBeBlocked || abandoned || siblingIsBroken && (w.isStuck() || w.hasBrokenImage()) || w.allRun(c, c.newest()) {
 		return ""
 	}
 	return fmt.Sprintf("property 4: the newest image is %s, and the pods are %s", c.newest().Short(), w.describePods())
@@ -88,6 +89,10 @@ func (w *world) lacksVerdict(c *container, state *update.State) string {
 	hasPod := len(w.podsWhere(func(p *pod) bool { return p.live() && p.runs(c, digest) })) > 0
 	// A build that dies later may rightly have been called a success before its first crash.
 	if b.good() || b.behaviour == diesLater || !b.started || !hasPod || b.hasVerdict || b.recordLost {
+		return ""
+	}
+	// A gate cannot keep pods from pulling a bare tag, and Skeg has not written what they get.
+	if img.Spec.Digest == "" && img.Current != nil && targetOf(img.Current) != digest && len(img.Changes) > 0 && img.Changes[len(img.Changes)-1].Reason == "FlappedBack" {
 		return ""
 	}
 	// There is no deadline for pods that come after the verdict, so only a crash is evidence against them.

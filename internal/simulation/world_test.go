@@ -100,6 +100,10 @@ type world struct {
 	leftDownBy string
 	// recordsDeletedAt is zero unless someone has deleted the records.
 	recordsDeletedAt time.Time
+	// abandoned is true if Skeg has stopped in a rollout that needs evictions, and has not begun another since.
+	abandoned bool
+	// editedAt is when a person last set an image.
+	editedAt time.Time
 
 	violation string
 	// trace is nil unless a single seed is run.

@@ -46,6 +46,7 @@ func (d *decision) advance() {
 	}
 	if d.holdFlapping(newest) {
 		d.plan.ResultsHandled = true
+		d.advanceOtherPending(d.Flapping())
 		return
 	}
 	if newest != nil && d.isPartOfPending(newest) {

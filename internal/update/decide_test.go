@@ -276,3 +276,64 @@ func TestAPendingUpdateOutlastsAMomentWithNoPods(t *testing.T) {
 		t.Errorf("got %d records, of which the first is %+v", len(f.history), record)
 	}
 }
+
+func TestAnUpdateThatHasBegunIsKeptWhenEveryPodHasPulledItsTagMeanwhile(t *testing.T) {
+	f := movedTag(t, "app:main", "strategy=restart")
+	f.reconcile()
+	f.crashPods("b")
+	f.reconcile()
+	f.wait(time.Second)
+	f.crashPods("b")
+	f.reconcile()
+	if phase := f.history[0].Status.Phase; phase != v1alpha1.PhaseFailed {
+		t.Errorf("the update is %s: %s", phase, f.history[0].Status.Message)
+	}
+}
+
+func TestACrashIsNotOutlivedBeforeTheKubeletsHaveReportedAfterAnOutage(t *testing.T) {
+	f := converging(t)
+	f.replacePods("b")
+	container := &f.Pods[0].Containers[0]
+	container.Restarts, container.RunningSince = 1, f.now.Add(20*time.Second)
+	container.LastRun = &rollout.Run{Started: f.now, Ended: container.RunningSince, ExitCode: 1}
+	f.wait(21 * time.Second)
+	f.reconcile()
+	f.wait(2 * time.Minute)
+	f.facts.WatchedSince = f.now
+	if f.reconcile(); f.history[0].Status.Phase != v1alpha1.PhaseRolling {
+		t.Fatalf("just after the outage the update is %s", f.history[0].Status.Phase)
+	}
+	f.now = f.plan().RequeueAt
+	if f.reconcile(); f.history[0].Status.Phase != v1alpha1.PhaseSucceeded {
+		t.Errorf("at its requeue the update is %s", f.history[0].Status.Phase)
+	}
+}
+
+func TestOnlyASuccessAfterTheFailureStopsItsRollback(t *testing.T) {
+	for _, successAfter := range []time.Duration{-time.Minute, time.Minute} {
+		f := newFixture(t, "app:1.1.0", "policy=minor on-failure=rollback")
+		endedAt := func(at time.Time) edit {
+			return func(u *v1alpha1.ImageUpdate) { u.Status.FinishedAt = new(metav1.NewTime(at)) }
+		}
+		f.addRecord("app:1.0.0@a", "app:1.1.0@b", failure, endedAt(f.now))
+		f.addRecord("app:1.0.0@c", "app:1.1.0@d", succeeded, ofProxy, endedAt(f.now.Add(successAfter)))
+		state := f.fold()
+		if due := state.AwaitsRollback(state.Updates[0]); due != (successAfter < 0) {
+			t.Errorf("with another container's success %s after the failure, a rollback is due: %t", successAfter, due)
+		}
+	}
+}
+
+func TestAFailedChangeThatWasReplacedDoesNotHealWithItsRecord(t *testing.T) {
+	f := newFixture(t, "app:1.1.0", "policy=minor")
+	f.served["1.1.0"] = image.Digest(digest("b"))
+	f.addRecord("app:1.0.0@a", "app:1.1.0@b", failure, func(u *v1alpha1.ImageUpdate) {
+		u.Spec.Containers = append(u.Spec.Containers, v1alpha1.ContainerUpdate{Name: "removed"})
+		metav1.SetMetaDataAnnotation(&u.ObjectMeta, "skeg.dev/changes", `{"app":{"phase":"Superseded"}}`)
+	})
+	f.replacePods("b")
+	f.reconcile()
+	if changes := f.fold().Updates[0].Changes; changes[0].Health != update.Ready || !changes[1].RolloutFailed {
+		t.Errorf("the running change is %s, and the replaced one has failed: %t", changes[0].Health, changes[1].RolloutFailed)
+	}
+}

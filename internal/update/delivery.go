@@ -112,17 +112,19 @@ func (d *decision) observeDelivery() {
 // hasLanded reports whether the template shows that an update has arrived, although someone has replaced a part of it since.
 func (s *State) hasLanded(u *Update) bool {
 	var shown, written, untouched bool
+	// If the deliverer is slow, a deployment tool writes the template, and a person may have put one image back since.
+	byTool, undoneByHand := false, true
 	for _, c := range u.Changes {
 		switch img := s.Image(c.Name); {
 		case img == nil, c.From.Image == c.To.Image:
 		case img.Spec.String() == c.From.Image:
-			untouched = true
+			untouched, undoneByHand = true, undoneByHand && img.Writer.ByHand
 		case img.templateMatches(c.To):
-			shown, written = true, written || img.Writer.Manager == managerDaemon
+			shown, written, byTool = true, written || img.Writer.Manager == managerDaemon, byTool || img.Writer.Tool != ""
 		}
 	}
 	// If another container is untouched, a person may have set this image while the delivery was on its way.
-	return written || shown && !untouched
+	return written || byTool && undoneByHand || shown && !untouched
 }
 
 // podsWithoutUpdate returns the pods that are known to be from a template that lacked the update.

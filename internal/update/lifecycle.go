@@ -223,9 +223,9 @@ func (d *decision) restoreOutcome(u *Update, phase v1alpha1.Phase, evidence stri
 
 // verifyLate notes that the pods are ready on changes whose update is Done. The record's phase stays.
 func (d *decision) verifyLate(u *Update, changes []*Change, outcome rollout.Outcome) {
-	failed := filter(u.Changes, func(c *Change) bool { return c.RolloutFailed })
 	// If the record itself failed and all its failed changes have healed, that goes in its status. Otherwise it goes in the notes.
-	whole := isFailure(u.Status.Phase) && len(failed) == len(changes) && !slices.ContainsFunc(failed, (*Change).hasVerdictInNote)
+	isLeftOut := func(c *Change) bool { return c.RolloutFailed && (c.hasVerdictInNote() || !slices.Contains(changes, c)) }
+	whole := isFailure(u.Status.Phase) && u.Failure() != nil && !u.anyChange(isLeftOut)
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		if slices.ContainsFunc(changes, func(c *Change) bool { return c.RolloutFailed }) {
 			d.addNotice(record, EventCompletedLate, string(outcome.Reason), outcome.Message)

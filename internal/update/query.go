@@ -88,8 +88,13 @@ func (s *State) imagesToCompare(img *ImageState, baseline image.Digest) []rollou
 	case baseline != "" && noPods:
 		all = append(all, rollout.Sighting{ImageID: string(baseline)})
 	}
-	// A pending update must keep its votes and its age while there happens to be no pod.
-	if c := img.Pending(); len(all) == 0 && c != nil && c.From.Image == img.Spec.String() && c.From.Digest != "" {
+	c := img.Pending()
+	if c == nil || c.From.Image != img.Spec.String() || c.From.Digest == "" {
+		return all
+	}
+	// A pending update must keep its votes and its age while there happens to be no pod. One that has
+	// begun must get its verdict even if every pod has pulled the tag by itself during the delivery.
+	if len(all) == 0 || c.Update.Stage == Delivering {
 		all = append(all, rollout.Sighting{ImageID: c.From.Digest})
 	}
 	return all

@@ -57,11 +57,12 @@ func (s *State) triedRollback(bad *Change) bool {
 	})
 }
 
-// succeededAfter reports whether a later update has found the pods ready. The first
+// succeededAfter reports whether a later update has found the pods ready since this one failed. The first
 // release did not note that on a failed record whose image was still in the template.
 func (s *State) succeededAfter(failed *Update) bool {
 	return slices.ContainsFunc(s.Updates, func(u *Update) bool {
-		return u.Status.Phase == v1alpha1.PhaseSucceeded && u.Delivered() && u.order() > failed.order()
+		isLater := u.Delivered() && u.order() > failed.order() && !u.Status.FinishedAt.Before(failed.Status.FinishedAt)
+		return u.Status.Phase == v1alpha1.PhaseSucceeded && isLater
 	})
 }
 

@@ -12,6 +12,9 @@ import (
 // warningInterval is how often an object's Events are read while a rollout waits for it. The first read comes after half of that.
 const warningInterval = 10 * time.Second
 
+// kubeletDelay is how long the kubelets get to report after an outage of the API server. They retry every ten seconds.
+const kubeletDelay = 15 * time.Second
+
 // ObjectWarning is the last Warning Event of a pod or a workload. Failed mounts and probes show nowhere else.
 type ObjectWarning struct {
 	UID    string
@@ -33,6 +36,9 @@ func (d *decision) judge() *rollout.Outcome {
 		return nil
 	}
 	outcome := rollout.Judge(d.Rollout, d.Pods, d.rolloutGoal(g), g.progress(), d.now)
+	if d.mayHideCrash(outcome) {
+		return nil
+	}
 	d.requeueBy(outcome.Recheck)
 	d.addWarningEvent(&outcome)
 	open := updatesOf(filter(g.changes, (*Change).IsOpen))
@@ -61,6 +67,17 @@ func (d *decision) judge() *rollout.Outcome {
 	}
 	d.verifyDone(g, outcome)
 	return nil
+}
+
+// mayHideCrash reports whether the pods seem to have outlived a crash while the kubelets may not have reported
+// the next one yet. It then requeues the workload for when they will have.
+func (d *decision) mayHideCrash(outcome rollout.Outcome) bool {
+	caughtUp := d.facts.WatchedSince.Add(kubeletDelay)
+	if outcome.Verdict != rollout.Succeeded || outcome.Progress.CrashedAfter == 0 || !d.now.Before(caughtUp) {
+		return false
+	}
+	d.requeueBy(caughtUp)
+	return true
 }
 
 // updateForOutage returns the open update that a warning about the outage belongs to.
@@ -162,7 +179,7 @@ func (d *decision) judgeLate(g goal) {
 		d.plan.Culprit = rollout.ContainerKey{Pod: outcome.Pod, Container: outcome.Container}
 		return
 	}
-	if d.verifyDone(g, outcome) {
+	if d.mayHideCrash(outcome) || d.verifyDone(g, outcome) {
 		return
 	}
 	if outcome.Progress.CrashedAfter > g.progress().CrashedAfter {
