@@ -56,6 +56,7 @@ func (d prefixDefaults) describe(defaults Defaults) map[key]string {
 		keyTimeout:          "the Deployment's progress deadline, else 10m",
 		keyMaxRestarts:      strconv.Itoa(DefaultMaxRestarts),
 		keyFailFast:         "false",
+		keySoak:             formatDuration(DefaultSoak),
 		keyOnFailure:        "rollback for a moved tag, hold for a new one",
 		keyOnRevert:         string(d.onRevert),
 		keyPaused:           "false",

@@ -9,6 +9,7 @@ import (
 // gateKinds lists the gates in the order in which they hold. Each has a file of its own.
 func gateKinds() []gateKind {
 	return []gateKind{
+		afterKind(),
 		pausedKind(),
 		notifyOnlyKind(),
 		flappingKind(),
@@ -51,6 +52,8 @@ type Candidate struct {
 	Approvers []string
 	// Unverified says why the signature does not hold; it is empty when it does.
 	Unverified string
+	// Unproven says why the image has not passed in the workloads that the after setting names. It is empty if it has.
+	Unproven string
 	// SteadyUntil is the end of a flapping tag's hold.
 	SteadyUntil time.Time
 }

@@ -21,6 +21,7 @@ const (
 	keyTimeout           key = "timeout"
 	keyMaxRestarts       key = "max-restarts"
 	keyFailFast          key = "fail-fast"
+	keySoak              key = "soak"
 	keyOnFailure         key = "on-failure"
 	keyOnRevert          key = "on-revert"
 	keyNotify            key = "notify"
@@ -32,7 +33,7 @@ func allKeys() []key {
 		keyPolicy, keyMatchTag, keyMatchPreRelease, keyIgnoreTags,
 		keyMonitorContainers, keyInitContainers, keyImageVolumes,
 		keyTrigger, keyPollSchedule, keyImagePullSecret, keyCheck,
-		keyStrategy, keyTimeout, keyMaxRestarts, keyFailFast, keyOnFailure, keyOnRevert,
+		keyStrategy, keyTimeout, keyMaxRestarts, keyFailFast, keySoak, keyOnFailure, keyOnRevert,
 	}
 	for _, kind := range gateKinds() {
 		keys = append(keys, kind.keys...)

@@ -39,7 +39,7 @@ func mustParse(t testing.TB, lines ...string) Settings {
 }
 
 func diffSettings(want, got Settings) string {
-	return cmp.Diff(want, got, cmp.AllowUnexported(Rule{}, Gates{}, signatureGate{}, approvalsGate{}, ageGate{}, windowGate{}),
+	return cmp.Diff(want, got, cmp.AllowUnexported(Rule{}, Gates{}, afterGate{}, signatureGate{}, approvalsGate{}, ageGate{}, windowGate{}),
 		cmp.Transformer("schedule", Schedule.String), cmp.Transformer("windows", windows.String))
 }
 
@@ -49,6 +49,7 @@ func everySetting() []string {
 		"skeg.dev/monitor-containers=^app$", "skeg.dev/init-containers=true", "skeg.dev/image-volumes=true",
 		"skeg.dev/trigger=webhook", "skeg.dev/poll-schedule=@every 5m", "skeg.dev/image-pull-secret=pull", "skeg.dev/check=now",
 		"skeg.dev/strategy=pin", "skeg.dev/timeout=25s", "skeg.dev/max-restarts=2", "skeg.dev/fail-fast=true",
+		"skeg.dev/soak=1h", "skeg.dev/after=deployment/api, staging:shop/sts/db",
 		"skeg.dev/on-failure=rollback", "skeg.dev/on-revert=reapply", "skeg.dev/paused=true", "skeg.dev/notify-only=true",
 		"skeg.dev/verify=configmap/keys/ci.pub", "skeg.dev/approvals=2", "skeg.dev/approval-deadline=48", "skeg.dev/min-age=7d",
 		"skeg.dev/window=Mon-Fri 09:00-17:00 Europe/Berlin", "skeg.dev/notify=ops, #dev,", "skeg.dev/release-notes=https://example.com/notes",
@@ -65,9 +66,10 @@ func TestEverySettingIsRead(t *testing.T) {
 			matchTag: true, suffix: suffixVariant, ignore: []glob{{"1.", ""}},
 		}},
 		Schedule: Schedule{text: "@every 5m"}, Strategy: StrategyPin, Timeout: 25 * time.Second, MaxRestarts: 2, FailFast: true,
-		OnFailure: OnFailureRollback, OnRevert: OnRevertReapply, PullSecret: "pull", Check: "now",
+		Soak: time.Hour, OnFailure: OnFailureRollback, OnRevert: OnRevertReapply, PullSecret: "pull", Check: "now",
 		Notify: []string{"ops", "#dev"}, ReleaseNotes: "https://example.com/notes",
 		Gates: Gates{[]gate{
+			afterGate{[]Upstream{{Kind: "Deployment", Name: "api"}, {Cluster: "staging", Namespace: "shop", Kind: "StatefulSet", Name: "db"}}},
 			pausedGate(true),
 			notifyOnlyGate{},
 			flappingGate{},
@@ -100,7 +102,8 @@ func TestEverySettingIsRead(t *testing.T) {
 func TestDefaultsFollowThePolicysPrefix(t *testing.T) {
 	for key, keel := range map[string]bool{"skeg.dev/policy": false, "skeg.dev/policy.app": false, "keel.sh/policy": true, "keel.observer/policy": true} {
 		s := mustParse(t, key+"=Minor ", "keel.sh/pollSchedule=", "skeg.dev/timeout= ", "keel.sh/approvalDeadline=0")
-		want := Settings{Poll: true, Strategy: StrategyAuto, MaxRestarts: 5, OnRevert: OnRevertHold, Gates: Gates{[]gate{flappingGate{}}}}
+		want := Settings{Poll: true, Strategy: StrategyAuto, MaxRestarts: 5, Soak: 10 * time.Minute, OnRevert: OnRevertHold}
+		want.Gates = Gates{[]gate{flappingGate{}}}
 		if keel {
 			want.Poll, want.OnRevert = false, OnRevertReapply
 		}

@@ -65,6 +65,9 @@ type Defaults struct {
 // DefaultMaxRestarts is MaxRestarts for a workload that does not set it.
 const DefaultMaxRestarts = 5
 
+// DefaultSoak is Soak for a workload that does not set it.
+const DefaultSoak = 10 * time.Minute
+
 // Settings are what a workload's annotations and labels ask for.
 type Settings struct {
 	// Rules has one rule for each tracked image, in the order of Metadata.Containers.
@@ -76,6 +79,8 @@ type Settings struct {
 	Timeout     time.Duration
 	MaxRestarts int32
 	FailFast    bool
+	// Soak is how long the pods are watched after they have become ready. Zero turns that off.
+	Soak time.Duration
 	// OnFailure is empty if it is not set: the default depends on the update.
 	OnFailure    OnFailure
 	OnRevert     OnRevert

@@ -49,7 +49,8 @@ type ImageUpdateStatus struct {
 	// Notices lists the notifications about this update, and the receivers to which each has yet to be delivered.
 	Notices []Notice `json:"notices,omitempty"`
 	// Conditions holds the conditions Finished, Succeeded and Failed, for use with kubectl wait. An update that timed
-	// out through no fault of its image also has the condition Resumable.
+	// out through no fault of its image also has the condition Resumable. Once its pods are ready, an update has the
+	// condition Stable, which is Unknown during the soak, True after it, and False if the image has regressed.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -23,6 +23,10 @@ maxConcurrentRollouts: 0
 # Lines of a failed container's log to put in a notice. Above 0, Skeg may read pods/log.
 failureLogLines: 0
 
+# Other clusters that the after setting may name. Each needs a Secret with a kubeconfig that can read there:
+#   staging: {existingSecret: staging-kubeconfig, key: kubeconfig}
+upstreams: {}
+
 poll:
   enabled: true
   # For workloads that name no schedule. Default: "@every 1m".

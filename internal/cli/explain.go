@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -77,6 +78,9 @@ func printImageExplanation(out *printer, a client.ImageExplanation, wide bool) {
 	}
 	out.field("state", state)
 	out.field("record", now.Record)
+	if now.Soak != nil {
+		out.field("soak", now.Soak.Describe(time.Now()))
+	}
 	if now.State == update.StateHeld {
 		a.Plan.Gate = nil // The state already names the gate.
 	}

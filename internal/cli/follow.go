@@ -29,6 +29,7 @@ func (o *followOptions) bindFollowFlags(cmd *cobra.Command, timeoutUsage string)
 	fs.Var((*durationValue)(&o.Timeout), "timeout", timeoutUsage)
 	fs.BoolVar(&o.FailFast, "fail-fast", false, "take the first pull error or crash as the verdict")
 	fs.BoolVar(&o.ThroughGates, "through-gates", false, "keep waiting while a gate holds")
+	fs.BoolVar(&o.Stable, "stable", false, "wait for the soak too, and fail on a regression")
 	fs.Int64Var(&o.LogLines, "tail", o.LogLines, "lines of a failed container's log to show")
 	fs.BoolVarP(&o.quiet, "quiet", "q", false, "show the verdict alone")
 }
@@ -77,7 +78,7 @@ func waitCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.waitFor(cmd, text) },
 	}
 	o.bindScope(cmd)
-	o.bindFollowFlags(cmd, "longest wait; 0 means no limit")
+	o.bindFollowFlags(cmd, "longest wait, or 1h with --stable; 0 means no limit")
 	cmd.Flags().StringVar(&text, "image", "", "REPO:TAG, REPO@DIGEST or REPO:TAG@DIGEST")
 	return cmd
 }
@@ -88,6 +89,9 @@ func (o *followOptions) waitFor(cmd *cobra.Command, text string) error {
 		return &exitError{exitUsage, err}
 	} else if wanted.Tag == "" && wanted.Digest == "" {
 		return exitErrorf(exitUsage, "--image %q needs a tag or a digest", text)
+	}
+	if o.Stable && !cmd.Flags().Changed("timeout") {
+		o.Timeout = time.Hour // The usual limit would not cover two soaks of the default length.
 	}
 	s, err := o.connect()
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -102,6 +103,9 @@ func printStatuses(out *printer, statuses []update.ImageStatus, namespaces, wide
 	for _, st := range statuses {
 		if client.IsUpToDate(&st) && !wide {
 			st.Why = ""
+		}
+		if st.Soak != nil {
+			st.Why = strings.TrimSuffix(st.Soak.Describe(time.Now())+"; "+st.Why, "; ")
 		}
 		table = append(table, slices.Concat(
 			cells(st.Namespace, resourceName(st.Kind, st.Name), st.Container, st.Policy, st.Running, st.Available),

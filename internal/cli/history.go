@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"skeg.dev/skeg/api/v1alpha1"
@@ -51,9 +52,13 @@ func printHistory(out *printer, updates []*update.Update, now time.Time, wide bo
 	table := [][]cell{cells("AGE", "WHEN", "FROM", "TO", "TRIGGER", "RESULT", "TOOK", "RECORD", "BY", "BY", "WHY")}
 	for _, u := range updates {
 		status, created := u.Status, u.CreationTimestamp.Time
+		result := string(status.Phase)
+		if stable := u.StableCondition(); stable != nil && stable.Status == metav1.ConditionFalse {
+			result, status.Message = result+", regressed", stable.Message
+		}
 		table = append(table, slices.Concat(
 			cells(duration.HumanDuration(now.Sub(created)), created.UTC().Format(time.RFC3339), status.Summary.From, status.Summary.To, string(u.Spec.Trigger)),
-			[]cell{{string(status.Phase), phaseColour(u)}},
+			[]cell{{result, phaseColour(u)}},
 			cells(rolloutDuration(u, now), u.Name, describeActors(u), describeActors(u), status.Message)))
 	}
 	// Only the last column can wrap, so BY appears twice and one of the two is shown.

@@ -120,6 +120,10 @@ func (o *voteOptions) choose(candidates []*update.Update) (*update.Update, error
 	matching := slices.DeleteFunc(slices.Clone(candidates), func(u *update.Update) bool {
 		return o.digest != "" && !slices.Contains(u.Digests(), o.digest)
 	})
+	// An update that has yet to pass upstream has not been put to the vote.
+	if passed := slices.DeleteFunc(slices.Clone(matching), (*update.Update).AwaitsUpstream); len(passed) > 0 {
+		matching = passed
+	}
 	switch len(matching) {
 	case 0:
 		return nil, update.Refuse("update %s is to %s, not to the digest given", candidates[0].Name, strings.Join(candidates[0].Digests(), ", "))

@@ -37,7 +37,7 @@ func WhoAmI(ctx context.Context, api kube.Clients) (string, error) {
 func (a Actor) Vote(ctx context.Context, seen *update.Update, decision v1alpha1.Decision) error {
 	return a.retryOnConflict(ctx, seen, func(record *v1alpha1.ImageUpdate) error {
 		u := update.ReadUpdate(record)
-		if err := u.CheckVote(a.By, time.Now()); err != nil {
+		if err := u.CheckVote(a.By, decision, time.Now()); err != nil {
 			return err
 		}
 		if !slices.Equal(u.Digests(), seen.Digests()) {

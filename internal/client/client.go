@@ -69,6 +69,14 @@ func (w *Workload) RegistryAccess() registry.Access { return registry.Access(w.A
 // Get reads one workload of any kind. The records are read first, so that the pods
 // are never older than the verdicts on them. If the CRD is missing, there are no records.
 func (c *Client) Get(ctx context.Context, key kubernetes.Key) (*Workload, error) {
+	w, err := c.read(ctx, key)
+	if err == nil {
+		c.addUpstreams(ctx, w)
+	}
+	return w, err
+}
+
+func (c *Client) read(ctx context.Context, key kubernetes.Key) (*Workload, error) {
 	var records update.History
 	var recordsErr error
 	if kind, _ := Kind(key.Kind); kind.Updatable {
@@ -98,6 +106,7 @@ func (c *Client) List(ctx context.Context, scope Scope) ([]*Workload, error) {
 			all = append(all, NewWorkload(snapshot, store.HistoryOf(snapshot.Workload, records[snapshot.Key])))
 		}
 	}
+	c.addUpstreams(ctx, all...)
 	return all, err
 }
 

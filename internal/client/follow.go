@@ -29,6 +29,8 @@ type FollowOptions struct {
 	FailFast bool
 	// ThroughGates keeps waiting while a gate holds.
 	ThroughGates bool
+	// Stable goes on waiting until the image has passed its soak.
+	Stable bool
 	// LogLines is how much of a failed container's log to fetch.
 	LogLines int64
 	// OnProgress gets each report but the last, and OnError the error of each poll that will be retried.

@@ -44,7 +44,9 @@ func (c *Client) Status(ctx context.Context, key kubernetes.Key, o FollowOptions
 			c.Scan(scanCtx, w)
 			t.due = dueUpdateOf(w, startBy)
 		}
-		r = t.applyDue(w, r)
+		if r = t.applyDue(w, r); o.Stable {
+			r = t.awaitStable(w, r)
+		}
 		return Report{Result: r.Result, Message: r.Message, Workloads: []WorkloadReport{r}}, nil
 	})
 }
@@ -60,6 +62,9 @@ type tracker struct {
 	// images are those of a rollout that is followed without a record.
 	images []string
 	due    dueUpdate
+	// soakingSince is when the wait for the soak began, and soakOf names the record that was followed then.
+	soakingSince time.Time
+	soakOf       string
 }
 
 func (t *tracker) applyDue(w *Workload, r WorkloadReport) WorkloadReport {
@@ -85,6 +90,9 @@ func (t *tracker) report(w *Workload) WorkloadReport {
 		return t.judge(w, nil)
 	case t.images != nil && !slices.Equal(t.images, images):
 		return t.judge(w, nil).with(Superseded, reasonImageChanged, "the image was changed again before the rollout finished")
+	}
+	if latest := w.Latest; t.options.Stable && t.followed == "" && latest != nil && latest.IsSoaking() && latest.InPlace() {
+		t.followed = latest.Name // Its regression must be reported even if a rollback follows at once.
 	}
 	u := w.Update(t.followed)
 	if u == nil || u.EndedWell() {
@@ -122,6 +130,9 @@ func subject(w *Workload, followedOne bool) *update.Update {
 	case len(pending) > 0:
 		if eligible := w.Eligible(w.Now); len(eligible) > 0 {
 			return eligible[0]
+		}
+		if passed := slices.DeleteFunc(slices.Clone(pending), (*update.Update).AwaitsUpstream); len(passed) > 0 {
+			pending = passed
 		}
 		return pending[len(pending)-1]
 	case u == nil && w.Latest != nil && w.Latest.InPlace():
@@ -163,7 +174,7 @@ func (t *tracker) reportUpdate(w *Workload, u *update.Update) WorkloadReport {
 		return r.from(w, c, Live)
 	case c.EndedWell():
 		return r
-	case !followed && inPlace && !c.RollbackRequested && (r.Result == Live || isRecovering(w, u)):
+	case !followed && inPlace && !c.RollbackRequested && !c.Regressed && (r.Result == Live || isRecovering(w, u)):
 		return r
 	}
 	return r.fromEnded(w, c)

@@ -34,7 +34,7 @@ func (c *Client) Wait(ctx context.Context, scope Scope, wanted image.Reference, 
 					continue
 				}
 				key := targetKey{workload.Key, img.Name}
-				t := cmp.Or(targets[key], &target{same: map[rollout.Sighting]bool{}, started: started, failFast: o.FailFast})
+				t := cmp.Or(targets[key], &target{same: map[rollout.Sighting]bool{}, started: started, failFast: o.FailFast, stable: o.Stable})
 				targets[key], present[t], t.Workload, t.img = t, true, workload, img
 				w.askRegistry(ctx, t)
 			}
@@ -43,7 +43,13 @@ func (c *Client) Wait(ctx context.Context, scope Scope, wanted image.Reference, 
 			t.wanted = w.wanted
 			t.refresh(present[t])
 		}
-		return summarize(w.wanted, slices.Collect(maps.Values(targets))), nil
+		report := summarize(w.wanted, slices.Collect(maps.Values(targets)))
+		if o.Stable && report.Result == Applied {
+			// A workload with no pods is no obstacle as long as another has shown that the image is stable. Here none has.
+			report.Workloads[0] = report.Workloads[0].withoutPods()
+			report.Result, report.Message = Held, report.Workloads[0].Message
+		}
+		return report, nil
 	})
 }
 

@@ -24,6 +24,7 @@ type target struct {
 	wanted   image.Reference
 	started  time.Time
 	failFast bool
+	stable   bool
 	// same says of each sighting that has been compared whether it is the wanted image.
 	same map[rollout.Sighting]bool
 
@@ -50,6 +51,13 @@ func (t *target) refresh(present bool) {
 	t.involved = t.involved || t.isInvolved()
 	if t.report = t.judge(); t.report.Result == Superseded {
 		t.failIfBlocked()
+	}
+	if t.stable {
+		t.report = t.report.requireStable(t.Workload, func(container string) bool { return container == t.img.Name })
+	}
+	// The caller has asked to wait for soaks, and that is what a follower waits for.
+	if t.stable && t.report.Reason == policy.ReasonAwaitingUpstream && t.UpstreamProblem() == "" {
+		t.report.Result = Waiting
 	}
 	if assumed && (t.report.Result == Live || t.report.Result == Applied) {
 		t.report.Message += fmt.Sprintf("; the registry gave no answer, so a second push of tag %s would go unnoticed", t.wanted.Tag)
@@ -128,14 +136,22 @@ func (t *target) judge() WorkloadReport {
 		return r.with(NoMatch, reasonNotTracked, fmt.Sprintf("no tag that policy %s takes has this digest yet", t.img.Rule))
 	case unknown:
 		return r.with(Waiting, reasonNotPushed, fmt.Sprintf("tag %s is not in the registry yet", t.wanted.Tag))
-	case r.Result == Live && (c == nil || !c.RollbackRequested):
+	case r.Result == Live && (c == nil || !c.RollbackRequested && !c.Regressed):
 		return r
+	case (c == nil || !c.Update.Delivered()) && t.promotion().Stability == update.Refused:
+		return r.with(Failed, update.ReasonUpstreamFailed, t.promotion().Message)
+	case c != nil && c.Reason == update.ReasonUpstreamFailed:
+		return r.from(t.Workload, c, Failed)
 	case c != nil && !t.isInconclusive(c):
 		return t.judgeChange(r, c)
 	case t.newPodsGetWanted() && r.Result != Waiting:
 		return r
 	}
 	return t.judgeWithoutChange(r)
+}
+
+func (t *target) promotion() update.Promotion {
+	return t.PromotionOf(t.img, update.Version{Tag: cmp.Or(t.wanted.Tag, t.img.Spec.EffectiveTag()), Digest: t.wanted.Digest})
 }
 
 func (t *target) waitForRegistry(r WorkloadReport) WorkloadReport {
@@ -158,6 +174,8 @@ func (t *target) isInconclusive(c *update.Change) bool {
 		return false
 	case c.InPlace && c.EndedWell():
 		return true
+	case c.Reason == update.ReasonNewerImage && !c.Update.Delivered() && t.promotion().Stability == update.Stable && t.IsFollower():
+		return true // Its record only waited for the upstream, and it may yet get another.
 	}
 	tagMayLeadToIt := t.img.Rule.FollowsDigest() && (t.tagServesWanted() || t.err != nil)
 	return tagMayLeadToIt && !c.Blocked && !t.hasFailed(c)
@@ -207,6 +225,8 @@ func (t *target) judgeWithoutChange(r WorkloadReport) WorkloadReport {
 		return r.from(t.Workload, c, Superseded).with(Superseded, update.ReasonNewerImage, fmt.Sprintf("the higher tag %s stands in its way (%s)", c.To.Tag, c.Phase))
 	case t.err != nil:
 		return t.waitForRegistry(r)
+	case t.promotion().Stability != update.Stable && !t.newPodsGetWanted():
+		return r.with(Held, policy.ReasonAwaitingUpstream, t.promotion().Message)
 	case sameTag && t.wasServed && !t.tagServesWanted() && t.served != "":
 		return r.with(Superseded, update.ReasonTagMoved, fmt.Sprintf("tag %s has moved on to %s", current, t.served.Short()))
 	case servedByOwnTag && !t.img.Rule.FollowsDigest() && t.runsAnotherBuild():
@@ -255,7 +275,7 @@ func (t *target) higherChanges() []*update.Change {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(t.img.Changes), func(c *update.Change) bool {
-		counts := c.IsOpen() || c.Blocked && c.CoversLowerTags()
+		counts := c.IsOpen() && !c.Update.AwaitsUpstream() || c.Blocked && c.CoversLowerTags()
 		return !counts || !t.img.Rule.Lower(t.wanted.Tag, c.To.Tag)
 	})
 }

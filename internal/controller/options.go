@@ -13,6 +13,7 @@ import (
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -27,6 +28,7 @@ type Options struct {
 	Notifier  notify.Sender
 	Deliverer deliver.Deliverer
 	Scan      scan.Options
+	Upstreams Upstreams
 	// Lease is nil if there is only one replica.
 	Lease Lease
 	// LastOutage returns when the API server last failed to answer. It may be nil.
@@ -61,6 +63,12 @@ type Cluster interface {
 	deliver.Patcher
 	Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, error)
 	Evict(ctx context.Context, namespace string, pod rollout.Pod) error
+}
+
+// Upstreams reads the workloads that after settings name: from the watches, or from their API servers.
+type Upstreams interface {
+	Cached(context.Context, policy.Upstream) (*update.State, error)
+	Live(context.Context, policy.Upstream) (*update.State, error)
 }
 
 // Inspector finds details for messages. No verdict or write depends on them.

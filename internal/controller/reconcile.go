@@ -8,6 +8,7 @@ import (
 
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/internal/upstream"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
@@ -78,7 +79,7 @@ func (r *reconciler) decide(ctx context.Context, delivery update.Delivery) (*upd
 	}
 	for {
 		r.now, r.history = time.Now(), r.Records.History(r.snapshot.Workload)
-		r.state = kube.Fold(r.snapshot, live, r.history)
+		r.state = kube.Fold(r.snapshot, live, r.history, r.readUpstreams(ctx, false)...)
 		facts.Scans, r.requeueAt = r.ws.scans.Sync(r.state, r.now)
 		facts.SlotFree, facts.Warning = r.limiter.mayTake(key), r.active.warning
 		plan := update.Decide(r.state, facts, r.now)
@@ -93,7 +94,9 @@ func (r *reconciler) decide(ctx context.Context, delivery update.Delivery) (*upd
 			} else if err != nil {
 				return nil, err
 			}
-			r.snapshot, r.ws.liveVersion, live = snapshot, snapshot.ResourceVersion, true
+			r.snapshot, r.ws.liveVersion, live, facts.LiveUpstreams = snapshot, snapshot.ResourceVersion, true, nil
+		case needs.Upstreams:
+			facts.LiveUpstreams = r.readUpstreams(ctx, true)
 		case needs.WarningOf != "" && !readWarning:
 			r.active.warning, readWarning = r.lastWarning(ctx, needs.WarningOf), true
 		case len(needs.Claims) > 0:
@@ -102,6 +105,16 @@ func (r *reconciler) decide(ctx context.Context, delivery update.Delivery) (*upd
 			return &plan, nil
 		}
 	}
+}
+
+func (r *reconciler) readUpstreams(ctx context.Context, live bool) update.Upstreams {
+	switch {
+	case len(r.snapshot.Settings.Gates.After()) == 0:
+		return nil
+	case live:
+		return upstream.Read(ctx, r.Upstreams.Live, r.snapshot.Workload)
+	}
+	return upstream.Read(ctx, r.Upstreams.Cached, r.snapshot.Workload)
 }
 
 // lastWarning ignores errors, since the Event only adds detail to a message.

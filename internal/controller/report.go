@@ -31,6 +31,9 @@ func (r *reconciler) report(record *v1alpha1.ImageUpdate) {
 		if a.Reason == update.ReasonFailedLater {
 			r.metrics.updates.WithLabelValues(a.Event).Inc()
 		}
+		if update.Event(a.Event) == update.EventRegressed {
+			r.metrics.updates.WithLabelValues(string(v1alpha1.PhaseFailed)).Inc()
+		}
 		event := kubernetes.Event{Reason: a.Event, Message: a.String()}
 		event.Warning = a.Level == update.LevelWarn || a.Level == update.LevelError || a.Reason == update.ReasonStrategyCannotWork
 		if update.Event(a.Event) == update.EventWarning {

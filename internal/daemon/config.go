@@ -18,7 +18,7 @@ import (
 // Config holds the flags and variables of skeg run.
 type Config struct {
 	kubeconfig, context, server string
-	namespaces                  []string
+	namespaces, upstreams       []string
 	selector, instance          string
 	listen                      string
 	leaderElect, dryRun         bool
@@ -60,6 +60,8 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.StringSliceVarP(&c.namespaces, "namespace", "n", nil, "namespaces to watch (default: all)")
 	fs.StringVarP(&c.selector, "selector", "l", "", "watch only the workloads that match this label selector")
 	fs.StringVar(&c.instance, "instance", "", "name of this instance's Lease and ConfigMaps (default: skeg, with a hash of a narrowed scope)")
+	// This is not a slice flag, because the errors of one would quote a kubeconfig that was pasted by mistake.
+	fs.StringArrayVar(&c.upstreams, "upstream", nil, "NAME=KUBECONFIG: another cluster that the after setting may name, which is only read")
 	fs.StringVar(&c.listen, "listen", ":9300", "address for webhooks, health and metrics")
 	fs.BoolVar(&c.leaderElect, "leader-elect", false, "let one of several replicas apply updates; all take webhooks")
 	fs.Uint16Var(&c.maxRollouts, "max-concurrent-rollouts", 0, "how many workloads may roll at once (default: any number)")

@@ -49,7 +49,7 @@ func Run(ctx context.Context, config Config, logOut io.Writer) error {
 		return err
 	}
 	d.logStart(listener.Addr())
-	for _, run := range []func(context.Context){d.cache.Run, d.records.Run, d.notifier.Run, d.runInbox} {
+	for _, run := range []func(context.Context){d.cache.Run, d.records.Run, d.upstreams.Run, d.notifier.Run, d.runInbox} {
 		running.Go(func() { run(background) })
 	}
 	group, ctx := errgroup.WithContext(ctx)

@@ -19,6 +19,7 @@ import (
 	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/ui"
+	"skeg.dev/skeg/internal/upstream"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 	"skeg.dev/skeg/trigger/webhook"
@@ -39,6 +40,7 @@ type daemon struct {
 	cluster        *kubernetes.Client
 	cache          *kubernetes.Cache
 	records        *store.Records
+	upstreams      *upstream.Watcher
 	crd            *crdInstaller
 	registries     *registry.Client
 	inbox          *store.Inbox
@@ -71,6 +73,10 @@ func (d *daemon) prepare(ctx context.Context) error {
 	if d.notifier, err = notify.New(d.notify, d.log, d.metrics); err != nil {
 		return err
 	}
+	d.upstreams = &upstream.Watcher{}
+	if d.upstreams.Clusters, err = d.upstreamClusters(); err != nil {
+		return err
+	}
 	if d.conn, err = d.connect(ctx); err != nil {
 		return err
 	}
@@ -86,11 +92,16 @@ func (d *daemon) prepare(ctx context.Context) error {
 
 // wire creates the remaining parts, without starting them.
 func (d *daemon) wire(ctx context.Context) error {
-	changed := func(key kubernetes.Key) {
+	requeue := func(key kubernetes.Key) {
 		d.controller.Changed(key)
 		d.refreshPage(key)
 	}
-	d.cache = kubernetes.NewCache(d.cluster, kubernetes.Scope{Namespaces: d.watched(), LabelSelector: d.selector, Nodes: d.capabilities.nodes}, changed)
+	changed := func(key kubernetes.Key) {
+		d.upstreams.Changed(key)
+		requeue(key)
+	}
+	scope := kubernetes.Scope{Namespaces: d.watched(), LabelSelector: d.selector, Nodes: d.capabilities.nodes, AlsoNotify: d.upstreams.IsFollowed}
+	d.cache = kubernetes.NewCache(d.cluster, scope, changed)
 	recordClient, err := store.NewRecordClient(d.conn.config, kubernetes.ManagerDaemon)
 	if err != nil {
 		return err
@@ -100,6 +111,7 @@ func (d *daemon) wire(ctx context.Context) error {
 		recordsIn = d.watched()
 	}
 	d.records = store.NewRecords(recordClient, recordsIn, changed)
+	d.upstreams.Client, d.upstreams.Cache, d.upstreams.Records, d.upstreams.Scope, d.upstreams.OnChange = d.cluster, d.cache, d.records, scope, requeue
 	d.crd = &crdInstaller{api: d.conn.api.CoreV1().RESTClient(), dryRun: d.dryRun, log: d.log}
 	d.records.OnMissing = d.crd.reinstall
 	var configMaps typedcorev1.ConfigMapInterface
@@ -121,7 +133,7 @@ func (d *daemon) wire(ctx context.Context) error {
 func (d *daemon) wireController(ctx context.Context) {
 	options := controller.Options{
 		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: d.cluster.Events(ctx),
-		Records: d.records, Notifier: d.notifier, Deliverer: deliver.Patch{Cluster: d.cluster}, LastOutage: d.conn.lastOutage,
+		Records: d.records, Upstreams: d.upstreams, Notifier: d.notifier, Deliverer: deliver.Patch{Cluster: d.cluster}, LastOutage: d.conn.lastOutage,
 		Scan: scan.Options{
 			Resolver: scan.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},
 			Inbox:    d.inbox, Baselines: d.baselines, OnUntracked: d.registries.Forget, OnNewResult: d.refreshPage,

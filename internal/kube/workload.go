@@ -9,13 +9,14 @@ import (
 
 // Fold computes the state of a workload. Live is true if the snapshot was just read from the API server.
 // A cache keeps only the tracked containers and a live read has all, but both give the same state.
-func Fold(s kubernetes.Snapshot, live bool, history update.History) *update.State {
+// Without its upstreams, a workload that has any can take no image.
+func Fold(s kubernetes.Snapshot, live bool, history update.History, upstreams ...update.Upstream) *update.State {
 	w := update.Workload{
 		Key: update.Key(s.Key), UID: s.UID, APIVersion: s.APIVersion(), SeenAt: s.SeenAt, LiveRead: live,
 		Rollout: s.State, Settings: s.Settings, Invalid: s.Invalid, Pods: s.Pods, Platforms: s.Platforms,
 		Access:       update.Access{Namespace: s.Key.Namespace, ServiceAccount: cmp.Or(s.ServiceAccount, "default"), Secrets: s.PullSecrets},
 		RestartedFor: s.RestartedFor, SurgeClaims: s.SurgeClaims, DeployedBy: s.DeployedBy, Owner: s.Owner,
-		Revision: s.Revision, UndoneGates: s.UndoneGates,
+		Revision: s.Revision, UndoneGates: s.UndoneGates, FirstContainer: s.FirstContainer, Upstreams: upstreams,
 	}
 	if s.Settings.PullSecret != "" {
 		w.Access.Secrets = append([]string{s.Settings.PullSecret}, s.PullSecrets...)

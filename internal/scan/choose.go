@@ -40,7 +40,7 @@ func (s *search) chooseTag(ctx context.Context) error {
 	if s.result.Moved == nil && len(s.result.Passed) == 0 {
 		s.result.Reason, s.result.Unclear = choice.Reason, choice.Unclear
 	}
-	if err := s.tryCandidates(ctx, choice.Candidates, tags[:listed]); err != nil {
+	if err := s.tryCandidates(ctx, s.promotableTags(choice.Candidates), tags[:listed]); err != nil {
 		return err
 	}
 	switch best := s.result.Best; {
@@ -213,7 +213,7 @@ func (s *search) resolveTag(ctx context.Context, tag string) (*update.Candidate,
 		}
 		return nil, rejection{reason: "not served by the registry yet", temporary: true}, err
 	}
-	candidate, rejected, err := s.examineTagChange(ctx, update.Version{Tag: tag, Digest: digest})
+	candidate, rejected, err := s.examineIfPromoted(ctx, update.Version{Tag: tag, Digest: digest}, s.examineTagChange)
 	if hint, _ := s.hint(tag); candidate == nil && hint.Digest != "" && hint.Digest != digest {
 		rejected.temporary = true // The webhook announced another digest, which the registry may serve soon.
 	}

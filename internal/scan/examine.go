@@ -26,6 +26,8 @@ type rejection struct {
 	coversLower bool
 }
 
+type examineFunc func(context.Context, update.Version) (*update.Candidate, rejection, error)
+
 // examine returns the version as a candidate, or why it cannot be one.
 func (s *search) examine(ctx context.Context, version update.Version) (*update.Candidate, rejection, error) {
 	for _, block := range s.Blocks {

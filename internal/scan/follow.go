@@ -39,7 +39,7 @@ func (s *search) follow(ctx context.Context) error {
 	if len(s.result.Other) == 0 {
 		return nil
 	}
-	moved, rejected, err := s.examine(ctx, update.Version{Tag: tag, Digest: served})
+	moved, rejected, err := s.examineIfPromoted(ctx, update.Version{Tag: tag, Digest: served}, s.examine)
 	s.result.Moved, s.result.Reason = moved, fmt.Sprintf("tag %s moved to %s", tag, served.Short())
 	if rejected.reason != "" {
 		s.result.Reason += ", but it is " + rejected.reason
@@ -47,6 +47,9 @@ func (s *search) follow(ctx context.Context) error {
 	}
 	if rejected.temporary {
 		s.awaitTag(tag)
+	}
+	if moved == nil && err == nil {
+		return s.followEarlier(ctx, tag)
 	}
 	return err
 }

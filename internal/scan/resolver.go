@@ -77,6 +77,8 @@ type search struct {
 	result update.Result
 	// tags are the repository's, once they have been listed.
 	tags []string
+	// sawRefused is true once an upstream has been found to refuse a candidate.
+	sawRefused bool
 }
 
 func (r Resolver) newSearch(request Request) *search {
@@ -158,6 +160,9 @@ func (s *search) examineEligible(ctx context.Context, eligible update.Version) (
 		}
 	}
 	if served, err := s.digest(ctx, name); err != nil || served != eligible.Digest {
+		return nil, err
+	}
+	if promotion, err := s.promotion(ctx, eligible); err != nil || promotion.Stability != update.Stable {
 		return nil, err
 	}
 	candidate, _, err := s.examine(ctx, eligible)

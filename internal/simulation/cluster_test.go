@@ -86,7 +86,7 @@ func (w *world) addPod(t template, ordinal int32) {
 	w.podCount++
 	p := &pod{
 		name: fmt.Sprintf("web-%d", w.podCount), uid: fmt.Sprint("uid-", w.podCount), ordinal: ordinal,
-		template: t, created: time.Now(), unreadySince: time.Now(),
+		template: t, revision: fmt.Sprint(t), created: time.Now(), unreadySince: time.Now(),
 	}
 	for i := range p.containers {
 		p.containers[i].next = time.Now().Add(time.Second)

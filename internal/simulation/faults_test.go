@@ -16,6 +16,11 @@ func (w *world) within(maxSeconds int) time.Time {
 func (w *world) injectFault() {
 	c := pick(w.rng, w.containers...)
 	switch n := w.rng.IntN(300); {
+	case n < 10 && w.upstream != nil:
+		if n < 2 {
+			w.cutUntil = w.within(60)
+			w.logf("the watch of the upstream hangs until %s", w.cutUntil.Format("04:05"))
+		}
 	case n < 5:
 		w.pushAny(c)
 	case n < 7:
@@ -57,6 +62,10 @@ func (w *world) injectFault() {
 		}
 	case n < 80 && w.peopleIntervene && !w.apiIsDown():
 		w.intervene(c)
+	case n >= 290:
+		w.crashOnce(c)
+	case n >= 285:
+		w.rebootNode()
 	}
 }
 
@@ -77,7 +86,7 @@ func (w *world) stopFaults() {
 }
 
 func (w *world) pushAny(c *container) {
-	w.push(c, pick(w.rng, healthy, healthy, healthy, healthy, crashesTwice, crashes, neverReady, diesLater))
+	w.push(c, pick(w.rng, healthy, healthy, healthy, healthy, healthy, crashesTwice, crashes, neverReady, diesLater, hangsLater))
 	w.maybeAnnounce(c)
 }
 

@@ -14,12 +14,15 @@ type pod struct {
 	uid      string
 	ordinal  int32
 	template template
+	revision string
 	created  time.Time
 	goneAt   time.Time
 
 	containers               [maxContainers]podContainer
 	readySince, unreadySince time.Time
 	probeFailsUntil          time.Time
+	// probeFails is true while something other than an image keeps the main containers from being ready.
+	probeFails bool
 }
 
 type podContainer struct {
@@ -32,6 +35,8 @@ type podContainer struct {
 	lastRun      *rollout.Run
 	// up is true once an init container has completed, or while another kind would pass its probe.
 	up bool
+	// hung is true once it runs on and will never be ready again.
+	hung bool
 }
 
 func (p *pod) live() bool  { return p.goneAt.IsZero() }
@@ -87,7 +92,8 @@ func (w *world) syncPod(p *pod, now time.Time) {
 			mayStart, allUp = mayStart && (isMain || started), allUp && state.up
 		}
 	}
-	w.setReady(p, allUp && !now.Before(p.probeFailsUntil) && !now.Before(w.dependencyDownUntil))
+	p.probeFails = now.Before(p.probeFailsUntil) || now.Before(w.dependencyDownUntil)
+	w.setReady(p, allUp && !p.probeFails)
 }
 
 func (w *world) syncContainer(p *pod, c *container, now time.Time) {
@@ -97,6 +103,10 @@ func (w *world) syncContainer(p *pod, c *container, now time.Time) {
 	case state.up && b.behaviour == diesLater && now.Sub(state.runningSince) >= b.lifetime:
 		w.logf("%s container %s dies", p.name, c.name)
 		w.exit(c, state, state.runningSince)
+	case state.up && b.behaviour == hangsLater && now.Sub(state.runningSince) >= b.lifetime:
+		w.logf("%s container %s hangs", p.name, c.name)
+		state.up, state.hung = false, true
+		w.touch()
 	case state.up, now.Before(state.next):
 	case b == nil:
 		w.pull(p, c)
@@ -138,6 +148,6 @@ func (w *world) exit(c *container, state *podContainer, started time.Time) {
 		state.lastRun = &rollout.Run{Started: started, Ended: time.Now(), ExitCode: 1}
 	}
 	state.trouble = &rollout.Trouble{Reason: "CrashLoopBackOff", Exited: true, ExitCode: 1}
-	state.next = time.Now().Add(time.Second << min(state.restarts, 8))
+	state.next = time.Now().Add(time.Second << min(state.restarts-1, 8))
 	w.touch()
 }

@@ -87,7 +87,7 @@ func (w *world) setImage(c *container) {
 
 func (w *world) setByHand(c *container, tag string, digest image.Digest) {
 	ref := image.Reference{Name: string(c.repository), Repository: c.repository, Tag: tag}
-	if w.gate == "approvals" || w.gate == "min-age" {
+	if w.gate == "approvals" || w.gate == "min-age" || w.upstream != nil {
 		ref.Digest = digest // Otherwise a new pod could pull past the gate with no help from Skeg.
 	}
 	w.template.images[c.index], c.writer = ref, "kubectl-set"

@@ -36,6 +36,10 @@ type process struct {
 	workloadVersion, podVersion int
 	podsSeenAt                  time.Time
 
+	// cachedUpstream is nil while the upstream's cluster is known to be unreachable.
+	cachedUpstream  *update.State
+	upstreamVersion int
+
 	outbox []func()
 	// decisions counts those at the instant busyAt.
 	decisions int
@@ -55,7 +59,7 @@ func (w *world) superviseDaemon() {
 	p := &process{world: w, kill: kill}
 	log := &logrus.Logger{Out: errorLog{w}, Formatter: &logrus.TextFormatter{DisableQuote: true}, Level: logrus.ErrorLevel}
 	options := controller.Options{
-		Cache: p, Cluster: p, Inspector: p, Events: p, Records: p, Notifier: p, Deliverer: deliver.Patch{Cluster: p},
+		Cache: p, Cluster: p, Inspector: p, Events: p, Records: p, Upstreams: p, Notifier: p, Deliverer: deliver.Patch{Cluster: p},
 		Scan: scan.Options{Inbox: p, Baselines: p, Resolver: scan.Resolver{Registry: fakeRegistry{w}}}, LastOutage: p.lastOutage, Log: log,
 	}
 	if w.slowDelivery {

@@ -35,11 +35,13 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 		was = before.Status
 		w.checkUnchanged(before, after)
 	}
+	w.checkSoak(before, after)
 	u, is := update.ReadUpdate(after), after.Status
 	if w.noteCrashes(u); u.Delivered() {
 		w.noteDeployed(u)
 	}
-	if was.Phase == is.Phase && was.Reason == is.Reason && len(was.Notices) == len(is.Notices) && before.Annotations["skeg.dev/changes"] == after.Annotations["skeg.dev/changes"] {
+	sameStatus := was.Phase == is.Phase && was.Reason == is.Reason && len(was.Notices) == len(is.Notices)
+	if sameStatus && before.Annotations["skeg.dev/changes"] == after.Annotations["skeg.dev/changes"] {
 		return
 	}
 	w.logf("RECORD %s %s -> %s %s %s: %s %s: %s %s", u.Name, is.Summary.From, is.Summary.To, u.Spec.Trigger, u.Spec.Strategy,
@@ -88,6 +90,9 @@ func (w *world) noteStart(u *update.Update) {
 	for _, c := range u.Changes {
 		w.logf("  %s: the last good image is %s %s", c.Name, c.LastGood.Tag, image.Digest(c.LastGood.Digest).Short())
 		b := w.builds[targetOf(c)]
+		if !u.IsRollback() && w.upstream != nil {
+			w.checkPromotion(u, c)
+		}
 		if !u.IsRollback() {
 			// With no pods and no earlier update, Skeg can only take what the tag served for the owner's choice.
 			if from := w.builds[image.Digest(c.From.Digest)]; from != nil && w.replicas == 0 && !w.hasDeployed(c.Name) {
@@ -96,6 +101,9 @@ func (w *world) noteStart(u *update.Update) {
 			continue
 		}
 		w.seen["rollback"] = true
+		if img := w.fold().Image(c.Name); img != nil && slices.ContainsFunc(img.Blocks, func(bad *update.Change) bool { return bad.Regressed && targetOf(bad) == targetOf(c) }) {
+			w.violate("property 11: %s rolls back to %s, which has regressed", u.Name, targetOf(c).Short())
+		}
 		// Without its records, Skeg takes the template's image for one that a person has chosen.
 		if !b.wasReady && !b.setByHand && w.recordsDeletedAt.IsZero() {
 			w.violate("property 11: %s rolls back to %s, which never ran well", u.Name, targetOf(c).Short())
@@ -296,6 +304,9 @@ func (w *world) checkPatch(patch kubernetes.Patch) {
 
 func (w *world) checkGates(digest image.Digest) {
 	b := w.builds[digest]
+	if w.upstream != nil && !b.promoted && !b.setByHand {
+		w.violate("property 15: a pod was given %s, which has not been promoted", digest.Short())
+	}
 	tooYoung := w.gate == "min-age" && time.Since(b.pushedAt) < minAge
 	if !b.released && (w.gate == "approvals" || tooYoung) {
 		w.violate("property 5: a pod was given %s, which %s still holds", digest.Short(), w.gate)

@@ -24,6 +24,8 @@ const (
 	neverReady
 	// diesLater gets ready, and exits a while after each start.
 	diesLater
+	// hangsLater gets ready, and after a while fails its probe for good.
+	hangsLater
 )
 
 // build is one image, with what has truly happened to it.
@@ -32,12 +34,17 @@ type build struct {
 	tag       string
 	behaviour behaviour
 	pushedAt  time.Time
-	// lifetime is how long a build that dies later runs.
+	// lifetime is how long a build runs well before it dies or hangs.
 	lifetime time.Duration
 
 	// released is true once a gate may let it through for a reason other than its age.
 	released            bool
 	setByHand, wasReady bool
+	// promoted is true once a follower has begun an update to it.
+	promoted bool
+	// readyFor is how long some pod has been ready on it, and readyAtSoak how long that was when its last soak began.
+	readyFor, readyAtSoak time.Duration
+	soakBegan             time.Time
 	// crashSeen is true once a record has reported a crash of a build that dies later.
 	crashSeen bool
 	// mayBeBlocked is true once a person has refused it, or its rollout has failed while a broken image was about.
@@ -51,7 +58,7 @@ type build struct {
 func (b *build) good() bool { return b.behaviour <= crashesTwice }
 
 func (w *world) push(c *container, b behaviour) {
-	if b == diesLater && c.role == policy.RoleInit {
+	if b >= diesLater && c.role == policy.RoleInit {
 		b = crashes
 	}
 	name := fmt.Sprintf("%s%02d", c.name, len(c.pushed))

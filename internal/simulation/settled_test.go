@@ -20,6 +20,9 @@ func (w *world) unsettled() string {
 		}
 	}
 	state := w.fold()
+	if problem := w.stillSoaking(state); problem != "" {
+		return problem
+	}
 	statuses := update.Decide(state, update.Facts{}, time.Now()).Status
 	for i, c := range w.containers {
 		img := state.Image(c.name)
@@ -37,6 +40,7 @@ func (w *world) unfinished(record *v1alpha1.ImageUpdate) string {
 		event = "RolledBack"
 	}
 	switch {
+	case update.ReadUpdate(record).AwaitsUpstream():
 	case phase == v1alpha1.PhasePending, phase == v1alpha1.PhaseRolling:
 		return fmt.Sprintf("%s is still %s: %s", record.Name, phase, record.Status.Message)
 	case record.Status.Reason == "StatusLost":
@@ -64,7 +68,7 @@ func (w *world) notConverged(c *container) string {
 		return other != c && (!w.builds[other.newest()].good() || w.builds[other.newest()].mayBeBlocked)
 	})
 	abandoned := w.abandoned || newest.recordLost && w.needsEvictions()
-	if !newest.good() || newest.mayBeBlocked || abandoned || siblingIsBroken && (w.isStuck() || w.hasBrokenImage()) || w.allRun(c, c.newest()) {
+	if !newest.good() || !w.isDue(c, c.newest()) || newest.mayBeBlocked || abandoned || siblingIsBroken && (w.isStuck() || w.hasBrokenImage()) || w.allRun(c, c.newest()) {
 		return ""
 	}
 	return fmt.Sprintf("property 4: the newest image is %s, and the pods are %s", c.newest().Short(), w.describePods())
@@ -87,8 +91,8 @@ func (w *world) lacksVerdict(c *container, state *update.State) string {
 	img, digest := state.Image(c.name), w.templateBuild(c)
 	b := w.builds[digest]
 	hasPod := len(w.podsWhere(func(p *pod) bool { return p.live() && p.runs(c, digest) })) > 0
-	// A build that dies later may rightly have been called a success before its first crash.
-	if b.good() || b.behaviour == diesLater || !b.started || !hasPod || b.hasVerdict || b.recordLost {
+	// A build that dies later may rightly have been called a success before its first crash. Property 14 covers it.
+	if b.good() || b.behaviour >= diesLater || !b.started || !hasPod || b.hasVerdict || b.recordLost {
 		return ""
 	}
 	// A gate cannot keep pods from pulling a bare tag, and Skeg has not written what they get.
@@ -100,7 +104,9 @@ func (w *world) lacksVerdict(c *container, state *update.State) string {
 		return ""
 	}
 	// While another container's failed image is in the template, that failure speaks for the pods.
-	if slices.ContainsFunc(state.Images, func(other *update.ImageState) bool { return other != img && other.Current != nil && other.Current.Health == update.Failed }) {
+	if slices.ContainsFunc(state.Images, func(other *update.ImageState) bool {
+		return other != img && other.Current != nil && other.Current.Health == update.Failed
+	}) {
 		return ""
 	}
 	return fmt.Sprintf("property 10: %s is broken, and no notice has said so", digest.Short())

@@ -41,8 +41,13 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 				for what := range w.seen {
 					seen[what]++
 				}
+				if w.follower != nil {
+					for what := range w.follower.seen {
+						seen["follower: "+what]++
+					}
+				}
 				if first == last {
-					t.Log("\n" + strings.Join(w.trace, "\n"))
+					t.Log("\n" + strings.Join(*w.trace, "\n"))
 				}
 				if w.violation != "" {
 					failed++
@@ -54,7 +59,9 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 			expected := []string{"Succeeded", "Superseded", "Pending", "rollback", "eviction", "crash"}
 			if last-first >= 999 {
 				expected = append(expected, "Failed", "TimedOut", "Applied", "Rejected", "edit", "untracking", "invalid setting", "restore",
-					"lost status", "deleted records", "request for a rollback", "request for a retry", "slow delivery", "cancelled delivery", "overlapping rollouts")
+					"lost status", "deleted records", "request for a rollback", "request for a retry", "slow delivery", "cancelled delivery",
+					"overlapping rollouts", "one crash", "reboot", "soak StayedUp", "soak SoakInterrupted", "soak ContainerCrashing", "soak PodNotReady",
+					"follower: promotion", "follower: promotion of an earlier image")
 			}
 			for _, what := range expected {
 				if last-first >= 99 && failed == 0 && seen[what] == 0 {
@@ -82,17 +89,21 @@ func number(t *testing.T, name string, otherwise uint64) uint64 {
 func simulate(t *testing.T, seed uint64, trace bool) (w *world) {
 	synctest.Test(t, func(*testing.T) {
 		if w = newWorld(seed); trace {
-			w.trace = []string{}
+			w.trace = &[]string{}
 		}
 		defer w.stop()
-		w.run(15*time.Second, func() {})
-		w.step(func() { w.faulty = true })
-		w.run(faultsLength, w.injectFault)
-		w.step(w.stopFaults)
+		if w.follower != nil {
+			w.follower.trace = w.trace
+			defer w.follower.stop()
+		}
+		w.run(15*time.Second, func(*world) {})
+		w.step(func(w *world) { w.faulty = true })
+		w.run(faultsLength, (*world).injectFault)
+		w.step((*world).stopFaults)
 		w.settle()
 		pushed := false
-		w.step(func() {
-			pushed = slices.ContainsFunc(w.containers, func(c *container) bool { return !w.builds[c.newest()].good() || !w.allRun(c, c.newest()) })
+		w.stepAlone(func(*world) {
+			pushed = !w.runsNewest() || w.follower != nil && !w.follower.runsNewest()
 			for i := 0; pushed && i < len(w.containers); i++ {
 				w.push(w.containers[i], healthy)
 				w.announce(w.containers[i])
@@ -105,7 +116,11 @@ func simulate(t *testing.T, seed uint64, trace bool) (w *world) {
 	return w
 }
 
-func (w *world) run(length time.Duration, act func()) {
+func (w *world) runsNewest() bool {
+	return !slices.ContainsFunc(w.containers, func(c *container) bool { return !w.builds[c.newest()].good() || !w.allRun(c, c.newest()) })
+}
+
+func (w *world) run(length time.Duration, act func(*world)) {
 	for end := time.Now().Add(length); time.Now().Before(end) && w.step(act); {
 		time.Sleep(time.Second)
 	}
@@ -113,8 +128,9 @@ func (w *world) run(length time.Duration, act func()) {
 
 // settle waits for the properties that need time to come true, and to stay true.
 func (w *world) settle() {
-	settledSince, began, pause := time.Now(), time.Now(), time.Second
-	check := func() {
+	settledSince, began := time.Now(), time.Now()
+	var changedAt time.Time
+	check := func(w *world) {
 		w.vote()
 		w.followAdvice()
 		if problem := w.unsettled(); problem != "" {
@@ -122,11 +138,14 @@ func (w *world) settle() {
 				w.violate("%s", problem)
 			}
 		}
-		if pause = time.Second; time.Since(w.changedAt) > 20*time.Second {
-			pause = 5 * time.Second
+		if w.changedAt.After(changedAt) {
+			changedAt = w.changedAt
 		}
 	}
 	for w.step(check) && time.Since(settledSince) <= time.Minute {
-		time.Sleep(pause)
+		if time.Since(changedAt) > 20*time.Second {
+			time.Sleep(4 * time.Second)
+		}
+		time.Sleep(time.Second)
 	}
 }

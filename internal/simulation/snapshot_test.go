@@ -19,7 +19,7 @@ func (w *world) key() kubernetes.Key {
 func (w *world) metadata() policy.Metadata {
 	m := policy.Metadata{Annotations: map[string]string{
 		"skeg.dev/trigger": "webhook", "skeg.dev/poll-schedule": "@every 20s", "skeg.dev/paused": strconv.FormatBool(w.paused),
-		"skeg.dev/strategy": w.strategy, "skeg.dev/on-failure": w.onFailure,
+		"skeg.dev/strategy": w.strategy, "skeg.dev/on-failure": w.onFailure, "skeg.dev/soak": w.soak.String(),
 	}}
 	for _, c := range w.containers {
 		rule := "minor"
@@ -30,6 +30,9 @@ func (w *world) metadata() policy.Metadata {
 		}
 		m.Annotations["skeg.dev/policy."+c.name] = rule
 		m.Containers = append(m.Containers, policy.Container{Name: c.name, Role: c.role})
+	}
+	if w.upstream != nil {
+		m.Annotations["skeg.dev/after"] = "staging:" + string(w.upstream.kind) + "/web"
 	}
 	if w.polls {
 		m.Annotations["skeg.dev/trigger"] = "poll"
@@ -49,7 +52,7 @@ func (w *world) metadata() policy.Metadata {
 // readWorkload returns the workload as the provider would. Only a live read has the field managers.
 func (w *world) readWorkload(live bool) *kubernetes.Workload {
 	read := &kubernetes.Workload{
-		Key: w.key(), UID: w.uid, ResourceVersion: strconv.Itoa(w.resourceVersion), SeenAt: time.Now(), RestartedFor: w.template.restartedFor,
+		Key: w.key(), UID: w.uid, ResourceVersion: strconv.Itoa(w.resourceVersion), SeenAt: time.Now(), FirstContainer: "a", RestartedFor: w.template.restartedFor,
 		State: rollout.Workload{
 			Kind: w.kind, Generation: w.generation, ObservedGeneration: w.observed, Replicas: w.replicas, OnDelete: w.onDelete,
 			ProgressDeadline: 80 * time.Second, Recreate: w.recreate,
@@ -99,7 +102,7 @@ func (w *world) convertPods(pods []pod, current template, seenAt time.Time) []ro
 		p := &pods[i]
 		converted[i] = rollout.Pod{
 			Name: p.name, UID: p.uid, Ordinal: p.ordinal, Created: p.created, ReadySince: p.readySince, UnreadySince: p.unreadySince,
-			SeenAt: seenAt, Current: p.template == current, Terminating: !p.live(), Probed: true,
+			SeenAt: seenAt, Current: p.template == current, Revision: p.revision, Terminating: !p.live(), Probed: true,
 		}
 		if w.kind == rollout.KindDaemonSet {
 			converted[i].Node, converted[i].Ordinal = &rollout.Node{Name: "node-" + strconv.Itoa(int(p.ordinal)), Ready: true}, 0
@@ -120,7 +123,10 @@ func convertContainer(p *pod, c *container) rollout.Container {
 	ref, state := p.template.images[c.index], &p.containers[c.index]
 	converted := rollout.Container{
 		Name: c.name, Image: ref.String(), Restarts: state.restarts, Trouble: state.trouble, RunningSince: state.runningSince, LastRun: state.lastRun,
-		Ready: p.ready() || state.up && c.role != policy.RoleMain,
+		Ready: state.up && (c.role != policy.RoleMain || !p.probeFails),
+	}
+	if state.trouble != nil && state.trouble.Exited {
+		converted.Restarts-- // The kubelet counts a restart only when it starts the container again.
 	}
 	if state.digest != "" {
 		converted.ImageID = ref.With("", state.digest).String()

@@ -26,6 +26,7 @@ type scenario struct {
 	onDelete, recreate  bool
 	strategy, onFailure string
 	gate                string
+	soak                time.Duration
 	// unavailablePercent is rounded down, so scaling changes the budget.
 	unavailablePercent, maxSurge int32
 	// budgeted means that a disruption budget lets one pod be unavailable.
@@ -105,64 +106,103 @@ type world struct {
 	// editedAt is when a person last set an image.
 	editedAt time.Time
 
+	// soakTemplates has, by record, the template that its soak began on.
+	soakTemplates map[string]template
+	steppedAt     time.Time
+
+	// follower is nil unless a second workload follows this one. That one's link leads back here.
+	follower *world
+	link
+
 	violation string
 	// trace is nil unless a single seed is run.
-	trace []string
+	trace *[]string
 	seen  map[string]bool
 }
 
 func pick[T any](rng *rand.Rand, options ...T) T { return options[rng.IntN(len(options))] }
 
 func newWorld(seed uint64) *world {
-	rng := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // It must repeat.
-	w := &world{seed: seed, rng: rng, builds: map[image.Digest]*build{}, delivered: map[string]bool{}, seen: map[string]bool{}}
+	w := newEmptyWorld(seed, 0)
+	w.addContainer(policy.RoleMain, w.rng.IntN(2) > 0)
+	for range pick(w.rng, 0, 0, 1, 1, 2) {
+		w.addContainer(pick(w.rng, policy.RoleMain, policy.RoleSidecar, policy.RoleInit), w.rng.IntN(2) > 0)
+	}
+	w.specChanged()
+	if w.rng.IntN(5) == 0 {
+		w.addFollower()
+	}
+	return w
+}
+
+// newEmptyWorld returns a world with no containers. Worlds with the same seed and different streams have different faults.
+func newEmptyWorld(seed, stream uint64) *world {
+	rng := rand.New(rand.NewPCG(seed, stream)) //nolint:gosec // It must repeat.
+	w := &world{
+		seed: seed, rng: rng, builds: map[image.Digest]*build{}, delivered: map[string]bool{}, seen: map[string]bool{},
+		soakTemplates: map[string]template{}, steppedAt: time.Now(),
+	}
 	w.scenario = scenario{
 		kind:  pick(rng, rollout.KindDeployment, rollout.KindDeployment, rollout.KindStatefulSet, rollout.KindDaemonSet),
 		polls: rng.IntN(2) > 0, budgeted: rng.IntN(4) == 0, alwaysAllow: rng.IntN(2) == 0,
 		slowDelivery: rng.IntN(4) == 0, peopleIntervene: rng.IntN(2) == 0,
 		strategy: pick(rng, "auto", "auto", "auto", "terminate", "restart", "pin"), onFailure: pick(rng, "", "", "rollback", "hold"),
 		gate:               pick(rng, "", "", "", "", "approvals", "min-age", "paused"),
+		soak:               pick(rng, 0, 15*time.Second, 45*time.Second, 45*time.Second),
 		unavailablePercent: pick[int32](rng, 0, 25, 50, 50), maxSurge: 1 + rng.Int32N(2),
 	}
 	w.onDelete = w.kind != rollout.KindDeployment && w.strategy == "terminate" && rng.IntN(2) == 0
 	w.recreate = !w.onDelete && w.kind != rollout.KindDaemonSet && rng.IntN(6) == 0
 	w.workload = workload{uid: "web", replicas: 1 + rng.Int32N(5)}
-	for i := range pick(rng, 1, 1, 2, 2, 3) {
-		w.addContainer(i)
-	}
-	w.specChanged()
 	return w
 }
 
-func (w *world) addContainer(index int) {
+func (w *world) addContainer(role policy.Role, follows bool) {
+	index := len(w.containers)
 	name := string(rune('a' + index)) //nolint:gosec // There are at most three.
 	c := &container{
-		index: index, name: name, role: policy.RoleMain, repository: image.Repository("registry.test/" + name), announced: true,
-		follows: w.rng.IntN(2) > 0, pullAlways: w.rng.IntN(5) > 0 || w.strategy == "terminate" || w.strategy == "restart",
+		index: index, name: name, role: role, repository: image.Repository("registry.test/" + name), announced: true,
+		follows: follows, pullAlways: w.rng.IntN(5) > 0 || w.strategy == "terminate" || w.strategy == "restart",
 		tags: map[string]image.Digest{}, baselines: map[string]image.Digest{}, nodeCache: map[string]image.Digest{},
-	}
-	if index > 0 {
-		c.role = pick(w.rng, policy.RoleMain, policy.RoleSidecar, policy.RoleInit)
 	}
 	w.containers = append(w.containers, c)
 	w.push(c, healthy)
 	w.setByHand(c, c.newestTag, c.newest())
 }
 
-func (w *world) String() string { return fmt.Sprintf("%+v %v", w.scenario, w.containers) }
+func (w *world) String() string {
+	text := fmt.Sprintf("%+v %v", w.scenario, w.containers)
+	if w.follower != nil {
+		text += ", followed by " + w.follower.String()
+	}
+	return text
+}
 
-// step lets the controller come to rest, and then moves the model on. It is false after a violation.
-func (w *world) step(act func()) bool {
+// step moves the world on, and then its follower. It is false after a violation in either.
+func (w *world) step(act func(*world)) bool {
+	sound := w.stepAlone(act)
+	if f := w.follower; f != nil && !f.stepAlone(act) && sound {
+		w.violation, sound = "in the follower: "+f.violation, false
+	}
+	return sound
+}
+
+// stepAlone lets the controller come to rest, and then moves the model on.
+func (w *world) stepAlone(act func(*world)) bool {
 	synctest.Wait()
 	w.mu.Lock()
 	w.checkOutageWarning()
-	act()
+	w.countReadyTime()
+	act(w)
 	if !w.apiIsDown() {
 		w.syncDeliveries()
 		w.syncController()
 		w.syncKubelet()
 	}
 	w.superviseDaemon()
+	if w.upstream != nil {
+		w.syncLink()
+	}
 	later, sound := w.later, w.violation == ""
 	w.later = nil
 	w.mu.Unlock()
@@ -186,8 +226,11 @@ func (w *world) chance(percent uint64, subject string) bool {
 }
 
 func (w *world) logf(format string, args ...any) {
+	if w.upstream != nil {
+		format = "                    follower: " + format
+	}
 	if w.trace != nil {
-		w.trace = append(w.trace, time.Now().Format("04:05.000 ")+fmt.Sprintf(format, args...))
+		*w.trace = append(*w.trace, time.Now().Format("04:05.000 ")+fmt.Sprintf(format, args...))
 	}
 }
 

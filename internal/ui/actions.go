@@ -135,7 +135,10 @@ func checkAction(w *client.Workload, u *update.Update, voter string, action acti
 	if u.Stage == update.Gated && !needsVotes {
 		return update.Refuse("update %s needs no approval", u.Name)
 	}
-	return u.CheckVote(voter, w.Now)
+	if action == actionReject {
+		return u.CheckVote(voter, v1alpha1.DecisionReject, w.Now)
+	}
+	return u.CheckVote(voter, v1alpha1.DecisionApprove, w.Now)
 }
 
 // checkRollback allows what skeg rollback would do if its --image named this update.

@@ -1,11 +1,14 @@
 package ui
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +19,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/internal/upstream"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
@@ -42,13 +47,30 @@ type fixture struct {
 func newFixture(t testing.TB) *fixture {
 	f := &fixture{t: t, host: "registry.test", snapshots: map[kubernetes.Key]kubernetes.Snapshot{}, histories: map[kubernetes.Key]update.History{}}
 	f.Page = New(Options{
-		Workloads: f, Histories: f, Log: logrus.New(), LastOutage: func() time.Time { return time.Time{} },
+		Workloads: f, Histories: f, Upstreams: f, Log: logrus.New(), LastOutage: func() time.Time { return time.Time{} },
 		Guard: func(*http.Request) (string, error) { return "ada", nil },
 	})
 	return f
 }
 
 func (f *fixture) Synced() bool { return !f.unsynced }
+
+func (f *fixture) Cached(_ context.Context, ref policy.Upstream) (*update.State, error) {
+	snapshot, exists := f.snapshots[upstream.KeyOf(ref)]
+	if !exists || ref.Cluster != "" {
+		return nil, errors.New("does not exist")
+	}
+	return kube.Fold(snapshot, false, f.histories[snapshot.Key]), nil
+}
+
+func (f *fixture) Followers(ref policy.Upstream) (keys []kubernetes.Key) {
+	for key, snapshot := range f.snapshots {
+		if slices.Contains(upstream.Refs(key.Namespace, snapshot.Settings), ref) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
 
 func (f *fixture) Workloads() []*kubernetes.Workload {
 	var all []*kubernetes.Workload

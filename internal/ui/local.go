@@ -21,6 +21,7 @@ import (
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/store"
+	"skeg.dev/skeg/internal/upstream"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
@@ -131,14 +132,19 @@ func (l *local) wire(host string) error {
 	if err != nil {
 		return err
 	}
-	changed := func(key kubernetes.Key) { l.page.Changed(key) }
-	l.cache = kubernetes.NewCache(cluster, kubernetes.Scope{Namespaces: []string{l.Namespace}, LabelSelector: l.Selector, Nodes: l.nodes}, changed)
-	l.records = store.NewRecords(records, []string{l.Namespace}, changed)
+	upstreams := &upstream.Watcher{OnChange: func(key kubernetes.Key) { l.page.Changed(key) }}
+	upstreams.Scope = kubernetes.Scope{Namespaces: []string{l.Namespace}, LabelSelector: l.Selector, Nodes: l.nodes, AlsoNotify: upstreams.IsFollowed}
+	changed := func(key kubernetes.Key) {
+		upstreams.Changed(key)
+		l.page.Changed(key)
+	}
+	l.cache, l.records = kubernetes.NewCache(cluster, upstreams.Scope, changed), store.NewRecords(records, []string{l.Namespace}, changed)
+	upstreams.Cache, upstreams.Records = l.cache, l.records
 	log, token := logrus.New(), rand.Text()
 	log.SetOutput(io.Discard) // The API server's audit log has the caller's own name.
 	scope := []string{hostname(strings.TrimPrefix(l.Config.Host, "https://")), cmp.Or(l.Namespace, "all namespaces"), l.Selector}
 	l.page = New(Options{
-		Workloads: l.cache, Histories: l.records, Registry: registries, Records: records,
+		Workloads: l.cache, Histories: l.records, Upstreams: upstreams, Registry: registries, Records: records,
 		LastOutage: func() time.Time { return time.Unix(0, l.outage.Load()) },
 		Guard:      tokenGuard(host, token, l.user),
 		Cluster:    strings.TrimSuffix(strings.Join(scope, " · "), " · "), URL: "http://" + host + "/" + token + "/", Log: log,

@@ -45,6 +45,7 @@ type Daemon struct {
 type Options struct {
 	Workloads Workloads
 	Histories Histories
+	Upstreams Upstreams
 	Registry  *registry.Client
 	// LastOutage is when the API server last failed to answer.
 	LastOutage func() time.Time
@@ -111,6 +112,7 @@ func (p *Page) getWorkload(key kubernetes.Key) (*client.Workload, bool) {
 		return nil, false
 	}
 	w := client.NewWorkload(snapshot, p.options.Histories.History(snapshot.Workload))
+	w.ReadUpstreams(context.Background(), p.options.Upstreams.Cached)
 	if p.options.Daemon != nil {
 		w.Scans = p.options.Daemon.Scans(w.State)
 	}

@@ -37,11 +37,14 @@ type updateView struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 	// Stalled is a rollout that has met trouble and may yet heal.
-	Stalled       bool     `json:"stalled,omitempty"`
-	CompletedLate bool     `json:"completedLate,omitempty"`
-	Notes         []string `json:"notes"`
-	Available     int32    `json:"available"`
-	Wanted        int32    `json:"wanted"`
+	Stalled       bool `json:"stalled,omitempty"`
+	CompletedLate bool `json:"completedLate,omitempty"`
+	// Stable is the status of the record's condition, and Soak is set while that is in progress.
+	Stable    metav1.ConditionStatus `json:"stable,omitempty"`
+	Soak      *update.Soak           `json:"soak,omitempty"`
+	Notes     []string               `json:"notes"`
+	Available int32                  `json:"available"`
+	Wanted    int32                  `json:"wanted"`
 	// OldServing counts the ready pods that lack the update's images, while it is under way or has failed.
 	OldServing int32 `json:"oldServing,omitempty"`
 
@@ -77,7 +80,14 @@ func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
 		RejectedBy: mapSlice(u.Voters(v1alpha1.DecisionReject), safeLine),
 		Notes:      mapSlice(notes(w, u), safeLine), Need: needOf(u), Actions: availableActions(w, u, v),
 	}
-	if u.Stage == update.Gated {
+	if stable := u.StableCondition(); stable != nil {
+		view.Stable, view.Soak = stable.Status, w.Soak(u, w.Now)
+	}
+	if view.Stable == metav1.ConditionFalse {
+		// A regression leaves the record's phase as it is.
+		view.Phase, view.Message = safeLine(string(status.Phase)), safeLine(u.StableCondition().Message)
+	}
+	if u.Stage == update.Gated && !u.AwaitsUpstream() {
 		view.ApprovalsNeeded = w.Settings.Gates.Approvals()
 	}
 	if progress := status.Rollout; progress != nil {

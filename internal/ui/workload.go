@@ -30,6 +30,8 @@ type workloadPage struct {
 	Wanted   int32                `json:"wanted"`
 	PodCount int                  `json:"podCount"`
 	Pods     []pod                `json:"pods"`
+	// Chain is empty unless after settings link the workload with others.
+	Chain []chainStep `json:"chain"`
 	// Updates has the newest first.
 	Updates  []updateView `json:"updates"`
 	Commands []command    `json:"commands"`
@@ -94,6 +96,7 @@ func (p *Page) workload(r *http.Request) (workloadPage, error) {
 	if w.Invalid != nil {
 		page.Problem = safeLine(w.Invalid.Error())
 	}
+	page.Chain = p.chain(r.Context(), w)
 	page.Pods, page.Ready = describePods(w)
 	return page, nil
 }

@@ -34,12 +34,22 @@ func (d *decision) advance() {
 		}
 		return
 	}
+	if slices.ContainsFunc(d.upstreams(), func(u Upstream) bool { return u.Unread }) {
+		return // The watch of another cluster has just started.
+	}
 	for _, u := range d.Pending() {
 		// Wait out a short registry failure, since superseding a pending update would discard its votes.
 		if u.anyChange(func(c *Change) bool { return d.waitForResult(c.Name) }) {
 			return
 		}
 	}
+	if d.holdAwaited() {
+		d.advanceNewest()
+	}
+}
+
+// advanceNewest starts or holds the update to the best candidates, and then handles the other pending updates.
+func (d *decision) advanceNewest() {
 	newest := d.newestDraft()
 	if newest != nil && d.waitForOtherContainers(newest.Update) {
 		return
@@ -79,7 +89,7 @@ func (d *decision) start(u *Update) bool {
 	if delivery := d.deliveryOf(u); u.Stage == Delivering && !d.mayCallDeliverer(delivery) {
 		return true
 	}
-	if !d.ensureFresh(filter(u.Changes, d.needsConfirmation)) {
+	if !d.ensureFresh(filter(u.Changes, d.needsConfirmation)) || !d.confirmPromotion(u) {
 		return false
 	}
 	if d.dependsOnPods(u) {
@@ -119,15 +129,21 @@ func (d *decision) isPartOfPending(draft *draft) bool {
 // longer wanted. With min-age set, the earlier candidates stay pending, and it starts the newest one that nothing holds.
 func (d *decision) advanceOtherPending(newest *Update) {
 	var queue []*Update
+	var awaited *Update
+	if draft := d.awaitedDraft(); draft != nil {
+		awaited = draft.Update
+	}
 	for i, u := range d.Pending() {
-		switch {
-		case newest != nil && u.Name == newest.Name:
+		switch promotion := d.promotion(u); {
+		case newest != nil && u.Name == newest.Name, awaited != nil && u.Name == awaited.Name:
 		case u.anyChange(func(c *Change) bool { return d.lacksResult(c.Name) }):
 			d.holdWithoutResult(u)
-		case i < maxEarlierCandidates && d.keepsEarlierCandidate(u, newest):
+		case i < maxEarlierCandidates && d.keepsAwaiting(u, promotion):
+			d.holdForUpstream(u, promotion)
+		case i < maxEarlierCandidates && promotion.Stability == Stable && d.keepsEarlierCandidate(u, newest):
 			queue = append(queue, u)
 		default:
-			reason, message := d.supersedeReason(u, newest)
+			reason, message := d.supersedeReason(u, cmp.Or(newest, awaited))
 			d.finish(u, v1alpha1.PhaseSuperseded, reason, message)
 		}
 	}

@@ -21,16 +21,21 @@ const (
 	earlierRestartsAnnotation = "skeg.dev/earlier-restarts"
 	exitsByDesignAnnotation   = "skeg.dev/exits-by-design"
 	lastFlipAnnotation        = "skeg.dev/last-flip"
+	soakAnnotation            = "skeg.dev/soak-progress"
 )
 
 // The conditions that a record has only while they are true.
 const (
 	conditionApprovalRequested = "ApprovalRequested"
+	conditionPassedUpstream    = "PassedUpstream"
 	conditionPinMissing        = "PinMissing"
 	conditionResumable         = "Resumable"
 	conditionRollbackDelayed   = "RollbackDelayed"
 	conditionStaleImage        = "StaleImage"
 )
+
+// conditionStable is the outcome of the soak. A record has it once its pods have been ready.
+const conditionStable = "Stable"
 
 // changeNotes has, by container, where a change differs from its record's status.
 type changeNotes map[string]changeNote
@@ -45,6 +50,12 @@ type changeNote struct {
 	// Excused is true if the rollout failed because of another update's container.
 	Excused  bool         `json:"excused,omitempty"`
 	Override overrideKind `json:"override,omitempty"`
+	// Regressed is true if the failure in this note was found during the soak.
+	Regressed bool `json:"regressed,omitempty"`
+	// Unsoaked is true if the condition Stable is about the record's other changes only.
+	Unsoaked bool `json:"unsoaked,omitempty"`
+	// FromStable is true if the image that this change replaced had no soak on record, and its pods had been ready for one.
+	FromStable bool `json:"fromStable,omitempty"`
 }
 
 // overrideKind classifies someone else's edit of an image that Skeg wrote. Reverted means that they put an older

@@ -18,7 +18,7 @@ const (
 	Unverified Health = "Unverified"
 	// Ready means that all wanted pods were seen ready on the image.
 	Ready Health = "Ready"
-	// Failed means that the image made a rollout fail, or that a person has asked to roll it back.
+	// Failed means that the image made a rollout fail or has regressed, or that a person has asked to roll it back.
 	Failed Health = "Failed"
 )
 
@@ -41,6 +41,8 @@ type Change struct {
 	Reason, Message string
 	// RolloutFailed is true if Phase is Failed or TimedOut, and the pods have not become ready since.
 	RolloutFailed bool
+	// Regressed is true if the image failed during its soak. Ready pods do not undo that.
+	Regressed bool
 	// RollbackRequested is true if a person has asked to roll the change back.
 	RollbackRequested bool
 	// override is empty until it is on record that someone else has replaced the image.
@@ -55,7 +57,7 @@ func readChange(u *Update, spec v1alpha1.ContainerUpdate, note changeNote, index
 	if note.Phase != "" {
 		c.Phase, c.Reason, c.Message = note.Phase, note.Reason, note.Message
 	}
-	c.RolloutFailed = isFailure(c.Phase) && !c.verified()
+	c.RolloutFailed, c.Regressed = isFailure(c.Phase) && !c.verified(), note.Regressed
 	c.RollbackRequested = u.LastRequest().Action == v1alpha1.ActionRollback && !c.lostPolicy()
 	if c.override = c.readOverride(index); c.override != "" && index < len(u.Status.Override.Images) {
 		c.replacement = u.Status.Override.Images[index]
@@ -116,7 +118,7 @@ func (c *Change) foldHealth(img *ImageState) {
 	}
 	refused := c.Phase == v1alpha1.PhaseRejected || c.Phase == v1alpha1.PhaseExpired
 	unwanted := c.Health == Failed || refused || c.override == overrideReverted
-	c.Blocked = unwanted && !u.IsRollback() && !u.retried() && img.sameRepository(c.To)
+	c.Blocked = unwanted && !c.restoresGoodImage() && !u.retried() && img.sameRepository(c.To)
 }
 
 // replacedBefore reports whether the container had already moved on from this change at that time.
@@ -157,7 +159,10 @@ func (c *Change) BlockCause() string {
 }
 
 // isBad reports whether the change's image is known to do harm. A rollback that failed says nothing against its image.
-func (c *Change) isBad() bool { return c.Health == Failed && !c.Update.IsRollback() }
+func (c *Change) isBad() bool { return c.Health == Failed && !c.restoresGoodImage() }
+
+// restoresGoodImage reports whether the change is a rollback, and its image has not turned out to be bad too.
+func (c *Change) restoresGoodImage() bool { return c.Update.IsRollback() && !c.Regressed }
 
 // movesTag reports whether the change is to a new digest under the same tag.
 func (c *Change) movesTag() bool { return c.From.Tag == c.To.Tag }

@@ -41,6 +41,8 @@ type Facts struct {
 	Warning ObjectWarning
 	// ExclusiveClaims answers Needs.Claims. It says of each claim whether only one node can mount it.
 	ExclusiveClaims map[string]bool
+	// LiveUpstreams answers Needs.Upstreams.
+	LiveUpstreams Upstreams
 	// Local comes from the last plan that was carried out.
 	Local LocalState
 }
@@ -53,6 +55,8 @@ type LocalState struct {
 	// writersCheckedAt is the generation at which the workload was last checked for images without a record.
 	writersCheckedAt int64
 	prunedAt         time.Time
+	// soaksSeenAt has, by record, when the last decision saw the clock of its soak run.
+	soaksSeenAt map[string]time.Time
 }
 
 // Plan is what Decide wants done.
@@ -91,6 +95,8 @@ type Needs struct {
 	WarningOf string
 	// Claims names volume claims to look up. The caller should decide again with them.
 	Claims []string
+	// Upstreams is true if a promotion is due. The caller should read the upstreams from their API servers, and decide again with them.
+	Upstreams bool
 	// Slot is true if the plan starts a rollout, and is valid only if the caller can take a rollout slot for it.
 	Slot bool
 	// Scans asks, by container, for a result from no earlier than the given time. The plan is valid without them.
@@ -144,6 +150,8 @@ func Decide(state *State, facts Facts, now time.Time) Plan {
 	d.observeDelivery()
 	d.observeTemplate()
 	d.endRejectedOrUntracked()
+	d.endRefusedUpstream()
+	d.advanceSoaks()
 	outcome := d.judge()
 	// That may have changed a container's query. The result of the old query is then
 	// missing from d.results, and its hints must stay until the next scan has been acted on.

@@ -23,11 +23,11 @@ type draft struct {
 }
 
 // newestDraft returns the update to each container's best candidate, or nil if no container has one.
-func (d *decision) newestDraft() *draft { return d.draftFrom(d.bestCandidate) }
+func (d *decision) newestDraft() *draft { return d.draftFrom(false, d.bestCandidate) }
 
 // earlierDraft returns the draft for an earlier candidate. It is nil if the registry has withdrawn that or was not asked.
 func (d *decision) earlierDraft(u *Update) (draft *draft, withdrawn bool) {
-	draft = d.draftFrom(func(img *ImageState, result *Result) *Candidate {
+	draft = d.draftFrom(false, func(img *ImageState, result *Result) *Candidate {
 		c := u.Change(img.Name)
 		if c == nil {
 			return nil
@@ -44,7 +44,8 @@ func (d *decision) earlierDraft(u *Update) (draft *draft, withdrawn bool) {
 	return draft, false
 }
 
-func (d *decision) draftFrom(choose func(*ImageState, *Result) *Candidate) *draft {
+// draftFrom builds a draft from the candidate that choose picks for each container. Awaited is true if those have not passed upstream.
+func (d *decision) draftFrom(awaited bool, choose func(*ImageState, *Result) *Candidate) *draft {
 	var spec v1alpha1.ImageUpdateSpec
 	var signatureError string
 	for _, img := range d.Tracked() {
@@ -71,17 +72,21 @@ func (d *decision) draftFrom(choose func(*ImageState, *Result) *Candidate) *draf
 	if spec.Trigger == "" {
 		spec.Trigger, spec.By = d.triggerOf(spec.Containers)
 	}
-	draft := d.newDraft(spec)
+	draft := d.newDraft(spec, awaited)
 	draft.signatureError = signatureError
 	return draft
 }
 
 // newDraft puts the changes into the pending record that has the same targets, or into a new one.
-func (d *decision) newDraft(spec v1alpha1.ImageUpdateSpec) *draft {
+func (d *decision) newDraft(spec v1alpha1.ImageUpdateSpec, awaited bool) *draft {
 	record := d.newRecord(d.now)
 	record.Spec.Containers, record.Spec.Trigger, record.Spec.By, record.Spec.RollbackOf = spec.Containers, spec.Trigger, spec.By, spec.RollbackOf
 	u := ReadUpdate(record)
-	if pending := last(d.Pending(), u.sameTargets); pending != nil {
+	pending := last(d.Pending(), u.sameTargets)
+	if pending != nil && pending.AwaitsUpstream() && !awaited && d.overtakenBy(pending) != nil {
+		pending = nil // An earlier image went ahead meanwhile. A new record keeps the history in the order of the rollouts.
+	}
+	if pending != nil {
 		// The targets are the same, but From, LastGood and the need for a pin may have changed while the record waited.
 		record = pending.DeepCopy()
 		record.Spec.Containers = spec.Containers

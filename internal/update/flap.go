@@ -27,7 +27,8 @@ func (u *Update) lastFlip() flip {
 
 // steadyUntil is when a flapping tag will have stayed as it is for long enough. It is zero if no tag of the update is flapping.
 func (s *State) steadyUntil(u *Update) time.Time {
-	if u.isRollbackOrRetry() || !u.anyChange(s.isFlap) {
+	// A follower's records are no account of its tag's moves, and only an image that has passed its soak can reach it.
+	if u.isRollbackOrRetry() || s.IsFollower() || !u.anyChange(s.isFlap) {
 		return time.Time{}
 	}
 	return u.lastFlip().At.Add(flapWindow)

@@ -1,9 +1,12 @@
 package update
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/policy"
@@ -13,6 +16,8 @@ import (
 // draftHold returns what keeps a draft from starting. As everywhere in this package, the zero Hold means that nothing does.
 func (d *decision) draftHold(draft *draft) policy.Hold {
 	switch hold := d.gateHold(draft.Update, draft.signatureError, d.now); {
+	case d.promotion(draft.Update).Stability != Stable:
+		return d.promotion(draft.Update).hold(d.now)
 	case isHeld(hold):
 		return hold
 	case draft.strategyProblem != "":
@@ -27,6 +32,11 @@ func isHeld(hold policy.Hold) bool { return hold.Reason != "" }
 
 // gateHoldWithoutScan evaluates the gates without a scan result. It takes the signature as invalid if the record's reason says so.
 func (s *State) gateHoldWithoutScan(u *Update, now time.Time) policy.Hold {
+	if u.AwaitsUpstream() && s.IsFollower() {
+		// Only the daemon can read every upstream, so its last word stands.
+		until := cmp.Or(u.Status.HeldUntil, &metav1.Time{})
+		return Promotion{Message: u.Status.Message, Until: until.Time}.hold(now)
+	}
 	if u.Status.Reason != policy.ReasonAwaitingSignature {
 		return s.gateHold(u, "", now)
 	}
@@ -87,9 +97,10 @@ func (s *State) firstSeen(u *Update) time.Time {
 	for _, c := range u.Changes {
 		seen := u.CreationTimestamp.Time
 		for _, earlier := range s.Updates {
-			// An image that waited in a record together with others keeps its age when that record is split.
+			// An image keeps its age when its record is split, or replaced while it waits for an upstream.
 			same := earlier.Change(c.Name)
-			if same != nil && len(earlier.Changes) > 1 && same.sameTarget(c) && earlier.CreationTimestamp.Time.Before(seen) {
+			keepsAge := len(earlier.Changes) > 1 || s.IsFollower() && !earlier.Delivered()
+			if same != nil && keepsAge && same.sameTarget(c) && earlier.CreationTimestamp.Time.Before(seen) {
 				seen = earlier.CreationTimestamp.Time
 			}
 		}
@@ -119,7 +130,10 @@ func (s *State) Eligible(now time.Time) []*Update {
 	if s.Settings.Gates.MinAge() == 0 {
 		return nil
 	}
-	eligible := filter(s.Pending(), func(u *Update) bool { return !u.IsRollback() && !isHeld(s.gateHold(u, "", now)) })
+	eligible := filter(s.Pending(), func(u *Update) bool {
+		passed := !u.AwaitsUpstream() || s.promotionOf(u, s.upstreams(), nil).Stability == Stable
+		return !u.IsRollback() && passed && !isHeld(s.gateHold(u, "", now))
+	})
 	slices.Reverse(eligible)
 	return eligible
 }

@@ -22,6 +22,7 @@ import (
 //	                                                                  TimedOut, Superseded
 //
 // A new update that no gate holds starts at Delivering, and one that needs no write to the template at Converging.
+// Once the pods of a Done update are ready, it soaks. That changes no phase, and is described in soak.go.
 type Stage string
 
 // The stages.
@@ -69,6 +70,7 @@ func (d *decision) hold(u *Update, hold policy.Hold) bool {
 		if hold.Reason == policy.ReasonAwaitingApproval {
 			setCondition(record, conditionApprovalRequested, hold.Reason, "", d.approvalRequestedAt(u, d.now))
 		}
+		d.notePromotion(u, record)
 		if !hold.Expired {
 			d.addNotice(record, EventWaiting, hold.Reason, hold.Message)
 		}
@@ -88,6 +90,8 @@ func (d *decision) deliver(u *Update) {
 			record.Status.Rollout = &v1alpha1.Rollout{Order: d.nextOrder()}
 			setProgress(record, d.initialProgress(u))
 			setPhase(record, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", d.now)
+			d.notePromotion(u, record)
+			d.noteStableOrigin(u, record)
 		}
 		if newest := rollout.Begin(d.Pods, d.now).NewestPodAtStart; !newest.IsZero() {
 			record.Status.Rollout.NewestPodAtStart = new(metav1.NewTime(newest))

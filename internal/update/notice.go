@@ -20,6 +20,7 @@ const (
 	EventRolledBack      Event = "RolledBack"
 	EventReverted        Event = "Reverted"
 	EventCompletedLate   Event = "CompletedLate"
+	EventRegressed       Event = "Regressed"
 	EventWarning         Event = "Warning"
 )
 
@@ -97,7 +98,7 @@ func (u *Update) nextCommand(a NoticeDetails) string {
 	switch event := Event(a.Event); {
 	case a.Reason == policy.ReasonAwaitingApproval:
 		return fmt.Sprintf("skeg approve -n %s imageupdate/%s", u.Namespace, u.Name)
-	case a.Reason == reasonWorkloadDown && !u.IsRollback():
+	case (a.Reason == reasonWorkloadDown || a.Reason == ReasonUpstreamFailed && event == EventWarning) && !u.IsRollback():
 		verb = "rollback"
 	case slices.Contains([]string{reasonWorkloadDown, reasonRollbackImpossible, reasonRollbackDelayed}, a.Reason), a.Level == LevelError:
 		verb = "status"
@@ -132,6 +133,8 @@ func Headline(event Event, reason string) (Level, string) {
 		return LevelWarn, warningHeadline(reason)
 	case Event(v1alpha1.PhaseFailed):
 		return LevelError, "Update failed"
+	case EventRegressed:
+		return LevelError, "Update regressed"
 	case Event(v1alpha1.PhaseTimedOut):
 		return LevelError, "Update timed out"
 	}
@@ -146,6 +149,10 @@ func warningHeadline(reason string) string {
 		return "Pinned image is gone from the registry"
 	case reasonWorkloadDown:
 		return "Workload is down"
+	case ReasonUpstreamFailed:
+		return "Running image has failed upstream"
+	case policy.ReasonAwaitingUpstream:
+		return "Promotion is stuck"
 	case reasonGateUndone:
 		return "Gate removed by an undo"
 	case reasonRollbackDelayed:

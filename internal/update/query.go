@@ -23,9 +23,13 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 		q.Restore, q.RestoreIndex = versionOf(r.to), img.deployedDigest(r.to.Tag)
 	}
 	if img.Rule.ChoosesTags() {
-		prompted := triggers.Check || len(triggers.Hints) > 0
+		// An image that becomes stable upstream is as good a reason to list the tags as a webhook.
+		prompted := triggers.Check || len(triggers.Hints) > 0 || s.IsFollower()
 		q.List = s.Settings.Poll || prompted || img.Retry != nil || img.Pending() != nil
 		q.Announced = img.announcedTags(triggers.Hints)
+	}
+	if s.IsFollower() {
+		q.Upstreams, q.PendingDigests = s.upstreamQuery(), img.pendingDigests()
 	}
 	if len(s.Platforms) == 0 {
 		q.Ready = s.readySightings(img)
@@ -45,6 +49,8 @@ func (c *Change) outcome() string {
 		return "was rejected"
 	case c.Phase == v1alpha1.PhaseExpired:
 		return "expired"
+	case c.Regressed:
+		return "regressed"
 	case c.RolloutFailed && c.Phase == v1alpha1.PhaseTimedOut:
 		return "timed out"
 	case c.RolloutFailed:
@@ -66,7 +72,7 @@ func (img *ImageState) followsTag(hints []Hint) bool {
 		return false
 	case c.IsOpen() && img.Spec.Digest == "":
 		return true
-	case c.Update.IsRollback():
+	case c.restoresGoodImage():
 		return false
 	}
 	// The update may have begun while the registry still served another image than the announced one.
@@ -145,6 +151,16 @@ func (img *ImageState) announcedTags(hints []Hint) []string {
 		}
 	}
 	return append(tags, pending...)
+}
+
+// pendingDigests returns the digests of the pending moves of the container's tag.
+func (img *ImageState) pendingDigests() (digests []image.Digest) {
+	for _, c := range img.Changes {
+		if c.Update.isPending() && c.movesTag() && !c.Update.IsRollback() {
+			digests = append(digests, image.Digest(c.To.Digest))
+		}
+	}
+	return digests
 }
 
 // deployedDigest returns the digest under which Skeg last deployed this tag, if that went well.

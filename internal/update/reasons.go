@@ -16,11 +16,20 @@ const (
 	ReasonRolledBack     = "RolledBack"
 	ReasonReverted       = "Reverted"
 	ReasonUnmanaged      = "Unmanaged"
+	ReasonUpstreamFailed = "UpstreamFailed"
 	reasonChangedByOther = "ChangedByOther"
 	reasonFlappedBack    = "FlappedBack"
 	reasonNoLongerWanted = "NoLongerWanted"
 	reasonStatusLost     = "StatusLost"
 	reasonVotedDown      = "VotedDown"
+)
+
+// The reasons of the condition Stable. After a regression, its reason is that of the pods.
+const (
+	ReasonSoaking         = "Soaking"
+	ReasonSoakInterrupted = "SoakInterrupted"
+	reasonStayedUp        = "StayedUp"
+	reasonNoSoak          = "NoSoak"
 )
 
 // The reasons of warnings, and of notices that come after the verdict.

@@ -116,7 +116,7 @@ func (d *decision) prune() {
 }
 
 func (s *State) isPrunable(u *Update) bool {
-	if u.Stage != Done || HasUndeliveredNotices(u.ImageUpdate) || u == s.Updates[len(s.Updates)-1] {
+	if u.Stage != Done || u.IsSoaking() || HasUndeliveredNotices(u.ImageUpdate) || u == s.Updates[len(s.Updates)-1] {
 		return false
 	}
 	return !u.anyChange(func(c *Change) bool {
@@ -126,6 +126,7 @@ func (s *State) isPrunable(u *Update) bool {
 			return !c.Outdated
 		}
 		stillBlocks := c.Blocked && !c.Outdated
-		return c == img.Last || c == img.Retry || stillBlocks
+		// Workloads that follow this one may have yet to take its last stable image.
+		return c == img.Last || c == img.Retry || stillBlocks || c == last(img.Changes, (*Change).IsStable)
 	})
 }

@@ -23,14 +23,16 @@ func (refusedError) Unwrap() error   { return ErrRefused }
 // Refuse returns an error that wraps ErrRefused and has only the given text.
 func Refuse(format string, args ...any) error { return refusedError(fmt.Sprintf(format, args...)) }
 
-// CheckVote returns why the update takes no vote from this person, or nil if it does.
-func (u *Update) CheckVote(by string, now time.Time) error {
+// CheckVote returns why the update does not take this vote, or nil if it does.
+func (u *Update) CheckVote(by string, decision v1alpha1.Decision, now time.Time) error {
 	status, voted := u.Status, slices.IndexFunc(u.Spec.Votes, func(v v1alpha1.Vote) bool { return v.By == by })
 	// The record says that it has expired only once a daemon has seen it.
 	expired := status.Reason == policy.ReasonAwaitingApproval && status.HeldUntil != nil && !now.Before(status.HeldUntil.Time)
 	switch {
 	case status.Phase != v1alpha1.PhasePending:
 		return Refuse("update %s is %s; only a Pending one takes votes", u.Name, status.Phase)
+	case decision == v1alpha1.DecisionApprove && u.AwaitsUpstream():
+		return Refuse("update %s cannot be approved before it has passed upstream: %s", u.Name, status.Message)
 	case expired:
 		return Refuse("the request for update %s expired at %s", u.Name, status.HeldUntil.UTC().Format(time.RFC3339))
 	case voted >= 0:
@@ -44,7 +46,7 @@ func (u *Update) CheckVote(by string, now time.Time) error {
 func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 	var newest, broken *Update
 	for _, u := range s.Updates {
-		if !u.Delivered() || u.IsRollback() || !u.anyChange(selected) {
+		if !u.Delivered() || !u.mayBeRolledBack() || !u.anyChange(selected) {
 			continue
 		}
 		if newest == nil || u.order() > newest.order() {
@@ -65,6 +67,10 @@ func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 	return target, s.CheckRollback(target)
 }
 
+func (u *Update) mayBeRolledBack() bool {
+	return u.anyChange(func(c *Change) bool { return !c.restoresGoodImage() })
+}
+
 // isBroken reports whether one of the update's images is in the template, and has failed or is failing.
 func (s *State) isBroken(u *Update) bool {
 	return u.anyChange(func(c *Change) bool {
@@ -81,7 +87,7 @@ func (s *State) CheckRollback(u *Update) error {
 	undo := s.RollbackOf(u)
 	inPlace := filter(u.Changes, func(c *Change) bool { return c.InPlace && !c.lostPolicy() })
 	switch {
-	case u.IsRollback():
+	case !u.mayBeRolledBack():
 		return Refuse("update %s is itself a rollback; to go forward again, push a fix or use skeg retry", u.Name)
 	case u.anyChange(s.triedRollback) && len(filter(inPlace, s.triedRollback)) == len(inPlace):
 		return Refuse("update %s has had its rollback, %s; to go forward again, push a fix or use skeg retry", u.Name, undo.Name)
@@ -136,7 +142,7 @@ func (s *State) CheckUnpin(img *ImageState, served image.Digest, now time.Time) 
 	case served == "":
 		return Refuse("tag %s is not in the registry", tag)
 	case s.Settings.Gates.Pins():
-		return Refuse("a bare tag could move past approvals, min-age or verify")
+		return Refuse("a bare tag could move past after, approvals, min-age or verify")
 	case held && moved:
 		return Refuse("tag %s has moved to %s, and a gate holds that: %s", tag, served.Short(), hold.Message)
 	case len(rolling) > 0:

@@ -24,11 +24,12 @@ type rollback struct {
 // dueRollback returns the rollback that a container needs, or nil. Served is what its tag serves, if that is known.
 func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 	c := img.Current
-	if c == nil || c.Update.IsRollback() {
+	if c == nil || c.restoresGoodImage() {
 		return nil
 	}
 	if c.Health == Failed && !s.triedRollback(c) {
-		automatic := s.autoRollbackEnabled(s.rollsBackByDefault(c)) && !s.succeededAfter(c.Update)
+		healed := !c.Regressed && s.succeededAfter(c.Update)
+		automatic := s.autoRollbackEnabled(s.rollsBackByDefault(c)) && !healed
 		if automatic || c.RollbackRequested {
 			return &rollback{img, c, img.LastGood}
 		}
@@ -188,7 +189,7 @@ func (d *decision) rollbackDraft() *draft {
 			}
 		}
 		if spec.Containers != nil {
-			return d.newDraft(spec)
+			return d.newDraft(spec, false)
 		}
 	}
 	return nil

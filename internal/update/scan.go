@@ -79,6 +79,9 @@ type Query struct {
 	// Eligible are the earlier candidates that no gate holds any more, newest first.
 	Eligible []Version
 	Verify   policy.KeyRef
+	// Upstreams decide which images may be candidates. PendingDigests are those that the followed tag is on record as having served.
+	Upstreams      Upstreams
+	PendingDigests []image.Digest
 
 	// Restore is the image that a rollback wants. If the registry has it, no better tag is looked for.
 	Restore Version
@@ -120,9 +123,14 @@ type Result struct {
 	// Same has those of the query's Running that are the served image, and Other has the rest.
 	Same, Other []rollout.Sighting
 	// Moved is the served image, if there is any Other and the served image can be deployed.
+	// If the query has upstreams, it may be an image that the tag served earlier.
 	Moved *Candidate
 	// Best is the highest better tag that can be deployed.
 	Best *Candidate
+	// Awaiting is the image that would be Best or Moved if it were stable upstream.
+	Awaiting *Candidate
+	// OtherDigests has, by a candidate's digest, those under which an upstream's pods report it.
+	OtherDigests map[image.Digest][]image.Digest
 	// RunningDigest is the digest of the image in use, if it was read to compare a candidate with it.
 	RunningDigest image.Digest
 

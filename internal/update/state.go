@@ -184,8 +184,13 @@ func (s *State) RollbackOf(bad *Update) *Update {
 }
 
 // Pending returns the container's newest change that is open and has not reached the template, or nil.
+// One that has passed upstream comes before one that has not, since it goes ahead first.
 func (img *ImageState) Pending() *Change {
-	return last(img.Changes, func(c *Change) bool { return c.Update.isPending() })
+	pending := filter(img.Changes, func(c *Change) bool { return c.Update.isPending() })
+	if len(pending) == 0 {
+		return nil
+	}
+	return cmp.Or(last(pending, func(c *Change) bool { return !c.Update.AwaitsUpstream() }), pending[len(pending)-1])
 }
 
 // templateMatches reports whether the template names this image. An admission webhook may have added the digest.
@@ -215,7 +220,7 @@ func (img *ImageState) retry() *Change {
 	for _, c := range slices.Backward(img.Changes) {
 		resumes := c.Update.resumable() && c.RolloutFailed && c.override == ""
 		switch {
-		case c.Update.IsRollback(), c.Update.isPending():
+		case c.restoresGoodImage(), c.Update.isPending():
 			continue
 		case c.Update.retried(), c.override == overrideReapply, resumes:
 			return c

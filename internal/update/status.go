@@ -81,11 +81,13 @@ type ImageStatus struct {
 	Reason    string    `json:"reason,omitempty"`
 	Why       string    `json:"why,omitempty"`
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
+	// Soak is set while the image in the template is soaking.
+	Soak *Soak `json:"soak,omitempty"`
 	// Record names the ImageUpdate that the state comes from.
 	Record string `json:"record,omitempty"`
 	// RegistryError is set whenever the last request to the registry failed, whatever the state.
 	RegistryError string `json:"registryError,omitempty"`
-	// Warnings are about the workload's settings. Only its first image has them.
+	// Warnings about the workload's settings are given with its first image only.
 	Warnings []string `json:"warnings,omitempty"`
 	// Next is the update or rollback that the scans call for, or nil.
 	Next *Next `json:"-"`
@@ -144,8 +146,13 @@ func (d *decision) status() []ImageStatus {
 		if next == nil {
 			next = d.newestDraft()
 		}
+		awaited := d.awaitedDraft()
 		for _, img := range d.Images {
-			all = append(all, d.imageStatus(base, img, next))
+			if next != nil && next.Change(img.Name) != nil {
+				all = append(all, d.imageStatus(base, img, next))
+			} else {
+				all = append(all, d.imageStatus(base, img, awaited))
+			}
 		}
 	}
 	for i := range all {
@@ -179,6 +186,10 @@ func (d *decision) imageStatus(st ImageStatus, img *ImageState, next *draft) Ima
 	default:
 		d.showIdle(&st, img)
 	}
+	if current != nil && current.Health == Ready {
+		st.Soak = d.Soak(current.Update, d.now)
+	}
+	d.showUpstreams(&st, img)
 	d.addProblems(&st, img)
 	return st
 }
@@ -204,6 +215,9 @@ func (d *decision) showRollout(st *ImageStatus, img *ImageState, c *Change) {
 		st.State = StateStalled
 	}
 	st.Ready, st.Wanted, st.OldServing = c.Update.Status.Rollout.Available, c.Update.Status.Rollout.Wanted, d.OldServing(c.Update)
+	if c.Regressed {
+		st.Ready, st.Wanted = d.ReadyPods(), d.Rollout.Replicas // The record has the counts of its success.
+	}
 	if st.State != StateRolling && st.OldServing > 0 {
 		st.Why = DescribePods(st.OldServing, st.Ready, st.Wanted) + ": " + st.Why
 	}
@@ -248,7 +262,7 @@ func DescribePods(oldServing, ready, wanted int32) string {
 
 // showIdle describes an image that has no rollout under way.
 func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
-	newest := last(img.Changes, func(c *Change) bool { return !c.Update.IsRollback() && (c.Update.Delivered() || c.Blocked) })
+	newest := last(img.Changes, func(c *Change) bool { return !c.restoresGoodImage() && (c.Update.Delivered() || c.Blocked) })
 	switch pending := img.Pending(); {
 	case pending != nil:
 		st.from(img, pending, StateHeld)
@@ -268,11 +282,12 @@ func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 		return
 	}
 	// Unready pods replace only a state that has nothing to report, unless no pod is ready and they are failing.
+	// A follower nearly always waits for some image, so that is nothing to report.
 	cause := rollout.Judge(d.Rollout, d.Pods, rollout.Goal{}, rollout.Begin(d.Pods, d.now), d.now).Cause
 	onlyPaused := st.State == StatePaused && st.Available == ""
 	if st.State == StateCurrent || onlyPaused {
 		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message
-	} else if st.Ready == 0 && cause.IsTrouble() {
+	} else if st.Ready == 0 && cause.IsTrouble() || st.Reason == policy.ReasonAwaitingUpstream {
 		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message+". Also: "+st.Why
 	}
 }

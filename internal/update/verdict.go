@@ -93,6 +93,9 @@ func (d *decision) conclude(u *Update, outcome rollout.Outcome) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) { setProgress(record, ownProgress(u, outcome.Progress)) })
 	resumes := outcome.Verdict == rollout.TimedOut && outcome.Reason == rollout.ReasonEvictionBlocked && d.wouldResume(d.Update(u.Name))
 	d.finish(u, v1alpha1.Phase(outcome.Verdict), string(outcome.Reason), outcome.Message)
+	if outcome.Verdict == rollout.Succeeded {
+		d.startSoak(u.Name)
+	}
 	if resumes {
 		d.edit(u, func(record *v1alpha1.ImageUpdate) {
 			setCondition(record, conditionResumable, string(outcome.Reason), "", d.now)
@@ -207,11 +210,14 @@ func (d *decision) failUntested(culprits []*Change, outcome rollout.Outcome) boo
 func (d *decision) verifyDone(g goal, outcome rollout.Outcome) bool {
 	verified := filter(g.changes, func(c *Change) bool {
 		partlyReady := outcome.Reason == rollout.ReasonPartitioned && c.RolloutFailed
-		return !c.IsOpen() && (outcome.Verdict == rollout.Succeeded || partlyReady)
+		return !c.IsOpen() && !c.Regressed && (outcome.Verdict == rollout.Succeeded || partlyReady)
 	})
 	for _, u := range updatesOf(verified) {
 		d.needLiveRead()
 		d.verifyLate(u, filter(verified, func(c *Change) bool { return c.Update == u }), outcome)
+		if outcome.Verdict == rollout.Succeeded {
+			d.startSoak(u.Name)
+		}
 	}
 	return len(verified) > 0
 }

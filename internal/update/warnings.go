@@ -37,6 +37,7 @@ func (d *decision) warn() {
 		d.warnOfUnpinnedTag(img)
 		d.noteMissingPin(d.Image(img.Name))
 	}
+	d.warnOfUpstreams()
 	d.warnOfUndoneGates()
 	d.warnOfLostRecords()
 }

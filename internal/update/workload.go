@@ -35,7 +35,11 @@ type Workload struct {
 	Invalid  error
 	// Containers has those with a policy. While the settings are invalid, nobody knows which those are, so it has all.
 	Containers []Container
-	Pods       []rollout.Pod
+	// FirstContainer names the template's first container, whether or not it has a policy.
+	FirstContainer string
+	Pods           []rollout.Pod
+	// Upstreams are the workloads that the after setting names.
+	Upstreams Upstreams
 	// Platforms are those of the nodes that could run the pods. It is empty if nodes cannot be read.
 	Platforms []image.Platform
 	Access    Access

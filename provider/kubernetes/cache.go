@@ -25,13 +25,16 @@ type Scope struct {
 	LabelSelector string
 	// Nodes is false where they may not be read.
 	Nodes bool
+	// AlsoNotify, unless nil, selects workloads whose changes are reported although they have no settings.
+	AlsoNotify func(Key) bool
 }
 
 // Cache follows workloads and their pods through watches, and keeps only the fields in use.
 type Cache struct {
-	client    *Client
-	informers informer.Set
-	onChange  func(Key)
+	client     *Client
+	informers  informer.Set
+	onChange   func(Key)
+	alsoNotify func(Key) bool
 
 	mu        sync.RWMutex
 	workloads map[Key]*Workload
@@ -47,7 +50,7 @@ type Cache struct {
 // and when any workload is deleted.
 func NewCache(client *Client, scope Scope, onChange func(Key)) *Cache {
 	c := &Cache{
-		client: client, onChange: onChange,
+		client: client, onChange: onChange, alsoNotify: scope.AlsoNotify,
 		workloads: map[Key]*Workload{}, byUID: map[types.UID]*Workload{}, tracking: map[image.Repository][]Key{},
 		pods: map[types.UID][]*pod{}, revisions: map[types.UID][]*revision{}, ownerOf: map[types.UID]types.UID{},
 	}
@@ -106,6 +109,13 @@ func (c *Cache) Snapshot(key Key) (Snapshot, bool) {
 		revisionsOf: func(owner types.UID) []*revision { return c.revisions[owner] },
 		nodes:       c.client.nodes,
 	}.snapshot(w), true
+}
+
+// Workload returns one workload without its pods, or nil.
+func (c *Cache) Workload(key Key) *Workload {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.workloads[key]
 }
 
 // Workloads returns all of them, managed or not.

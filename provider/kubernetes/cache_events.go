@@ -31,7 +31,7 @@ func (c *Cache) workloadChanged(before, after *Workload) {
 	}
 	c.mu.Unlock()
 	// One that has lost its settings is still remembered until it is deleted.
-	if after == nil || before.HasSettings() || after.HasSettings() {
+	if after == nil || before.HasSettings() || c.notifiesOf(after) {
 		c.onChange(key)
 	}
 }
@@ -80,9 +80,13 @@ func (c *Cache) ownerChanged(owner types.UID) {
 	c.mu.RLock()
 	w := cmp.Or(c.byUID[owner], c.byUID[c.ownerOf[owner]])
 	c.mu.RUnlock()
-	if w.HasSettings() {
+	if c.notifiesOf(w) {
 		c.onChange(w.Key)
 	}
+}
+
+func (c *Cache) notifiesOf(w *Workload) bool {
+	return w.HasSettings() || w != nil && c.alsoNotify != nil && c.alsoNotify(w.Key)
 }
 
 func (c *Cache) nodeChanged(before, after *node) {

@@ -55,7 +55,7 @@ func daemonSetPods(w *Workload, index ownerIndex) []rollout.Pod {
 	var pods []rollout.Pod
 	owned := index.podsOf(w.UID)
 	for _, p := range owned {
-		pods = append(pods, index.toRolloutPod(p, p.revision == newest.hash))
+		pods = append(pods, index.toRolloutPod(p, p.Revision == newest.hash))
 	}
 	if w.State.Misscheduled > 0 && !slices.ContainsFunc(pods, func(p rollout.Pod) bool { return p.Node != nil }) {
 		for _, i := range onFailedNodes(w, pods) {

@@ -35,7 +35,7 @@ type pod struct {
 	rollout.Pod
 	namespace, resourceVersion string
 	owner                      types.UID
-	revision, node             string
+	node                       string
 }
 
 func (p *pod) GetObjectMeta() metav1.Object {
@@ -45,10 +45,11 @@ func (p *pod) GetObjectMeta() metav1.Object {
 func convertPod(from *corev1.Pod) *pod {
 	p := &pod{
 		namespace: from.Namespace, resourceVersion: from.ResourceVersion, owner: controllerOf(from),
-		revision: from.Labels[appsv1.ControllerRevisionHashLabelKey], node: from.Spec.NodeName,
+		node: from.Spec.NodeName,
 		Pod: rollout.Pod{
 			Name: from.Name, UID: string(from.UID), Created: from.CreationTimestamp.Time, SeenAt: time.Now(),
 			Containers:  containerStates(from),
+			Revision:    cmp.Or(from.Labels[appsv1.ControllerRevisionHashLabelKey], from.Labels[appsv1.DefaultDeploymentUniqueLabelKey]),
 			Terminating: from.DeletionTimestamp != nil,
 			Succeeded:   from.Status.Phase == corev1.PodSucceeded,
 			Failed:      from.Status.Phase == corev1.PodFailed,
@@ -88,7 +89,7 @@ func firstUnmetGate(from *corev1.Pod) string {
 
 // compact prepares a pod for the cache.
 func (p *pod) compact() *pod {
-	informer.Intern(&p.namespace, &p.revision, &p.node, &p.UnmetGate)
+	informer.Intern(&p.namespace, &p.Revision, &p.node, &p.UnmetGate)
 	informer.Intern(&p.owner)
 	for i := range p.Containers {
 		c := &p.Containers[i]
@@ -107,6 +108,13 @@ func (p *pod) readCondition(c *corev1.PodCondition) {
 		p.Unschedulable = cmp.Or(c.Message, c.Reason)
 	case c.Type == corev1.DisruptionTarget && isTrue:
 		p.Disruption = describeDisruption(c.Reason, c.Message)
+	case c.Type == corev1.PodReadyToStartContainers:
+		// A crash leaves the pod's sandbox alone. If that is gone, or is newer than an exit, the container went down with it.
+		for _, container := range p.Containers {
+			if run := container.LastRun; run != nil && (!isTrue || c.LastTransitionTime.After(run.Ended)) {
+				run.Interrupted = true
+			}
+		}
 	}
 }
 
@@ -164,6 +172,8 @@ func lastRunOf(status *corev1.ContainerStatus) *rollout.Run {
 		return nil
 	}
 	run := &rollout.Run{Started: ended.StartedAt.Time, Ended: ended.FinishedAt.Time, ExitCode: ended.ExitCode}
+	// The runtime and the kubelet give these reasons for a container that they have lost track of.
+	run.Interrupted = ended.Reason == "Unknown" || ended.Reason == "ContainerStatusUnknown"
 	if run.Started.Unix() <= 0 {
 		run.Started = run.Ended // The runtime gives a container that could not be started no start time, or the epoch.
 	}

@@ -45,7 +45,9 @@ type Workload struct {
 	Settings policy.Settings
 	Invalid  error
 	// Containers has the tracked containers and image volumes in a Cache. Elsewhere, or while Invalid, it has all of them.
-	Containers     []Container
+	Containers []Container
+	// FirstContainer names the template's first container, whether or not it is tracked.
+	FirstContainer string
 	ServiceAccount string
 	PullSecrets    []string
 	// SurgeClaims names the volume claims that a lone pod would share with its replacement.
@@ -111,7 +113,9 @@ func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTem
 	w.UID, w.ResourceVersion, w.SeenAt = meta.UID, meta.ResourceVersion, time.Now()
 	w.Key.Namespace, w.Key.Name, w.Created = meta.Namespace, meta.Name, meta.CreationTimestamp.Time
 	w.State.Generation, w.State.Gone = meta.Generation, meta.DeletionTimestamp != nil
-	w.Containers = containersOf(spec)
+	if w.Containers = containersOf(spec); len(w.Containers) > 0 {
+		w.FirstContainer = w.Containers[0].Name
+	}
 	w.ServiceAccount, w.RestartedFor = spec.ServiceAccountName, template.Annotations[restartAnnotation]
 	w.DeployedBy, w.placement = deployedBy(meta), placementOf(spec)
 	for _, secret := range spec.ImagePullSecrets {
@@ -138,7 +142,7 @@ func (w *Workload) readOwner(owner *metav1.OwnerReference) {
 	w.Owner = owner.Kind + " " + owner.Name
 	isCanary := owner.Kind == "Canary" && strings.HasPrefix(owner.APIVersion, "flagger.app/")
 	if isCanary && w.HasSettings() {
-		w.Settings, w.Invalid = policy.Settings{Warnings: []string{
+		w.Settings, w.Invalid = policy.Settings{Soak: policy.DefaultSoak, Warnings: []string{
 			"its settings are ignored, since Flagger's " + w.Owner + " owns it and an update would skip the canary analysis; " +
 				"set the policy on the workload that the Canary's targetRef names",
 		}}, nil
@@ -148,7 +152,7 @@ func (w *Workload) readOwner(owner *metav1.OwnerReference) {
 // trim drops what the daemon does not need, before the workload enters the cache.
 func (w *Workload) trim() *Workload {
 	w.Metadata = nil
-	informer.Intern(&w.Key.Namespace, &w.ServiceAccount)
+	informer.Intern(&w.Key.Namespace, &w.ServiceAccount, &w.FirstContainer)
 	if w.Invalid != nil {
 		return w // A rollout in progress still needs its containers.
 	}

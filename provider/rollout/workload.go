@@ -80,6 +80,8 @@ type Pod struct {
 	Disruption string
 	// Ordinal is a StatefulSet pod's place, counted from zero.
 	Ordinal int32
+	// Revision is the hash of the template that it was made from, as its controller has labelled it.
+	Revision string
 	// Current is true if it was made from the workload's present template.
 	Current     bool
 	Terminating bool
@@ -122,6 +124,8 @@ type Container struct {
 type Run struct {
 	Started, Ended time.Time
 	ExitCode       int32
+	// Interrupted is true if the run was ended from outside the container, as by a reboot of the node.
+	Interrupted bool
 }
 
 // Trouble is why a container does not run.

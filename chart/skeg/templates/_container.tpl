@@ -37,6 +37,9 @@ so that extraEnv can still set the others.
 {{- range $from, $to := .Values.registries.aliases }}
 - {{ printf "--registry-alias=%s=%s" $from $to | quote }}
 {{- end }}
+{{- range $name, $_ := .Values.upstreams }}
+- --upstream={{ $name }}=/etc/skeg/upstreams/{{ $name }}/kubeconfig
+{{- end }}
 {{- if and .Values.ui.enabled .Values.ui.proxyHeader }}
 - --ui-listen=127.0.0.1:9301
 - --ui-proxy-header={{ .Values.ui.proxyHeader }}

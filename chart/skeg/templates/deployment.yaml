@@ -1,4 +1,12 @@
 {{- include "skeg.check" . -}}
+{{- $volumes := .Values.extraVolumes | default list }}
+{{- $mounts := .Values.extraVolumeMounts | default list }}
+{{- range $name, $upstream := .Values.upstreams }}
+  {{- $volume := printf "upstream-%s" $name }}
+  {{- $item := dict "key" ($upstream.key | default "kubeconfig") "path" "kubeconfig" }}
+  {{- $volumes = append $volumes (dict "name" $volume "secret" (dict "secretName" $upstream.existingSecret "items" (list $item))) }}
+  {{- $mounts = append $mounts (dict "name" $volume "mountPath" (printf "/etc/skeg/upstreams/%s" $name) "readOnly" true) }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -45,7 +53,7 @@ spec:
           {{- end }}
           {{- range $field, $value := dict
             "envFrom" .Values.extraEnvFrom
-            "volumeMounts" .Values.extraVolumeMounts
+            "volumeMounts" $mounts
             "resources" .Values.resources
             "securityContext" .Values.securityContext
             "startupProbe" .Values.startupProbe
@@ -61,7 +69,7 @@ spec:
       {{- range $field, $value := dict
         "securityContext" .Values.podSecurityContext
         "imagePullSecrets" .Values.imagePullSecrets
-        "volumes" .Values.extraVolumes
+        "volumes" $volumes
         "priorityClassName" .Values.priorityClassName
         "nodeSelector" (include "skeg.textMap" (list .Values.nodeSelector) | fromYaml)
         "tolerations" .Values.tolerations

@@ -2,7 +2,7 @@
 
 import { get, pathOf } from "./api.js";
 import { h } from "./dom.js";
-import { arrow, card, count, imageState, link, note, number, problemCard, reasonOf, repository, section, sentence, state, table, until, when } from "./parts.js";
+import { arrow, card, count, imageState, link, note, number, problemCard, reasonOf, repository, section, sentence, soakLeft, state, table, until, when } from "./parts.js";
 
 const pageSize = 50;
 const shownAtFirst = 6;
@@ -114,7 +114,7 @@ function imageRow(row) {
     h("td.policy", row.policy),
     h("td.pods", row.kind !== "CronJob" && [`${row.ready}/${row.wanted}`, countsNewPods && h("small", " new pods")],
       row.oldServing && h("small.old", `${count(row.oldServing, "old pod")} serving`)),
-    h("td.status", { title: row.why }, imageState(row), row.heldUntil && h("small", until(row))));
+    h("td.status", { title: row.why }, imageState(row), row.heldUntil && h("small", until(row)), row.soak && h("small", soakLeft(row.soak))));
 }
 
 function images({ images, total, offset }, q, source) {

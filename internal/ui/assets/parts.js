@@ -70,14 +70,15 @@ function buttons(update) {
 // words turns "AwaitingApproval" into "Awaiting approval", which a search then finds.
 const words = (name) => name.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
-const held = (reason) => [{ AwaitingApproval: "ask", StrategyCannotWork: "bad" }[reason] ?? "idle", words(reason || "Held")];
+export const held = (reason) => [{ AwaitingApproval: "ask", StrategyCannotWork: "bad" }[reason] ?? "idle", words(reason || "Held")];
 
 export function until({ reason, heldUntil }) {
   const [ahead, past] = reason === "AwaitingApproval" ? ["expires ", "expired "] : ["gate opens ", "gate opened "];
   return [new Date(heldUntil) > Date.now() ? ahead : past, when(heldUntil)];
 }
 
-function phase({ phase, reason, rollbackOf, stalled, completedLate }) {
+function phase({ phase, reason, rollbackOf, stalled, completedLate, stable }) {
+  if (stable === "False") return ["bad", rollbackOf ? "Rollback regressed" : "Regressed"];
   if (completedLate) return ["good", "Completed late"];
   switch (phase) {
     case "Pending": return held(reason);
@@ -89,6 +90,8 @@ function phase({ phase, reason, rollbackOf, stalled, completedLate }) {
   }
 }
 
+export const soakLeft = ({ until, waiting }) => waiting ? `the soak waits: ${waiting}` : new Date(until) > Date.now() ? ["soak ends ", when(until)] : "the soak is ending";
+
 function facts(update) {
   const { approvalsNeeded, approvedBy, rejectedBy, heldUntil } = update;
   return h("p.facts", [
@@ -96,6 +99,7 @@ function facts(update) {
     approvedBy.length && `approved by ${approvedBy.join(", ")}`,
     rejectedBy.length && `rejected by ${rejectedBy.join(", ")}`,
     heldUntil && until(update),
+    update.soak ? h("strong", soakLeft(update.soak)) : update.stable === "True" && "stable",
     update.finishedAt ? ["ended ", when(update.finishedAt)] : update.startedAt ? ["began ", when(update.startedAt)] : ["seen ", when(update.createdAt)],
     update.by ? `${update.trigger} (${update.by})` : update.trigger,
   ].filter(Boolean).map((fact) => h("span", fact)));
@@ -113,12 +117,12 @@ function progress(update) {
 
 export function card(update, title) {
   const [tone, word] = phase(update);
-  const quiet = ["AwaitingApproval", "Progressing", "PodsReady"].includes(update.reason);
+  const quiet = update.stable !== "False" && ["AwaitingApproval", "Progressing", "PodsReady"].includes(update.reason);
   return h(`li.card.${tone}`, { "data-key": `${update.workload.namespace}/${update.record}` },
     h("div.body",
       h("div.head", state(tone, word), title, changes(update)),
       !quiet && update.message && h(tone === "bad" || update.stalled ? "p.cause" : "p", update.message),
-      update.phase === "Rolling" ? progress(update) : update.need === "failure" && h("p", podCounts(update)),
+      update.phase === "Rolling" ? progress(update) : update.need === "failure" && update.stable !== "False" && h("p", podCounts(update)),
       update.notes.map((text) => h("p", sentence(text))),
       facts(update)),
     buttons(update));
@@ -151,7 +155,7 @@ const explainedElsewhere = ["Invalid", "Failed", "TimedOut", "Stalled", "Rolling
 
 // reasonOf always includes a registry's error, since no card shows that.
 export function reasonOf(row) {
-  if (!explainedElsewhere.includes(row.state)) return row.why;
+  if (!explainedElsewhere.includes(row.state) || row.reason === "AwaitingUpstream") return row.why;
   return row.registryError && `The registry fails: ${row.registryError}`;
 }
 

@@ -1,8 +1,9 @@
 // The page of one workload: its pods, its updates, the tags passed over, and commands.
 
 import { get, root } from "./api.js";
+import { chain } from "./chain.js";
 import { h } from "./dom.js";
-import { card, count, imageState, note, number, problemCard, reasonOf, section, sentence, shortDigest, state, table } from "./parts.js";
+import { card, count, imageState, note, number, problemCard, reasonOf, section, sentence, shortDigest, soakLeft, state, table } from "./parts.js";
 
 const colours = 5;
 
@@ -33,13 +34,14 @@ export function workload(path, refresh) {
 
 const back = () => h("a.back", { href: root }, "← Overview");
 
-function imageSummary(row) {
+function imageSummary(row, shown) {
   if (!row.container) return h("p", imageState(row));
   const image = h("code", { title: row.image }, row.image.replace(/@.*/, (pin) => `@${shortDigest(pin)}`));
-  const facts = [row.container, image, `policy ${row.policy}`, row.running && `serving ${row.running}`];
+  const facts = [row.container, image, `policy ${row.policy}`, row.running && `serving ${row.running}`, row.soak && soakLeft(row.soak)];
   return [
     h("p.facts", facts.filter(Boolean).map((fact) => h("span", fact))),
     h("p", imageState(row), " ", reasonOf(row)),
+    row.warnings?.filter((warning) => !shown.includes(warning)).map((warning) => h("p", state("ask", "Warning"), " ", warning)),
   ];
 }
 
@@ -54,9 +56,10 @@ function draw(data, tags) {
     h("div.title", { id: "title" },
       h("h1", h("span.muted", `${workload.namespace}/`), workload.name),
       h("p.facts", [workload.kind, ...data.gates].map((fact) => h("span", fact))),
-      !problem && data.images.map(imageSummary),
+      !problem && data.images.map((row) => imageSummary(row, data.warnings)),
       data.warnings.map((warning) => h("p", state("ask", "Warning"), " ", warning))),
     now.length > 0 && section("now", "Now", 0, h("ul.cards", now)),
+    chain(data.chain),
     pods(data),
     section("timeline", "Timeline", 0, earlier.length ? h("ol.cards.timeline", earlier.map((u) => card(u, title(u)))) :
       h("p.panel.muted", now.length ? "No earlier update." : "Skeg has not updated this workload yet.")),

@@ -1,0 +1,143 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
+)
+
+// countReadyTime adds the time since the last step to each build that a pod is ready on.
+func (w *world) countReadyTime() {
+	elapsed := time.Since(w.steppedAt)
+	w.steppedAt = time.Now()
+	for _, c := range w.containers {
+		var counted []*build
+		for _, p := range w.pods {
+			if b := w.builds[p.containers[c.index].digest]; p.ready() && !slices.Contains(counted, b) {
+				b.readyFor, counted = b.readyFor+elapsed, append(counted, b)
+			}
+		}
+	}
+}
+
+// readyTime is the longest that pods may have been ready on a build. It is counted only at each step.
+func (w *world) readyTime(b *build) time.Duration {
+	return b.readyFor + time.Since(w.steppedAt) + 2*time.Second
+}
+
+// isOnlySoaking reports whether a soak is in progress, and no rollout, whose rules for crashes are stricter.
+func (w *world) isOnlySoaking() bool {
+	soaking := slices.ContainsFunc(w.records, func(u *v1alpha1.ImageUpdate) bool { return update.ReadUpdate(u).IsSoaking() })
+	return soaking && !w.records.IsRolling() && !w.apiIsDown()
+}
+
+// crashOnce makes one container among several replicas exit, once in a run. That is no fault of its image.
+func (w *world) crashOnce(c *container) {
+	ready := w.podsWhere((*pod).ready)
+	severalAtEachSuccess := !slices.ContainsFunc(w.records, func(u *v1alpha1.ImageUpdate) bool {
+		return update.ReadUpdate(u).IsSoaking() && u.Status.Rollout.Wanted < 2
+	})
+	if w.seen["one crash"] || c.role == policy.RoleInit || w.replicas < 2 || len(ready) < 2 || !severalAtEachSuccess || !w.isOnlySoaking() {
+		return
+	}
+	p := pick(w.rng, ready...)
+	w.logf("%s container %s crashes once", p.name, c.name)
+	w.seen["one crash"] = true
+	w.exit(c, &p.containers[c.index], p.containers[c.index].runningSince)
+}
+
+// rebootNode ends every container of every ready pod, once in a run.
+func (w *world) rebootNode() {
+	if w.seen["reboot"] || !w.isOnlySoaking() {
+		return
+	}
+	w.logf("the node reboots")
+	w.seen["reboot"] = true
+	for _, p := range w.podsWhere((*pod).ready) {
+		for _, c := range w.containers {
+			if state := &p.containers[c.index]; c.role != policy.RoleInit {
+				w.exit(c, state, state.runningSince)
+				state.lastRun.Interrupted = true
+			}
+		}
+	}
+}
+
+// checkSoak compares a change of the condition Stable with what the pods have truly done.
+func (w *world) checkSoak(before, after *v1alpha1.ImageUpdate) {
+	u, was := update.ReadUpdate(after), &metav1.Condition{}
+	if before != nil && update.ReadUpdate(before).StableCondition() != nil {
+		was = update.ReadUpdate(before).StableCondition()
+	}
+	is := u.StableCondition()
+	if is == nil || is.Reason == was.Reason {
+		return
+	}
+	w.logf("SOAK %s %s %s: %s", u.Name, is.Status, is.Reason, is.Message)
+	w.seen["soak "+is.Reason] = true
+	if was.Status == metav1.ConditionTrue || was.Status == metav1.ConditionFalse {
+		w.violate("property 13: the soak of %s went from %s to %s", u.Name, was.Status, is.Status)
+	}
+	allGood := !slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return !w.builds[targetOf(c)].good() })
+	if is.Status == metav1.ConditionFalse && allGood {
+		w.violate("property 13: %s has regressed, although its images are good: %s", u.Name, is.Message)
+	}
+	for _, c := range u.Changes {
+		switch b := w.builds[targetOf(c)]; {
+		case u.IsSoaking():
+			b.readyAtSoak, b.soakBegan = b.readyFor, time.Now()
+			w.soakTemplates[u.Name] = w.template
+		case is.Status == metav1.ConditionFalse:
+			b.mayBeBlocked = true
+		case c.IsStable() && w.soak > 0:
+			w.checkStable(u, c, b)
+		}
+	}
+}
+
+func (w *world) checkStable(u *update.Update, c *update.Change, b *build) {
+	// A watch that lags shows pods as ready after they have gone.
+	if ran := w.readyTime(b) - b.readyAtSoak; ran < w.soak && w.lagUntil.Before(b.soakBegan) {
+		w.violate("property 14: %s is stable after its pods ran for %s", u.Name, ran)
+	}
+	failing := w.podsWhere(func(p *pod) bool {
+		state := p.containers[b.container.index]
+		crashed := state.lastRun != nil && state.lastRun.Ended.After(b.soakBegan) && p.created.Before(b.soakBegan) && !state.lastRun.Interrupted
+		outlastedSoak := state.lastRun != nil && state.lastRun.Ended.Sub(b.soakBegan) >= w.soak
+		return p.live() && p.runs(b.container, targetOf(c)) && (state.hung || crashed && !outlastedSoak)
+	})
+	if !b.good() && 2*size(failing) > max(w.replicas, size(w.podsWhere((*pod).live))) && size(failing) > 1 {
+		w.violate("property 14: %s is stable while the pods are %s", u.Name, w.describePods())
+	}
+}
+
+// stillSoaking names a soak that should have ended by now, one way or the other.
+func (w *world) stillSoaking(state *update.State) string {
+	for _, u := range state.Updates {
+		ownImagesAreGood := !slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return !w.builds[targetOf(c)].good() })
+		allHaveThem := !slices.ContainsFunc(u.Changes, func(c *update.Change) bool {
+			return len(w.podsWhere(func(p *pod) bool { return p.live() && !p.runs(w.builds[targetOf(c)].container, targetOf(c)) })) > 0
+		})
+		othersAreGood := !slices.ContainsFunc(w.containers, func(c *container) bool {
+			return u.Change(c.name) == nil && len(w.podsWhere(func(p *pod) bool {
+				b := w.builds[p.containers[c.index].digest]
+				return b == nil || !b.good()
+			})) > 0
+		})
+		// Trouble in pods from a changed template is not put down to the image.
+		sameTemplate := ownImagesAreGood || !slices.ContainsFunc(w.pods, func(p *pod) bool { return !w.soaksOn(u, p) })
+		if u.IsSoaking() && allHaveThem && othersAreGood && sameTemplate && w.countMissing() == 0 {
+			return fmt.Sprintf("property 14: %s is still soaking, and the pods are %s", u.Name, w.describePods())
+		}
+	}
+	return ""
+}
+
+// soaksOn reports whether the pod has the template that the update's soak began on.
+func (w *world) soaksOn(u *update.Update, p *pod) bool { return w.soakTemplates[u.Name] == p.template }
