@@ -42,7 +42,11 @@ func (w *World) Create(spec Workload, behaviour Behaviour) *App {
 	if spec.DockerHub {
 		app.Image = app.Path
 	}
-	app.Old = app.Push(spec.Tag, "old", behaviour)
+	if spec.Shares != nil {
+		app.Repository, app.Old = spec.Shares.Repository, spec.Shares.Old
+	} else {
+		app.Old = app.Push(spec.Tag, "old", behaviour)
+	}
 	object, err := spec.object(app.Image)
 	w.Must(err)
 	w.Eventually("the namespace admits pods", func() bool {

@@ -38,6 +38,9 @@ func (b *Barrier) CrashUntilOpen() Behaviour {
 	return Behaviour("wget -q -O /dev/null " + b.url + " || exit 1")
 }
 
+// DiesOnceOpen is a build that serves at once, and exits with code 1 whenever the barrier is open.
+func (b *Barrier) DiesOnceOpen() Behaviour { return diesAfter(waitFor(b.url)) }
+
 // TerminateOnceOpen is for Workload.Pod. It keeps a deleted pod running while the barrier is closed.
 func (b *Barrier) TerminateOnceOpen(pod *corev1.PodSpec) { delayTermination(pod, b.url) }
 

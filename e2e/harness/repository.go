@@ -39,8 +39,13 @@ const (
 func Slow(seconds int) Behaviour { return Behaviour(fmt.Sprintf("sleep %d & wait", seconds)) }
 
 // Dies serves at once, and exits with code 1 that many seconds after each start.
-func Dies(seconds int) Behaviour {
-	return Behaviour(fmt.Sprintf("trap 'exit 1' USR1; { sleep %d; kill -USR1 $$; } & :", seconds))
+func Dies(seconds int) Behaviour { return diesAfter(fmt.Sprint("sleep ", seconds)) }
+
+// DiesOnRequest serves at once, and exits with code 1 when something connects to its port 8081.
+func DiesOnRequest() Behaviour { return diesAfter("busybox nc -l -p 8081 -e busybox true") }
+
+func diesAfter(command string) Behaviour {
+	return Behaviour("trap 'exit 1' USR1; { " + command + "; kill -USR1 $$; } & :")
 }
 
 // Flaky crashes some times in each pod and then serves.

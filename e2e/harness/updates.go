@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"skeg.dev/skeg/api/v1alpha1"
 )
@@ -43,6 +44,17 @@ func (a *App) AwaitUpdate(n int64, phase v1alpha1.Phase, reason string) v1alpha1
 		return matches
 	})
 	return found
+}
+
+// AwaitSoak waits until the condition Stable of the app's nth record has this reason.
+func (a *App) AwaitSoak(n int64, reason string) {
+	a.w.t.Helper()
+	a.w.Eventually("a soak of "+a.spec.Name+" is "+reason, func() bool {
+		return slices.ContainsFunc(a.Updates(), func(u v1alpha1.ImageUpdate) bool {
+			stable := meta.FindStatusCondition(u.Status.Conditions, "Stable")
+			return u.Spec.Sequence == n && stable != nil && stable.Reason == reason
+		})
+	})
 }
 
 // AwaitDelivered waits until the app's records show that every notice has been delivered. A daemon that is killed

@@ -29,6 +29,8 @@ type Workload struct {
 	Tag string
 	// Settings are annotations, each written "KEY=VALUE".
 	Settings []string
+	// Shares is an app whose repository this one uses, at the tag that is there already.
+	Shares *App
 	// Front is the registry front in the image's name, by default the shared one.
 	Front *Front
 	// DockerHub leaves the host out of the image's name. The node pulls such

@@ -80,7 +80,8 @@ func (s *State) soakingChanges(u *Update, progress soakProgress) []*Change {
 		}
 		deployedAgain := img.Last != c && img.Last.To.Digest == c.To.Digest
 		hasPods := slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool { return pod.Live() && progress.runsImage(&pod, c) })
-		return c.InPlace || hasPods && !deployedAgain
+		pulledAnother := !hasPods && slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool { return pod.Ready() && pod.Current })
+		return c.InPlace && !pulledAnother || hasPods && !deployedAgain
 	})
 }
 

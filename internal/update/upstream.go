@@ -166,7 +166,7 @@ func (s *State) podImages(now time.Time) (images []UpstreamImage, recheckAt time
 		trial, recheckAt = UpstreamImage{Stability: OnTrial, Why: "is soaking", Until: stableAt.UTC()}, stableAt
 	}
 	for _, running := range distinctImages(pods, now) {
-		if s.isJudging(running.container) {
+		if s.isJudging(running) {
 			continue
 		}
 		i := s.upstreamImage(running.container, running.Image)
@@ -179,9 +179,14 @@ func (s *State) podImages(now time.Time) (images []UpstreamImage, recheckAt time
 	return images, recheckAt
 }
 
-func (s *State) isJudging(container string) bool {
-	img := s.Image(container)
-	return img != nil && img.Current != nil && (img.Current.Health != Ready || img.Current.Update.IsSoaking())
+// isJudging reports whether a record answers for this image. None does for one that the pods have pulled by themselves from a bare tag.
+func (s *State) isJudging(running runningImage) bool {
+	img := s.Image(running.container)
+	if img == nil || img.Current == nil {
+		return false
+	}
+	c := img.Current
+	return c.IsOpen() || c.To.Digest == running.Digest && (c.Health != Ready || c.Update.IsSoaking())
 }
 
 // runningImage is one container's image in some of the pods.
