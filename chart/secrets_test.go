@@ -15,7 +15,7 @@ const publicFlags = `
 	artifactory-host basic-auth-user cluster-name context instance kubeconfig listen log-format log-level
 	mail-from mail-smtp-port mail-smtp-server mail-smtp-user mail-to mattermost-username namespace notification-level
 	poll-schedule registry-alias registry-ca registry-mirror registry-plain-http selector server slack-bot-name
-	slack-channels ui-dir ui-listen ui-proxy-header ui-trusted-proxies ui-url`
+	slack-channels ui-dir ui-listen ui-proxy-header ui-trusted-proxies ui-url upstream`
 
 func TestExtraArgsRefusesEverySecretFlagAndNoOther(t *testing.T) {
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)

@@ -49,6 +49,19 @@ func TestValuesBecomeFlags(t *testing.T) {
 	}
 }
 
+func TestAnUpstreamsSecretIsMountedWhereItsFlagPoints(t *testing.T) {
+	all := render(t, "{upstreams: {staging: {existingSecret: reader, key: config}}, extraVolumes: [{name: own, emptyDir: {}}]}")
+	skeg, volumes := container(t, all), only[appsv1.Deployment](t, all, "Deployment").Spec.Template.Spec.Volumes
+	if len(volumes) != 2 || len(skeg.VolumeMounts) != 1 || skeg.VolumeMounts[0].Name != volumes[1].Name {
+		t.Fatalf("got the volumes %v, mounted as %v", volumes, skeg.VolumeMounts)
+	}
+	secret := volumes[1].Secret
+	flag := "--upstream=staging=" + filepath.Join(skeg.VolumeMounts[0].MountPath, secret.Items[0].Path)
+	if secret.SecretName != "reader" || secret.Items[0].Key != "config" || !slices.Contains(skeg.Args, flag) {
+		t.Errorf("got %v and the arguments %q", secret, skeg.Args)
+	}
+}
+
 func TestNumbersAndBooleansStayTextWhereKubernetesWantsText(t *testing.T) {
 	const scalars = "{a: true, b: 20260101, c: 0}"
 	all := render(t, strings.ReplaceAll(`
@@ -162,9 +175,10 @@ func TestAPageBehindAProxyIsReachedOnlyThroughIt(t *testing.T) {
 
 func TestBadValuesAreRefusedWithAdvice(t *testing.T) {
 	for values, want := range map[string]string{
-		"replicas: 3":             "replicas",
-		"watchNamespaces: [Shop]": "watchNamespaces",
-		"image: {tag: 1.10}":      "tag",
+		"upstreams: {staging: {}}":                              "existingSecret",
+		"replicas: 3":                                           "replicas",
+		"watchNamespaces: [Shop]":                               "watchNamespaces",
+		"image: {tag: 1.10}":                                    "tag",
 		"image: {repository: 'example.com:5000/skeg:v1'}":       "put that in image.tag",
 		"image: {repository: ghcr.io/keel-hq/keel}":             "name Skeg's image",
 		"image: {repository: keelhq/keel}":                      "name Skeg's image",

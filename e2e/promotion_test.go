@@ -33,7 +33,7 @@ func TestAnImageGoesDownAChainOnlyAsItProvesStable(t *testing.T) {
 	reportDigest := report.Push("1.1.0", "report", harness.Finish)
 	canary.AwaitSoak(1, "Soaking")
 	api.AwaitUpdate(1, v1alpha1.PhasePending, "AwaitingUpstream")
-	page.await("#chain", "canary", "1.1.0 Soaking", "api", "1.0.0", "In deployment/canary, 1.1.0 is soaking", "report")
+	page.await("#chain", "canary", "Soaking ends in", "api", "1.0.0", "In deployment/canary, 1.1.0 is soaking", "report")
 	page.checkPhoneLayout("chain")
 	sh.expect("get", 0, "in deployment/canary, 1.1.0 is soaking")
 	sh.expect("approve --yes deploy/api", 1, "before it has passed upstream")

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -186,6 +187,11 @@ func TestErrorsNameTheKeyTheValueAndWhatIsAllowed(t *testing.T) {
 		"skeg.dev/timeout.app=1m":                          "can be set for one container",
 		"skeg.dev/timeout=30":                              `"30": want a duration with a unit`,
 		"skeg.dev/timeout=0s":                              "at least 1s",
+		"skeg.dev/soak=10":                                 "want a duration with a unit",
+		"skeg.dev/after=api":                               "want [CLUSTER:][NAMESPACE/]KIND/NAME",
+		"skeg.dev/after=,":                                 "want [CLUSTER:][NAMESPACE/]KIND/NAME",
+		"skeg.dev/after=:deploy/api":                       "want [CLUSTER:][NAMESPACE/]KIND/NAME",
+		"skeg.dev/after=staging/api":                       `"staging" is not deployment, statefulset or daemonset`,
 		"skeg.dev/max-restarts=0":                          "from 1 to",
 		"skeg.dev/strategy=delete":                         "want auto, terminate, restart or pin",
 		"keel.sh/matchTag=yes":                             "want true or false",
@@ -224,6 +230,18 @@ func TestKeyReferences(t *testing.T) {
 	} {
 		if got, err := parseKeyRef(text); got != want || (err == nil) != (want.Kind != "") {
 			t.Errorf("%q: got %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestUpstreamsAsPeopleTypeThem(t *testing.T) {
+	for _, text := range []string{
+		"staging:shop/deployment/web,statefulset/db", " Staging: shop / Deploy / web , sts/db,\n",
+		"staging:shop/deployment.apps/web,\r\nstatefulsets/db, sts/db", "\ufeffstaging:shop/deployments/web,\u00a0StatefulSet/db\u200b",
+	} {
+		got := fmt.Sprint(mustParse(t, "skeg.dev/policy=minor", "skeg.dev/after="+text).Gates.After())
+		if want := "[staging:shop/deployment/web statefulset/db]"; got != want {
+			t.Errorf("%q: got %s, want %s", text, got, want)
 		}
 	}
 }

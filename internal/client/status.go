@@ -91,7 +91,7 @@ func (t *tracker) report(w *Workload) WorkloadReport {
 	case t.images != nil && !slices.Equal(t.images, images):
 		return t.judge(w, nil).with(Superseded, reasonImageChanged, "the image was changed again before the rollout finished")
 	}
-	if latest := w.Latest; t.options.Stable && t.followed == "" && latest != nil && latest.IsSoaking() && latest.InPlace() {
+	if latest := w.Latest; t.options.Stable && t.followed == "" && latest != nil && latest.IsSoaking() && latest.InPlace() && !latest.IsRollback() {
 		t.followed = latest.Name // Its regression must be reported even if a rollback follows at once.
 	}
 	u := w.Update(t.followed)

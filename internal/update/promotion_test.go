@@ -141,7 +141,7 @@ func TestAFailureUpstreamEndsAPendingUpdateAndWarnsOfADeployedOne(t *testing.T) 
 		t.Errorf("the pending update is %s %s", status.Phase, status.Reason)
 	}
 	notices := deployed.history[0].Status.Notices
-	if last := notices[len(notices)-1].Message; !strings.Contains(last, "skeg rollback -n shop deployment/web") {
+	if last := notices[len(notices)-1].Detail; !strings.Contains(last, "skeg rollback -n shop deployment/web") {
 		t.Errorf("the last notice is %q", last)
 	}
 }

@@ -216,7 +216,9 @@ func TestARegressionBlocksTheImageAndIsNeverCleared(t *testing.T) {
 	if got != crashed || len(img.Blocks) != 1 || img.LastGood.Tag != "1.0.0" || len(f.history) != 1 {
 		t.Errorf("it is %s with %d blocks and %d records, and the last good tag is %s", got, len(img.Blocks), len(f.history), img.LastGood.Tag)
 	}
-	isNotice := func(n v1alpha1.Notice) bool { return n.Event == string(update.EventRegressed) && strings.Contains(n.Message, "exit code 1") }
+	isNotice := func(n v1alpha1.Notice) bool {
+		return n.Event == string(update.EventRegressed) && strings.Contains(n.Detail, "exit code 1")
+	}
 	if !slices.ContainsFunc(f.history[0].Status.Notices, isNotice) {
 		t.Errorf("the notices are %+v", f.history[0].Status.Notices)
 	}

@@ -305,7 +305,8 @@ spec:
               conditions:
                 description: |-
                   Conditions holds the conditions Finished, Succeeded and Failed, for use with kubectl wait. An update that timed
-                  out through no fault of its image also has the condition Resumable.
+                  out through no fault of its image also has the condition Resumable. Once its pods are ready, an update has the
+                  condition Stable, which is Unknown during the soak, True after it, and False if the image has regressed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
