@@ -40,7 +40,7 @@ type chainStep struct {
 // chainImage is an image in a step's template.
 type chainImage struct {
 	Version string `json:"version"`
-	// Stability is stable, trial or refused.
+	// Stability is stable, trial or refused, or unknown if no pod runs the image.
 	Stability string    `json:"stability"`
 	Why       string    `json:"why"`
 	Until     time.Time `json:"until,omitzero"`
@@ -128,7 +128,7 @@ func (p *Page) describeStep(ctx context.Context, ref policy.Upstream, position i
 	}
 	for _, status := range w.Status() {
 		if len(step.Images) == 0 && status.Running != "" {
-			step.Images = append(step.Images, chainImage{Version: status.Running, Stability: "trial", Why: "has no pods"})
+			step.Images = append(step.Images, chainImage{Version: status.Running, Stability: "unknown", Why: "has no pods"})
 		}
 		if status.State == update.StateHeld {
 			step.Waiting = append(step.Waiting, chainWait{Version: status.Available, Reason: status.Reason, Why: status.Why})

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { held, link, section, sentence, state, when } from "./parts.js";
 
-const tones = { stable: "good", trial: "busy", refused: "bad" };
+const tones = { stable: "good", trial: "busy", refused: "bad", unknown: "idle" };
 
 function image({ version, stability, why, until }) {
   return h("p.change", h("code.version", version), state(tones[stability], sentence(why.replace(/^is /, ""))), until && h("small", "ends ", when(until)));
