@@ -11,9 +11,10 @@ import (
 // ReasonAwaitingUpstream holds an image that is not yet stable in every workload that the after setting names.
 const ReasonAwaitingUpstream = "AwaitingUpstream"
 
+const keyAfter key = "after"
+
 const (
-	keyAfter     key = "after"
-	maxUpstreams     = 10
+	maxUpstreams = 10
 	// maxLabelLength is the length limit of a namespace's name.
 	maxLabelLength = 63
 )

@@ -76,7 +76,7 @@ func (w *soakWatch) exits(pod *rollout.Pod, container rollout.Container) int32 {
 	run, length := container.LastRun, w.state.Settings.Soak
 	isDown := container.Trouble != nil && container.Trouble.Exited
 	switch {
-	case run == nil && !(isDown && w.isNew(pod)):
+	case run == nil && (!isDown || !w.isNew(pod)):
 		return 0 // Only an init container fails with no last run.
 	case run == nil:
 	case !run.Ended.After(w.ReadyAt), run.Interrupted, run.ExitCode == 0 && w.update.ExitsByDesign():

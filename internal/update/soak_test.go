@@ -13,7 +13,7 @@ import (
 )
 
 // soaking returns a fixture whose update from 1.0.0 to 1.1.0 has just succeeded, with this many pods.
-func soaking(t *testing.T, replicas int, settings string) *fixture {
+func soaking(t *testing.T, replicas int32, settings string) *fixture {
 	t.Helper()
 	f := found(t)
 	f.set("policy=minor " + settings)
@@ -22,7 +22,7 @@ func soaking(t *testing.T, replicas int, settings string) *fixture {
 }
 
 // deploy carries out the update that is due, which must be to this image, up to its success.
-func (f *fixture) deploy(ref, letter string, replicas int) {
+func (f *fixture) deploy(ref, letter string, replicas int32) {
 	f.t.Helper()
 	actions := f.reconcile()
 	if len(actions) != 1 || actions[0].Kind != update.Deliver {
@@ -31,7 +31,7 @@ func (f *fixture) deploy(ref, letter string, replicas int) {
 	f.facts.Delivery = update.Delivery{Update: actions[0].Update, State: update.DeliverySent, RetryAt: f.now.Add(time.Minute)}
 	f.setImage(ref)
 	f.reconcile()
-	f.Pods, f.Rollout.Replicas = nil, int32(replicas)
+	f.Pods, f.Rollout.Replicas = nil, replicas
 	f.wait(2 * time.Second)
 	for range replicas {
 		f.addPod(letter)
@@ -96,7 +96,7 @@ func TestWhatIsARegression(t *testing.T) {
 		}
 	}
 	for name, c := range map[string]struct {
-		replicas int
+		replicas int32
 		event    func(*fixture)
 		want     string
 	}{
