@@ -28,33 +28,7 @@ func parseLocation(text string) (name, path string, err error) {
 	return name, strings.Trim(path, "/"), nil
 }
 
-// refuseMetadata keeps a token realm or a redirect away from the services that hand out a node's identity.
-func refuseMetadata(name string) error {
-	canonical := strings.TrimSuffix(strings.ToLower(name), ".")
-	address, err := netip.ParseAddr(canonical)
-	if err == nil {
-		address = address.Unmap().WithZone("")
-		canonical = address.String()
-	}
-	switch canonical {
-	case "metadata.google.internal", "fd20:ce::254", // Google
-		"fd00:ec2::254", "fd00:ec2::23", // AWS
-		"168.63.129.16",   // Azure
-		"100.100.100.200": // Alibaba
-	default:
-		if !address.IsLinkLocalUnicast() {
-			return nil
-		}
-	}
-	return fmt.Errorf("refuse to call %q: it is a link-local or cloud metadata address", name)
-}
-
 func hostname(host string) string { return (&url.URL{Host: host}).Hostname() }
-
-func isLoopback(name string) bool {
-	address, _ := netip.ParseAddr(name)
-	return name == "localhost" || address.IsLoopback()
-}
 
 func isPrivate(name string) bool {
 	address, _ := netip.ParseAddr(name)

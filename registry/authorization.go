@@ -15,6 +15,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"skeg.dev/skeg/internal/netguard"
 )
 
 const (
@@ -131,7 +133,7 @@ func (s session) exchange(ctx context.Context, challenge *transport.Challenge, l
 // registry, unless its token service is on the same machine or both are on a private network.
 func (h *host) trustedRealm(realm *url.URL) string {
 	own, other := hostname(h.address), realm.Hostname()
-	if own == other || isLoopback(own) && isLoopback(other) || isPrivate(own) && isPrivate(other) {
+	if own == other || netguard.IsLoopback(own) && netguard.IsLoopback(other) || isPrivate(own) && isPrivate(other) {
 		return realm.Host
 	}
 	return h.address

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"skeg.dev/skeg/internal/netguard"
 )
 
 const requestTimeout = 30 * time.Second
@@ -75,7 +77,7 @@ func (h *host) sendNow(id fingerprint, request *http.Request) (*http.Response, e
 }
 
 func (h *host) checkDestination(request *http.Request) error {
-	if err := refuseMetadata(request.URL.Hostname()); err != nil {
+	if err := netguard.RefuseMetadata(request.URL.Hostname()); err != nil {
 		return err
 	}
 	mayBePlain := h.schemes[len(h.schemes)-1] == "http" || h.pool.plainHTTP[request.URL.Host]

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/netguard"
 )
 
 func mustRepository(t *testing.T, text string) image.Repository {
@@ -170,7 +171,7 @@ func TestMetadataAddressesAreRecognised(t *testing.T) {
 		"fd00:ec2:0::254": true, "Metadata.Google.Internal.": true, "168.63.129.16": true,
 		"10.0.0.1": false, "127.0.0.1": false, "registry.example": false,
 	} {
-		if err := refuseMetadata(name); (err != nil) != refused {
+		if err := netguard.RefuseMetadata(name); (err != nil) != refused {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/netguard"
 	"skeg.dev/skeg/registry/internal/keyring"
 	"skeg.dev/skeg/registry/internal/memo"
 )
@@ -47,7 +48,7 @@ func newHostPool(options Options) (*hostPool, error) {
 		userAgent:        cmp.Or(options.UserAgent, "skeg"),
 		plainHTTP:        map[string]bool{},
 		mirrors:          map[string]string{},
-		defaultTransport: newTransport(&tls.Config{InsecureSkipVerify: options.Insecure}), //nolint:gosec // The operator asked for it.
+		defaultTransport: netguard.Transport(&tls.Config{InsecureSkipVerify: options.Insecure}), //nolint:gosec // The operator asked for it.
 		caTransports:     map[string]http.RoundTripper{},
 		pings:            memo.New[string, endpoint](memo.Limits{Timeout: fetchTimeout, Idle: longCacheTTL, Entries: maxCacheEntries}),
 		byName:           map[string]*host{},
@@ -102,7 +103,7 @@ func (hs *hostPool) addCA(text, file string) error {
 	if err != nil {
 		return err
 	}
-	hs.caTransports[name] = newTransport(&tls.Config{RootCAs: roots, InsecureSkipVerify: hs.insecure}) //nolint:gosec // As above.
+	hs.caTransports[name] = netguard.Transport(&tls.Config{RootCAs: roots, InsecureSkipVerify: hs.insecure}) //nolint:gosec // As above.
 	return nil
 }
 
@@ -130,7 +131,7 @@ func (hs *hostPool) newHost(name string) *host {
 	switch {
 	case hs.plainHTTP[name]:
 		h.schemes = []string{"http"}
-	case hs.insecure, isLoopback(hostname(name)) && hs.caTransports[name] == nil:
+	case hs.insecure, netguard.IsLoopback(hostname(name)) && hs.caTransports[name] == nil:
 		h.schemes = []string{"https", "http"}
 	}
 	return h
