@@ -81,7 +81,7 @@ func parseUpstreams(text string) ([]Upstream, error) {
 	}
 	switch {
 	case len(upstreams) == 0:
-		return nil, errUpstream // A template that has lost its values must not switch the gate off.
+		return nil, errUpstream
 	case len(upstreams) > maxUpstreams:
 		return nil, fmt.Errorf("want at most %d workloads", maxUpstreams)
 	}

@@ -55,6 +55,10 @@ func (t *target) refresh(present bool) {
 	if t.stable {
 		t.report = t.report.requireStable(t.Workload, func(container string) bool { return container == t.img.Name })
 	}
+	// An upstream often moves on while its followers are still soaking.
+	if c := t.change(); t.stable && t.report.Result == Superseded && c != nil && c.IsStable() && !c.Blocked {
+		t.report = t.report.with(Live, reasonStable, "the image has passed its soak; "+t.report.Message)
+	}
 	// The caller has asked to wait for soaks, and that is what a follower waits for.
 	if t.stable && t.report.Reason == policy.ReasonAwaitingUpstream && t.UpstreamProblem() == "" {
 		t.report.Result = Waiting

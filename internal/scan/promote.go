@@ -93,7 +93,11 @@ func (s *search) followEarlier(ctx context.Context, tag string) error {
 		return nil
 	}
 	upstream := s.Upstreams[0]
-	for _, earlier := range upstream.Images {
+	images := slices.Clone(upstream.Images)
+	for _, digest := range slices.Backward(upstream.Passed) {
+		images = append(images, update.UpstreamImage{Version: update.Version{Digest: digest}})
+	}
+	for _, earlier := range images {
 		version := update.Version{Tag: tag, Digest: earlier.Digest}
 		wasServed := earlier.Tag == tag && upstream.Corresponds(earlier, s.repo) || slices.Contains(s.PendingDigests, earlier.Digest)
 		if !wasServed || version.Digest == s.result.Served {

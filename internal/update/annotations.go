@@ -54,6 +54,8 @@ type changeNote struct {
 	Regressed bool `json:"regressed,omitempty"`
 	// Unsoaked is true if the condition Stable is about the record's other changes only.
 	Unsoaked bool `json:"unsoaked,omitempty"`
+	// CrashedLater is true if the image kept crashing after it had passed its soak.
+	CrashedLater bool `json:"crashedLater,omitempty"`
 	// FromStable is true if the image that this change replaced had no soak on record, and its pods had been ready for one.
 	FromStable bool `json:"fromStable,omitempty"`
 }

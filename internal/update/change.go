@@ -107,9 +107,8 @@ func (c *Change) foldHealth(img *ImageState) {
 	if c.RollbackRequested && len(u.Changes) > 1 && c.replacedBefore(img, u.LastRequest().At.Time) {
 		c.RollbackRequested = false // The request was about the record's other containers.
 	}
-	excused := u.retried() || u.resumable() || c.note.Excused
 	switch {
-	case c.RollbackRequested, c.RolloutFailed && !excused:
+	case c.hasFailed():
 		c.Health = Failed
 	case c.verified():
 		c.Health = Ready
@@ -118,8 +117,15 @@ func (c *Change) foldHealth(img *ImageState) {
 	}
 	refused := c.Phase == v1alpha1.PhaseRejected || c.Phase == v1alpha1.PhaseExpired
 	unwanted := c.Health == Failed || refused || c.override == overrideReverted
-	c.Blocked = unwanted && !c.restoresGoodImage() && !u.retried() && img.sameRepository(c.To)
+	c.Blocked = unwanted && c.mayBlock() && img.sameRepository(c.To)
 }
+
+func (c *Change) hasFailed() bool {
+	excused := c.Update.retried() || c.Update.resumable() || c.note.Excused
+	return c.RollbackRequested || c.RolloutFailed && !excused
+}
+
+func (c *Change) mayBlock() bool { return !c.restoresGoodImage() && !c.Update.retried() }
 
 // replacedBefore reports whether the container had already moved on from this change at that time.
 func (c *Change) replacedBefore(img *ImageState, t time.Time) bool {

@@ -57,6 +57,8 @@ type LocalState struct {
 	prunedAt         time.Time
 	// soaksSeenAt has, by record, when the last decision saw the clock of its soak run.
 	soaksSeenAt map[string]time.Time
+	// unreadySince has when each container of a soak was first seen unready. Kubernetes keeps that time only for the whole pod.
+	unreadySince map[rollout.ContainerKey]time.Time
 }
 
 // Plan is what Decide wants done.
@@ -152,6 +154,7 @@ func Decide(state *State, facts Facts, now time.Time) Plan {
 	d.endRejectedOrUntracked()
 	d.endRefusedUpstream()
 	d.advanceSoaks()
+	d.noteLateCrashes()
 	outcome := d.judge()
 	// That may have changed a container's query. The result of the old query is then
 	// missing from d.results, and its hints must stay until the next scan has been acted on.

@@ -203,6 +203,8 @@ func (f *fixture) reconcile() []update.Action {
 	f.t.Helper()
 	for range 10 {
 		plan := f.plan()
+		plan.Local.Rolling = nil // Tests remove records at will.
+		f.facts.Local = plan.Local
 		for _, record := range plan.Records {
 			f.history = f.history.With(record)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/policy"
 )
 
@@ -30,8 +31,30 @@ func (d *decision) promotion(u *Update) Promotion { return d.promotionOf(u, d.up
 // notePromotion marks the record of an update that has passed upstream.
 func (d *decision) notePromotion(u *Update, record *v1alpha1.ImageUpdate) {
 	if d.IsFollower() && !u.IsRollback() && d.promotion(u).Stability == Stable {
-		setCondition(record, conditionPassedUpstream, conditionStable, "", d.now)
+		setCondition(record, conditionPassedUpstream, conditionStable, d.passedMessage(), d.now)
 	}
+}
+
+func (s *State) passedMessage() string {
+	return CleanMessage(fmt.Sprint("the images have been stable in ", s.Settings.Gates.After()))
+}
+
+// withPassed adds to the upstreams the pending images that have passed in these same workloads.
+func (s *State) withPassed(upstreams Upstreams) Upstreams {
+	var passed []image.Digest
+	for _, u := range filter(s.Pending(), (*Update).passedUpstream) {
+		if u.condition(conditionPassedUpstream).Message != s.passedMessage() {
+			continue
+		}
+		for _, c := range u.Changes {
+			passed = append(passed, image.Digest(c.To.Digest))
+		}
+	}
+	upstreams = slices.Clone(upstreams)
+	for i := range upstreams {
+		upstreams[i].Passed = passed
+	}
+	return upstreams
 }
 
 // noteStableOrigin stores that an image which had no soak of its own was stable when this update replaced it.
@@ -39,7 +62,9 @@ func (d *decision) notePromotion(u *Update, record *v1alpha1.ImageUpdate) {
 func (d *decision) noteStableOrigin(u *Update, record *v1alpha1.ImageUpdate) {
 	images, _ := d.podImages(d.now)
 	for _, c := range u.Changes {
-		isOnRecord := slices.ContainsFunc(d.Image(c.Name).Changes, func(earlier *Change) bool { return earlier.IsStable() && earlier.To.Digest == c.From.Digest })
+		isOnRecord := slices.ContainsFunc(d.Image(c.Name).Changes, func(earlier *Change) bool {
+			return earlier.IsStable() && !earlier.note.CrashedLater && earlier.To.Digest == c.From.Digest
+		})
 		isStable := slices.ContainsFunc(images, func(i UpstreamImage) bool {
 			return i.Container == c.Name && i.Version == versionOf(c.From) && i.Stability == Stable
 		})
@@ -92,7 +117,7 @@ func (d *decision) confirmPromotion(u *Update) bool {
 		d.plan.Needs.Upstreams = true
 		return false
 	}
-	promotion := d.promotionOf(u, d.facts.LiveUpstreams, d.results)
+	promotion := d.promotionOf(u, d.withPassed(d.facts.LiveUpstreams), d.results)
 	if promotion.Stability != Stable {
 		d.holdForUpstream(u, promotion)
 		d.requeueBy(d.now.Add(upstreamRetryInterval))
@@ -180,7 +205,7 @@ func (d *decision) warnOfUpstreams() {
 
 // upstreamQuery returns the upstreams for a container's query. It leaves out what changes with time alone, since that would outdate the result.
 func (s *State) upstreamQuery() Upstreams {
-	upstreams := slices.Clone(s.upstreams())
+	upstreams := s.upstreams()
 	for i := range upstreams {
 		upstreams[i].RecheckAt = time.Time{}
 	}
@@ -196,6 +221,9 @@ func (s *State) PromotionOf(img *ImageState, version Version) Promotion {
 func (d *decision) showUpstreams(st *ImageStatus, img *ImageState) {
 	if problem := d.UpstreamProblem(); problem != "" && st.State == StateCurrent {
 		st.State, st.Reason, st.Why = StateHeld, policy.ReasonAwaitingUpstream, problem
+	}
+	if unread := filter(d.upstreams(), func(u Upstream) bool { return u.Unread }); len(unread) > 0 && st.State == StateCurrent {
+		st.Why = strings.TrimPrefix(st.Why+"; "+unread[0].describeProblem(), "; ")
 	}
 	if warning := d.upstreamWarning(img); warning != "" {
 		st.Reason, st.Warnings = cmp.Or(st.Reason, ReasonUpstreamFailed), append(st.Warnings, CleanMessage(warning))

@@ -98,6 +98,9 @@ func (u Upstream) check(p Promotable) Promotion {
 			found = i
 		}
 	}
+	if found.Why == "" && slices.Contains(u.Passed, p.Digest) {
+		found = UpstreamImage{Stability: Stable, Why: "was stable"}
+	}
 	if u.Problem != "" && found.Stability != Refused {
 		return Promotion{Problem: true, Message: u.describeProblem()}
 	}
@@ -120,6 +123,8 @@ func (u Upstream) describeAbsence(p Promotable, byTag bool) string {
 		return "is another build, with another digest"
 	case !byTag && !u.hasRepository(p.Repository):
 		return "has not run; it has no image of " + p.Repository.Path() + ", and only a version tag can be matched with another repository's"
+	case byTag:
+		return "has not run yet; it has no image of " + p.Repository.Path() + ", so its own version must reach that tag"
 	}
 	return "has not run yet"
 }
@@ -129,7 +134,7 @@ func (u Upstream) describeAbsence(p Promotable, byTag bool) string {
 func (us Upstreams) wentBack(img *ImageState, c *Change) string {
 	p := img.promotable(c)
 	for _, u := range us {
-		if u.Problem != "" || u.check(p).Stability != Untried {
+		if u.Passed = nil; u.Problem != "" || u.check(p).Stability != Untried {
 			continue
 		}
 		for _, i := range u.Images {
@@ -155,7 +160,7 @@ func (img *ImageState) promotable(c *Change) Promotable {
 func (s *State) upstreams() Upstreams {
 	after := s.Settings.Gates.After()
 	if len(s.Upstreams) == len(after) {
-		return s.Upstreams
+		return s.withPassed(s.Upstreams)
 	}
 	unread := make(Upstreams, len(after))
 	for i, name := range after {

@@ -8,6 +8,8 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/rollout"
 )
 
 func (f *fixture) asUpstream() update.Upstream { return f.fold().AsUpstream("deployment/web", f.now) }
@@ -46,15 +48,41 @@ func TestWhatAnUpstreamLetsPass(t *testing.T) {
 		want     update.Stability
 		message  string
 	}{
-		"pending":                        {gated, "app:1.1.0@b", update.OnTrial, "1.1.0 is pending"},
-		"rolling":                        {converging, "app:1.1.0@b", update.OnTrial, "is rolling out"},
-		"soaking":                        {soaks, "app:1.1.0@b", update.OnTrial, "in deployment/web, 1.1.0 is soaking"},
-		"stable":                         {stable, "app:1.1.0@b", update.Stable, ""},
-		"failed":                         {failed, "app:1.1.0@b", update.Refused, "failed"},
-		"regressed":                      {then(soaks, func(f *fixture) { f.exit(time.Minute, 1, 0, 1) }), "app:1.1.0@b", update.Refused, "regressed"},
-		"rolled back by a person":        {then(stable, func(f *fixture) { requested(v1alpha1.ActionRollback)(f.history[0]) }), "app:1.1.0@b", update.Refused, ""},
-		"applied":                        {then(applied, func(f *fixture) { f.wait(time.Hour) }), "app:1.1.0@b", update.Untried, "has no pods"},
-		"stable, with no pods now":       {then(stable, func(f *fixture) { f.Pods, f.Rollout.Replicas = nil, 0 }), "app:1.1.0@b", update.Untried, "has no pods"},
+		"pending":                  {gated, "app:1.1.0@b", update.OnTrial, "1.1.0 is pending"},
+		"rolling":                  {converging, "app:1.1.0@b", update.OnTrial, "is rolling out"},
+		"soaking":                  {soaks, "app:1.1.0@b", update.OnTrial, "in deployment/web, 1.1.0 is soaking"},
+		"stable":                   {stable, "app:1.1.0@b", update.Stable, ""},
+		"failed":                   {failed, "app:1.1.0@b", update.Refused, "failed"},
+		"regressed":                {then(soaks, func(f *fixture) { f.exit(time.Minute, 1, 0, 1) }), "app:1.1.0@b", update.Refused, "regressed"},
+		"rolled back by a person":  {then(stable, func(f *fixture) { requested(v1alpha1.ActionRollback)(f.history[0]) }), "app:1.1.0@b", update.Refused, ""},
+		"applied":                  {then(applied, func(f *fixture) { f.wait(time.Hour) }), "app:1.1.0@b", update.Untried, "has no pods"},
+		"stable, with no pods now": {then(stable, func(f *fixture) { f.Pods, f.Rollout.Replicas = nil, 0 }), "app:1.1.0@b", update.Untried, "has no pods"},
+		"stable, and down now":     {then(stable, func(f *fixture) { f.hang(0, 1) }), "app:1.1.0@b", update.OnTrial, "not ready in most"},
+		"crashed after its soak, and replaced": {then(stable, func(f *fixture) {
+			f.loopCrashes()
+			f.push("1.2.0", "c")
+			f.deploy("app:1.2.0", "c", 2)
+		}), "app:1.1.0@b", update.Untried, "kept crashing after its soak"},
+		"crashed after its soak, and recovered": {then(stable, func(f *fixture) {
+			f.loopCrashes()
+			f.reconcile()
+			f.replacePods("b")
+			f.wait(10 * time.Minute)
+		}), "app:1.1.0@b", update.Stable, ""},
+		"regressed, and then untracked": {then(soaks, func(f *fixture) {
+			f.exit(time.Minute, 1, 0, 1)
+			f.reconcile()
+			f.set("policy=never")
+			f.Containers = nil
+			f.wait(time.Hour)
+		}), "app:1.1.0@b", update.Refused, "regressed"},
+		"a second container's version": {then(byHand, func(f *fixture) {
+			f.Containers = append(f.Containers, update.Container{Name: "proxy", Role: policy.RoleMain})
+			for i := range f.Pods {
+				f.Pods[i].Containers = append(f.Pods[i].Containers, rollout.Container{Name: "proxy", Image: "proxy:1.1.0", ImageID: digest("e"), Ready: true})
+			}
+			f.wait(time.Hour)
+		}), "frontend:1.1.0@c", update.Untried, "has not run yet"},
 		"never run":                      {stable, "app:1.2.0@c", update.Untried, "has not run yet"},
 		"stable while a newer one soaks": {newerSoaks, "app:1.1.0@b", update.Stable, ""},
 		"from another registry":          {stable, "mirror.example/team/web:2026@b", update.Stable, ""},
@@ -143,5 +171,48 @@ func TestAFailureUpstreamEndsAPendingUpdateAndWarnsOfADeployedOne(t *testing.T) 
 	notices := deployed.history[0].Status.Notices
 	if last := notices[len(notices)-1].Detail; !strings.Contains(last, "skeg rollback -n shop deployment/web") {
 		t.Errorf("the last notice is %q", last)
+	}
+}
+
+// loopCrashes puts the first two pods in a crash loop.
+func (f *fixture) loopCrashes() {
+	for range 3 {
+		f.exit(20*time.Second, 1, 0, 1)
+	}
+	for i := range 2 {
+		container := &f.Pods[i].Containers[0]
+		f.Pods[i].ReadySince, container.Ready, container.RunningSince = time.Time{}, false, time.Time{}
+		container.Trouble = &rollout.Trouble{Reason: "CrashLoopBackOff", Exited: true, ExitCode: 1}
+	}
+}
+
+func TestAnImageThatHasPassedStaysSoWhenAnUpstreamWithNoRecordsMovesOn(t *testing.T) {
+	for name, c := range map[string]struct {
+		upstreamRuns, after string
+		wantReason          string
+	}{
+		"a newer image":        {"app:1.2.0", "deployment/web", policy.ReasonAwaitingApproval},
+		"an older image":       {"app:1.0.0", "deployment/web", update.ReasonUpstreamFailed},
+		"a different upstream": {"app:1.2.0", "deployment/other", policy.ReasonAwaitingUpstream},
+	} {
+		f := follower(t, "approvals=1")
+		f.reconcile()
+		f.set("policy=minor approvals=1 after=" + c.after)
+		f.Upstreams = update.Upstreams{newFixture(t, c.upstreamRuns, "policy=never").asUpstream()}
+		f.Upstreams[0].Images[0].Digest, f.Upstreams[0].Images[0].Main = image.Digest(digest("e")), true
+		if f.reconcile(); f.history[0].Status.Reason != c.wantReason {
+			t.Errorf("after %s the update's reason is %s", name, f.history[0].Status.Reason)
+		}
+	}
+}
+
+func TestARollbackUpstreamDoesNotMakeItsImageTheNewest(t *testing.T) {
+	f := newFixture(t, "app:main", "policy=digest")
+	f.addRecord("app:main@a", "app:main@b", v1alpha1.PhaseSucceeded)
+	f.addRecord("app:main@b", "app:main@c", v1alpha1.PhaseSucceeded, requested(v1alpha1.ActionRollback))
+	f.addRecord("app:main@c", "app:main@b", v1alpha1.PhaseSucceeded, rollbackOf("2"))
+	f.replacePods("b")
+	if images := f.asUpstream().Images; len(images) != 2 || string(images[0].Digest) != digest("c") {
+		t.Errorf("the images are %+v, want c and then b", images)
 	}
 }

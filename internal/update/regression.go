@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -27,6 +28,8 @@ type soakWatch struct {
 	// pods are those that have the images of all the changes.
 	pods []*rollout.Pod
 	now  time.Time
+	// unreadySince is set by trackUnready.
+	unreadySince map[rollout.ContainerKey]time.Time
 }
 
 func (s *State) watchSoak(u *Update, now time.Time) *soakWatch {
@@ -119,16 +122,31 @@ func (w *soakWatch) keepsCrashing(pod *rollout.Pod, container rollout.Container)
 }
 
 // unreadyDeadline returns when a running container will have been unready for too long. It is zero for any other.
-// The pods of a failed node are marked unready too, but their containers stay ready.
 func (w *soakWatch) unreadyDeadline(pod *rollout.Pod, container rollout.Container) time.Time {
 	timeout := w.state.Rollout.Timeout(w.state.Settings.Timeout)
+	// The pod may have been unready for longer than this container, because of another one or of its node.
+	seenAt, isUnready := w.unreadySince[rollout.ContainerKey{Pod: pod.Name, Container: container.Name}]
+	deadline := seenAt.Add(min(timeout, maxUnreadyTime))
 	switch {
-	case pod.Ready(), container.Ready, container.RunningSince.IsZero():
+	case !isUnready:
 		return time.Time{}
 	case pod.UnreadySince.After(container.RunningSince):
-		return pod.UnreadySince.Add(min(timeout, maxUnreadyTime))
+		return later(deadline, pod.UnreadySince.Add(min(timeout, maxUnreadyTime)))
 	}
-	return container.RunningSince.Add(timeout)
+	return later(deadline, container.RunningSince.Add(timeout))
+}
+
+// trackUnready finds the containers that run and are not ready, and keeps the times that an earlier look has for them.
+// The pods of a failed node are marked unready too, but their containers stay ready.
+func (w *soakWatch) trackUnready(before map[rollout.ContainerKey]time.Time) {
+	w.unreadySince = map[rollout.ContainerKey]time.Time{}
+	for _, pod := range filter(w.pods, w.isEvidence) {
+		for _, container := range w.containers(pod) {
+			if key := (rollout.ContainerKey{Pod: pod.Name, Container: container.Name}); !pod.Ready() && !container.Ready && !container.RunningSince.IsZero() {
+				w.unreadySince[key] = cmp.Or(before[key], w.now)
+			}
+		}
+	}
 }
 
 // isMost reports whether this is more than half of the pods, counting those that are missing.
@@ -196,12 +214,18 @@ func crashCause(prefix string, pod *rollout.Pod, container rollout.Container) ro
 	return cause
 }
 
+func (w *soakWatch) hasExited(pod *rollout.Pod) bool {
+	return slices.ContainsFunc(w.containers(pod), func(container rollout.Container) bool { return w.exits(pod, container) > 0 })
+}
+
 // obstacle says why the image cannot be called stable now, although it has not regressed. It is empty if it can.
 // Unless the time is zero, that obstacle ends then.
 func (w *soakWatch) obstacle() (string, time.Time) {
 	if ready := len(filter(w.pods, (*rollout.Pod).Ready)); w.Stopped || !w.isMost(ready) {
 		return fmt.Sprintf("%d of %d pods are ready on the image", ready, w.total()), time.Time{}
 	}
+	// The first exit of a new pod is no regression. But if most pods have had one, the image has not shown that it stays up.
+	mostHaveExited := w.isMost(len(filter(w.pods, w.hasExited)))
 	for _, pod := range w.pods {
 		for _, container := range w.containers(pod) {
 			exits := w.exits(pod, container)
@@ -214,7 +238,7 @@ func (w *soakWatch) obstacle() (string, time.Time) {
 				return obstacle, time.Time{}
 			}
 			uptime := minRunAfterStart
-			if run := container.LastRun; exits > 1 && run != nil {
+			if run := container.LastRun; (exits > 1 || mostHaveExited) && run != nil {
 				uptime += run.Ended.Sub(run.Started) * 3 / 2
 			}
 			if until := container.RunningSince.Add(min(uptime, w.state.Settings.Soak)); w.now.Before(until) {

@@ -3,6 +3,7 @@ package update
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -112,7 +113,7 @@ func (d *decision) saveSoak(u *Update, progress soakProgress) {
 
 // advanceSoaks judges each update that is soaking. While the settings are invalid, its length and limits are unknown.
 func (d *decision) advanceSoaks() {
-	d.plan.Local.soaksSeenAt = nil
+	d.plan.Local.soaksSeenAt, d.plan.Local.unreadySince = nil, nil
 	if d.Invalid != nil {
 		return
 	}
@@ -130,6 +131,9 @@ func (d *decision) advanceSoak(u *Update) {
 		})
 		return
 	}
+	watch.trackUnready(d.facts.Local.unreadySince)
+	maps.Copy(watch.unreadySince, d.plan.Local.unreadySince) // Another update may be soaking too.
+	d.plan.Local.unreadySince = watch.unreadySince
 	// The pods' status may be out of date until the kubelets have reported after an outage.
 	reportedAt := d.facts.WatchedSince.Add(kubeletDelay)
 	cause, recheck := watch.regression(reportedAt)

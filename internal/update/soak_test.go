@@ -253,3 +253,26 @@ func TestASoakEndsWithNoVerdictOnceItsImageIsGone(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodThatWasUnreadyForAnotherCauseGivesItsContainerTheWholeTime(t *testing.T) {
+	f := soaking(t, 1, "")
+	f.hang(0)
+	f.Pods[0].Containers[0].Ready = true
+	f.stableAfter(5 * time.Minute)
+	f.Pods[0].Containers[0].Ready = false
+	if early, late := f.stableAfter(time.Minute), f.stableAfter(time.Minute); early != stillSoaking || late != "False PodNotReady" {
+		t.Errorf("it is %s after one minute, and %s after two", early, late)
+	}
+}
+
+func TestAReplacementPodThatHasCrashedOnceMustOutliveThatRun(t *testing.T) {
+	f := soaking(t, 1, "")
+	f.stableAfter(2 * time.Minute)
+	f.Pods = nil
+	f.addPod("b")
+	f.reconcile()
+	f.exit(6*time.Minute, 1, 0)
+	if early, late := f.stableAfter(6*time.Minute), f.stableAfter(4*time.Minute); early != stillSoaking || late != stayedUp {
+		t.Errorf("it is %s after a run as long as the last, and %s after a longer one", early, late)
+	}
+}

@@ -1,11 +1,8 @@
 package update
 
 import (
-	"cmp"
 	"slices"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
@@ -24,8 +21,11 @@ type Upstream struct {
 	Problem string
 	// Unread is true if the only problem is that the caller has not read the workload, or has yet to.
 	Unread bool
-	// Images are in the order in which the workload last got them, newest first.
+	// Images are in the order in which the workload got them, newest first. Going back to an image does not make it newer.
 	Images []UpstreamImage
+	// Passed has the digests of the follower's pending updates that have been stable here. An upstream
+	// that keeps no records forgets an image as soon as it gets the next one.
+	Passed []image.Digest
 	// RecheckAt is when this may change although no object does. It may be zero.
 	RecheckAt time.Time
 }
@@ -56,7 +56,7 @@ type UpstreamImage struct {
 	Until time.Time
 	// Deployed is true if the image has reached the pod template, and InTemplate if it is still there.
 	Deployed, InTemplate bool
-	// Main is false for a sidecar or an init container, whose version may say nothing about the application's.
+	// Main is true for the first container with a policy. The version of any other may say nothing about the application's.
 	Main bool
 }
 
@@ -72,28 +72,56 @@ func (s *State) AsUpstream(name string, now time.Time) Upstream {
 	}
 	fromPods, recheckAt := s.podImages(now)
 	u.RecheckAt = recheckAt
-	for _, i := range filter(fromPods, s.isSetByOthers) {
+	for _, i := range slices.Concat(filter(fromPods, s.isUnrecorded), s.recordedImages(now), fromPods) {
 		u.add(i)
 	}
-	for _, img := range s.Images {
-		for _, c := range slices.Backward(img.Changes) {
-			u.add(s.changeImage(c, now))
-			if c.note.FromStable {
-				earlier := s.upstreamImage(c.Name, c.From)
-				earlier.Stability, earlier.Why, earlier.Deployed = Stable, "is stable", true
-				u.add(earlier)
-			}
+	for _, running := range distinctImages(s.judgedPods(), now) {
+		if running.isDown() {
+			u.suspend(s.upstreamImage(running.container, running.Image))
 		}
-	}
-	for _, i := range fromPods {
-		u.add(i)
 	}
 	return u
 }
 
-func (s *State) isSetByOthers(i UpstreamImage) bool {
+func (s *State) isUnrecorded(i UpstreamImage) bool {
 	img := s.Image(i.Container)
-	return img == nil || img.Current == nil
+	return img == nil || !slices.ContainsFunc(img.Changes, func(c *Change) bool {
+		return c.Update.Delivered() && (c.target() == i.Version || versionOf(c.From) == i.Version)
+	})
+}
+
+// recordedImages returns what the records show, newest first, with the rollbacks last.
+func (s *State) recordedImages(now time.Time) []UpstreamImage {
+	var images, restored []UpstreamImage
+	for _, u := range slices.Backward(s.Updates) {
+		for _, c := range u.Changes {
+			switch i := s.changeImage(c, now); {
+			case s.Image(c.Name) == nil && i.Stability != Refused:
+				continue // Of a container that has lost its policy, only the failures still count.
+			case u.IsRollback():
+				restored = append(restored, i)
+			default:
+				images = append(images, i)
+			}
+			if c.note.FromStable {
+				earlier := s.upstreamImage(c.Name, c.From)
+				earlier.Stability, earlier.Why, earlier.Deployed = Stable, "is stable", true
+				images = append(images, earlier)
+			}
+		}
+	}
+	return append(images, restored...)
+}
+
+// suspend keeps an image from passing while its pods are down, whatever it has shown before.
+func (u *Upstream) suspend(down UpstreamImage) {
+	down.Stability, down.Why, down.Deployed = OnTrial, "is not ready in most of its pods", true
+	u.add(down)
+	for index, i := range u.Images {
+		if i.Digest == down.Digest && i.Stability == Stable {
+			u.Images[index].Stability, u.Images[index].Why = down.Stability, down.Why
+		}
+	}
 }
 
 // add merges further evidence about an image with what there is.
@@ -112,12 +140,11 @@ func (u *Upstream) add(next UpstreamImage) {
 
 func (s *State) upstreamImage(container string, i v1alpha1.Image) UpstreamImage {
 	ref, _ := image.Parse(i.Image)
-	isMain := func(img *ImageState) bool { return img.Role == policy.RoleMain }
-	main := container == s.FirstContainer
-	if slices.ContainsFunc(s.Images, isMain) {
-		main = s.Image(container) != nil && isMain(s.Image(container))
+	main := s.FirstContainer
+	if tracked := filter(s.Images, func(img *ImageState) bool { return img.Role == policy.RoleMain }); len(tracked) > 0 {
+		main = tracked[0].Name
 	}
-	return UpstreamImage{Container: container, Repository: ref.Repository, Version: versionOf(i), Main: main}
+	return UpstreamImage{Container: container, Repository: ref.Repository, Version: versionOf(i), Main: container == main}
 }
 
 // changeImage returns what a record shows about its image.
@@ -125,10 +152,10 @@ func (s *State) changeImage(c *Change, now time.Time) UpstreamImage {
 	i, u := s.upstreamImage(c.Name, c.To), c.Update
 	i.Deployed, i.InTemplate = u.Delivered(), c.InPlace
 	switch soak := s.Soak(u, now); {
-	case c.Blocked:
+	case c.Blocked, s.Image(c.Name) == nil && c.hasFailed() && c.mayBlock():
 		i.Stability, i.Why = Refused, c.outcome()
-	case c.InPlace && u.IsRollback() && u.hasStableStatus(metav1.ConditionFalse) && !u.retried():
-		i.Stability, i.Why = Refused, "regressed"
+	case c.IsStable() && c.note.CrashedLater:
+		i.Why = "kept crashing after its soak"
 	case c.IsStable():
 		i.Stability, i.Why = Stable, "is stable"
 	case soak != nil && c.Health == Ready:
@@ -146,90 +173,4 @@ func (s *State) changeImage(c *Change, now time.Time) UpstreamImage {
 		i.Why = "was replaced before it was stable"
 	}
 	return i
-}
-
-// podImages returns what the pods show about the images that no rollout or soak is judging.
-// Such an image is stable once the workload's rollout is complete and every pod has been ready for the soak.
-func (s *State) podImages(now time.Time) (images []UpstreamImage, recheckAt time.Time) {
-	outcome := rollout.Judge(s.Rollout, s.Pods, rollout.Goal{}, rollout.Progress{Started: now, LastProgress: now}, now)
-	var pods []*rollout.Pod
-	var stableAt time.Time
-	for i := range s.Pods {
-		if pod := &s.Pods[i]; pod.Current && rollout.Judged(s.Rollout, pod) {
-			pods, stableAt = append(pods, pod), later(stableAt, upSince(pod).Add(s.Settings.Soak))
-		}
-	}
-	trial := UpstreamImage{Stability: Stable, Why: "is stable"}
-	if outcome.Verdict != rollout.Succeeded {
-		trial, recheckAt = UpstreamImage{Stability: OnTrial, Why: "is not ready in every pod"}, outcome.Recheck
-	} else if now.Before(stableAt) {
-		trial, recheckAt = UpstreamImage{Stability: OnTrial, Why: "is soaking", Until: stableAt.UTC()}, stableAt
-	}
-	for _, running := range distinctImages(pods, now) {
-		if s.isJudging(running) {
-			continue
-		}
-		i := s.upstreamImage(running.container, running.Image)
-		i.Stability, i.Why, i.Until, i.Deployed, i.InTemplate = trial.Stability, trial.Why, trial.Until, true, true
-		if running.crashLoops*2 > max(len(pods), int(s.Rollout.Replicas)) && outcome.Verdict != rollout.Succeeded {
-			i.Stability, i.Why, i.Until = Refused, "keeps crashing", time.Time{}
-		}
-		images = append(images, i)
-	}
-	return images, recheckAt
-}
-
-// isJudging reports whether a record answers for this image. None does for one that the pods have pulled by themselves from a bare tag.
-func (s *State) isJudging(running runningImage) bool {
-	img := s.Image(running.container)
-	if img == nil || img.Current == nil {
-		return false
-	}
-	c := img.Current
-	return c.IsOpen() || c.To.Digest == running.Digest && (c.Health != Ready || c.Update.IsSoaking())
-}
-
-// runningImage is one container's image in some of the pods.
-type runningImage struct {
-	container string
-	v1alpha1.Image
-	// crashLoops counts the pods in which it keeps crashing.
-	crashLoops int
-}
-
-// distinctImages returns the images that have started in these pods, in a fixed order.
-func distinctImages(pods []*rollout.Pod, now time.Time) []runningImage {
-	var all []runningImage
-	for _, pod := range pods {
-		for _, container := range pod.Containers {
-			ref, err := image.Parse(container.Image)
-			digest := cmp.Or(ref.Digest, image.DigestOfImageID(container.ImageID))
-			if err != nil || digest == "" {
-				continue
-			}
-			next := runningImage{container: container.Name, Image: ImageOf(ref, digest)}
-			index := slices.IndexFunc(all, func(r runningImage) bool { return r.container == next.container && r.Image == next.Image })
-			if index < 0 {
-				index, all = len(all), append(all, next)
-			}
-			if isInCrashLoop(container, now) {
-				all[index].crashLoops++
-			}
-		}
-	}
-	slices.SortFunc(all, func(a, b runningImage) int {
-		return cmp.Or(cmp.Compare(a.container, b.container), cmp.Compare(a.Digest, b.Digest))
-	})
-	return all
-}
-
-// isInCrashLoop reports whether a container has been restarted often, and has yet to outlive its last run.
-func isInCrashLoop(container rollout.Container, now time.Time) bool {
-	run := container.LastRun
-	if run == nil || run.ExitCode == 0 || run.Interrupted || container.Restarts < maxSoakRestarts {
-		return false
-	}
-	length := run.Ended.Sub(run.Started)
-	outlived := !container.RunningSince.IsZero() && now.Sub(container.RunningSince) > length+minRunAfterStart
-	return length < policy.DefaultSoak && !outlived
 }
