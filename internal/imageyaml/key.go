@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"strconv"
 	"strings"
 )
@@ -39,7 +38,7 @@ func parseKey(text string) (Key, error) {
 	if !found || file == "" {
 		return Key{}, errors.New("want FILE:PATH, such as values.yaml:image.tag")
 	}
-	key := Key{File: path.Clean(strings.TrimLeft(file, "/")), Path: strings.TrimPrefix(strings.TrimSpace(yamlPath), ".")}
+	key := Key{File: fromRoot(file), Path: strings.TrimPrefix(strings.TrimSpace(yamlPath), ".")}
 	if key.File == "." || !fs.ValidPath(key.File) {
 		return Key{}, fmt.Errorf("%q is not a file inside the repository", file)
 	}

@@ -1,0 +1,151 @@
+package imageyaml
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+)
+
+func (b *builder) isChart(dir string) bool { return b.cache.isFile(path.Join(dir, chartFileName)) }
+
+// fileValues returns the settings of values files, and notes that a release uses them.
+func (b *builder) fileValues(names []string) []setting {
+	var values []setting
+	for _, name := range names {
+		b.index.releaseFiles[name] = true
+		values = append(values, b.read(name).values...)
+	}
+	return values
+}
+
+// defaultValues returns the settings of a directory's values.yaml, after those of its subcharts.
+func (b *builder) defaultValues(dir string) []setting {
+	var values []setting
+	if b.isChart(dir) && strings.Count(dir, "/") < maxNesting {
+		entries, _ := b.cache.list(path.Join(dir, "charts"))
+		for _, entry := range entries {
+			for _, s := range b.defaultValues(path.Join(dir, "charts", entry.Name)) {
+				s.parent = concat([]step{{key: entry.Name}}, s.parent...)
+				values = append(values, s)
+			}
+		}
+	}
+	if name := path.Join(dir, valuesFileName); b.cache.isFile(name) {
+		values = append(values, b.read(name).values...)
+	}
+	return values
+}
+
+// chartValues returns the defaults of a chart that a release uses, if the chart is in the repository.
+func (b *builder) chartValues(dir string) []setting {
+	if dir == "" || !b.isChart(dir) {
+		return nil
+	}
+	b.index.releaseFiles[path.Join(dir, valuesFileName)] = true
+	return b.defaultValues(dir)
+}
+
+// releaseUses returns the images in a release's merged values. The layers after the first
+// inherited ones are the owner's own.
+func releaseUses(template use, owner object, inherited []setting) []use {
+	layers := concat([]layer{{settings: inherited}}, owner.layers...)
+	var uses []use
+	for _, v := range mergeValues(layers) {
+		u := template
+		var layer int
+		u.fields, layer = v.fields()
+		u.component, u.doubt = v.component(), owner.doubt
+		u.includedBy = owner.includedBy[layers[layer].depth:]
+		if layer == 0 && owner.key.File != "" {
+			u.includedBy = concat([]string{owner.key.document()}, owner.includedBy...)
+		}
+		uses = append(uses, u)
+	}
+	return uses
+}
+
+func (b *builder) helmReleaseUses(o object, siblings []object) []use {
+	r := o.release
+	values := b.chartValues(r.chart)
+	for _, name := range r.valuesFiles {
+		values = append(values, b.fileValues([]string{fromRoot(name)})...)
+	}
+	for _, name := range r.configMaps {
+		values = append(values, configMapValues(siblings, name, o.namespace)...)
+	}
+	// Flux's default release name starts with the target namespace, if there is one.
+	releases := []string{o.name, cmp.Or(r.name, strings.TrimPrefix(r.targetNamespace+"-"+o.name, "-"))}
+	template := use{releases: releases, namespace: cmp.Or(r.targetNamespace, o.namespace)}
+	return releaseUses(template, o, values)
+}
+
+// configMapValues takes the last ConfigMap of a name, because an overlay's replaces its base's.
+func configMapValues(objects []object, name, namespace string) []setting {
+	for _, o := range slices.Backward(objects) {
+		if o.kind == "ConfigMap" && o.namespace == namespace && slices.Contains(o.names(), name) {
+			return o.layers[len(o.layers)-1].settings
+		}
+	}
+	return nil
+}
+
+func (b *builder) applicationUses(o object, s source) []use {
+	b.index.helmSources = append(b.index.helmSources, s)
+	o.layers = []layer{{settings: s.values}}
+	template := use{application: s.application, namespace: s.namespace, valuesFiles: s.valueFiles}
+	if release := cmp.Or(s.release, s.application); release != "" {
+		template.releases = []string{release}
+	}
+	return releaseUses(template, o, append(b.chartValues(s.dir), b.fileValues(s.valueFiles)...))
+}
+
+// valuesFileUses covers the values files that no release in the searched directory names. Each is
+// taken as one environment's values on top of the nearest chart's.
+func (b *builder) valuesFileUses(dir string, files []*file) []use {
+	var charts []string
+	for _, f := range files {
+		if b.isChartValues(f.path) && !b.isSubchart(dir, path.Dir(f.path)) {
+			charts = append(charts, path.Dir(f.path))
+		}
+	}
+	var uses []use
+	for _, f := range files {
+		switch {
+		case b.index.releaseFiles[f.path]:
+		case b.isChartValues(f.path):
+			if !b.isSubchart(dir, path.Dir(f.path)) {
+				uses = append(uses, releaseUses(use{}, object{}, b.defaultValues(path.Dir(f.path)))...)
+			}
+		case len(f.values) > 0 || strings.Contains(f.path, "values"):
+			owner := object{key: Key{File: f.path}, layers: []layer{{settings: f.values}}}
+			uses = append(uses, releaseUses(use{valuesFiles: []string{f.path}}, owner, b.baseValues(dir, f.path, charts))...)
+		}
+	}
+	return uses
+}
+
+func (b *builder) isChartValues(name string) bool {
+	return path.Base(name) == valuesFileName && b.isChart(path.Dir(name))
+}
+
+func (b *builder) isSubchart(searched, dir string) bool {
+	parent := path.Dir(path.Dir(dir))
+	return path.Base(path.Dir(dir)) == "charts" && within(searched, parent) && b.cache.isFile(path.Join(parent, valuesFileName)) && b.isChart(parent)
+}
+
+// baseValues returns the values.yaml beside or above a file, or else that of the only chart.
+func (b *builder) baseValues(searched, name string, charts []string) []setting {
+	for dir := path.Dir(name); ; dir = path.Dir(dir) {
+		if base := path.Join(dir, valuesFileName); base != name && b.cache.isFile(base) {
+			return b.defaultValues(dir)
+		}
+		if dir == searched || dir == "." || name == searched {
+			break
+		}
+	}
+	if len(charts) == 1 && strings.Contains(name, "values") {
+		return b.defaultValues(charts[0])
+	}
+	return nil
+}
