@@ -9,7 +9,7 @@ import (
 )
 
 // maxBuildSteps bounds kustomizations that include each other many times over.
-const maxBuildSteps = 1_000_000
+const maxBuildSteps = 100_000
 
 // builder follows kustomizations as "kustomize build" does, but keeps only what concerns images.
 type builder struct {

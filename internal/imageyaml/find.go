@@ -8,6 +8,8 @@ import (
 	"maps"
 	"path"
 	"slices"
+
+	"skeg.dev/skeg/image"
 )
 
 // candidate is a use as one query sees it.
@@ -99,18 +101,19 @@ func (t *Tree) candidates(q Query, x *index) []candidate {
 		c.place, c.matches = t.read(q, u.fields, u.named)
 		c.evidence, c.possible = q.compare(u)
 		// A tag without a repository is of interest only if it spells out the workload's version.
-		sameVersion := c.matches && c.possible && t.text(u.fields.primary()) != ""
-		if u.named.Repository != "" || (sameVersion && u.namesVersion(t)) {
+		if u.named.Repository != "" {
+			candidates = append(candidates, c)
+		} else if c.matches && c.possible && t.hasVersion(u.fields) {
 			candidates = append(candidates, c)
 		}
 	}
 	return candidates
 }
 
-// namesVersion is false for a whole image without a tag, such as a template's expression.
-func (u *use) namesVersion(t *Tree) bool {
-	_, tag, digest := splitImage(t.text(u.fields.whole))
-	return u.fields.whole == nil || tag+digest != ""
+// hasVersion is false for an empty tag, and for a whole image without one, such as a variable.
+func (t *Tree) hasVersion(f imageFields) bool {
+	held := t.place(f, image.Reference{}).Image
+	return held.Tag != "" || held.Digest != ""
 }
 
 // strongest returns the possible candidates that no other outweighs.

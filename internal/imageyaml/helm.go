@@ -9,6 +9,8 @@ import (
 
 func (b *builder) isChart(dir string) bool { return b.cache.isFile(path.Join(dir, chartFileName)) }
 
+func (b *builder) isHelmSource(s source) bool { return s.isHelm || (s.dir != "" && b.isChart(s.dir)) }
+
 // fileValues returns the settings of values files, and notes that a release uses them.
 func (b *builder) fileValues(names []string) []setting {
 	var values []setting
@@ -46,8 +48,8 @@ func (b *builder) chartValues(dir string) []setting {
 	return b.defaultValues(dir)
 }
 
-// releaseUses returns the images in a release's merged values. The layers after the first
-// inherited ones are the owner's own.
+// releaseUses returns the images in a release's merged values. The owner's layers apply on top of
+// the inherited settings.
 func releaseUses(template use, owner object, inherited []setting) []use {
 	layers := concat([]layer{{settings: inherited}}, owner.layers...)
 	var uses []use
@@ -105,18 +107,26 @@ func (b *builder) applicationUses(o object, s source) []use {
 func (b *builder) valuesFileUses(dir string, files []*file) []use {
 	var charts []string
 	for _, f := range files {
-		if b.isChartValues(f.path) && !b.isSubchart(dir, path.Dir(f.path)) {
-			charts = append(charts, path.Dir(f.path))
+		if !b.isChartValues(f.path) {
+			continue
+		}
+		chart := path.Dir(f.path)
+		for b.isSubchart(dir, chart) {
+			chart = path.Dir(path.Dir(chart))
+		}
+		if !slices.Contains(charts, chart) {
+			charts = append(charts, chart)
 		}
 	}
 	var uses []use
+	for _, chart := range charts {
+		if !b.index.releaseFiles[path.Join(chart, valuesFileName)] {
+			uses = append(uses, releaseUses(use{}, object{}, b.defaultValues(chart))...)
+		}
+	}
 	for _, f := range files {
 		switch {
-		case b.index.releaseFiles[f.path]:
-		case b.isChartValues(f.path):
-			if !b.isSubchart(dir, path.Dir(f.path)) {
-				uses = append(uses, releaseUses(use{}, object{}, b.defaultValues(path.Dir(f.path)))...)
-			}
+		case b.index.releaseFiles[f.path], b.isChartValues(f.path):
 		case len(f.values) > 0 || strings.Contains(f.path, "values"):
 			owner := object{key: Key{File: f.path}, layers: []layer{{settings: f.values}}}
 			uses = append(uses, releaseUses(use{valuesFiles: []string{f.path}}, owner, b.baseValues(dir, f.path, charts))...)
@@ -131,7 +141,7 @@ func (b *builder) isChartValues(name string) bool {
 
 func (b *builder) isSubchart(searched, dir string) bool {
 	parent := path.Dir(path.Dir(dir))
-	return path.Base(path.Dir(dir)) == "charts" && within(searched, parent) && b.cache.isFile(path.Join(parent, valuesFileName)) && b.isChart(parent)
+	return path.Base(path.Dir(dir)) == "charts" && within(searched, parent) && b.isChart(parent)
 }
 
 // baseValues returns the values.yaml beside or above a file, or else that of the only chart.

@@ -88,7 +88,7 @@ func (b *builder) objectUses(o object, siblings []object) []use {
 		uses = append(uses, b.helmReleaseUses(o, siblings)...)
 	}
 	for _, s := range o.sources {
-		if s.isHelm || (s.dir != "" && b.isChart(s.dir)) {
+		if b.isHelmSource(s) {
 			uses = append(uses, b.applicationUses(o, s)...)
 		}
 	}

@@ -90,7 +90,10 @@ const (
 
 func parsePath(text string) ([]step, error) {
 	var steps []step
-	for rest := "." + text; rest != ""; {
+	if !strings.HasPrefix(text, "[") {
+		text = "." + text
+	}
+	for rest := text; rest != ""; {
 		var next step
 		var err error
 		switch rest[0] {

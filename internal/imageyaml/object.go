@@ -75,6 +75,7 @@ func readObjects(n *node) []object {
 }
 
 // readContainers looks at any depth, as kustomize does, which covers CronJobs and custom resources.
+// It leaves out the expressions of a Helm template, whose image is in the values.
 func readContainers(n *node) []container {
 	var containers []container
 	for _, child := range n.children() {
@@ -89,7 +90,7 @@ func readContainers(n *node) []container {
 			continue
 		}
 		for i, item := range child.items() {
-			if value := item.get(imagePath...).scalar(); value != nil {
+			if value := item.get(imagePath...).scalar(); value != nil && !strings.Contains(value.text, "{{") {
 				pointer := "/" + child.step.key + "/" + strconv.Itoa(i) + "/" + strings.Join(imagePath, "/")
 				containers = append(containers, container{name: item.text("name"), pointer: pointer, fields: wholeFields(value)})
 			}

@@ -158,6 +158,9 @@ func (o *object) merge(from object) bool {
 		changed = changed || len(l.settings) > 0
 	}
 	o.release = o.release.merge(from.release)
+	if slices.ContainsFunc(from.sources, source.setsImages) {
+		o.doubt = "a patch in " + from.key.File + " changes the images of " + o.kind + " " + o.name
+	}
 	return changed
 }
 

@@ -119,10 +119,12 @@ func (b *builder) followSources(dir string, groups []group) []group {
 	for _, g := range groups {
 		for _, o := range g.objects {
 			for _, s := range o.sources {
-				overrides := len(s.overrides.images)+len(s.overrides.patches) > 0
+				if s.dir == "" || b.isHelmSource(s) {
+					continue
+				}
 				// Flux's own Kustomization deploys the directory that it is in, and tells nothing new.
 				isInside := within(dir, s.dir) && !within(s.dir, o.key.File)
-				if s.dir != "" && !s.isHelm && !b.isChart(s.dir) && (overrides || isInside) {
+				if s.setsImages() || isInside {
 					followed = append(followed, b.deploy(o, s))
 					deployed = append(deployed, s.dir)
 				}
@@ -152,6 +154,7 @@ func (b *builder) deploy(owner object, s source) group {
 		o := &objects[i]
 		o.includedBy = concat(o.includedBy, owner.includedBy...)
 		o.application, o.namespace = s.application, cmp.Or(o.namespace, s.namespace)
+		o.doubt = cmp.Or(o.doubt, owner.doubt)
 	}
 	return group{s.dir, objects}
 }

@@ -23,6 +23,10 @@ type source struct {
 	values     []setting
 }
 
+func (s source) setsImages() bool {
+	return len(s.overrides.images)+len(s.overrides.patches)+len(s.values)+len(s.valueFiles) > 0
+}
+
 func readFluxSource(spec *node) source {
 	s := source{dir: fromRoot(spec.text("path"))}
 	s.overrides = readKustomization(spec, s.dir)
