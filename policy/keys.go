@@ -26,6 +26,18 @@ const (
 	keyOnRevert          key = "on-revert"
 	keyNotify            key = "notify"
 	keyReleaseNotes      key = "release-notes"
+
+	keyWriteBack        key = "write-back"
+	keyWriteBackKey     key = "write-back-key"
+	keyGitURL           key = "git-url"
+	keyGitBranch        key = "git-branch"
+	keyGitPath          key = "git-path"
+	keyGitSecret        key = "git-secret"
+	keyGitSigningSecret key = "git-signing-secret" //nolint:gosec // A setting's name, not a credential.
+	keyGitAuthor        key = "git-author"
+	keyGitForge         key = "git-forge"
+	keyGitForgeURL      key = "git-forge-url"
+	keySyncTimeout      key = "sync-timeout"
 )
 
 func allKeys() []key {
@@ -38,11 +50,11 @@ func allKeys() []key {
 	for _, kind := range gateKinds() {
 		keys = append(keys, kind.keys...)
 	}
-	return append(keys, keyNotify, keyReleaseNotes)
+	return append(append(keys, keyNotify, keyReleaseNotes), writeBackKeys()...)
 }
 
 func (k key) perContainer() bool {
-	return k == keyPolicy || k == keyMatchTag || k == keyMatchPreRelease || k == keyIgnoreTags
+	return k == keyPolicy || k == keyMatchTag || k == keyMatchPreRelease || k == keyIgnoreTags || k == keyWriteBackKey
 }
 
 // prefix is also a rank: the lowest wins.

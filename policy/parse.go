@@ -13,7 +13,7 @@ const (
 
 // Parse reads a workload's settings. Its error is one line that names the key,
 // the value and what is allowed, and is the same for the same input. A workload
-// with no policy is not managed, and of its settings only the keys and the soak are checked.
+// with no policy is not managed, and of its settings only the keys, the soak and the write-back are checked.
 func Parse(m Metadata, defaults Defaults) (Settings, error) {
 	r := newReader(m)
 	var s Settings
@@ -26,6 +26,8 @@ func Parse(m Metadata, defaults Defaults) (Settings, error) {
 	}
 	// A workload with no policy needs this too, since another may name it in its after setting.
 	s.Soak = read(r, keySoak, DefaultSoak, parseDuration)
+	// One that has just lost its policy may still have a pull request to close.
+	s.WriteBack = r.writeBack(s.Timeout)
 	if r.err != nil {
 		return Settings{}, r.err
 	}

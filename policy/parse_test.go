@@ -54,6 +54,9 @@ func everySetting() []string {
 		"skeg.dev/on-failure=rollback", "skeg.dev/on-revert=reapply", "skeg.dev/paused=true", "skeg.dev/notify-only=true",
 		"skeg.dev/verify=configmap/keys/ci.pub", "skeg.dev/approvals=2", "skeg.dev/approval-deadline=48", "skeg.dev/min-age=7d",
 		"skeg.dev/window=Mon-Fri 09:00-17:00 Europe/Berlin", "skeg.dev/notify=ops, #dev,", "skeg.dev/release-notes=https://example.com/notes",
+		"skeg.dev/write-back=Pull-Request", "skeg.dev/write-back-key=values.yaml:image.tag", "skeg.dev/git-url=https://example.com/fleet.git",
+		"skeg.dev/git-branch=main", "skeg.dev/git-path=./apps/web/", "skeg.dev/git-secret=git", "skeg.dev/git-signing-secret=key",
+		"skeg.dev/git-author=Bot <bot@example.com>", "skeg.dev/git-forge=Gitea", "skeg.dev/git-forge-url=https://example.com:3000", "skeg.dev/sync-timeout=1h",
 	}
 }
 
@@ -69,6 +72,11 @@ func TestEverySettingIsRead(t *testing.T) {
 		Schedule: Schedule{text: "@every 5m"}, Strategy: StrategyPin, Timeout: 25 * time.Second, MaxRestarts: 2, FailFast: true,
 		Soak: time.Hour, OnFailure: OnFailureRollback, OnRevert: OnRevertReapply, PullSecret: "pull", Check: "now",
 		Notify: []string{"ops", "#dev"}, ReleaseNotes: "https://example.com/notes",
+		WriteBack: &WriteBack{
+			Method: WriteBackPullRequest, Key: "values.yaml:image.tag", URL: "https://example.com/fleet.git", Branch: "main", Path: "apps/web",
+			Secret: "git", SigningSecret: "key", Author: "Bot <bot@example.com>", Forge: "gitea", ForgeURL: "https://example.com:3000",
+			SyncTimeout: time.Hour, ContainerKeys: map[string]string{},
+		},
 		Gates: Gates{[]gate{
 			afterGate{[]Upstream{{Kind: "Deployment", Name: "api"}, {Cluster: "staging", Namespace: "shop", Kind: "StatefulSet", Name: "db"}}},
 			pausedGate(true),

@@ -18,6 +18,8 @@ type entry struct {
 	value     string
 	prefix    prefix
 	isLabel   bool
+	// fromHelm is true for an entry inside the HelmValuesAnnotation.
+	fromHelm bool
 }
 
 // precedence orders the entries for one setting; the lowest wins.
@@ -25,6 +27,9 @@ func (e entry) precedence() int {
 	precedence := 4 * int(e.prefix)
 	if e.isLabel {
 		precedence += 2
+	}
+	if e.fromHelm {
+		precedence += 4 * int(prefixOldKeel+1)
 	}
 	// Keel's older spelling yields to its matchTag.
 	if e.rawKey == "keel.sh/match-tag" {
@@ -34,6 +39,9 @@ func (e entry) precedence() int {
 }
 
 func (e entry) source() string {
+	if e.fromHelm {
+		return "the Helm values' setting " + printable(e.rawKey)
+	}
 	if e.isLabel {
 		return "label " + printable(e.rawKey)
 	}
@@ -52,18 +60,23 @@ type reader struct {
 }
 
 func newReader(m Metadata) *reader {
-	var found []entry
+	r, found := &reader{}, []entry{}
 	for i, values := range []map[string]string{m.Annotations, m.Labels} {
 		for written, value := range values {
-			if p, _, ok := cutPrefix(written); ok {
+			if p, _, ok := cutPrefix(written); ok && written != HelmValuesAnnotation {
 				found = append(found, entry{rawKey: written, value: trimInvisible(value), prefix: p, isLabel: i == 1})
 			}
+		}
+	}
+	if text := m.Annotations[HelmValuesAnnotation]; text != "" {
+		entries, err := helmValuesEntries(text)
+		if found = append(found, entries...); err != nil {
+			r.fail(entry{rawKey: HelmValuesAnnotation, value: text}, err)
 		}
 	}
 	slices.SortFunc(found, func(a, b entry) int {
 		return cmp.Or(a.precedence()-b.precedence(), strings.Compare(a.rawKey, b.rawKey))
 	})
-	r := &reader{}
 	for _, e := range found {
 		r.add(e, m.Containers)
 	}
@@ -86,7 +99,7 @@ func (r *reader) add(e entry, containers []Container) {
 	case !known:
 		r.fail(e, errors.New("unknown key; "+suggestKey(name)))
 	case scoped && !e.key.perContainer():
-		r.fail(e, errors.New("only policy, match-tag, match-pre-release and ignore-tags can be set for one container"))
+		r.fail(e, errors.New("only policy, match-tag, match-pre-release, ignore-tags and write-back-key can be set for one container"))
 	case scoped && !slices.ContainsFunc(containers, func(c Container) bool { return c.Name == e.container }):
 		r.fail(e, fmt.Errorf("no container or image volume is named %s; want %s", quote(container), containerNames(containers)))
 	case e.value != "" || e.key == keyPolicy && !scoped:

@@ -88,6 +88,8 @@ type Settings struct {
 	Notify       []string
 	ReleaseNotes string
 	Gates        Gates
+	// WriteBack is nil if the workload has no such setting.
+	WriteBack *WriteBack
 	// Check is any text; a change of it asks for a poll now.
 	Check string
 	// Warnings name settings that have no effect, and images that updates will not reach.

@@ -103,7 +103,7 @@ func (f failOnWrite) Write(line []byte) (int, error) {
 func (w *cluster) newReplica() *Controller {
 	log := &logrus.Logger{Out: failOnWrite{w}, Formatter: &logrus.TextFormatter{DisableQuote: true}, Level: logrus.ErrorLevel}
 	return New(Options{
-		Cache: w, Cluster: w, Records: w, Inspector: noOutput{}, Events: noOutput{}, Notifier: w, Deliverer: deliver.Patch{Cluster: w}, Log: log,
+		Cache: w, Cluster: w, Records: w, Inspector: noOutput{}, Events: noOutput{}, Notifier: w, Deliverers: deliver.Deliverers{"": deliver.Patch{Cluster: w}}, Log: log,
 		Scan: scan.Options{Inbox: w, Baselines: store.NewBaselines(nil, "", log), Resolver: scan.Resolver{Registry: newRegistryClient(w)}},
 	})
 }

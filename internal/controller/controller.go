@@ -4,6 +4,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync"
@@ -86,7 +87,7 @@ func (c *Controller) Run(ctx context.Context) {
 	queue := workqueue.NewTypedRateLimitingQueue(backoff)
 	c.started, c.limiter = time.Now(), newRolloutLimiter(c.MaxRollouts, c.Changed)
 	c.scanner = scan.NewScanner(ctx, c.Scan, c.Changed, c.warnOfRegistry)
-	c.deliveries = deliver.NewRunner(ctx, c.Deliverer, func(key kubernetes.Key, err error) {
+	c.deliveries = deliver.NewRunner(ctx, c.Deliverers, func(key kubernetes.Key, err error) {
 		c.logFailure(ctx, key, err)
 		c.Changed(key)
 	})
@@ -154,8 +155,11 @@ func (c *Controller) reconcileOrRecover(ctx context.Context, key kubernetes.Key)
 	return c.reconcile(ctx, key)
 }
 
-// logFailure ignores conflicts, which only mean that a cache was behind.
+// logFailure ignores conflicts, which only mean that a cache was behind, and deliveries that only wait.
 func (c *Controller) logFailure(ctx context.Context, key kubernetes.Key, err error) {
+	if errors.As(err, new(*deliver.WaitError)) {
+		return
+	}
 	if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 		c.metrics.errors.Inc()
 		c.Log.WithField("workload", key.String()).WithError(err).Warn("will try again")

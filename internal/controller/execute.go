@@ -84,8 +84,8 @@ func (r *reconciler) save(ctx context.Context, record *v1alpha1.ImageUpdate) err
 func (r *reconciler) act(ctx context.Context, action update.Action) (err error) {
 	var hadEffect bool
 	switch action.Kind {
-	case update.Deliver, update.Cancel:
-		r.deliveries.Start(action.Kind, deliver.ChangeSet{Workload: r.snapshot.Workload, Update: action.Update, Write: action.Write})
+	case update.Deliver, update.Check, update.Cancel:
+		r.startDelivery(action)
 	case update.Restart:
 		// This only replaces pods once more, and changes no image, so it is no delivery.
 		_, err = r.Cluster.Patch(ctx, r.snapshot.Workload, kubernetes.Patch{RestartFor: action.Write.RestartFor})
@@ -99,6 +99,24 @@ func (r *reconciler) act(ctx context.Context, action update.Action) (err error) 
 		err = errors.Join(err, r.save(ctx, record))
 	}
 	return err
+}
+
+func (r *reconciler) startDelivery(action update.Action) {
+	u := update.ReadUpdate(r.history.Get(action.Update).DeepCopy())
+	change := deliver.ChangeSet{Workload: r.snapshot.Workload, Update: u, Write: action.Write, Known: action.Known, Repeat: action.Repeat}
+	if cause := r.history.Get(u.Spec.RollbackOf); cause != nil {
+		change.Cause = update.ReadUpdate(cause.DeepCopy())
+	}
+	r.deliveries.Start(action.Kind, change)
+}
+
+// forgetDeliveries drops the calls that had ended before this reconcile, and whose records were finished by then.
+func (r *reconciler) forgetDeliveries(seen map[string]update.Delivery) {
+	r.deliveries.Forget(r.snapshot.Key, func(name string) bool {
+		delivery, u := seen[name], r.state.Update(name)
+		ended := !delivery.EndedAt.IsZero() && delivery.Generation <= r.snapshot.State.Generation
+		return ended && r.ws.local.Rolling.Get(name) == nil && (u == nil || u.Stage == update.Done)
+	})
 }
 
 // evict stops at the first refusal, and reports whether any pod was evicted.

@@ -20,15 +20,15 @@ import (
 
 // Options are the controller's parts and limits.
 type Options struct {
-	Cache     Cache
-	Cluster   Cluster
-	Inspector Inspector
-	Events    Events
-	Records   Records
-	Notifier  notify.Sender
-	Deliverer deliver.Deliverer
-	Scan      scan.Options
-	Upstreams Upstreams
+	Cache      Cache
+	Cluster    Cluster
+	Inspector  Inspector
+	Events     Events
+	Records    Records
+	Notifier   notify.Sender
+	Deliverers deliver.Deliverers
+	Scan       scan.Options
+	Upstreams  Upstreams
 	// Lease is nil if there is only one replica.
 	Lease Lease
 	// LastOutage returns when the API server last failed to answer. It may be nil.

@@ -28,8 +28,8 @@ type reconciler struct {
 }
 
 func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
-	// The delivery is read first, so that no snapshot is older than what is known about the delivery.
-	delivery := c.deliveries.Last(key)
+	// The deliveries are read first, so that no snapshot is older than what is known about them.
+	deliveries := c.deliveries.Last(key)
 	snapshot, exists := c.Cache.Snapshot(key)
 	if !exists || snapshot.State.Gone {
 		return c.handleDeletion(ctx, key)
@@ -47,15 +47,15 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 	if ws.active != nil {
 		r.active = *ws.active
 	}
-	plan, err := r.decide(ctx, delivery)
+	plan, err := r.decide(ctx, deliveries)
 	if plan == nil {
 		return err
 	}
 	if c.DryRun {
 		r.logPlan(ctx, plan)
 		plan = &update.Plan{ResultsHandled: true}
-	} else {
-		err = r.execute(ctx, plan)
+	} else if err = r.execute(ctx, plan); err == nil {
+		r.forgetDeliveries(deliveries)
 	}
 	idle := err == nil && r.requeueAt.IsZero() && len(plan.Records) == 0 && !r.state.HasOpenUpdates()
 	r.requeueBy(ws.scans.Finish(r.state, plan, idle, r.now))
@@ -68,10 +68,10 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 }
 
 // decide calls update.Decide until the plan needs nothing more. The plan is nil after an error or a deletion.
-func (r *reconciler) decide(ctx context.Context, delivery update.Delivery) (*update.Plan, error) {
+func (r *reconciler) decide(ctx context.Context, deliveries map[string]update.Delivery) (*update.Plan, error) {
 	key, live, readWarning := r.snapshot.Key, false, false
 	facts := update.Facts{
-		Delivery: delivery, MaxRollouts: r.MaxRollouts, WatchedSince: r.started, Local: r.ws.local,
+		Deliveries: deliveries, MaxRollouts: r.MaxRollouts, WatchedSince: r.started, Local: r.ws.local,
 		EvictionRefusal: r.active.refusal, SaveError: r.active.saveError,
 	}
 	if r.LastOutage != nil && r.LastOutage().After(r.started) {

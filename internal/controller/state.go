@@ -75,7 +75,7 @@ func (c *Controller) handleDeletion(ctx context.Context, key kubernetes.Key) err
 		}
 	}
 	c.limiter.set(key, false, false)
-	c.deliveries.Forget(key)
+	c.deliveries.Forget(key, func(string) bool { return true })
 	c.mu.Lock()
 	delete(c.workloads, key)
 	c.mu.Unlock()
@@ -95,7 +95,12 @@ func (c *Controller) failRollouts(ctx context.Context, ws *workloadState) {
 	}
 	r := &reconciler{Controller: c, ws: ws, snapshot: kubernetes.Snapshot{Workload: &gone}, history: history, now: time.Now()}
 	r.state = kube.Fold(r.snapshot, true, history)
-	for _, record := range update.Decide(r.state, update.Facts{}, r.now).Records {
+	plan := update.Decide(r.state, update.Facts{}, r.now)
+	c.deliveries.Forget(gone.Key, func(string) bool { return true })
+	for _, action := range plan.Actions {
+		r.startDelivery(action)
+	}
+	for _, record := range plan.Records {
 		if record.ResourceVersion == "" || r.save(ctx, record) != nil {
 			r.addReceivers(record)
 			r.report(record)

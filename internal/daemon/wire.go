@@ -133,7 +133,7 @@ func (d *daemon) wire(ctx context.Context) error {
 func (d *daemon) wireController(ctx context.Context) {
 	options := controller.Options{
 		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: d.cluster.Events(ctx),
-		Records: d.records, Upstreams: d.upstreams, Notifier: d.notifier, Deliverer: deliver.Patch{Cluster: d.cluster}, LastOutage: d.conn.lastOutage,
+		Records: d.records, Upstreams: d.upstreams, Notifier: d.notifier, Deliverers: deliver.Deliverers{"": deliver.Patch{Cluster: d.cluster}}, LastOutage: d.conn.lastOutage,
 		Scan: scan.Options{
 			Resolver: scan.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},
 			Inbox:    d.inbox, Baselines: d.baselines, OnUntracked: d.registries.Forget, OnNewResult: d.refreshPage,

@@ -3,9 +3,14 @@ package deliver
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"time"
 
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
@@ -13,24 +18,53 @@ import (
 // arrive long after Deliver has returned. The rollout begins when the template shows it, whoever wrote it.
 type Deliverer interface {
 	// Deliver may be called again for the same update, as after a restart, and must then not deliver it twice.
-	Deliver(context.Context, ChangeSet) (Receipt, error)
+	Deliver(context.Context, ChangeSet) (update.Receipt, error)
+	// Check says what has become of a change that was delivered and has not arrived.
+	Check(context.Context, ChangeSet) (update.Receipt, error)
 	// Cancel makes sure that a change which has not arrived never will. The update may never have been delivered.
-	Cancel(context.Context, ChangeSet) error
+	// If it is too late, Cancel returns the receipt of the delivery.
+	Cancel(context.Context, ChangeSet) (update.Receipt, error)
+}
+
+// Deliverers has the Deliverer for each method of write-back. That of the empty method patches the workload.
+type Deliverers map[policy.WriteBackMethod]Deliverer
+
+func (d Deliverers) call(ctx context.Context, kind update.ActionKind, change ChangeSet) (update.Receipt, error) {
+	method := change.Update.WriteBack.Method
+	switch deliverer := d[method]; {
+	case deliverer == nil:
+		return update.Receipt{}, Refused(fmt.Errorf("write-back %s is off in this daemon; start it with --%s", method, method))
+	case kind == update.Cancel:
+		return deliverer.Cancel(ctx, change)
+	case kind == update.Check:
+		return deliverer.Check(ctx, change)
+	default:
+		return deliverer.Deliver(ctx, change)
+	}
 }
 
 // ChangeSet is what one update changes in one workload.
 type ChangeSet struct {
 	// Workload is the version that the change was decided on.
 	Workload *kubernetes.Workload
-	// Update names the record.
-	Update string
+	// Update is the record as it is stored.
+	Update *update.Update
+	// Cause is the update that a rollback undoes, or nil.
+	Cause *update.Update
 	update.Write
+	// Known has, by container, the images that a write-back may find in the workload's source.
+	Known map[string][]image.Reference
+	// Repeat is true if an earlier call may have made the write-back already.
+	Repeat bool
+	// Last is the receipt of this process's last call for the update, if that succeeded.
+	Last update.Receipt
 }
 
-// Receipt is the result of a delivery.
-type Receipt struct {
-	// Generation is the workload's generation with the change in it. It is zero if the change has yet to arrive.
-	Generation int64
+// ID marks the commit, the pull request or the Helm revision of an update, so that a later process can find it. It
+// stays the same if the record is restored from a backup, and differs if a record's name is used again for other images.
+func (c ChangeSet) ID() string {
+	sum := sha256.Sum256(fmt.Append(nil, c.Update.Spec.RollbackOf, c.Update.Digests()))
+	return fmt.Sprintf("%s/%s/%x", c.Update.Namespace, c.Update.Name, sum[:4])
 }
 
 // RefusedError means that the change is not allowed, so that trying again helps only once someone has acted.
@@ -41,4 +75,14 @@ func Refused(err error) error { return RefusedError{err} }
 
 func (e RefusedError) Unwrap() error { return e.error }
 
-func isRefused(err error) bool { return errors.As(err, new(RefusedError)) }
+// IsRefused reports whether the error is a refusal.
+func IsRefused(err error) bool { return errors.As(err, new(RefusedError)) }
+
+// WaitError means that nothing is wrong, and that the change has to wait for something else.
+type WaitError struct {
+	Message string
+	// Until is when the wait will end. It may be zero.
+	Until time.Time
+}
+
+func (e *WaitError) Error() string { return e.Message }

@@ -1,7 +1,11 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -15,87 +19,112 @@ const (
 	maxBackoff   = 10 * time.Second
 )
 
-// redeliverAfter is how long a change may take to arrive before Deliver is called again, in case it was lost on its way.
-const redeliverAfter = time.Minute
+// Each call for Git fetches a repository, so it backs off further.
+const (
+	firstGitBackoff = time.Second
+	maxGitBackoff   = 2 * time.Minute
+)
 
-// Runner calls a Deliverer in the background, so that a slow one occupies no reconcile worker.
+// Runner calls the deliverers in the background, so that a slow one occupies no reconcile worker.
 type Runner struct {
-	ctx       context.Context
-	deliverer Deliverer
-	done      func(kubernetes.Key, error)
-	running   sync.WaitGroup
+	ctx        context.Context
+	deliverers Deliverers
+	done       func(kubernetes.Key, error)
+	running    sync.WaitGroup
 
-	mu    sync.Mutex
-	calls map[kubernetes.Key]*call
+	mu sync.Mutex
+	// calls has the last call for each of a workload's records.
+	calls map[kubernetes.Key]map[string]*call
 }
 
-// call is a workload's last call to the deliverer.
 type call struct {
 	update.Delivery
 	failures int
 }
 
 // NewRunner returns a runner whose calls end with the context. It calls done after each of them.
-func NewRunner(ctx context.Context, deliverer Deliverer, done func(kubernetes.Key, error)) *Runner {
-	return &Runner{ctx: ctx, deliverer: deliverer, done: done, calls: map[kubernetes.Key]*call{}}
+func NewRunner(ctx context.Context, deliverers Deliverers, done func(kubernetes.Key, error)) *Runner {
+	return &Runner{ctx: ctx, deliverers: deliverers, done: done, calls: map[kubernetes.Key]map[string]*call{}}
 }
 
-// Start begins a Deliver or Cancel action. It does nothing while the workload's last call is still running.
+// Start begins a Deliver, Check or Cancel action. It does nothing while the update's last call is still running.
 func (r *Runner) Start(kind update.ActionKind, change ChangeSet) {
-	key, next := change.Workload.Key, &call{Delivery: update.Delivery{Update: change.Update, State: update.DeliveryRunning}}
+	key, settings := change.Workload.Key, change.Workload.Settings
+	next := &call{Delivery: update.Delivery{Kind: kind, State: update.DeliveryRunning, WriteBack: settings.WriteBack, Check: settings.Check}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := r.calls[key]; last != nil && last.State == update.DeliveryRunning {
+	if last := r.calls[key][change.Update.Name]; last != nil && last.State == update.DeliveryRunning {
 		return
-	} else if last != nil && last.Update == change.Update {
-		next.failures = last.failures
+	} else if last != nil {
+		next.failures, next.FailingSince, change.Last = last.failures, last.FailingSince, last.Receipt
 	}
-	r.calls[key] = next
+	if r.calls[key] == nil {
+		r.calls[key] = map[string]*call{}
+	}
+	r.calls[key][change.Update.Name] = next
 	r.running.Go(func() {
-		var receipt Receipt
-		var err error
-		state := update.DeliverySent
-		if kind == update.Cancel {
-			state, err = update.DeliveryCancelled, r.deliverer.Cancel(r.ctx, change)
-		} else {
-			receipt, err = r.deliverer.Deliver(r.ctx, change)
-		}
-		r.finish(next, state, receipt, err)
+		receipt, err := r.callOrRecover(kind, change)
+		r.finish(next, change, receipt, err)
 		r.done(key, err)
 	})
 }
 
-func (r *Runner) finish(c *call, state update.DeliveryState, receipt Receipt, err error) {
+// callOrRecover keeps a panic over one workload's files from stopping the updates of all the others.
+func (r *Runner) callOrRecover(kind update.ActionKind, change ChangeSet) (_ update.Receipt, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return r.deliverers.call(r.ctx, kind, change)
+}
+
+func (r *Runner) finish(c *call, change ChangeSet, receipt update.Receipt, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err == nil {
-		c.State, c.Generation, c.failures = state, receipt.Generation, 0
-		if state == update.DeliverySent {
-			c.RetryAt = time.Now().Add(redeliverAfter)
+	if c.EndedAt = time.Now(); err == nil {
+		c.State, c.Receipt, c.failures, c.FailingSince = update.DeliverySent, receipt, 0, time.Time{}
+		if c.Kind == update.Cancel && receipt.String() == "" {
+			c.State = update.DeliveryCancelled
 		}
 		return
 	}
-	c.State, c.RetryAt = update.DeliveryFailed, time.Now().Add(min(firstBackoff<<min(c.failures, 16), maxBackoff))
-	if c.failures++; isRefused(err) {
-		c.Refusal = err.Error()
+	first, limit := firstBackoff, maxBackoff
+	if change.Update.WriteBack.Method.UsesGit() {
+		first, limit = firstGitBackoff, maxGitBackoff
+	}
+	c.State, c.Err, c.Refused = update.DeliveryFailed, err.Error(), IsRefused(err)
+	c.FailingSince, c.RetryAt = cmp.Or(c.FailingSince, c.EndedAt), c.EndedAt.Add(min(first<<min(c.failures, 16), limit))
+	c.failures++
+	if wait, ok := errors.AsType[*WaitError](err); ok {
+		if c.Waiting = true; wait.Until.After(c.RetryAt) {
+			c.RetryAt = wait.Until
+		}
 	}
 }
 
-// Last returns the state of the workload's last call. It is zero if there has been none.
-func (r *Runner) Last(key kubernetes.Key) update.Delivery {
+// Last returns the state of the last call for each of the workload's records.
+func (r *Runner) Last(key kubernetes.Key) map[string]update.Delivery {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := r.calls[key]; last != nil {
-		return last.Delivery
+	if len(r.calls[key]) == 0 {
+		return nil
 	}
-	return update.Delivery{}
+	deliveries := map[string]update.Delivery{}
+	for name, c := range r.calls[key] {
+		deliveries[name] = c.Delivery
+	}
+	return deliveries
 }
 
-// Forget drops the state of the workload's last call.
-func (r *Runner) Forget(key kubernetes.Key) {
+// Forget drops the state of the calls for those of the workload's records that the function selects.
+func (r *Runner) Forget(key kubernetes.Key, selected func(record string) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.calls, key)
+	maps.DeleteFunc(r.calls[key], func(name string, _ *call) bool { return selected(name) })
+	if len(r.calls[key]) == 0 {
+		delete(r.calls, key)
+	}
 }
 
 // Wait returns once no call is running.

@@ -63,7 +63,9 @@ func (p *process) Patch(_ context.Context, read *kubernetes.Workload, patch kube
 		if read.ResourceVersion != strconv.Itoa(p.resourceVersion) {
 			return conflict()
 		}
-		p.checkPatch(patch)
+		if p.checkPatch(patch); p.writeBack != "" && len(patch.Images) > 0 {
+			p.violate("property 16: an image was patched although the workload has write-back")
+		}
 		p.applyPatch(patch, kubernetes.ManagerDaemon)
 		generation = p.generation
 		return nil

@@ -62,6 +62,14 @@ func (w *world) injectFault() {
 		}
 	case n < 80 && w.peopleIntervene && !w.apiIsDown():
 		w.intervene(c)
+	case n >= 80 && n < 100:
+		w.review()
+	case n == 100:
+		w.gitDownUntil = w.within(40)
+		w.logf("the Git server is down until %s", w.gitDownUntil.Format("04:05"))
+	case n == 101:
+		w.suspendedUntil = w.within(90)
+		w.logf("the sync is suspended until %s", w.suspendedUntil.Format("04:05"))
 	case n >= 290:
 		w.crashOnce(c)
 	case n >= 285:

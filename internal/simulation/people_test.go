@@ -55,8 +55,8 @@ func (w *world) setTracked(c *container, tracked bool) {
 	if tracked == c.untracked {
 		w.logf("%s is tracked: %t", c.name, tracked)
 		// Skeg cannot see whether a change arrives in a container that it does not track.
-		for _, u := range w.fold().InStage(update.Delivering) {
-			if change := u.Change(c.name); change != nil {
+		for _, u := range w.fold().Pending() {
+			if change := u.Change(c.name); change != nil && (u.Stage == update.Delivering || u.IsProposed()) {
 				w.builds[targetOf(change)].recordLost = true
 			}
 		}
@@ -71,13 +71,18 @@ func (w *world) setImage(c *container) {
 	w.logf("someone sets %s to %s", c.name, digest.Short())
 	// That may revert any of the updates that Skeg has begun, and Skeg rightly respects it.
 	for _, u := range w.fold().Updates {
-		if change := u.Change(c.name); change != nil && u.Stage != update.Gated {
+		if change := u.Change(c.name); change != nil && (u.Stage != update.Gated || u.IsProposed()) {
 			w.builds[targetOf(change)].mayBeBlocked = true
 		}
 	}
-	w.setByHand(c, w.builds[digest].tag, digest)
+	ref := w.chooseByHand(c, w.builds[digest].tag, digest)
 	if c.follows {
-		w.template.images[c.index].Digest = digest
+		ref.Digest = digest
+	}
+	if w.writeBack == "" {
+		w.template.images[c.index], c.writer = ref, "kubectl-set"
+	} else {
+		w.commit(map[string]image.Reference{c.name: ref}, "")
 	}
 	// Skeg does not replace pods for an image that a person has set, and these kinds may not do it either.
 	w.builds[digest].mayBeBlocked = w.builds[digest].mayBeBlocked || w.needsEvictions()
@@ -85,13 +90,13 @@ func (w *world) setImage(c *container) {
 	w.specChanged()
 }
 
-func (w *world) setByHand(c *container, tag string, digest image.Digest) {
+func (w *world) chooseByHand(c *container, tag string, digest image.Digest) image.Reference {
 	ref := image.Reference{Name: string(c.repository), Repository: c.repository, Tag: tag}
 	if w.gate == "approvals" || w.gate == "min-age" || w.upstream != nil {
 		ref.Digest = digest // Otherwise a new pod could pull past the gate with no help from Skeg.
 	}
-	w.template.images[c.index], c.writer = ref, "kubectl-set"
 	w.builds[digest].released, w.builds[digest].setByHand = true, true
+	return ref
 }
 
 // vote approves the pending updates. While people intervene, it sometimes rejects one.

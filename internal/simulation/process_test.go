@@ -14,6 +14,7 @@ import (
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -59,11 +60,9 @@ func (w *world) superviseDaemon() {
 	p := &process{world: w, kill: kill}
 	log := &logrus.Logger{Out: errorLog{w}, Formatter: &logrus.TextFormatter{DisableQuote: true}, Level: logrus.ErrorLevel}
 	options := controller.Options{
-		Cache: p, Cluster: p, Inspector: p, Events: p, Records: p, Upstreams: p, Notifier: p, Deliverer: deliver.Patch{Cluster: p},
-		Scan: scan.Options{Inbox: p, Baselines: p, Resolver: scan.Resolver{Registry: fakeRegistry{w}}}, LastOutage: p.lastOutage, Log: log,
-	}
-	if w.slowDelivery {
-		options.Deliverer = slowDeliverer{p}
+		Cache: p, Cluster: p, Inspector: p, Events: p, Records: p, Upstreams: p, Notifier: p,
+		Deliverers: deliver.Deliverers{"": deliver.Patch{Cluster: p}, policy.WriteBackGit: gitDeliverer{p}, policy.WriteBackPullRequest: requestDeliverer{p}},
+		Scan:       scan.Options{Inbox: p, Baselines: p, Resolver: scan.Resolver{Registry: fakeRegistry{w}}}, LastOutage: p.lastOutage, Log: log,
 	}
 	p.controller = controller.New(options)
 	w.daemon = p

@@ -46,7 +46,12 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	}
 	w.logf("RECORD %s %s -> %s %s %s: %s %s: %s %s", u.Name, is.Summary.From, is.Summary.To, u.Spec.Trigger, u.Spec.Strategy,
 		is.Phase, is.Reason, is.Message, u.Annotations["skeg.dev/changes"])
-	w.seen[string(is.Phase)] = true
+	w.seen[string(is.Phase)], w.seen[is.Reason] = true, true
+	if w.upstream != nil && u.IsProposed() && !u.IsRollback() && (before == nil || !update.ReadUpdate(before).IsProposed()) {
+		for _, c := range u.Changes {
+			w.checkPromotion(u, c)
+		}
+	}
 	if is.Phase == v1alpha1.PhaseRolling && was.Phase != is.Phase {
 		w.noteStart(u)
 	}
@@ -90,7 +95,7 @@ func (w *world) noteStart(u *update.Update) {
 	for _, c := range u.Changes {
 		w.logf("  %s: the last good image is %s %s", c.Name, c.LastGood.Tag, image.Digest(c.LastGood.Digest).Short())
 		b := w.builds[targetOf(c)]
-		if !u.IsRollback() && w.upstream != nil {
+		if !u.IsRollback() && w.upstream != nil && u.WriteBack.Method != policy.WriteBackPullRequest {
 			w.checkPromotion(u, c)
 		}
 		if !u.IsRollback() {
@@ -276,7 +281,7 @@ func (w *world) checkPatch(patch kubernetes.Patch) {
 		return
 	}
 	u := rolling[len(rolling)-1]
-	if i := slices.IndexFunc(rolling, func(u *update.Update) bool { return u.Stage == update.Delivering }); i >= 0 {
+	if i := slices.IndexFunc(rolling, func(u *update.Update) bool { return u.Stage == update.Delivering && !u.AwaitsSync() }); i >= 0 {
 		u = rolling[i]
 	}
 	w.noteDeployed(u)

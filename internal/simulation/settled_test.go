@@ -20,7 +20,7 @@ func (w *world) unsettled() string {
 		}
 	}
 	state := w.fold()
-	if problem := w.stillSoaking(state); problem != "" {
+	if problem := cmp.Or(w.unsynced(), w.stillSoaking(state)); problem != "" {
 		return problem
 	}
 	statuses := update.Decide(state, update.Facts{}, time.Now()).Status
@@ -80,7 +80,7 @@ func (w *world) notRolledBack(img *update.ImageState) string {
 		return ""
 	}
 	byDefault := w.onFailure == "" && w.containerOf(img.Spec.Repository).follows
-	if c.RollbackRequested || w.onFailure == "rollback" || byDefault {
+	if (c.RollbackRequested || w.onFailure == "rollback" || byDefault) && !w.rollbackIsUpToPeople(c.Update) {
 		return fmt.Sprintf("property 4: %s of %s failed and was not rolled back", c.Name, c.Update.Name)
 	}
 	return ""

@@ -59,7 +59,8 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 			expected := []string{"Succeeded", "Superseded", "Pending", "rollback", "eviction", "crash"}
 			if last-first >= 999 {
 				expected = append(expected, "Failed", "TimedOut", "Applied", "Rejected", "edit", "untracking", "invalid setting", "restore",
-					"lost status", "deleted records", "request for a rollback", "request for a retry", "slow delivery", "cancelled delivery",
+					"lost status", "deleted records", "request for a rollback", "request for a retry",
+					"commit on top of an unsynced one", "merged request", "closed request", "withdrawn request", "request taken over", "NotSynced", "WriteBackFailed",
 					"overlapping rollouts", "one crash", "reboot", "soak StayedUp", "soak SoakInterrupted", "soak ContainerCrashing", "soak PodNotReady",
 					"follower: promotion", "follower: promotion of an earlier image")
 			}
@@ -132,6 +133,7 @@ func (w *world) settle() {
 	var changedAt time.Time
 	check := func(w *world) {
 		w.vote()
+		w.review()
 		w.followAdvice()
 		if problem := w.unsettled(); problem != "" {
 			if settledSince = time.Now(); time.Since(began) > settleTimeout {

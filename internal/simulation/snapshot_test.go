@@ -34,6 +34,9 @@ func (w *world) metadata() policy.Metadata {
 	if w.upstream != nil {
 		m.Annotations["skeg.dev/after"] = "staging:" + string(w.upstream.kind) + "/web"
 	}
+	if w.writeBack != "" {
+		m.Annotations["skeg.dev/write-back"], m.Annotations["skeg.dev/sync-timeout"] = string(w.writeBack), "45s"
+	}
 	if w.polls {
 		m.Annotations["skeg.dev/trigger"] = "poll"
 	}

@@ -33,8 +33,7 @@ type scenario struct {
 	budgeted bool
 	// alwaysAllow is the budget's unhealthyPodEvictionPolicy.
 	alwaysAllow bool
-	// slowDelivery means that a change reaches the template seconds after it was delivered, as through Git.
-	slowDelivery bool
+	writeBack   policy.WriteBackMethod
 	// peopleIntervene means that people edit the workload, roll back, and delete records.
 	peopleIntervene bool
 }
@@ -82,11 +81,11 @@ type world struct {
 	registryDownUntil time.Time
 
 	workload
-	records    update.History
-	hints      []image.Hint
-	deliveries []delivery
-	version    int
-	changedAt  time.Time
+	repository
+	records   update.History
+	hints     []image.Hint
+	version   int
+	changedAt time.Time
 	// apiDownUntil and lagUntil end an outage of the API server and a spell of lagging watches.
 	apiDownUntil, lagUntil time.Time
 
@@ -145,7 +144,7 @@ func newEmptyWorld(seed, stream uint64) *world {
 	w.scenario = scenario{
 		kind:  pick(rng, rollout.KindDeployment, rollout.KindDeployment, rollout.KindStatefulSet, rollout.KindDaemonSet),
 		polls: rng.IntN(2) > 0, budgeted: rng.IntN(4) == 0, alwaysAllow: rng.IntN(2) == 0,
-		slowDelivery: rng.IntN(4) == 0, peopleIntervene: rng.IntN(2) == 0,
+		writeBack: pick(rng, "", "", "", "", policy.WriteBackGit, policy.WriteBackPullRequest), peopleIntervene: rng.IntN(2) == 0,
 		strategy: pick(rng, "auto", "auto", "auto", "terminate", "restart", "pin"), onFailure: pick(rng, "", "", "rollback", "hold"),
 		gate:               pick(rng, "", "", "", "", "approvals", "min-age", "paused"),
 		soak:               pick(rng, 0, 15*time.Second, 45*time.Second, 45*time.Second),
@@ -167,7 +166,8 @@ func (w *world) addContainer(role policy.Role, follows bool) {
 	}
 	w.containers = append(w.containers, c)
 	w.push(c, healthy)
-	w.setByHand(c, c.newestTag, c.newest())
+	w.template.images[index], c.writer = w.chooseByHand(c, c.newestTag, c.newest()), "kubectl-set"
+	w.commits = []commit{{images: w.template.images}}
 }
 
 func (w *world) String() string {
@@ -195,7 +195,7 @@ func (w *world) stepAlone(act func(*world)) bool {
 	w.countReadyTime()
 	act(w)
 	if !w.apiIsDown() {
-		w.syncDeliveries()
+		w.syncRepository()
 		w.syncController()
 		w.syncKubelet()
 	}

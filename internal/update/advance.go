@@ -29,7 +29,8 @@ func (d *decision) advance() {
 		return
 	}
 	if d.Invalid != nil {
-		for _, u := range d.InStage(Delivering) {
+		// Nobody knows now which repository a write-back went to.
+		for _, u := range filter(d.InStage(Delivering), func(u *Update) bool { return !u.WriteBack.Method.UsesGit() }) {
 			d.cancelDelivery(u)
 		}
 		return
@@ -37,7 +38,17 @@ func (d *decision) advance() {
 	if slices.ContainsFunc(d.upstreams(), func(u Upstream) bool { return u.Unread }) {
 		return // The watch of another cluster has just started.
 	}
-	for _, u := range d.Pending() {
+	handled := true
+	for _, d.scope = range d.scopes() {
+		d.plan.ResultsHandled = false
+		d.advanceScope()
+		handled = handled && d.plan.ResultsHandled
+	}
+	d.scope, d.plan.ResultsHandled = "", handled
+}
+
+func (d *decision) advanceScope() {
+	for _, u := range d.uncommitted() {
 		// Wait out a short registry failure, since superseding a pending update would discard its votes.
 		if u.anyChange(func(c *Change) bool { return d.waitForResult(c.Name) }) {
 			return
@@ -70,6 +81,9 @@ func (d *decision) advanceNewest() {
 	hold := d.draftHold(newest)
 	if !isHeld(hold) {
 		d.plan.ResultsHandled = d.start(newest.Update)
+		if d.plan.ResultsHandled && d.Update(newest.Name).AwaitsMerge() {
+			d.advanceOtherPending(newest.Update)
+		}
 		return
 	}
 	d.plan.ResultsHandled = d.hold(newest.Update, hold)
@@ -86,8 +100,18 @@ func (d *decision) start(u *Update) bool {
 			return false
 		}
 	}
-	if delivery := d.deliveryOf(u); u.Stage == Delivering && !d.mayCallDeliverer(delivery) {
-		return true
+	stored := d.Update(u.Name)
+	if stored != nil && stored.mayBeCancelled() {
+		switch {
+		case d.needsNewDelivery(stored, u):
+			d.cancelDelivery(u)
+			return false
+		case stored.AwaitsMerge():
+			d.edit(u, func(record *v1alpha1.ImageUpdate) { record.Spec.Containers = u.Spec.Containers })
+			return true
+		case !d.mayCallDeliverer(d.deliveryOf(u)):
+			return true
+		}
 	}
 	if !d.ensureFresh(filter(u.Changes, d.needsConfirmation)) || !d.confirmPromotion(u) {
 		return false
@@ -98,6 +122,13 @@ func (d *decision) start(u *Update) bool {
 	d.plan.Needs.Slot = d.needsSlot(u)
 	d.deliver(u)
 	return true
+}
+
+// needsNewDelivery reports whether an update is on its way by another method than the settings name
+// now, or whether its pull request has another image reference than the draft.
+func (s *State) needsNewDelivery(stored, draft *Update) bool {
+	sameReferences := slices.EqualFunc(stored.Changes, draft.Changes, func(a, b *Change) bool { return a.To == b.To })
+	return stored.WriteBack.Method != s.writeBackMethod() || stored.IsProposed() && !sameReferences
 }
 
 // dependsOnPods reports whether stale pods in the cache could have led to this update.
@@ -111,17 +142,18 @@ func (d *decision) dependsOnPods(u *Update) bool {
 
 // needsSlot reports whether the update counts towards the limit on concurrent
 // rollouts. A rollback does not, since it must not wait, and neither does an update that restarts no pod.
+// A pull request takes none, since people choose when to merge it.
 func (d *decision) needsSlot(u *Update) bool {
-	return d.facts.MaxRollouts > 0 && !u.IsRollback() && d.Rollout.Replicas > 0
+	return d.facts.MaxRollouts > 0 && !u.IsRollback() && d.Rollout.Replicas > 0 && d.writeBackMethod() != policy.WriteBackPullRequest
 }
 
 // isPartOfPending reports whether the draft equals a pending update, minus the containers that have no scan result.
 // While that update is held or being delivered, the draft must not replace it, since its votes would be lost.
 func (d *decision) isPartOfPending(draft *draft) bool {
-	return d.Update(draft.Name) == nil && slices.ContainsFunc(d.Pending(), func(u *Update) bool {
+	return d.Update(draft.Name) == nil && slices.ContainsFunc(d.uncommitted(), func(u *Update) bool {
 		answered := filter(u.Changes, func(c *Change) bool { return !d.lacksResult(c.Name) })
 		held := isHeld(d.gateHoldWithoutScan(u, d.now))
-		return slices.EqualFunc(answered, draft.Changes, (*Change).sameTarget) && (held || d.deliveryOf(u).isUnderWay())
+		return slices.EqualFunc(answered, draft.Changes, (*Change).sameTarget) && (held || d.isUnderWay(u))
 	})
 }
 
@@ -133,11 +165,12 @@ func (d *decision) advanceOtherPending(newest *Update) {
 	if draft := d.awaitedDraft(); draft != nil {
 		awaited = draft.Update
 	}
-	for i, u := range d.Pending() {
+	for i, u := range d.uncommitted() {
 		switch promotion := d.promotion(u); {
 		case newest != nil && u.Name == newest.Name, awaited != nil && u.Name == awaited.Name:
 		case u.anyChange(func(c *Change) bool { return d.lacksResult(c.Name) }):
 			d.holdWithoutResult(u)
+		case d.keepsPullRequest(u, newest):
 		case i < maxEarlierCandidates && d.keepsAwaiting(u, promotion):
 			d.holdForUpstream(u, promotion)
 		case i < maxEarlierCandidates && promotion.Stability == Stable && d.keepsEarlierCandidate(u, newest):
@@ -183,7 +216,7 @@ func (d *decision) advanceEarlierCandidate(u *Update) bool {
 func (d *decision) holdWithoutResult(u *Update) {
 	hold := d.gateHoldWithoutScan(u, d.now)
 	for _, c := range u.Changes {
-		if problem := d.registryProblem(c.Name); problem != "" && !isHeld(hold) && !d.deliveryOf(u).isUnderWay() {
+		if problem := d.registryProblem(c.Name); problem != "" && !isHeld(hold) && !d.isUnderWay(u) {
 			hold = policy.Hold{Reason: ReasonRegistryUnavailable, Message: "container " + c.Name + ": " + problem}
 		}
 	}
@@ -210,11 +243,12 @@ func (d *decision) keepsEarlierCandidate(u, newest *Update) bool {
 	})
 }
 
-// overtakenBy returns a newer update that has reached one of this update's containers, or nil.
+// overtakenBy returns a newer update that has gone ahead for one of this update's containers, or nil.
 func (s *State) overtakenBy(u *Update) *Update {
 	return last(s.Updates, func(later *Update) bool {
 		overlaps := u.anyChange(func(c *Change) bool { return later.Change(c.Name) != nil })
-		return later.Spec.Sequence > u.Spec.Sequence && later.Delivered() && !later.IsRollback() && overlaps
+		wentAhead := later.Delivered() || later.AwaitsSync() || later.AwaitsMerge()
+		return later.Spec.Sequence > u.Spec.Sequence && wentAhead && !later.IsRollback() && overlaps
 	})
 }
 

@@ -21,6 +21,7 @@ const (
 	earlierRestartsAnnotation = "skeg.dev/earlier-restarts"
 	exitsByDesignAnnotation   = "skeg.dev/exits-by-design"
 	lastFlipAnnotation        = "skeg.dev/last-flip"
+	writeBackAnnotation       = "skeg.dev/write-back"
 	soakAnnotation            = "skeg.dev/soak-progress"
 )
 

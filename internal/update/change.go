@@ -156,7 +156,7 @@ func (c *Change) BlockCause() string {
 	switch {
 	case c.RollbackRequested:
 		return c.Update.LastRequest().By + " asked for a rollback"
-	case c.Phase == v1alpha1.PhaseRejected:
+	case c.Phase == v1alpha1.PhaseRejected && c.Reason != reasonPullRequestClosed:
 		return "rejected by " + strings.Join(c.Update.Voters(v1alpha1.DecisionReject), ", ")
 	case c.Reverted() && !c.RolloutFailed:
 		return "reverted by " + cmp.Or(c.Update.Status.Override.Manager, "someone")

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -24,8 +25,8 @@ import (
 type Facts struct {
 	// Scans has an entry, by container, for each image that the registry is being asked about.
 	Scans map[string]Scan
-	// Delivery is the workload's last delivery in this process.
-	Delivery Delivery
+	// Deliveries has, by record, this process's last call to the deliverer.
+	Deliveries map[string]Delivery
 	// MaxRollouts is the daemon's limit on concurrent rollouts, or zero. SlotFree is true if this workload may start one.
 	MaxRollouts int
 	SlotFree    bool
@@ -49,7 +50,7 @@ type Facts struct {
 
 // LocalState is what one process keeps about a workload from one decision to the next. A restart may lose it.
 type LocalState struct {
-	// Rolling has the records that were Rolling, so that their deletion can be noticed.
+	// Rolling has the records that were Rolling or had a pull request, so that their deletion can be noticed.
 	Rolling History
 	gates   seenGates
 	// writersCheckedAt is the generation at which the workload was last checked for images without a record.
@@ -112,6 +113,10 @@ type Action struct {
 	Update string
 	// Write is the change to the pod template, for Deliver, Cancel and Restart.
 	Write Write
+	// Known has, by container, the images that a write-back may find in the workload's source.
+	Known map[string][]image.Reference
+	// Repeat is true if an earlier call may have made the write-back already.
+	Repeat bool
 	// Pods are those to Evict, in order.
 	Pods []rollout.Pod
 	// OnSuccess, unless nil, is a change to make to the record once the action has had an effect.
@@ -126,7 +131,9 @@ const (
 	// Deliver starts to get a change into the pod template, and Cancel withdraws one that has not arrived.
 	Deliver ActionKind = "Deliver"
 	Cancel  ActionKind = "Cancel"
-	Evict   ActionKind = "Evict"
+	// Check asks what has become of a pull request or a commit.
+	Check ActionKind = "Check"
+	Evict ActionKind = "Evict"
 	// Restart replaces the pods once more, through an annotation on the pod template.
 	Restart ActionKind = "Restart"
 )
@@ -141,14 +148,17 @@ func Decide(state *State, facts Facts, now time.Time) Plan {
 		d.failDeleted()
 		return d.plan
 	}
-	if facts.Delivery.Generation > d.Rollout.Generation {
-		// The cache has not seen Skeg's own write yet. Its arrival leads to the next decision.
-		d.plan.HoldsSlot = true
-		return d.plan
+	for _, delivery := range facts.Deliveries {
+		if delivery.Generation > d.Rollout.Generation {
+			// The cache has not seen Skeg's own write yet. Its arrival leads to the next decision.
+			d.plan.HoldsSlot = true
+			return d.plan
+		}
 	}
 	given := d.results
 	// First bring the records up to date with what has happened.
 	d.recoverRecords()
+	d.storeReceipts()
 	d.observeDelivery()
 	d.observeTemplate()
 	d.endRejectedOrUntracked()
@@ -165,6 +175,7 @@ func Decide(state *State, facts Facts, now time.Time) Plan {
 	d.endMovedTags()
 	d.replacePods(outcome)
 
+	d.reportWriteBacks()
 	d.warn()
 	d.prune()
 	d.setSlot()
@@ -184,6 +195,8 @@ type decision struct {
 	// results has the usable scan results, by container. It leaves out a result that
 	// answers an earlier query, and one whose registry is failing.
 	results map[string]*Result
+	// scope is the one of scopes that the drafts are built for just now.
+	scope image.Repository
 }
 
 func (d *decision) setState(s *State) {

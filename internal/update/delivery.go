@@ -1,11 +1,14 @@
 package update
 
 import (
+	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -19,17 +22,22 @@ type Write struct {
 
 func (w Write) isEmpty() bool { return len(w.Images) == 0 && w.RestartFor == "" }
 
-// Delivery is the state of the last call to deliver or cancel an update.
+// Delivery is the state of the last call to the deliverer about one update. It is zero if this process has made none.
 type Delivery struct {
-	// Update names the record. It is empty if this process has made no such call.
-	Update string
-	State  DeliveryState
-	// Generation is the workload's generation with the change in it, if the deliverer knows that.
-	Generation int64
-	// Refusal is the error's text if the change is not allowed. It is empty after a transient error.
-	Refusal string
-	// RetryAt is when to repeat a call that failed, or one whose change has still not arrived.
-	RetryAt time.Time
+	Kind  ActionKind
+	State DeliveryState
+	// Receipt is zero unless the call has succeeded.
+	Receipt
+	EndedAt time.Time
+	// Err is the text of the call's error. Refused is true if the change is not allowed, or cannot
+	// be made until someone acts. Waiting is true if nothing is wrong, and it is only too early.
+	Err              string
+	Refused, Waiting bool
+	// FailingSince is when the first of the calls failed, and RetryAt is when to make the next one.
+	FailingSince, RetryAt time.Time
+	// WriteBack and Check are the workload's settings at the time of the call.
+	WriteBack *policy.WriteBack
+	Check     string
 }
 
 // DeliveryState says how a call to a deliverer stands.
@@ -44,20 +52,40 @@ const (
 	DeliveryCancelled DeliveryState = "Cancelled"
 )
 
-// deliveryOf returns the zero Delivery if this process has made no call for the update.
-func (d *decision) deliveryOf(u *Update) Delivery {
-	if d.facts.Delivery.Update != u.Name {
-		return Delivery{}
+func (d *decision) deliveryOf(u *Update) Delivery { return d.facts.Deliveries[u.Name] }
+
+// call adds a call to the deliverer to the plan.
+func (d *decision) call(kind ActionKind, u *Update) {
+	u, stored := d.Update(u.Name), d.stored.Update(u.Name)
+	action := Action{Kind: kind, Update: u.Name, Write: d.writeFor(u), Repeat: stored != nil && stored.WriteBack.Method != ""}
+	if u.WriteBack.Method != "" {
+		action.Known = d.knownImages(u)
 	}
-	return d.facts.Delivery
+	d.plan.Actions = append(d.plan.Actions, action)
+	// The facts are the caller's, so the map is copied.
+	deliveries := map[string]Delivery{}
+	maps.Copy(deliveries, d.facts.Deliveries)
+	deliveries[u.Name], d.facts.Deliveries = Delivery{Kind: kind, State: DeliveryRunning}, deliveries
 }
 
 // isUnderWay reports whether the change may reach the template with no further call.
 func (d Delivery) isUnderWay() bool { return d.State == DeliveryRunning || d.State == DeliverySent }
 
-// mayCallDeliverer reports whether the deliverer may be called again now.
+func (d *decision) isUnderWay(u *Update) bool { return u.AwaitsMerge() || d.deliveryOf(u).isUnderWay() }
+
+// isCancelled also counts a cancellation that cannot succeed, as when the Secret is gone or
+// the workload no longer uses that server. To wait for it would stop the workload's updates for good.
+func (d *decision) isCancelled(u *Update, delivery Delivery) bool {
+	if delivery.Kind == Cancel && delivery.State == DeliveryFailed {
+		return delivery.Refused || d.Invalid == nil && u.WriteBack.Method != d.writeBackMethod()
+	}
+	return delivery.State == DeliveryCancelled
+}
+
+// mayCallDeliverer reports whether the deliverer may be called again now. A corrected setting, or skeg check, ends the backoff.
 func (d *decision) mayCallDeliverer(delivery Delivery) bool {
-	if d.now.Before(delivery.RetryAt) {
+	sameSettings := reflect.DeepEqual(delivery.WriteBack, d.Settings.WriteBack) && delivery.Check == d.Settings.Check
+	if d.now.Before(delivery.RetryAt) && sameSettings {
 		d.requeueBy(delivery.RetryAt)
 		return false
 	}
@@ -70,12 +98,15 @@ func (s *State) writeFor(u *Update) Write {
 	unpins := false
 	for _, c := range u.Changes {
 		to, err := image.Parse(c.To.Image)
-		if img := s.Image(c.Name); err == nil && img != nil && !img.templateMatches(c.To) {
+		if img := s.Image(c.Name); err == nil && img != nil && !img.templateMatches(c.To) && !c.hasVerdictInNote() {
 			write.Images[c.Name] = to
 			if to.Digest == "" && c.movesTag() {
 				unpins = true
 			}
 		}
+	}
+	if u.WriteBack.Method != "" {
+		return write
 	}
 	// Removing a pin brings an earlier template back, and pods that are left from it would be taken for new ones.
 	reusesOldTemplate := unpins && slices.ContainsFunc(s.Pods, func(pod rollout.Pod) bool { return pod.Live() && !pod.Current })
@@ -91,21 +122,27 @@ func (d *decision) observeDelivery() {
 	if d.Latest != nil {
 		d.adoptAdmittedImages(d.Latest, d.Latest.Status.Rollout.Generation == d.Rollout.Generation)
 	}
+	for _, u := range d.InStage(Gated) {
+		d.observeMerge(u)
+	}
 	for _, u := range d.InStage(Delivering) {
 		delivery := d.deliveryOf(u)
 		d.adoptAdmittedImages(u, delivery.Generation == d.Rollout.Generation || d.restartedFor(u))
 		u = d.Update(u.Name)
-		inTemplate := d.tracksAnyOf(u) && d.writeFor(u).isEmpty()
+		inTemplate := u.anyChange(func(c *Change) bool { return c.IsOpen() && d.Image(c.Name) != nil }) && d.writeFor(u).isEmpty()
 		if inTemplate || delivery.Generation != 0 || d.hasLanded(u) {
 			d.converge(u)
 			continue
 		}
-		if !delivery.isUnderWay() {
+		if !delivery.isUnderWay() && !u.WriteBack.Method.UsesGit() {
 			d.needLiveRead() // The write may have landed although its answer was lost.
 		}
-		if delivery.Refusal != "" {
-			d.noteRefusal(u, delivery.Refusal)
+		if delivery.Refused && u.WriteBack.Method == "" {
+			d.noteRefusal(u, delivery.Err)
 		}
+	}
+	for _, u := range filter(d.Updates, (*Update).AwaitsSync) {
+		d.observeBranch(u)
 	}
 }
 
@@ -116,7 +153,7 @@ func (s *State) hasLanded(u *Update) bool {
 	byTool, undoneByHand := false, true
 	for _, c := range u.Changes {
 		switch img := s.Image(c.Name); {
-		case img == nil, c.From.Image == c.To.Image:
+		case img == nil, c.From.Image == c.To.Image, c.hasVerdictInNote():
 		case img.Spec.String() == c.From.Image:
 			untouched, undoneByHand = true, undoneByHand && img.Writer.ByHand
 		case img.templateMatches(c.To):

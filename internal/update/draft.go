@@ -50,11 +50,11 @@ func (d *decision) draftFrom(awaited bool, choose func(*ImageState, *Result) *Ca
 	var signatureError string
 	for _, img := range d.Tracked() {
 		result := d.results[img.Name]
-		if result == nil {
+		if result == nil || !d.inScope(img) {
 			continue
 		}
 		candidate := choose(img, result)
-		if candidate == nil {
+		if candidate == nil || img.mustAwaitSync(candidate.Version) {
 			continue
 		}
 		spec.Containers = append(spec.Containers, d.changeTo(img, candidate.Version))
@@ -82,7 +82,7 @@ func (d *decision) newDraft(spec v1alpha1.ImageUpdateSpec, awaited bool) *draft 
 	record := d.newRecord(d.now)
 	record.Spec.Containers, record.Spec.Trigger, record.Spec.By, record.Spec.RollbackOf = spec.Containers, spec.Trigger, spec.By, spec.RollbackOf
 	u := ReadUpdate(record)
-	pending := last(d.Pending(), u.sameTargets)
+	pending := last(d.Pending(), func(other *Update) bool { return u.sameTargets(other) && !other.AwaitsSync() })
 	if pending != nil && pending.AwaitsUpstream() && !awaited && d.overtakenBy(pending) != nil {
 		pending = nil // An earlier image went ahead meanwhile. A new record keeps the history in the order of the rollouts.
 	}

@@ -60,7 +60,9 @@ func (d *decision) replacePods(outcome *rollout.Outcome) {
 	g := d.currentGoal()
 	// If the plan has started or ended an update since the pods were judged, the outcome is for another goal.
 	goalChanged := !g.isOpen() || d.stored.Update(g.lead.Name) == nil
-	delivering := len(d.plan.Actions) > 0 || d.facts.Delivery.State == DeliveryRunning
+	delivering := slices.ContainsFunc(d.Updates, func(u *Update) bool {
+		return d.deliveryOf(u).State == DeliveryRunning && !u.WriteBack.Method.UsesGit()
+	})
 	if goalChanged || delivering {
 		return
 	}

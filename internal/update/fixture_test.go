@@ -217,3 +217,12 @@ func (f *fixture) reconcile() []update.Action {
 }
 
 func (f *fixture) status() update.ImageStatus { return f.plan().Status[0] }
+
+// answer sets how the last call to the deliverer about a record stands.
+func (f *fixture) answer(record string, delivery update.Delivery) {
+	if f.facts.Deliveries == nil {
+		f.facts.Deliveries = map[string]update.Delivery{}
+	}
+	delivery.WriteBack, delivery.EndedAt = f.Settings.WriteBack, f.now
+	f.facts.Deliveries[record] = delivery
+}

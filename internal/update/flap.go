@@ -103,7 +103,7 @@ func servedDigests(flips []*Change, next *Change) []string {
 
 // Flapping returns the pending update that holds a flapping tag, or nil.
 func (s *State) Flapping() *Update {
-	pending := s.Pending()
+	pending := filter(s.Pending(), func(u *Update) bool { return !u.AwaitsSync() })
 	if len(pending) == 0 || s.steadyUntil(pending[len(pending)-1]).IsZero() {
 		return nil
 	}

@@ -144,9 +144,15 @@ func (s *State) upstreamFailure(c *Change) (message string, deployed bool) {
 func (d *decision) endRefusedUpstream() {
 	for _, u := range filter(d.Pending(), func(u *Update) bool { return !u.IsRollback() }) {
 		for _, c := range u.Changes {
-			if message, _ := d.upstreamFailure(c); message != "" {
+			switch message, _ := d.upstreamFailure(c); {
+			case message == "", d.Update(u.Name).Stage == Done:
+			case u.AwaitsSync():
+				message += fmt.Sprintf("; %s has yet to be synced here, so revert it in Git to stop it", u.WriteBack)
+				d.edit(u, func(record *v1alpha1.ImageUpdate) {
+					d.addNotice(record, EventWarning, reasonCommitFailedUpstream, message)
+				})
+			default:
 				d.finish(u, v1alpha1.PhaseSuperseded, ReasonUpstreamFailed, message)
-				break
 			}
 		}
 	}

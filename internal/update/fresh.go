@@ -62,7 +62,7 @@ func (d *decision) waitForOtherContainers(u *Update) bool {
 	waits := false
 	for _, img := range d.Tracked() {
 		scan, asked := d.facts.Scans[img.Name]
-		if !asked || scan.Err != nil || u.Change(img.Name) != nil {
+		if !asked || scan.Err != nil || u.Change(img.Name) != nil || !d.inScope(img) {
 			continue
 		}
 		started := scan.InFlightSince

@@ -65,7 +65,8 @@ func (s *State) gateHold(u *Update, signatureError string, now time.Time) policy
 			candidate.Approvers = append(candidate.Approvers, vote.By)
 		}
 	}
-	if hold, held := s.Settings.Gates.Hold(candidate, now); held {
+	// A window says when a pull request may be opened. People choose when to merge it.
+	if hold, held := s.Settings.Gates.Hold(candidate, now); held && (hold.Reason != policy.ReasonWindowClosed || !u.AwaitsMerge()) {
 		return hold
 	}
 	if s.Rollout.Paused {
@@ -132,7 +133,7 @@ func (s *State) Eligible(now time.Time) []*Update {
 	}
 	eligible := filter(s.Pending(), func(u *Update) bool {
 		passed := !u.AwaitsUpstream() || s.promotionOf(u, s.upstreams(), nil).Stability == Stable
-		return !u.IsRollback() && passed && !isHeld(s.gateHold(u, "", now))
+		return !u.IsRollback() && !u.AwaitsSync() && passed && !isHeld(s.gateHold(u, "", now))
 	})
 	slices.Reverse(eligible)
 	return eligible

@@ -181,8 +181,8 @@ func (s *State) earlierTries(u *Update) []*Update {
 }
 
 // initialProgress returns the progress of a rollout that starts now. It keeps what earlier tries learned about the image.
-func (d *decision) initialProgress(u *Update) rollout.Progress {
-	progress := rollout.Begin(d.Pods, d.now)
+func (d *decision) initialProgress(u *Update, pods []rollout.Pod) rollout.Progress {
+	progress := rollout.Begin(pods, d.now)
 	progress.Wanted = d.Rollout.Replicas
 	progress.ExitsByDesign = u.anyChange(d.lastGoodKeepsExiting)
 	for _, earlier := range d.earlierTries(u) {

@@ -1,7 +1,9 @@
 package update
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,6 +24,7 @@ import (
 //	                                                                  TimedOut, Superseded
 //
 // A new update that no gate holds starts at Delivering, and one that needs no write to the template at Converging.
+// With write-back, an update stays Gated while its pull request is open, and Delivering until its commit has been synced.
 // Once the pods of a Done update are ready, it soaks. That changes no phase, and is described in soak.go.
 type Stage string
 
@@ -83,17 +86,51 @@ func (d *decision) hold(u *Update, hold policy.Hold) bool {
 
 // deliver moves an update to Delivering, or tries its delivery again. The record is saved before the workload is touched.
 func (d *decision) deliver(u *Update) {
-	write := d.writeFor(u)
+	method := d.writeBackMethod()
+	if method != "" && len(d.writeFor(u).Images) == 0 {
+		method = "" // The source has the image already, so the pods only have to be judged.
+	}
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		record.Spec.Containers, record.Spec.Strategy = u.Spec.Containers, u.Spec.Strategy
+		if ReadUpdate(record).mayBeCancelled() {
+			return
+		}
+		if delete(record.Annotations, writeBackAnnotation); method != "" {
+			encodeAnnotation(record, writeBackAnnotation, WriteBack{Method: method})
+		}
+		if method == policy.WriteBackPullRequest {
+			setPhase(record, v1alpha1.PhasePending, ReasonWriteBackWaiting, "a pull request is being opened", d.now)
+			record.Status.HeldUntil = nil
+			d.notePromotion(u, record)
+			d.noteStableOrigin(u, record)
+		}
+	})
+	u = d.Update(u.Name)
+	if method != policy.WriteBackPullRequest {
+		d.begin(u, d.Pods)
+	}
+	write := d.writeFor(u)
+	if write.isEmpty() {
+		// The pods that exist will be judged, so their restarts up to now must not count.
+		d.edit(u, func(record *v1alpha1.ImageUpdate) { setEarlierRestarts(record, rollout.CrashingContainers(d.Pods)) })
+		d.converge(u)
+		return
+	}
+	d.warnBeforeWrite(u, write)
+	d.call(Deliver, u)
+}
+
+// begin makes an update Delivering. Pods that are newer than the given ones count as replacements.
+func (d *decision) begin(u *Update, pods []rollout.Pod) {
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		if stageOf(record) == Gated {
 			record.Status.Rollout = &v1alpha1.Rollout{Order: d.nextOrder()}
-			setProgress(record, d.initialProgress(u))
+			setProgress(record, d.initialProgress(u, pods))
 			setPhase(record, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", d.now)
 			d.notePromotion(u, record)
 			d.noteStableOrigin(u, record)
 		}
-		if newest := rollout.Begin(d.Pods, d.now).NewestPodAtStart; !newest.IsZero() {
+		if newest := rollout.Begin(pods, d.now).NewestPodAtStart; !newest.IsZero() {
 			record.Status.Rollout.NewestPodAtStart = new(metav1.NewTime(newest))
 		}
 		if u.IsRollback() {
@@ -101,38 +138,50 @@ func (d *decision) deliver(u *Update) {
 		} else {
 			d.addNotice(record, EventStarted, "", "")
 		}
-		if write.isEmpty() {
-			// The pods that exist will be judged, so their restarts up to now must not count.
-			setEarlierRestarts(record, rollout.CrashingContainers(d.Pods))
-		}
 	})
-	if write.isEmpty() {
-		d.converge(u)
-		return
-	}
-	d.warnBeforeWrite(u, write)
-	d.plan.Actions = append(d.plan.Actions, Action{Kind: Deliver, Update: u.Name, Write: write})
 }
 
-// cancelDelivery moves a Delivering update back to Gated. It returns false until the delivery has been cancelled,
-// and true at once for an update in any other stage.
+// beginMerged begins an update that others have let go ahead. Some pods may have it already.
+func (d *decision) beginMerged(u *Update) { d.begin(u, d.podsWithoutUpdate(u)) }
+
+// cancelDelivery moves a Delivering update back to Gated, and closes a pull request. It returns false until
+// that has been done. It returns true at once if nothing is on its way, or if a commit has put it past stopping.
 func (d *decision) cancelDelivery(u *Update) bool {
-	if u = d.Update(u.Name); u == nil || u.Stage != Delivering {
+	if u = d.Update(u.Name); u == nil || !u.mayBeCancelled() {
 		return true
 	}
-	if delivery := d.deliveryOf(u); delivery.State != DeliveryCancelled {
-		if delivery.State == DeliverySent || d.mayCallDeliverer(delivery) {
-			d.plan.Actions = append(d.plan.Actions, Action{Kind: Cancel, Update: u.Name, Write: d.writeFor(u)})
-			d.facts.Delivery = Delivery{Update: u.Name, State: DeliveryRunning}
+	if delivery := d.deliveryOf(u); !d.isCancelled(u, delivery) {
+		// The backoff after another kind of call must not delay this one.
+		if delivery.Kind != Cancel {
+			delivery.RetryAt = time.Time{}
+		}
+		if d.mayCallDeliverer(delivery) {
+			d.call(Cancel, u)
 		}
 		return false
 	}
 	d.needLiveRead() // The change may have reached the template just before it was cancelled.
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		record.Status.Rollout = nil
+		delete(record.Annotations, writeBackAnnotation)
 		setPhase(record, v1alpha1.PhasePending, ReasonQueued, "its delivery was cancelled", d.now)
 	})
 	return true
+}
+
+// noteWait shows what an update's write-back waits for. Unless it is the sync, the update gives up its rollout slot.
+func (d *decision) noteWait(u *Update, wait policy.Hold) {
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		setPhase(record, cmp.Or(record.Status.Phase, v1alpha1.PhasePending), wait.Reason, wait.Message, d.now)
+		if progress := record.Status.Rollout; progress != nil {
+			progress.ClockStopped = wait.Reason != ReasonAwaitingSync
+		}
+		event := EventWaiting
+		if isWriteBackTrouble(wait.Reason) {
+			event = EventWarning
+		}
+		d.addNotice(record, event, wait.Reason, wait.Message)
+	})
 }
 
 // noteRefusal shows at once that the delivery was refused, as by an admission policy, and gives up at the deadline.
@@ -141,7 +190,7 @@ func (d *decision) noteRefusal(u *Update, cause string) {
 	since, timeout := u.Status.Rollout.LastProgressAt.Time, d.Rollout.Timeout(d.Settings.Timeout)
 	isFirst := u.Status.Reason != reasonPatchRefused
 	if !isFirst && d.now.Sub(since) > timeout && d.now.Sub(d.facts.WatchedSince) > timeout {
-		d.finish(u, v1alpha1.PhaseTimedOut, reasonPatchRefused, cause)
+		d.end(u, v1alpha1.PhaseTimedOut, reasonPatchRefused, cause)
 		return
 	}
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
@@ -163,7 +212,7 @@ func (d *decision) converge(u *Update) {
 		if newest.After(ReadUpdate(record).Progress().NewestPodAtStart) {
 			progress.NewestPodAtStart = new(metav1.NewTime(newest))
 		}
-		progress.StartedAt, progress.LastProgressAt = storedTime(d.now), metav1.NewMicroTime(d.now)
+		progress.StartedAt, progress.LastProgressAt, progress.ClockStopped = storedTime(d.now), metav1.NewMicroTime(d.now), false
 		setPhase(record, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", d.now)
 	})
 }
@@ -184,9 +233,13 @@ func (d *decision) noteProgress(u *Update, progress rollout.Progress, cause roll
 
 // finish gives an update its final phase. It does nothing while a delivery that could still arrive has to be cancelled.
 func (d *decision) finish(u *Update, phase v1alpha1.Phase, reason, message string) {
-	if reason != reasonPatchRefused && !d.cancelDelivery(u) {
-		return
+	if d.cancelDelivery(u) {
+		d.end(u, phase, reason, message)
 	}
+}
+
+// end is finish for an update that is known to have nothing on its way.
+func (d *decision) end(u *Update, phase v1alpha1.Phase, reason, message string) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		setPhase(record, phase, reason, message, d.now)
 		event := Event(phase)
@@ -197,7 +250,7 @@ func (d *decision) finish(u *Update, phase v1alpha1.Phase, reason, message strin
 	})
 }
 
-// supersede ends one change of a Converging update. The update itself goes on as long as it has another.
+// supersede ends one change of an update that is Converging or committed. The update itself goes on as long as it has another.
 func (d *decision) supersede(c *Change, reason, message string) {
 	u := d.Update(c.Update.Name)
 	if len(u.openChanges()) == 1 {

@@ -32,7 +32,7 @@ func gated(t *testing.T) *fixture {
 func delivering(t *testing.T) *fixture {
 	f := found(t)
 	f.reconcile()
-	f.facts.Delivery = update.Delivery{Update: f.history[0].Name, State: update.DeliverySent, RetryAt: f.now.Add(time.Minute)}
+	f.answer(f.history[0].Name, update.Delivery{State: update.DeliverySent, RetryAt: f.now.Add(time.Minute)})
 	return f
 }
 
@@ -61,11 +61,11 @@ func (f *fixture) wait(d time.Duration) { f.now = f.now.Add(d) }
 
 func (f *fixture) cancelDelivery() {
 	f.reconcile()
-	f.facts.Delivery = update.Delivery{Update: f.history[0].Name, State: update.DeliveryCancelled}
+	f.answer(f.history[0].Name, update.Delivery{State: update.DeliveryCancelled})
 }
 
 func (f *fixture) refuseDelivery() {
-	f.facts.Delivery = update.Delivery{Update: f.history[0].Name, State: update.DeliveryFailed, Refusal: "denied", RetryAt: f.now.Add(time.Hour)}
+	f.answer(f.history[0].Name, update.Delivery{State: update.DeliveryFailed, Err: "denied", Refused: true, RetryAt: f.now.Add(time.Hour)})
 }
 
 type transition struct {

@@ -153,6 +153,12 @@ func warningHeadline(reason string) string {
 		return "Running image has failed upstream"
 	case policy.ReasonAwaitingUpstream:
 		return "Promotion is stuck"
+	case reasonCommitFailedUpstream:
+		return "Committed image has failed upstream"
+	case ReasonNotSynced:
+		return "Commit is not synced"
+	case ReasonWriteBackFailed:
+		return "Update cannot be written back"
 	case reasonGateUndone:
 		return "Gate removed by an undo"
 	case reasonRollbackDelayed:

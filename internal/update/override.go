@@ -49,7 +49,7 @@ func (s *State) unmanagedMessage() string {
 // isBeingDelivered reports whether a call that writes the container's image has yet to return.
 func (d *decision) isBeingDelivered(img *ImageState) bool {
 	c := last(img.Changes, func(c *Change) bool { return c.Update.Stage == Delivering })
-	return c != nil && d.deliveryOf(c.Update).State == DeliveryRunning
+	return c != nil && !c.Update.AwaitsSync() && d.deliveryOf(c.Update).State == DeliveryRunning
 }
 
 // noteOverride records that someone else has replaced Skeg's last change. After a revert, further edits change nothing.
@@ -155,7 +155,11 @@ func (img *ImageState) revertsChange(c *Change, served image.Digest) bool {
 
 // mayReapply reports whether Skeg may undo this revert. It never undoes an edit by
 // hand, and undoes at most one revert an hour so that it does not fight a deployment tool.
+// With write-back, the tool only does what a person has told it in Git or with helm rollback.
 func (d *decision) mayReapply(c *Change, writer Writer) bool {
+	if d.writeBackMethod() != "" {
+		return false
+	}
 	if d.Settings.OnRevert != policy.OnRevertReapply || writer.ByHand || c.Update.IsRollback() || c.Health == Failed {
 		return false
 	}
@@ -179,7 +183,10 @@ func (d *decision) revertMessage(img *ImageState, kind overrideKind) string {
 	default:
 		message += "that stands until a newer image or skeg retry"
 	}
-	if img.Writer.ByHand {
+	if written := img.Last.Update.WriteBack; img.Writer.ByHand && written.String() != "" {
+		return fmt.Sprintf("%s. The workload's source still has %s, so revert it there too", message, written)
+	}
+	if img.Writer.ByHand || d.writeBackMethod() != "" {
 		return message
 	}
 	if advice := ToolAdvice(cmp.Or(img.Writer.Tool, d.DeployedBy)); advice != "" {

@@ -11,17 +11,18 @@ const (
 
 // The reasons for which an update ends without a verdict from its pods.
 const (
-	ReasonNewerImage     = "NewerImage"
-	ReasonTagMoved       = "TagMoved"
-	ReasonRolledBack     = "RolledBack"
-	ReasonReverted       = "Reverted"
-	ReasonUnmanaged      = "Unmanaged"
-	ReasonUpstreamFailed = "UpstreamFailed"
-	reasonChangedByOther = "ChangedByOther"
-	reasonFlappedBack    = "FlappedBack"
-	reasonNoLongerWanted = "NoLongerWanted"
-	reasonStatusLost     = "StatusLost"
-	reasonVotedDown      = "VotedDown"
+	ReasonNewerImage        = "NewerImage"
+	ReasonTagMoved          = "TagMoved"
+	ReasonRolledBack        = "RolledBack"
+	ReasonReverted          = "Reverted"
+	ReasonUnmanaged         = "Unmanaged"
+	ReasonUpstreamFailed    = "UpstreamFailed"
+	reasonChangedByOther    = "ChangedByOther"
+	reasonFlappedBack       = "FlappedBack"
+	reasonNoLongerWanted    = "NoLongerWanted"
+	reasonPullRequestClosed = "PullRequestClosed"
+	reasonStatusLost        = "StatusLost"
+	reasonVotedDown         = "VotedDown"
 )
 
 // The reasons of the condition Stable. After a regression, its reason is that of the pods.
@@ -34,18 +35,28 @@ const (
 
 // The reasons of warnings, and of notices that come after the verdict.
 const (
-	ReasonPinMissing         = "PinMissing"
-	ReasonRegistryError      = "RegistryError"
-	ReasonIgnoredSetting     = "IgnoredSetting"
-	reasonExclusiveVolume    = "ExclusiveVolume"
-	ReasonFailedLater        = "FailedLater"
-	reasonGateUndone         = "GateUndone"
-	reasonRecordLost         = "RecordLost"
-	reasonRecordRefused      = "RecordRefused"
-	reasonRegistryWarning    = "RegistryWarning"
-	reasonRollbackDelayed    = "RollbackDelayed"
-	reasonRollbackImpossible = "RollbackImpossible"
-	reasonSharedOwnership    = "SharedOwnership"
-	reasonUnpinnedTag        = "UnpinnedTag"
-	reasonWorkloadDown       = "WorkloadDown"
+	ReasonPinMissing           = "PinMissing"
+	ReasonRegistryError        = "RegistryError"
+	ReasonIgnoredSetting       = "IgnoredSetting"
+	reasonExclusiveVolume      = "ExclusiveVolume"
+	ReasonFailedLater          = "FailedLater"
+	reasonCommitFailedUpstream = "CommitFailedUpstream"
+	reasonGateUndone           = "GateUndone"
+	reasonRecordLost           = "RecordLost"
+	reasonRecordRefused        = "RecordRefused"
+	reasonRegistryWarning      = "RegistryWarning"
+	reasonRollbackDelayed      = "RollbackDelayed"
+	reasonRollbackImpossible   = "RollbackImpossible"
+	reasonSharedOwnership      = "SharedOwnership"
+	reasonUnpinnedTag          = "UnpinnedTag"
+	reasonWorkloadDown         = "WorkloadDown"
+)
+
+// The reasons for which an update waits on its way through Git or a Helm release. None of them is the image's fault.
+const (
+	ReasonAwaitingMerge    = "AwaitingMerge"
+	ReasonAwaitingSync     = "AwaitingSync"
+	ReasonNotSynced        = "NotSynced"
+	ReasonWriteBackFailed  = "WriteBackFailed"
+	ReasonWriteBackWaiting = "WriteBackWaiting"
 )

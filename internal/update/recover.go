@@ -71,7 +71,7 @@ func (d *decision) inferOutcome(u *Update) {
 
 func (d *decision) keepRollingRecords() {
 	d.plan.Local.Rolling = nil
-	for _, u := range d.InStage(Delivering, Converging) {
+	for _, u := range append(d.InStage(Delivering, Converging), filter(d.Updates, (*Update).IsProposed)...) {
 		d.plan.Local.Rolling = append(d.plan.Local.Rolling, u.ImageUpdate)
 	}
 }

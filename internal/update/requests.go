@@ -44,6 +44,9 @@ func (u *Update) CheckVote(by string, decision v1alpha1.Decision, now time.Time)
 // RollbackTarget returns the update that skeg rollback should undo: the last one whose image is
 // failing, or else the last one delivered. It considers only updates with a change that selected accepts.
 func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
+	if err := s.checkSynced(selected); err != nil {
+		return nil, err
+	}
 	var newest, broken *Update
 	for _, u := range s.Updates {
 		if !u.Delivered() || !u.mayBeRolledBack() || !u.anyChange(selected) {
@@ -67,6 +70,14 @@ func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 	return target, s.CheckRollback(target)
 }
 
+// checkSynced refuses a rollback while a selected change has been committed and has not arrived.
+func (s *State) checkSynced(selected func(*Change) bool) error {
+	if u := last(s.Updates, func(u *Update) bool { return u.AwaitsSync() && !u.IsRollback() && u.anyChange(selected) }); u != nil {
+		return Refuse("update %s is in Git as %s, and has yet to be synced; revert it there, or wait for the sync", u.Name, u.WriteBack)
+	}
+	return nil
+}
+
 func (u *Update) mayBeRolledBack() bool {
 	return u.anyChange(func(c *Change) bool { return !c.restoresGoodImage() })
 }
@@ -84,6 +95,9 @@ func (s *State) isBroken(u *Update) bool {
 
 // CheckRollback returns why the update cannot be rolled back, or nil if it can.
 func (s *State) CheckRollback(u *Update) error {
+	if err := s.checkSynced(func(c *Change) bool { return u.Change(c.Name) != nil }); err != nil {
+		return err
+	}
 	undo := s.RollbackOf(u)
 	inPlace := filter(u.Changes, func(c *Change) bool { return c.InPlace && !c.lostPolicy() })
 	switch {
@@ -137,6 +151,8 @@ func (s *State) CheckUnpin(img *ImageState, served image.Digest, now time.Time) 
 	block := last(img.Blocks, func(c *Change) bool { return c.To.Digest == string(served) })
 	hold, held := s.Settings.Gates.Hold(policy.Candidate{}, now)
 	switch rolling := s.InStage(Converging); {
+	case s.writeBackMethod() != "":
+		return Refuse("with write-back the pin is in the workload's source, so remove it there")
 	case block != nil && moved:
 		return Refuse("tag %s serves %s, which update %s blocks", tag, served.Short(), block.Update.Name)
 	case served == "":

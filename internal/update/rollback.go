@@ -24,7 +24,8 @@ type rollback struct {
 // dueRollback returns the rollback that a container needs, or nil. Served is what its tag serves, if that is known.
 func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 	c := img.Current
-	if c == nil || c.restoresGoodImage() {
+	// A later commit replaces the image as soon as a rollback could.
+	if c == nil || c.restoresGoodImage() || len(img.committed()) > 0 {
 		return nil
 	}
 	if c.Health == Failed && !s.triedRollback(c) {
@@ -40,7 +41,7 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 	// The followed tag may have moved back to an image that is known to be bad, which every new pod would pull.
 	bad := last(img.Changes, func(earlier *Change) bool {
 		undo := s.RollbackOf(earlier.Update)
-		gaveUp := undo != nil && undo.Failure() != nil
+		gaveUp := undo != nil && (undo.Failure() != nil || undo.isUpToPeople())
 		return earlier != c && earlier.Blocked && earlier.isBad() && earlier.To.Digest == string(served) && !gaveUp
 	})
 	if bad == nil {
@@ -54,8 +55,14 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 func (s *State) triedRollback(bad *Change) bool {
 	return slices.ContainsFunc(s.Updates, func(u *Update) bool {
 		undoesIt := u.Spec.RollbackOf == bad.Update.Name && u.Change(bad.Name) != nil
-		return undoesIt && (u.Delivered() || u.Failure() != nil)
+		return undoesIt && (u.Delivered() || u.Failure() != nil || u.isUpToPeople())
 	})
+}
+
+// isUpToPeople reports whether the update's pull request is open, or a person has refused it, or has reverted its commit before the sync.
+func (u *Update) isUpToPeople() bool {
+	revertedInGit := !u.Delivered() && u.anyChange((*Change).Reverted)
+	return u.AwaitsMerge() || u.Status.Phase == v1alpha1.PhaseRejected && u.WriteBack.PullRequest != 0 || revertedInGit
 }
 
 // succeededAfter reports whether a later update has found the pods ready since this one failed. The first
@@ -113,6 +120,9 @@ func (d *decision) dueRollbackOf(img *ImageState) *rollback {
 
 // expectsRollback reports whether the container is due to be rolled back, and nothing is known to prevent that for good.
 func (d *decision) expectsRollback(img *ImageState) bool {
+	if slices.ContainsFunc(img.committed(), func(c *Change) bool { return c.Reason != ReasonNotSynced }) {
+		return true
+	}
 	r := d.dueRollbackOf(img)
 	return r != nil && d.rollbackHold(r).Reason != reasonRollbackImpossible
 }
@@ -156,6 +166,9 @@ func (d *decision) restoreFor(r *rollback) *Restore {
 // maySkipRegistry reports whether a rollback may go ahead although the registry cannot be asked. An image that was
 // pinned in the template can be written again as it was. But it may not pull, so it must not replace every ready pod at once.
 func (d *decision) maySkipRegistry(container string, good v1alpha1.Image) bool {
+	if d.Invalid != nil && d.Latest != nil && d.Latest.WriteBack.Method != "" {
+		return false // Nobody knows where to write it, and the workload's source would undo a patch.
+	}
 	wasPinned := strings.Contains(good.Image, "@")
 	cannotAsk := d.Invalid != nil || d.registryProblem(container) != ""
 	replacesAll := d.Rollout.Recreate || d.Rollout.MaxUnavailable >= d.Rollout.Replicas || rollout.RetryCausesOutage(d.Rollout, d.usesTerminateStrategy())

@@ -28,7 +28,7 @@ func (f *fixture) deploy(ref, letter string, replicas int32) {
 	if len(actions) != 1 || actions[0].Kind != update.Deliver {
 		f.t.Fatalf("got the actions %+v, want one delivery", actions)
 	}
-	f.facts.Delivery = update.Delivery{Update: actions[0].Update, State: update.DeliverySent, RetryAt: f.now.Add(time.Minute)}
+	f.answer(actions[0].Update, update.Delivery{State: update.DeliverySent, RetryAt: f.now.Add(time.Minute)})
 	f.setImage(ref)
 	f.reconcile()
 	f.Pods, f.Rollout.Replicas = nil, replicas
@@ -228,7 +228,7 @@ func TestARollbackPassesOverAnImageThatHasRegressed(t *testing.T) {
 	f := soaking(t, 1, "on-failure=rollback")
 	f.push("1.2.0", "c")
 	actions := f.reconcile()
-	f.facts.Delivery = update.Delivery{Update: actions[0].Update, State: update.DeliverySent, RetryAt: f.now.Add(time.Minute)}
+	f.answer(actions[0].Update, update.Delivery{State: update.DeliverySent, RetryAt: f.now.Add(time.Minute)})
 	f.setImage("app:1.2.0")
 	f.exit(30*time.Second, 1, 0)
 	if got := f.stableAfter(0); got != crashed {

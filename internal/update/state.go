@@ -186,7 +186,7 @@ func (s *State) RollbackOf(bad *Update) *Update {
 // Pending returns the container's newest change that is open and has not reached the template, or nil.
 // One that has passed upstream comes before one that has not, since it goes ahead first.
 func (img *ImageState) Pending() *Change {
-	pending := filter(img.Changes, func(c *Change) bool { return c.Update.isPending() })
+	pending := filter(img.Changes, func(c *Change) bool { return c.Update.isPending() && !c.hasVerdictInNote() })
 	if len(pending) == 0 {
 		return nil
 	}

@@ -191,8 +191,7 @@ func TestARestartIsNeverRepeatedEvenIfTheRecordsWereDeleted(t *testing.T) {
 
 func TestARecordsMessageIsShortPlainText(t *testing.T) {
 	f := delivering(t)
-	f.refuseDelivery()
-	f.facts.Delivery.Refusal = "denied\r\n\x1b[2J" + strings.Repeat("x", 5000)
+	f.answer(f.history[0].Name, update.Delivery{State: update.DeliveryFailed, Refused: true, Err: "denied\r\n\x1b[2J" + strings.Repeat("x", 5000)})
 	f.reconcile()
 
 	status := f.history[0].Status

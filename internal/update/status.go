@@ -85,6 +85,8 @@ type ImageStatus struct {
 	Soak *Soak `json:"soak,omitempty"`
 	// Record names the ImageUpdate that the state comes from.
 	Record string `json:"record,omitempty"`
+	// WriteBack names that record's commit, pull request or Helm revision.
+	WriteBack WriteBack `json:"writeBack,omitzero"`
 	// RegistryError is set whenever the last request to the registry failed, whatever the state.
 	RegistryError string `json:"registryError,omitempty"`
 	// Warnings about the workload's settings are given with its first image only.
@@ -142,17 +144,9 @@ func (d *decision) status() []ImageStatus {
 		base.State, base.Reason, base.Why = StateUntracked, ReasonIgnoredSetting, strings.Join(d.Settings.Warnings, "; ")
 		all = append(all, base)
 	default:
-		next := d.rollbackDraft()
-		if next == nil {
-			next = d.newestDraft()
-		}
-		awaited := d.awaitedDraft()
+		drafts := d.nextDrafts()
 		for _, img := range d.Images {
-			if next != nil && next.Change(img.Name) != nil {
-				all = append(all, d.imageStatus(base, img, next))
-			} else {
-				all = append(all, d.imageStatus(base, img, awaited))
-			}
+			all = append(all, d.imageStatus(base, img, last(drafts, func(next *draft) bool { return next != nil && next.Change(img.Name) != nil })))
 		}
 	}
 	for i := range all {
@@ -167,13 +161,26 @@ func (d *decision) status() []ImageStatus {
 	return all
 }
 
+// nextDrafts returns what the scans call for, with those that go first at the end. Some may be nil.
+func (d *decision) nextDrafts() []*draft {
+	var drafts []*draft
+	undo := d.rollbackDraft()
+	for _, d.scope = range d.scopes() {
+		if drafts = append(drafts, d.awaitedDraft()); undo == nil {
+			drafts = append(drafts, d.newestDraft())
+		}
+	}
+	d.scope = ""
+	return append(drafts, undo)
+}
+
 func (d *decision) imageStatus(st ImageStatus, img *ImageState, next *draft) ImageStatus {
 	st.Container, st.Image, st.Policy, st.Running = img.Name, img.Spec.String(), img.Rule.String(), img.short(img.Running)
 	st.Result = d.results[img.Name]
 	if d.HasNoPodsFor(img) {
 		st.Running = img.short(ImageOf(img.Spec, img.Spec.Digest))
 	}
-	if next != nil && next.Change(img.Name) != nil {
+	if next != nil {
 		st.Next = &Next{ContainerUpdate: next.Change(img.Name).ContainerUpdate, Strategy: next.Spec.Strategy, RollbackOf: next.Spec.RollbackOf}
 		st.Next.Hold = d.draftHold(next)
 	}
@@ -188,6 +195,9 @@ func (d *decision) imageStatus(st ImageStatus, img *ImageState, next *draft) Ima
 	}
 	if current != nil && current.Health == Ready {
 		st.Soak = d.Soak(current.Update, d.now)
+	}
+	if u := d.Update(st.Record); u != nil {
+		st.WriteBack = u.WriteBack
 	}
 	d.showUpstreams(&st, img)
 	d.addProblems(&st, img)
@@ -213,6 +223,8 @@ func (d *decision) showRollout(st *ImageStatus, img *ImageState, c *Change) {
 		st.State = StatusState(c.Phase)
 	} else if c.Update.IsStalled() {
 		st.State = StateStalled
+	} else if c.Reason == ReasonWriteBackWaiting {
+		st.State = StateHeld
 	}
 	st.Ready, st.Wanted, st.OldServing = c.Update.Status.Rollout.Available, c.Update.Status.Rollout.Wanted, d.OldServing(c.Update)
 	if c.Regressed {
@@ -231,6 +243,9 @@ func (d *decision) showRollout(st *ImageStatus, img *ImageState, c *Change) {
 
 // IsStalled reports whether the update is under way and has met trouble.
 func (u *Update) IsStalled() bool {
+	if u.Stage != Done && isWriteBackTrouble(u.Status.Reason) {
+		return true
+	}
 	return u.Status.Phase == v1alpha1.PhaseRolling && rollout.Cause{Reason: rollout.Reason(u.Status.Reason)}.IsTrouble()
 }
 
@@ -270,6 +285,8 @@ func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 		st.Reason, st.Why, st.HeldUntil = hold.Reason, hold.Message, hold.Until.UTC().Truncate(time.Second)
 		if !isHeld(hold) {
 			st.State, st.Why = StateAvailable, "the gates are open, and the daemon has not begun the update"
+		} else if isWriteBackTrouble(hold.Reason) {
+			st.State = StateStalled
 		}
 	case st.Next != nil && st.Next.RollbackOf == "":
 		d.showAvailable(st, img)
@@ -299,7 +316,8 @@ func (s *State) PendingHold(u *Update, now time.Time) policy.Hold {
 	}
 	hold := s.gateHoldWithoutScan(u, now)
 	// Only the daemon knows whether these still hold.
-	if !isHeld(hold) && slices.Contains([]string{ReasonQueued, ReasonStrategyCannotWork, ReasonRegistryUnavailable}, u.Status.Reason) {
+	daemonKnows := u.IsProposed() || slices.Contains([]string{ReasonQueued, ReasonStrategyCannotWork, ReasonRegistryUnavailable}, u.Status.Reason)
+	if !isHeld(hold) && daemonKnows {
 		return policy.Hold{Reason: u.Status.Reason, Message: u.Status.Message}
 	}
 	return hold

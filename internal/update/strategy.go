@@ -20,8 +20,9 @@ func (s *State) referenceTo(img *ImageState, to Version) image.Reference {
 		return owned.With(to.Tag, "")
 	}
 	// A node that has the tag will not pull it again, and an image volume cannot show which digest it got.
+	// With write-back, only a pin makes a moved tag a change to the source.
 	cached := !img.PullAlways && s.Settings.Strategy == policy.StrategyAuto
-	if cached || img.Role == policy.RoleVolume || s.needsPin(img) {
+	if cached || img.Role == policy.RoleVolume || s.needsPin(img) || s.writeBackMethod() != "" {
 		return owned.With(to.Tag, to.Digest)
 	}
 	return owned

@@ -15,12 +15,13 @@ type Update struct {
 	*v1alpha1.ImageUpdate
 	Stage Stage
 	// Changes has one entry for each of the record's containers.
-	Changes []*Change
+	Changes   []*Change
+	WriteBack WriteBack
 }
 
 // ReadUpdate interprets one record on its own. The fields of its changes that depend on the workload are set by Fold.
 func ReadUpdate(record *v1alpha1.ImageUpdate) *Update {
-	u := &Update{ImageUpdate: record, Stage: stageOf(record)}
+	u := &Update{ImageUpdate: record, Stage: stageOf(record), WriteBack: readWriteBack(record)}
 	notes := decodeAnnotation[changeNotes](record, changesAnnotation)
 	for i, spec := range record.Spec.Containers {
 		u.Changes = append(u.Changes, readChange(u, spec, notes[spec.Name], i))

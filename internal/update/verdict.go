@@ -222,10 +222,13 @@ func (d *decision) verifyDone(g goal, outcome rollout.Outcome) bool {
 	return len(verified) > 0
 }
 
-// failDeleted ends the rollouts of a workload that has been deleted.
+// failDeleted ends the rollouts of a workload that has been deleted, and closes its pull requests.
 func (d *decision) failDeleted() {
 	for _, u := range d.InStage(Converging) {
 		d.conclude(u, rollout.Judge(d.Rollout, nil, rollout.Goal{}, u.Progress(), d.now))
+	}
+	for _, u := range filter(d.Updates, (*Update).IsProposed) {
+		d.call(Cancel, u)
 	}
 }
 

@@ -65,6 +65,9 @@ func (d *decision) warnBeforeWrite(u *Update, write Write) {
 			})
 		}
 	}
+	if d.writeBackMethod() != "" {
+		return
+	}
 	if d.Owner != "" {
 		d.addWarning("", reasonSharedOwnership, d.ownerWarning())
 	}
@@ -91,12 +94,12 @@ func (w *Workload) ownerWarning() string {
 func ToolAdvice(tool string) string {
 	switch tool {
 	case "Argo CD":
-		return "In the Argo CD Application, add ignoreDifferences with managedFieldsManagers: [skeg], and the sync option RespectIgnoreDifferences=true"
+		return "Set skeg.dev/write-back to git or pull-request. Or, in the Argo CD Application, add ignoreDifferences with managedFieldsManagers: [skeg], and the sync option RespectIgnoreDifferences=true"
 	case "Flux":
-		return "Add the image's path, such as /spec/template/spec/containers/0/image, to spec.ignore in the Flux Kustomization " +
+		return "Set skeg.dev/write-back to git or pull-request. Or add the image's path, such as /spec/template/spec/containers/0/image, to spec.ignore in the Flux Kustomization " +
 			"(2.9 or later) or to spec.driftDetection.ignore in the HelmRelease"
 	case "Helm":
-		return "Make the chart render the running image, by passing its tag to helm upgrade or reading it with lookup; " +
+		return "Set skeg.dev/write-back to helm. Or make the chart render the running image, by passing its tag to helm upgrade or reading it with lookup; " +
 			"--force-conflicts puts the chart's image back. Policy digest with strategy terminate leaves the spec alone"
 	}
 	return ""
