@@ -76,7 +76,7 @@ type httpSession struct {
 	service       service
 	base          string
 	authorization string
-	response      io.Closer
+	response      *http.Response
 }
 
 func (r *Remote) startHTTP(ctx context.Context, service service) (session, error) {
@@ -111,17 +111,15 @@ func (s *httpSession) send(ctx context.Context, body []byte) (io.Reader, error) 
 	}
 	request.Header.Set("Content-Type", s.contentType("request"))
 	request.Header.Set("Accept", s.contentType("result"))
-	response, err := s.do(request, "result")
-	if err != nil {
+	if s.response, err = s.do(request, "result"); err != nil { //nolint:bodyclose // The close method does it.
 		return nil, err
 	}
-	s.response = response.Body
-	return response.Body, nil
+	return s.response.Body, nil
 }
 
 func (s *httpSession) close() {
 	if s.response != nil {
-		_ = s.response.Close()
+		_ = s.response.Body.Close()
 	}
 }
 

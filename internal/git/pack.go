@@ -22,8 +22,12 @@ type rawObject struct {
 
 type objectMap map[plumbing.Hash]rawObject
 
-// decode fills in a commit or a tree.
-func (m objectMap) decode(hash plumbing.Hash, into interface{ Decode(plumbing.EncodedObject) error }) error {
+// decoder is a commit or a tree.
+type decoder interface {
+	Decode(plumbing.EncodedObject) error
+}
+
+func (m objectMap) decode(hash plumbing.Hash, into decoder) error {
 	raw, ok := m[hash]
 	if !ok {
 		return fmt.Errorf("the server did not send object %s", hash)

@@ -63,12 +63,20 @@ func (r *Remote) DeleteBranch(ctx context.Context, branch string, expected Hash)
 func (r *Remote) CheckWriteAccess(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, operationTimeout)
 	defer cancel()
+	return r.wrap(ctx, "check write access to", asRefusal(r.probeWrite(ctx)))
+}
+
+func (r *Remote) probeWrite(ctx context.Context) error {
 	s, _, err := r.connect(ctx, receivePack)
 	if err != nil {
-		return r.wrap(ctx, "check write access to", asRefusal(err))
+		return err
 	}
-	s.close()
-	return nil
+	defer s.close()
+	// Gitea checks the scope of a token only on the second request, so send one without commands, as Git does to probe.
+	if _, err := s.send(ctx, pktline.FlushPkt); errors.Is(err, errAccessDenied) {
+		return err
+	}
+	return ctx.Err()
 }
 
 func asRefusal(err error) error {
@@ -145,7 +153,7 @@ func sendCommand(
 		return "", withText(fmt.Errorf("the server could not store the commit: %s", report.UnpackStatus), messages.String())
 	}
 	if status := report.CommandStatuses[0]; status.Error() != nil {
-		return fmt.Sprintf("%s (%s)", &messages, status.Status), nil
+		return fmt.Sprintf("(%s) %s", status.Status, &messages), nil
 	}
 	return "", nil
 }
