@@ -63,20 +63,12 @@ func (r *Remote) DeleteBranch(ctx context.Context, branch string, expected Hash)
 func (r *Remote) CheckWriteAccess(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, operationTimeout)
 	defer cancel()
-	return r.wrap(ctx, "check write access to", asRefusal(r.probeWrite(ctx)))
-}
-
-func (r *Remote) probeWrite(ctx context.Context) error {
 	s, _, err := r.connect(ctx, receivePack)
 	if err != nil {
-		return err
+		return r.wrap(ctx, "check write access to", asRefusal(err))
 	}
-	defer s.close()
-	// Gitea checks the scope of a token only on the second request, so send one without commands, as Git does to probe.
-	if _, err := s.send(ctx, pktline.FlushPkt); errors.Is(err, errAccessDenied) {
-		return err
-	}
-	return ctx.Err()
+	s.close()
+	return nil
 }
 
 func asRefusal(err error) error {

@@ -165,7 +165,7 @@ func TestPushToGitea(t *testing.T) {
 	must(remote.Push(t.Context(), change(fetch(t, remote), "app.yaml", "2")))(t)
 	wantEqual(t, repository.Read("main", "app.yaml"), "2")
 
-	reader := open(t, repository.URL, secret{"bearerToken": []byte(gitea.NewToken(gittest.Bot, "read:repository"))})
+	reader := open(t, repository.URL, secret{"password": []byte(gitea.NewToken(gittest.Bot, "read:repository"))})
 	fetch(t, reader)
 	wantIs(t, reader.CheckWriteAccess(t.Context()), git.ErrRefused)
 
