@@ -260,3 +260,27 @@ func (r *GiteaRepository) Comments(number int) []string {
 	}
 	return bodies
 }
+
+// AddComment comments on a pull request as the person.
+func (r *GiteaRepository) AddComment(number int, body string) {
+	r.t.Helper()
+	encoded, err := json.Marshal(map[string]string{"body": body})
+	must(r.t, err)
+	r.gitea.API(http.MethodPost, r.path+"/issues/"+strconv.Itoa(number)+"/comments", string(encoded))
+}
+
+// OpenFromFork forks the repository and opens a pull request into main from the fork's copy of a branch.
+func (r *GiteaRepository) OpenFromFork(branch string) {
+	r.t.Helper()
+	owner := "fork-of-" + filepath.Base(r.path)
+	r.gitea.API(http.MethodPost, "/orgs", fmt.Sprintf(`{"username": %q}`, owner))
+	r.gitea.API(http.MethodPost, r.path+"/forks", fmt.Sprintf(`{"organization": %q}`, owner))
+	r.gitea.API(http.MethodPost, r.path+"/pulls",
+		fmt.Sprintf(`{"title": "From a fork", "head": %q, "base": "main"}`, owner+":"+branch))
+}
+
+// Archive makes the repository read-only.
+func (r *GiteaRepository) Archive() {
+	r.t.Helper()
+	r.gitea.API(http.MethodPatch, r.path, `{"archived": true}`)
+}
