@@ -19,6 +19,9 @@ func Explain(m Metadata, defaults Defaults) []Origin {
 	var origins []Origin
 	for _, k := range allKeys() {
 		e, set := r.find(k, "")
+		if k == keyGitURL || k == keyGitForgeURL {
+			e.value = withoutLogin(e.value)
+		}
 		switch {
 		case k == keyTrigger && defaults.NoPolling:
 			origins = append(origins, Origin{string(k), triggerWebhook, "daemon"})

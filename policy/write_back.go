@@ -114,3 +114,12 @@ func helmValuesEntries(text string) ([]entry, error) {
 	}
 	return entries, nil
 }
+
+// withoutLogin hides what may be a password or a token in a URL. An SSH URL's user is no secret.
+func withoutLogin(url string) string {
+	at := strings.LastIndex(url, "@")
+	if user := strings.TrimPrefix(url[:max(at, 0)], "ssh://"); at < 0 || !strings.ContainsAny(user, ":/") {
+		return url
+	}
+	return "…" + url[at:]
+}

@@ -92,6 +92,22 @@ admissionPolicy:
   # A label selector for the namespaces in which it is enforced. Default: all that are watched.
   namespaceSelector: {}
 
+# Write-back to Helm releases, and Keel's settings in their values.
+helm:
+  # The namespaces of those releases. Skeg may read and write every Secret there, since RBAC cannot single out Helm's.
+  namespaces: []
+
+# Write-back to Git.
+gitops:
+  # Reading the objects of Flux and Argo CD, to find a workload's repository. auto: on, unless watchNamespaces is set.
+  readSources: auto
+  # Namespaces with such objects, if they are not among watchNamespaces: flux-system, argocd.
+  namespaces: []
+  # Patching GitRepositories and Applications, to ask for a sync after a commit. That right can also change what they deploy.
+  requestSync: false
+  # The namespace of Argo CD's Applications. Default: argocd.
+  argoCDNamespace: ""
+
 rbac:
   create: true
   # Reading Secrets by name in the watched namespaces: pull secrets and verify keys.

@@ -20,6 +20,8 @@ import (
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/cosign"
 	"skeg.dev/skeg/internal/daemon"
+	"skeg.dev/skeg/internal/gitops"
+	"skeg.dev/skeg/internal/helm"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/store"
@@ -32,10 +34,11 @@ import (
 // configFlags select the cluster and the workloads, and configure access to registries. The cluster's flags
 // are kubectl's. They come from client-go, because cli-runtime would link kustomize into the daemon.
 type configFlags struct {
-	kubeconfig    string
-	overrides     clientcmd.ConfigOverrides
-	allNamespaces bool
-	selector      string
+	kubeconfig      string
+	overrides       clientcmd.ConfigOverrides
+	allNamespaces   bool
+	selector        string
+	argoCDNamespace string
 
 	registries    daemon.RegistryConfig
 	registryFlags *pflag.FlagSet
@@ -48,6 +51,7 @@ func (f *configFlags) flags() *pflag.FlagSet {
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	names.ContextOverrideFlags.Namespace.Description, names.CurrentContext.Description = "namespace (default: the context's)", "kubeconfig context to use"
 	clientcmd.BindOverrideFlags(&f.overrides, fs, names)
+	fs.StringVar(&f.argoCDNamespace, "argocd-namespace", gitops.DefaultArgoCDNamespace, "namespace of Argo CD's Applications")
 	f.registryFlags = pflag.NewFlagSet("registries", pflag.ContinueOnError)
 	f.registries.Flags(f.registryFlags)
 	fs.AddFlagSet(f.registryFlags)
@@ -121,6 +125,8 @@ func (f *configFlags) connect() (*session, error) {
 	if s.Client, err = f.newClient(kubernetes.NewClient(s.api, policy.Defaults{})); err != nil {
 		return nil, err
 	}
+	s.Git = gitops.NewInspector(gitops.Options{Cluster: gitops.API{Client: s.api.CoreV1().RESTClient()}, ArgoCDNamespace: f.argoCDNamespace})
+	s.Helm = helm.Deliverer{Core: s.api.CoreV1(), Namespaces: []string{""}}
 	s.Records, err = store.NewRecordClient(config, kubernetes.ManagerCommand)
 	return s, err
 }

@@ -55,7 +55,7 @@ func (d doctor) checkWorkloads(ctx context.Context) []finding {
 		findings = findingf("settings", resultOK, "valid for each workload with a policy (%d in %s)", len(workloads), scope)
 	}
 	d.runProbes(ctx, probes)
-	return slices.Concat(truncateFindings(findings), checkProbes(probes))
+	return slices.Concat(truncateFindings(findings), checkProbes(probes), d.checkWriteBacks(ctx, workloads))
 }
 
 func checkSettings(w *client.Workload) []finding {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -78,6 +79,7 @@ func printImageExplanation(out *printer, a client.ImageExplanation, wide bool) {
 	}
 	out.field("state", state)
 	out.field("record", now.Record)
+	out.field("source", cmp.Or(now.WriteBack.URL, now.WriteBack.String()))
 	if now.Soak != nil {
 		out.field("soak", now.Soak.Describe(time.Now()))
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -55,6 +56,9 @@ func printHistory(out *printer, updates []*update.Update, now time.Time, wide bo
 		result := string(status.Phase)
 		if stable := u.StableCondition(); stable != nil && stable.Status == metav1.ConditionFalse {
 			result, status.Message = result+", regressed", stable.Message
+		}
+		if source := cmp.Or(u.WriteBack.URL, u.WriteBack.String()); source != "" {
+			status.Message += " (" + source + ")"
 		}
 		table = append(table, slices.Concat(
 			cells(duration.HumanDuration(now.Sub(created)), created.UTC().Format(time.RFC3339), status.Summary.From, status.Summary.To, string(u.Spec.Trigger)),

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/imageyaml"
 	"skeg.dev/skeg/internal/update"
 )
 
@@ -117,8 +119,8 @@ func (o *planOptions) forFiles(cmd *cobra.Command) ([]client.PlanEntry, error) {
 		if root == "-" {
 			names[i] = "stdin"
 			found, err = client.CheckManifests(names[i], cmd.InOrStdin())
-		} else {
-			found, err = checkTree(root)
+		} else if found, err = checkTree(root); err == nil {
+			err = checkCheckout(root, found)
 		}
 		if err != nil {
 			return nil, &exitError{exitUsage, err}
@@ -151,6 +153,36 @@ func checkTree(root string) ([]client.PlanEntry, error) {
 		return err
 	})
 	return entries, err
+}
+
+// checkCheckout looks for the values that write-backs would change, in the Git checkout around a folder or a file.
+func checkCheckout(path string, entries []client.PlanEntry) error {
+	if !slices.ContainsFunc(entries, func(e client.PlanEntry) bool { return e.WriteBack != nil }) {
+		return nil
+	}
+	dir, err := filepath.Abs(path)
+	if info, statErr := os.Stat(dir); statErr == nil && !info.IsDir() {
+		dir = filepath.Dir(dir)
+	}
+	top := checkoutAround(dir)
+	root, openErr := os.OpenRoot(top)
+	if err = errors.Join(err, openErr); err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }()
+	inside, err := filepath.Rel(top, dir)
+	client.CheckCheckout(entries, imageyaml.NewTree(imageyaml.OpenDir(root)), filepath.ToSlash(inside))
+	return err
+}
+
+// checkoutAround returns the folder itself if it is in no checkout.
+func checkoutAround(dir string) string {
+	for top := dir; top != filepath.Dir(top); top = filepath.Dir(top) {
+		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
+			return top
+		}
+	}
+	return dir
 }
 
 func printPlan(out *printer, entries []client.PlanEntry, namespaces bool) {
@@ -198,6 +230,7 @@ func printPlanEntry(out *printer, e client.PlanEntry) {
 	if e.Gate != nil {
 		out.field("held by", e.Gate.Reason+": "+e.Gate.Message)
 	}
+	printWriteBack(out, e.WriteBack)
 	out.field("managed by", e.ManagedBy)
 	out.field("written by", e.Writer)
 	out.field("Keel", e.Keel)
@@ -206,6 +239,25 @@ func printPlanEntry(out *printer, e client.PlanEntry) {
 	}
 	out.field("invalid", e.Invalid)
 	out.field("no answer", e.Error)
+}
+
+func printWriteBack(out *printer, w *client.WriteBack) {
+	if w == nil {
+		return
+	}
+	where := string(w.Method)
+	if w.Repository != "" {
+		where += fmt.Sprintf(" to branch %s of %s", w.Branch, w.Repository)
+	} else if w.Release != "" {
+		where += " to release " + w.Release
+	}
+	out.field("write-back", where)
+	out.field("value", w.Key)
+	out.field("shared with", strings.Join(w.SharedWith, ", "))
+	for line := range strings.Lines(w.Diff) {
+		// The client has sanitized it, and its indentation must stay.
+		out.line("    " + strings.TrimRight(line, "\n"))
+	}
 }
 
 func describeStrategy(strategy v1alpha1.Strategy) string {

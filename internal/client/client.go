@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"skeg.dev/skeg/internal/gitops"
+	"skeg.dev/skeg/internal/helm"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/store"
@@ -29,6 +31,9 @@ type Client struct {
 	Records  *store.RecordClient
 	Registry *registry.Client
 	Resolver scan.Resolver
+	// Git is nil if write-backs are not to be looked into, as on the web page.
+	Git  *gitops.Inspector
+	Helm helm.Deliverer
 }
 
 // Scope selects workloads. An empty namespace means all.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/gitops"
 	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -30,6 +31,8 @@ type PlanEntry struct {
 	Strategy    v1alpha1.Strategy `json:"strategy,omitempty"`
 	Why         string            `json:"why,omitempty"`
 	Gate        *Gate             `json:"gate,omitempty"`
+	// WriteBack is nil if Skeg patches the workload.
+	WriteBack *WriteBack `json:"writeBack,omitempty"`
 	// ManagedBy names a deployment tool that has the workload too, and Writer the image's field manager.
 	ManagedBy string `json:"managedBy,omitempty"`
 	Writer    string `json:"writer,omitempty"`
@@ -39,6 +42,8 @@ type PlanEntry struct {
 	// Invalid says why the settings cannot be used, and Error why the registry gave no answer.
 	Invalid string `json:"invalid,omitempty"`
 	Error   string `json:"error,omitempty"`
+
+	source *kubernetes.Workload
 }
 
 // Gate is what would hold an update.
@@ -72,6 +77,7 @@ func (c *Client) planEntries(ctx context.Context, w *Workload, statuses []update
 		if status.Next != nil {
 			e.setNext(status.Next)
 		}
+		c.addWriteBack(ctx, e, w, img)
 		if keelReads(w.Source) && !strings.HasPrefix(img.Rule.String(), "semver:") {
 			e.compareWithKeel(img, c.listedTags(ctx, w, img))
 		}
@@ -109,6 +115,12 @@ func describe(w *kubernetes.Workload) []PlanEntry {
 		if e.ManagedBy == "" {
 			e.ManagedBy = c.Writer.Tool()
 		}
+		if method := w.Settings.WriteBackMethod(); method != "" {
+			e.WriteBack, e.source = &WriteBack{Method: method}, w
+			if err := gitops.CheckSettings(w.Settings.WriteBack); err != nil && method.UsesGit() {
+				e.Invalid = sanitize.Line(err.Error())
+			}
+		}
 		if c.Image.Repository == "" {
 			e.Invalid = "the image of container " + e.Container + " is no valid reference"
 		}
@@ -131,7 +143,7 @@ func (e *PlanEntry) setNext(next *update.Next) {
 	if hold := next.Hold; hold.Reason != "" {
 		e.Gate = &Gate{Reason: hold.Reason, Message: sanitize.Line(hold.Message), Until: hold.Until.UTC()}
 	}
-	if e.ManagedBy != "" && e.WouldDeploy.Image != e.Image {
+	if e.ManagedBy != "" && e.WriteBack == nil && e.WouldDeploy.Image != e.Image {
 		e.Warnings = append(e.Warnings, e.ManagedBy+" may put the old image back. "+update.ToolAdvice(e.ManagedBy))
 	}
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -66,7 +67,9 @@ type WorkloadReport struct {
 	Record string `json:"record,omitempty"`
 	From   string `json:"from,omitempty"`
 	To     string `json:"to,omitempty"`
-	Pods   []Pod  `json:"pods,omitempty"`
+	// WriteBack names that record's commit, pull request or Helm revision.
+	WriteBack update.WriteBack `json:"writeBack,omitzero"`
+	Pods      []Pod            `json:"pods,omitempty"`
 	// Events and Log are looked up after a failure.
 	Events []string `json:"events,omitempty"`
 	Log    *Log     `json:"log,omitempty"`
@@ -133,7 +136,7 @@ func (r WorkloadReport) with(result Result, reason, message string) WorkloadRepo
 func (r WorkloadReport) from(w *Workload, c *update.Change, result Result) WorkloadReport {
 	status := &c.Update.Status
 	r.Record, r.From, r.To, r.Ready = c.Update.Name, sanitize.Line(status.Summary.From), sanitize.Line(status.Summary.To), 0
-	if status.Rollout != nil {
+	if r.WriteBack = c.Update.WriteBack; status.Rollout != nil {
 		r.Ready, r.Wanted, r.OldServing = status.Rollout.Available, status.Rollout.Wanted, w.OldServing(c.Update)
 	}
 	return r.with(result, c.Reason, c.Message)
@@ -146,6 +149,9 @@ func (r WorkloadReport) fromOpen(w *Workload, c *update.Change) WorkloadReport {
 		if stopped := w.Rollout.Paused || w.Settings.Gates.Paused() || w.Invalid != nil; stopped && waitsForPerson(c.Reason) {
 			r.Result = Held
 		}
+		if c.Reason == update.ReasonNotSynced || c.Reason == update.ReasonWriteBackFailed {
+			r.Result = Held // No timeout ends these.
+		}
 		return r
 	}
 	switch hold := w.PendingHold(c.Update, w.Now); {
@@ -153,7 +159,7 @@ func (r WorkloadReport) fromOpen(w *Workload, c *update.Change) WorkloadReport {
 		return r.with(Waiting, reasonRequested, "waiting for the daemon to act on a rejection")
 	case hold.Reason == "":
 		return r.with(Waiting, reasonRequested, "the gates are open; waiting for the daemon to begin")
-	case hold.Reason != update.ReasonQueued && hold.Reason != update.ReasonRegistryUnavailable:
+	case !slices.Contains([]string{update.ReasonQueued, update.ReasonRegistryUnavailable, update.ReasonWriteBackWaiting}, hold.Reason):
 		r.HeldUntil = hold.Until.UTC()
 		return r.with(Held, hold.Reason, hold.Message)
 	}
@@ -178,7 +184,9 @@ func (r WorkloadReport) fromEnded(w *Workload, c *update.Change) WorkloadReport 
 	case undo == nil:
 	case undo.EndedWell():
 		r.Message += "; rolled back to " + undo.Status.Summary.To
-	case undo.Failure() != nil:
+	case undo.AwaitsMerge():
+		r.Message += fmt.Sprintf("; merge %s to roll back to %s", undo.WriteBack, undo.Status.Summary.To)
+	case undo.Failure() != nil, undo.Status.Phase == v1alpha1.PhaseRejected:
 		r.Message += "; could not roll back to " + undo.Status.Summary.To
 	default:
 		r.Message += "; rolling back to " + undo.Status.Summary.To

@@ -10,6 +10,19 @@ import (
 	"skeg.dev/skeg/image"
 )
 
+func TestAnImageThatWasReplacedAfterItsSoakIsStillStable(t *testing.T) {
+	for status, want := range map[metav1.ConditionStatus]Result{metav1.ConditionTrue: Live, metav1.ConditionUnknown: Superseded} {
+		s := after(after(running("digest", "main", "b"), "a", v1alpha1.PhaseSucceeded, ""), "b", v1alpha1.PhaseSucceeded, "")
+		s.History[0].Status.Conditions = []metav1.Condition{{Type: "Stable", Status: status}}
+		sighting, _ := s.Pods[0].Sighting("app")
+		wait := s.target(image.Reference{Tag: "main", Digest: digest("a")}, digest("b"))
+		wait.stable, wait.same[sighting] = true, false
+		if wait.refresh(true); wait.report.Result != want {
+			t.Errorf("with Stable=%s, wait gives %s (%s), want %s", status, wait.report.Result, wait.report.Message, want)
+		}
+	}
+}
+
 func TestStableIsAskedOfTheRecordOrElseOfThePods(t *testing.T) {
 	soaked := func(status metav1.ConditionStatus, reason, changes string) fixture {
 		return with(after(running("digest", "main", "a"), "a", v1alpha1.PhaseSucceeded, ""), func(s *fixture) {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -33,10 +34,11 @@ type Config struct {
 	logFormat, logLevel string
 	debug               bool
 
-	Registry RegistryConfig
-	webhooks webhookConfig
-	notify   notify.Config
-	page     pageConfig
+	Registry  RegistryConfig
+	webhooks  webhookConfig
+	notify    notify.Config
+	page      pageConfig
+	writeBack writeBackConfig
 
 	// warnings are about the configuration, and are logged at startup.
 	warnings []string
@@ -71,6 +73,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.StringVar(&c.logFormat, "log-format", "text", "text or json")
 	fs.StringVar(&c.logLevel, "log-level", "info", "debug, info, warn or error")
 	fs.BoolVar(&c.debug, "debug", false, "log at level debug, and serve /debug/pprof/")
+	c.writeBack.flags(fs)
 	c.Registry.Flags(fs)
 	c.webhooks.flags(fs)
 	c.page.flags(fs)
@@ -91,13 +94,8 @@ func (c *webhookConfig) flags(fs *pflag.FlagSet) {
 
 // check normalizes the values, and returns an error for the first that is invalid.
 func (c *Config) check() error {
-	c.namespaces = splitList(c.namespaces)
-	slices.Sort(c.namespaces)
-	c.namespaces = slices.Compact(c.namespaces)
-	for _, namespace := range c.namespaces {
-		if len(validation.IsDNS1123Label(namespace)) > 0 {
-			return fmt.Errorf("--namespace %q is no namespace's name; use lower-case letters, digits and hyphens", namespace)
-		}
+	if err := cmp.Or(checkNamespaces("namespace", &c.namespaces), checkNamespaces("helm-namespace", &c.writeBack.helmNamespaces)); err != nil {
+		return err
 	}
 	selector, err := labels.Parse(c.selector)
 	if err != nil {
@@ -111,6 +109,16 @@ func (c *Config) check() error {
 		return errors.New("AUTHENTICATED_WEBHOOKS is on, but there are no credentials; set BASIC_AUTH_USER and BASIC_AUTH_PASSWORD")
 	}
 	return c.checkPage()
+}
+
+func checkNamespaces(flag string, names *[]string) error {
+	*names = slices.Compact(slices.Sorted(slices.Values(splitList(*names))))
+	for _, name := range *names {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return fmt.Errorf("--%s %q is no namespace's name; use lower-case letters, digits and hyphens", flag, name)
+		}
+	}
+	return nil
 }
 
 func (c *Config) defaults() (policy.Defaults, error) {

@@ -116,6 +116,7 @@ func (d *daemon) lead(ctx context.Context) {
 	}
 	var running sync.WaitGroup
 	running.Go(func() { d.baselines.Run(ctx) })
+	running.Go(func() { d.watchHelmValues(ctx) })
 	d.controller.Run(ctx)
 	running.Wait()
 }

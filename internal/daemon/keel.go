@@ -25,6 +25,8 @@ func keelVariables(flag string) []string {
 		return []string{"POLL_DEFAULTSCHEDULE"}
 	case "artifactory-host":
 		return []string{"PRIVATE_REGISTRY"}
+	case "helm":
+		return []string{"HELM3_PROVIDER"}
 	case "slack-bot-token":
 		return []string{"SLACK_BOT_TOKEN", "SLACK_TOKEN"}
 	case "poll", "debug", "insecure-registry", "docker-registry-cfg", "authenticated-webhooks",
@@ -57,9 +59,9 @@ func keelAlternative(variable string) string {
 	switch variable {
 	case "PUBSUB", "PROJECT_ID":
 		return "point a push subscription on the topic gcr at /v1/webhooks/pubsub, or poll"
-	case "HELM3_PROVIDER", "HELM_PROVIDER", "TILLER_ADDRESS", "TILLER_NAMESPACE",
+	case "HELM_PROVIDER", "TILLER_ADDRESS", "TILLER_NAMESPACE",
 		"HELM_DRIVER", "HELM_DRIVER_SQL_CONNECTION_STRING", "HELM_KUBECONTEXT", "HELM_KUBETOKEN", "HELM_KUBEAPISERVER":
-		return "Skeg does not upgrade Helm releases or read their keel: values; annotate the chart's workloads with skeg.dev/policy"
+		return "with --helm, Skeg writes only to releases of Helm 3 and 4 that are stored in Secrets of its own cluster"
 	case "SLACK_APP_TOKEN", "SLACK_APPROVALS_CHANNEL":
 		return "there is no chat bot; requests for approval go to SLACK_CHANNELS, and people vote with skeg approve or on the web page"
 	case "XDG_DATA_HOME":
@@ -82,7 +84,9 @@ func keelAlternative(variable string) string {
 // isHarmless reports whether a variable of Keel's has a value that needs no warning.
 func isHarmless(variable, value string) bool {
 	switch variable {
-	case "PUBSUB", "HELM3_PROVIDER", "HELM_PROVIDER":
+	case "HELM_DRIVER":
+		return strings.HasPrefix(value, "secret")
+	case "PUBSUB", "HELM_PROVIDER":
 		on, err := strconv.ParseBool(normalizeBool(value))
 		return err == nil && !on
 	case "XDG_DATA_HOME":

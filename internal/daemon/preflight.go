@@ -13,6 +13,8 @@ type capabilities struct {
 	nodes bool
 	// records is false in a dry run that has no CRD, or may not read it.
 	records bool
+	// helmNamespaces are those in which Helm's Secrets may be watched.
+	helmNamespaces []string
 	// limitations describe the optional permissions that are missing.
 	limitations []string
 }
@@ -32,6 +34,9 @@ func preflight(ctx context.Context, conn *connection, setup kube.Setup) (capabil
 		return capabilities{}, fmt.Errorf("this account may not %s; %s (docs/daemon.md lists every permission)", kube.DescribePermissions(required), advice)
 	}
 	found := capabilities{nodes: !slices.ContainsFunc(denied, func(n kube.Permission) bool { return n.Resource == "nodes" }), records: true}
+	found.helmNamespaces = slices.DeleteFunc(slices.Clone(setup.HelmNamespaces), func(namespace string) bool {
+		return slices.ContainsFunc(denied, func(n kube.Permission) bool { return n.Resource == "secrets" && n.Namespace == namespace })
+	})
 	for _, need := range denied {
 		limit := fmt.Sprintf("this account may not %s, so %s", kube.DescribePermissions(withConsequence(denied, need.Without)), need.Without)
 		if !slices.Contains(found.limitations, limit) {

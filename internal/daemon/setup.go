@@ -14,6 +14,6 @@ func (c *Config) Setup(home string) (kube.Setup, error) {
 func (c *Config) setupIn(home string) kube.Setup {
 	return kube.Setup{
 		Namespaces: c.watched(), Home: home, Instance: c.instanceName(home),
-		DryRun: c.dryRun, LeaderElect: c.leaderElect, Logs: c.failureLogLines > 0,
+		DryRun: c.dryRun, LeaderElect: c.leaderElect, Logs: c.failureLogLines > 0, HelmNamespaces: c.helmNamespaces(),
 	}
 }

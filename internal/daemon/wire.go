@@ -13,7 +13,6 @@ import (
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/controller"
 	"skeg.dev/skeg/internal/cosign"
-	"skeg.dev/skeg/internal/deliver"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/scan"
@@ -131,9 +130,10 @@ func (d *daemon) wire(ctx context.Context) error {
 }
 
 func (d *daemon) wireController(ctx context.Context) {
+	deliverers, notifier := d.deliverers(ctx)
 	options := controller.Options{
 		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: d.cluster.Events(ctx),
-		Records: d.records, Upstreams: d.upstreams, Notifier: d.notifier, Deliverers: deliver.Deliverers{"": deliver.Patch{Cluster: d.cluster}}, LastOutage: d.conn.lastOutage,
+		Records: d.records, Upstreams: d.upstreams, Notifier: notifier, Deliverers: deliverers, LastOutage: d.conn.lastOutage,
 		Scan: scan.Options{
 			Resolver: scan.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},
 			Inbox:    d.inbox, Baselines: d.baselines, OnUntracked: d.registries.Forget, OnNewResult: d.refreshPage,

@@ -86,3 +86,34 @@ type WaitError struct {
 }
 
 func (e *WaitError) Error() string { return e.Message }
+
+// WriteBackKey returns the write-back-key of a container, or nothing. The
+// workload's own is for its first tracked container, and for others with the same repository.
+func WriteBackKey(w *kubernetes.Workload, container string) string {
+	settings := w.Settings.WriteBack
+	if settings == nil || len(w.Settings.Rules) == 0 {
+		return ""
+	}
+	if key := settings.ContainerKeys[container]; key != "" {
+		return key
+	}
+	first, _ := w.Container(w.Settings.Rules[0].Container)
+	if own, _ := w.Container(container); own.Image.Repository != first.Image.Repository {
+		return ""
+	}
+	return settings.Key
+}
+
+// Preview says where a write-back would go.
+type Preview struct {
+	Repository string `json:"repository,omitempty"`
+	Branch     string `json:"branch,omitempty"`
+	// Release is a Helm release, as NAMESPACE/NAME.
+	Release string `json:"release,omitempty"`
+	// Key is the value, as write-back-key would name it.
+	Key string `json:"key,omitempty"`
+	// SharedWith names the release's other workloads that move with that value.
+	SharedWith []string `json:"sharedWith,omitempty"`
+	// Diff is what the next update would commit.
+	Diff string `json:"diff,omitempty"`
+}

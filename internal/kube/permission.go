@@ -32,6 +32,8 @@ type Setup struct {
 	// ConfigMaps' names.
 	Home, Instance            string
 	DryRun, LeaderElect, Logs bool
+	// HelmNamespaces lists those whose Helm releases may be changed. A single empty name means all.
+	HelmNamespaces []string
 }
 
 // Inbox returns the name of the ConfigMap that holds hints.
@@ -40,8 +42,8 @@ func (s Setup) Inbox() string { return s.Instance + "-inbox" }
 // Baselines returns the name of the ConfigMap that holds baselines.
 func (s Setup) Baselines() string { return s.Instance + "-baselines" }
 
-// Needs returns every permission that a daemon with this setup uses. Secrets are left out, because access to them may
-// be granted by name.
+// Needs returns every permission that a daemon with this setup uses. Secrets other than Helm's are left out, because
+// access to them may be granted by name.
 func (s Setup) Needs() []Permission {
 	permissions := expandPermissions("", "list watch", "nodes", "",
 		"platforms and a DaemonSet's failed nodes are inferred from the pods, which is less exact")
@@ -55,6 +57,10 @@ func (s Setup) Needs() []Permission {
 		expandPermissions(s.Home, "create", "configmaps", "", ""),
 		expandPermissions(s.Home, "list watch patch", "configmaps", s.Inbox(), ""),
 		expandPermissions(s.Home, "get update", "configmaps", s.Baselines(), ""))
+	for _, namespace := range s.HelmNamespaces {
+		permissions = append(permissions, expandPermissions(namespace, "get list watch create update delete", "secrets", "",
+			"Helm releases there are neither updated nor read for Keel's settings")...)
+	}
 	if s.LeaderElect {
 		const leases = "leases.coordination.k8s.io"
 		permissions = slices.Concat(permissions,

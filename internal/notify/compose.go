@@ -13,11 +13,12 @@ import (
 
 // OfRecord returns the full form of a notice that is stored in a record. Its Level is empty if it is not to be sent.
 func OfRecord(w *update.Workload, record *v1alpha1.ImageUpdate, stored v1alpha1.Notice) Notice {
-	a := update.ReadUpdate(record).NoticeDetails(stored)
+	u := update.ReadUpdate(record)
+	a := u.NoticeDetails(stored)
 	n := Notice{
 		ID:    strings.TrimSuffix(fmt.Sprintf("%s.%s.%s", record.UID, stored.Event, stored.Reason), "."),
 		Level: Level(a.Level), Headline: a.Headline, Time: stored.At.Time, Event: stored.Event, Reason: stored.Reason, Detail: stored.Detail,
-		Record: record.Name, Next: a.Next,
+		Record: record.Name, Next: a.Next, WriteBack: u.WriteBack,
 	}
 	for _, c := range a.Changes {
 		n.Changes = append(n.Changes, Change{

@@ -9,6 +9,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/sanitize"
+	"skeg.dev/skeg/internal/update"
 )
 
 // message is a notice laid out for people. Its text is not escaped yet.
@@ -54,6 +55,7 @@ func compose(n Notice, from origin) message {
 	} else {
 		m.add(textPart, "Release notes", n.ReleaseNotes)
 	}
+	m.addWriteBack(n.WriteBack)
 	m.add(codePart, "Next", n.Next)
 	m.add(linkPart, "Details", from.workloadURL(n))
 	m.add(logPart, "Log", n.LogTail)
@@ -63,6 +65,14 @@ func compose(n Notice, from origin) message {
 func (m *message) add(kind partKind, label, text string) {
 	if text != "" {
 		m.parts = append(m.parts, part{kind, label, text})
+	}
+}
+
+func (m *message) addWriteBack(written update.WriteBack) {
+	if address := safeLink(written.URL); address != "" && len(address) <= maxText {
+		m.add(linkPart, "Source", address)
+	} else {
+		m.add(textPart, "Source", written.String())
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/sanitize"
+	"skeg.dev/skeg/internal/update"
 )
 
 // Level is how much a notice matters.
@@ -66,6 +67,8 @@ type Notice struct {
 
 	Ready, Wanted int32
 	Took          time.Duration
+
+	WriteBack update.WriteBack // The commit, pull request or Helm revision, if there is one.
 
 	ReleaseNotes string   // Meant to be a URL.
 	Next         string   // The command to run next.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
 )
 
 const (
@@ -29,12 +30,13 @@ type webhookBody struct {
 	Identifier   string          `json:"identifier"`
 	Metadata     webhookMetadata `json:"metadata"`
 
-	ID      string `json:"id"`
-	Event   string `json:"event"`
-	Reason  string `json:"reason,omitempty"`
-	Record  string `json:"record,omitempty"`
-	Cluster string `json:"cluster,omitempty"`
-	URL     string `json:"url,omitempty"`
+	ID        string           `json:"id"`
+	Event     string           `json:"event"`
+	Reason    string           `json:"reason,omitempty"`
+	Record    string           `json:"record,omitempty"`
+	Cluster   string           `json:"cluster,omitempty"`
+	URL       string           `json:"url,omitempty"`
+	WriteBack update.WriteBack `json:"writeBack,omitzero"`
 }
 
 type webhookMetadata struct {
@@ -71,6 +73,7 @@ func newWebhookBody(n Notice, from origin) webhookBody {
 		ResourceKind: strings.ToLower(n.Kind), Identifier: n.identifier(),
 		Metadata: webhookMetadata{Provider: "kubernetes", Namespace: n.Namespace, Name: n.Name},
 		ID:       n.ID, Event: n.Event, Reason: n.Reason, Record: n.Record, Cluster: from.cluster, URL: from.workloadURL(n),
+		WriteBack: n.WriteBack,
 	}
 	// Receivers written for Keel take "deployment update" to be an outcome.
 	if slices.Contains([]string{"Started", "Waiting", "RollbackStarted"}, n.Event) {
@@ -109,6 +112,7 @@ func webhookMessage(n Notice) string {
 		headline += ". Release notes: " + n.ReleaseNotes
 	}
 	details.add(textPart, "", n.progress())
+	details.addWriteBack(n.WriteBack)
 	details.add(codePart, "Next", n.Next)
 	details.add(logPart, "Log", n.LogTail)
 	return strings.TrimSuffix(headline+"\n"+details.text(), "\n")

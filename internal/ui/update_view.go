@@ -32,6 +32,9 @@ type updateView struct {
 	Trigger    string            `json:"trigger"`
 	By         string            `json:"by,omitempty"`
 	RollbackOf string            `json:"rollbackOf,omitempty"`
+	// Source names the commit, the pull request or the Helm revision. SourceURL may be empty.
+	Source    string `json:"source,omitempty"`
+	SourceURL string `json:"sourceURL,omitempty"`
 
 	Phase   string `json:"phase"`
 	Reason  string `json:"reason"`
@@ -73,6 +76,7 @@ func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
 	view := updateView{
 		Workload: refOf(w.Key), Record: u.Name, Digests: u.Digests(), Containers: mapSlice(u.Spec.Containers, describeChange),
 		Trigger: safeLine(string(u.Spec.Trigger)), By: safeLine(u.Spec.By), RollbackOf: safeLine(u.Spec.RollbackOf),
+		Source: u.WriteBack.String(), SourceURL: u.WriteBack.URL,
 		Phase: safeLine(string(main.Phase)), Reason: safeLine(main.Reason), Message: safeLine(main.Message),
 		Stalled: u.IsStalled(), CompletedLate: status.CompletedLateAt != nil && u.Failure() == nil,
 		CreatedAt: u.CreationTimestamp.UTC(), HeldUntil: timeOf(status.HeldUntil), FinishedAt: timeOf(status.FinishedAt),
@@ -87,7 +91,7 @@ func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
 		// A regression leaves the record's phase as it is.
 		view.Phase, view.Message = safeLine(string(status.Phase)), safeLine(u.StableCondition().Message)
 	}
-	if u.Stage == update.Gated && !u.AwaitsUpstream() {
+	if u.Stage == update.Gated && !u.AwaitsUpstream() && !u.IsProposed() {
 		view.ApprovalsNeeded = w.Settings.Gates.Approvals()
 	}
 	if progress := status.Rollout; progress != nil {
@@ -151,9 +155,9 @@ func needOf(u *update.Update) need {
 	switch gated := u.Stage == update.Gated; {
 	case slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return c.RolloutFailed && c.InPlace }):
 		return needFailure
-	case gated && u.Status.Reason == policy.ReasonAwaitingApproval:
+	case gated && u.Status.Reason == policy.ReasonAwaitingApproval, u.IsRollback() && u.AwaitsMerge():
 		return needApproval
-	case gated && u.Status.Reason == update.ReasonStrategyCannotWork:
+	case gated && u.Status.Reason == update.ReasonStrategyCannotWork, gated && u.IsStalled():
 		return needSettings
 	}
 	return ""

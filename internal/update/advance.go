@@ -107,7 +107,10 @@ func (d *decision) start(u *Update) bool {
 			d.cancelDelivery(u)
 			return false
 		case stored.AwaitsMerge():
-			d.edit(u, func(record *v1alpha1.ImageUpdate) { record.Spec.Containers = u.Spec.Containers })
+			d.edit(u, func(record *v1alpha1.ImageUpdate) {
+				refreshSpec(record, u)
+				d.noteStableOrigin(u, record)
+			})
 			return true
 		case !d.mayCallDeliverer(d.deliveryOf(u)):
 			return true

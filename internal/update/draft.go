@@ -98,6 +98,16 @@ func (d *decision) newDraft(spec v1alpha1.ImageUpdateSpec, awaited bool) *draft 
 	return draft
 }
 
+// refreshSpec gives a pending record its draft's changes. What was noted about an image that is no longer the one to be replaced goes.
+func refreshSpec(record *v1alpha1.ImageUpdate, draft *Update) {
+	for _, c := range ReadUpdate(record).Changes {
+		if c.note.FromStable && c.From != draft.Change(c.Name).From {
+			editNote(record, c.Name, func(note *changeNote) { note.FromStable = false })
+		}
+	}
+	record.Spec.Containers, record.Spec.Strategy = draft.Spec.Containers, draft.Spec.Strategy
+}
+
 // triggerOf returns what led to the scan that found the changes, and who did.
 func (d *decision) triggerOf(changes []v1alpha1.ContainerUpdate) (v1alpha1.Trigger, string) {
 	for _, c := range changes {

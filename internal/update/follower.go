@@ -61,7 +61,7 @@ func (s *State) withPassed(upstreams Upstreams) Upstreams {
 // Only its pods show that, and a follower may need it after they are gone.
 func (d *decision) noteStableOrigin(u *Update, record *v1alpha1.ImageUpdate) {
 	images, _ := d.podImages(d.now)
-	for _, c := range u.Changes {
+	for _, c := range filter(u.Changes, func(c *Change) bool { return d.Image(c.Name) != nil }) {
 		isOnRecord := slices.ContainsFunc(d.Image(c.Name).Changes, func(earlier *Change) bool {
 			return earlier.IsStable() && !earlier.note.CrashedLater && earlier.To.Digest == c.From.Digest
 		})

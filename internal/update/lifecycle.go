@@ -65,7 +65,7 @@ func (d *decision) hold(u *Update, hold policy.Hold) bool {
 	}
 	d.requeueBy(hold.Until)
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
-		record.Spec.Containers, record.Spec.Strategy = u.Spec.Containers, u.Spec.Strategy
+		refreshSpec(record, u)
 		setPhase(record, v1alpha1.PhasePending, hold.Reason, hold.Message, d.now)
 		if record.Status.HeldUntil = nil; !hold.Until.IsZero() {
 			record.Status.HeldUntil = new(storedTime(hold.Until))
@@ -91,7 +91,7 @@ func (d *decision) deliver(u *Update) {
 		method = "" // The source has the image already, so the pods only have to be judged.
 	}
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
-		record.Spec.Containers, record.Spec.Strategy = u.Spec.Containers, u.Spec.Strategy
+		refreshSpec(record, u)
 		if ReadUpdate(record).mayBeCancelled() {
 			return
 		}

@@ -95,7 +95,7 @@ func (d *decision) storeReceipts() {
 			if isNewCommit := next.Commit != "" && u.WriteBack.Commit == ""; isNewCommit || next.At.IsZero() {
 				next.At = d.now.UTC().Truncate(time.Second)
 			}
-			next.Commit, next.URL = cmp.Or(u.WriteBack.Commit, next.Commit), cmp.Or(u.WriteBack.URL, next.URL)
+			next.Commit, next.URL = cmp.Or(u.WriteBack.Commit, next.Commit), cmp.Or(next.URL, u.WriteBack.URL)
 			encodeAnnotation(record, writeBackAnnotation, next)
 		})
 		switch u = d.Update(u.Name); {

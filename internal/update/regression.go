@@ -84,7 +84,7 @@ func (w *soakWatch) exits(pod *rollout.Pod, container rollout.Container) int32 {
 	case run == nil:
 	case !run.Ended.After(w.ReadyAt), run.Interrupted, run.ExitCode == 0 && w.update.ExitsByDesign():
 		return 0
-	case run.Ended.Sub(later(run.Started, w.ReadyAt)) >= length:
+	case run.Ended.Sub(later(later(run.Started, w.ReadyAt), w.update.StableCondition().LastTransitionTime.Time)) >= length:
 		return 0 // The exit came after a whole soak, which no daemon was there to end.
 	case !container.RunningSince.IsZero() && w.now.Sub(container.RunningSince) >= length:
 		return 0

@@ -252,10 +252,13 @@ func (s *State) WriteBackObstacle(container string, to image.Reference) string {
 	switch {
 	case s.Invalid != nil:
 		return "has invalid settings"
-	case img == nil, img.Spec == to:
+	case img == nil, img.Spec.Tag == to.Tag && img.Spec.Digest == to.Digest:
 		return ""
 	}
-	c := last(img.Changes, func(c *Change) bool { return c.Update.isPending() && c.To.Image == to.String() })
+	c := last(img.Changes, func(c *Change) bool {
+		// One of the two may have a gate that calls for a pin.
+		return c.Update.isPending() && c.To.Tag == to.Tag && (to.Digest == "" || c.To.Digest == string(to.Digest))
+	})
 	switch {
 	case c == nil:
 		return "has no update to that image"

@@ -56,6 +56,10 @@ type Workload struct {
 	RestartedFor string
 	// DeployedBy is "Helm", "Argo CD" or "Flux" if one of them has left its mark.
 	DeployedBy string
+	// Origin may be nil. A Cache keeps it only for a workload with settings.
+	Origin *Origin
+	// HelmValues is the text of the policy.HelmValuesAnnotation.
+	HelmValues string
 	// Revision is a Deployment's revision number, which rises with each change to its pod template.
 	Revision string
 	// Owner is the object that controls the workload, such as "Prometheus main", if one does.
@@ -118,6 +122,7 @@ func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTem
 	}
 	w.ServiceAccount, w.RestartedFor = spec.ServiceAccountName, template.Annotations[restartAnnotation]
 	w.DeployedBy, w.placement = deployedBy(meta), placementOf(spec)
+	w.Origin, w.HelmValues = OriginOf(string(w.Key.Kind), meta), meta.Annotations[policy.HelmValuesAnnotation]
 	for _, secret := range spec.ImagePullSecrets {
 		w.PullSecrets = append(w.PullSecrets, secret.Name)
 	}
@@ -167,6 +172,9 @@ func (w *Workload) trim() *Workload {
 	w.Containers = tracked
 	if tracked == nil {
 		w.PullSecrets, w.SurgeClaims, w.placement = nil, nil, nil
+	}
+	if tracked == nil && w.Settings.WriteBack == nil {
+		w.Origin = nil
 	}
 	return w
 }

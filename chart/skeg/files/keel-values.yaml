@@ -11,7 +11,7 @@ ecr: put eks.amazonaws.com/role-arn in serviceAccount.annotations, or the AWS_ v
 gcloud: name your ManagedCertificate in ingress.annotations
 gcr: put iam.gke.io/gcp-service-account in serviceAccount.annotations, and point a Pub/Sub push subscription at /v1/webhooks/pubsub
 googleApplicationCredentials: mount the key with extraVolumes and extraVolumeMounts, and put GOOGLE_APPLICATION_CREDENTIALS in extraEnv
-helmProvider: remove it and annotate the workloads, since Skeg does not upgrade Helm releases
+helmProvider: name the releases' namespaces in helm.namespaces
 hipchat: remove it, since HipChat is not supported
 ingress.ingressClassName: use ingress.className
 insecureRegistry: use registries.insecure

@@ -22,6 +22,9 @@ so that extraEnv can still set the others.
   "notification-level" .Values.notifications.level
   "cluster-name" .Values.notifications.clusterName
   "webhook-log-only" (eq .Values.webhooks.auth "log-only")
+  "argocd-namespace" (.Values.gitops).argoCDNamespace
+  "helm" (not (empty (.Values.helm).namespaces))
+  "helm-namespace" (join "," (.Values.helm).namespaces)
   "ui-actions" .Values.ui.actions
   "ui-url" .Values.ui.url }}
 {{- if $value }}

@@ -71,6 +71,28 @@
   verbs: [get, update]
 {{- end }}
 
+{{- define "skeg.helmRules" -}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, update, delete]
+{{- end }}
+
+{{- define "skeg.gitopsRules" -}}
+{{- $syncs := and (.Values.gitops).requestSync (not .Values.dryRun) -}}
+- apiGroups: [kustomize.toolkit.fluxcd.io]
+  resources: [kustomizations]
+  verbs: [get]
+- apiGroups: [helm.toolkit.fluxcd.io]
+  resources: [helmreleases]
+  verbs: [get]
+- apiGroups: [source.toolkit.fluxcd.io]
+  resources: [gitrepositories]
+  verbs: [get{{ if $syncs }}, patch{{ end }}]
+- apiGroups: [argoproj.io]
+  resources: [applications]
+  verbs: [get{{ if $syncs }}, patch{{ end }}]
+{{- end }}
+
 {{- define "skeg.nodeRules" -}}
 - apiGroups: [""]
   resources: [nodes]

@@ -70,7 +70,7 @@ function buttons(update) {
 // words turns "AwaitingApproval" into "Awaiting approval", which a search then finds.
 const words = (name) => name.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
-export const held = (reason) => [{ AwaitingApproval: "ask", StrategyCannotWork: "bad" }[reason] ?? "idle", words(reason || "Held")];
+export const held = (reason) => [{ AwaitingApproval: "ask", AwaitingMerge: "ask", StrategyCannotWork: "bad", WriteBackFailed: "bad" }[reason] ?? "idle", words(reason || "Held")];
 
 export function until({ reason, heldUntil }) {
   const [ahead, past] = reason === "AwaitingApproval" ? ["expires ", "expired "] : ["gate opens ", "gate opened "];
@@ -99,6 +99,7 @@ function facts(update) {
     approvedBy.length && `approved by ${approvedBy.join(", ")}`,
     rejectedBy.length && `rejected by ${rejectedBy.join(", ")}`,
     heldUntil && until(update),
+    update.sourceURL ? h("a", { href: update.sourceURL, rel: "noreferrer" }, update.source) : update.source,
     update.soak ? h("strong", soakLeft(update.soak)) : update.stable === "True" && "stable",
     update.finishedAt ? ["ended ", when(update.finishedAt)] : update.startedAt ? ["began ", when(update.startedAt)] : ["seen ", when(update.createdAt)],
     update.by ? `${update.trigger} (${update.by})` : update.trigger,

@@ -1,0 +1,124 @@
+package gitops
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/deliver"
+	"skeg.dev/skeg/internal/forge"
+	"skeg.dev/skeg/internal/git"
+	"skeg.dev/skeg/internal/imageyaml"
+)
+
+// maxBranchNames is how many names are tried for the branch of a pull request, since people may have left commits on one.
+const maxBranchNames = 5
+
+// branchNames returns the names for the branch of the job's pull request, which all updates
+// of one workload and image repository share. A rollback has its own, so that it can stand beside a fix.
+func (c *checkout) branchNames(j *job) []string {
+	ref, _ := image.Parse(j.Update.Changes[0].To.Image)
+	key, kind := j.Workload.Key, "update"
+	if j.Update.IsRollback() {
+		kind = "rollback"
+	}
+	sum := sha256.Sum256(fmt.Appendln(nil, c.writer.ClusterName, key, ref.Repository, c.branch, j.dir))
+	// Git allows neither two dots in a row nor a name that ends in ".lock".
+	words := strings.ReplaceAll(fmt.Sprintf("%.40s-%.40s-%.40s", key.Namespace, key.Name, path.Base(ref.Repository.Path())), ".", "-")
+	names := []string{fmt.Sprintf("skeg/%s-%s-%x", kind, words, sum[:4])}
+	for n := 2; n <= maxBranchNames; n++ {
+		names = append(names, fmt.Sprintf("%s-%d", names[0], n))
+	}
+	return names
+}
+
+// proposal is the branch of a pull request. Its snapshot is nil if it does not exist.
+type proposal struct {
+	name     string
+	snapshot *git.Snapshot
+	// replaceable is true if it has nothing that a person has added.
+	replaceable bool
+}
+
+func (c *checkout) readProposal(ctx context.Context, name string) (proposal, error) {
+	snapshot, err := c.fetchBranch(ctx, name, 1)
+	if errors.Is(err, git.ErrNoBranch) {
+		return proposal{name: name, replaceable: true}, nil
+	} else if err != nil {
+		return proposal{}, err
+	}
+	// A person who amends or rebases the commit keeps its message, and becomes its committer.
+	head := snapshot.Head()
+	return proposal{name, snapshot, hasTrailer(head.Message, baseTrailer, "") && head.Committer == c.target.author}, nil
+}
+
+// chooseProposal returns the branch of the request, or the first name that is free if there is no request.
+func (c *checkout) chooseProposal(ctx context.Context, j *job, request forge.PullRequest) (proposal, error) {
+	names := c.branchNames(j)
+	if request.Number != 0 {
+		return c.readProposal(ctx, request.Head)
+	}
+	for _, name := range names {
+		if p, err := c.readProposal(ctx, name); err != nil || p.replaceable {
+			return p, err
+		}
+	}
+	return proposal{}, deliver.Refused(fmt.Errorf("people have commits on %s and on its numbered siblings; delete one of those branches", names[0]))
+}
+
+// pushProposal puts the edits on the request's branch, and returns its name. It pushes nothing if the branch has them already.
+func (c *checkout) pushProposal(ctx context.Context, j *job, request forge.PullRequest, edits []edit) (string, error) {
+	p, err := c.chooseProposal(ctx, j, request)
+	if err != nil {
+		return "", err
+	}
+	push := git.Push{Parent: c.snapshot, Branch: p.name, Message: c.writer.commitMessage([]*job{j})}
+	wanted := newChanges(c.tree)
+	switch {
+	case p.replaceable:
+		push.Message += fmt.Sprintf("%s: %s\n", baseTrailer, c.head())
+	case j.owns(request):
+		return p.name, nil // People have taken this one in hand.
+	default:
+		// The newer image goes on top of their commits.
+		push.Parent, wanted = p.snapshot, newChanges(treeOf(p.snapshot))
+		if edits, err = findEdits(wanted.Tree, j); err != nil || len(edits) == 0 {
+			return p.name, err
+		}
+	}
+	if err := wanted.apply(edits); err != nil {
+		return "", err
+	}
+	if p.snapshot != nil {
+		if push.Expected = p.snapshot.Head().Hash; p.isUpToDate(j, wanted.Changes()) {
+			return p.name, nil
+		}
+	}
+	_, err = c.push(ctx, push, wanted.Tree)
+	return p.name, err
+}
+
+// isUpToDate is true as long as no one has changed the same files on the base branch, so that reviews are not dismissed for nothing.
+func (p proposal) isUpToDate(j *job, changes []imageyaml.Change) bool {
+	return hasTrailer(p.snapshot.Head().Message, updateTrailer, j.ID()) && !slices.ContainsFunc(changes, func(change imageyaml.Change) bool {
+		content, err := p.snapshot.Read(change.Path)
+		return err != nil || !bytes.Equal(content, change.After)
+	})
+}
+
+// deleteProposal only logs a failure, since the next update replaces a branch that is left.
+func (c *checkout) deleteProposal(ctx context.Context, name string) {
+	p, err := c.readProposal(ctx, name)
+	if err == nil && p.replaceable && p.snapshot != nil {
+		err = c.remote.DeleteBranch(ctx, name, p.snapshot.Head().Hash)
+	}
+	if err != nil {
+		c.writer.Log.WithError(err).Debug("the branch of a closed pull request stays")
+	}
+}

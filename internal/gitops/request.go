@@ -1,0 +1,174 @@
+package gitops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"skeg.dev/skeg/internal/forge"
+	"skeg.dev/skeg/internal/update"
+)
+
+// requestTimeout bounds all the work on one pull request.
+const requestTimeout = 3 * time.Minute
+
+var errRequestEnded = errors.New("the pull request was merged or closed while it was being updated")
+
+// handleRequest opens, refreshes or withdraws the job's pull request, or reports what people have done with it.
+func (c *checkout) handleRequest(ctx context.Context, j *job) (update.Receipt, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := c.openForge(ctx); err != nil {
+		return update.Receipt{}, err
+	}
+	request, err := c.findRequest(ctx, j)
+	switch isOwn := j.owns(request); {
+	case err != nil:
+		return update.Receipt{}, err
+	case isOwn && request.State != forge.StateOpen:
+		return endedReceipt(request), nil
+	case j.kind == update.Cancel && isOwn:
+		return c.withdraw(ctx, j, request)
+	case j.kind == update.Cancel:
+		return update.Receipt{}, nil
+	case !isOwn && request.Number != 0 && request.Number == j.Update.WriteBack.PullRequest:
+		return update.Receipt{WriteBack: j.Update.WriteBack, Replaced: true}, nil
+	case isOwn && j.Last.PullRequest == request.Number && j.Last.Head == string(c.head()):
+		return j.Last, nil
+	}
+	return c.propose(ctx, j, request)
+}
+
+func (c *checkout) openForge(ctx context.Context) (err error) {
+	if c.forge == nil {
+		c.forge, err = forge.Open(ctx, c.remote, c.target.forge, c.target.forgeURL)
+	}
+	return err
+}
+
+// owns reports whether the request is for this update. One that Skeg has withdrawn and closed no longer is.
+func (j *job) owns(request forge.PullRequest) bool {
+	return hasMarker(request.Body, proposedMarker, j.ID()) || hasMarker(request.Body, withdrawnMarker, j.ID()) && request.State != forge.StateClosed
+}
+
+// findRequest returns the one that the record names, or the job's own, or the workload's standing one. It is zero if there is none.
+func (c *checkout) findRequest(ctx context.Context, j *job) (forge.PullRequest, error) {
+	if number := j.Update.WriteBack.PullRequest; number != 0 {
+		request, err := c.forge.Get(ctx, number)
+		// The settings may name another repository or branch by now.
+		isElsewhere := errors.Is(err, forge.ErrNotFound) || err == nil && request.Base != c.branch
+		wasWithdrawn := hasMarker(request.Body, withdrawnMarker, j.ID()) && request.State == forge.StateClosed
+		if !isElsewhere && !wasWithdrawn {
+			return request, err
+		}
+	}
+	var standing forge.PullRequest
+	for i, name := range c.branchNames(j) {
+		if i > 0 && c.branches.Heads[name] == "" {
+			continue
+		}
+		requests, err := c.forge.List(ctx, name, c.branch)
+		if err != nil {
+			return forge.PullRequest{}, err
+		}
+		for _, request := range requests {
+			if j.owns(request) {
+				return request, nil
+			} else if request.State == forge.StateOpen {
+				standing = request
+			}
+		}
+	}
+	return standing, nil
+}
+
+func openReceipt(request forge.PullRequest) update.Receipt {
+	return update.Receipt{WriteBack: update.WriteBack{PullRequest: request.Number, URL: request.URL}}
+}
+
+func endedReceipt(request forge.PullRequest) update.Receipt {
+	receipt := openReceipt(request)
+	if request.State == forge.StateMerged {
+		receipt.Commit = string(cmp.Or(request.MergeCommit, request.HeadCommit))
+	} else {
+		receipt.DeclinedBy = cmp.Or(request.ClosedBy, "someone")
+	}
+	return receipt
+}
+
+// propose makes the request, which may be zero, propose the job's change to the branch as it is now.
+func (c *checkout) propose(ctx context.Context, j *job, request forge.PullRequest) (update.Receipt, error) {
+	if err := c.fetch(ctx, 1); err != nil {
+		return update.Receipt{}, err
+	}
+	edits, err := findEdits(c.tree, j)
+	if err == nil && len(edits) == 0 {
+		return c.closeUnneeded(ctx, j, request)
+	}
+	if err == nil {
+		err = c.checkEdits(ctx, j, edits)
+	}
+	if err != nil {
+		return update.Receipt{}, err
+	}
+	branch, err := c.pushProposal(ctx, j, request, edits)
+	if err != nil {
+		return update.Receipt{}, err
+	}
+	title, body := c.writer.title(j), requestBody(j, proposedMarker)
+	if request.Number == 0 {
+		request, err = c.forge.Create(ctx, branch, c.branch, title, body)
+	} else if !hasMarker(request.Body, proposedMarker, j.ID()) {
+		err = c.takeOver(ctx, request.Number, title, body)
+	}
+	receipt := openReceipt(request)
+	receipt.Head = string(c.head())
+	return receipt, err
+}
+
+// takeOver gives a request another update's text. One that was merged before the push would then seem to have brought that update.
+func (c *checkout) takeOver(ctx context.Context, number int, title, body string) error {
+	request, err := c.forge.Get(ctx, number)
+	if err != nil {
+		return err
+	} else if request.State != forge.StateOpen {
+		return errRequestEnded
+	}
+	return c.forge.Update(ctx, number, title, body)
+}
+
+// closeUnneeded is for a change that the branch has already, as when a person has made it by hand.
+func (c *checkout) closeUnneeded(ctx context.Context, j *job, request forge.PullRequest) (update.Receipt, error) {
+	if j.owns(request) {
+		if receipt, err := c.withdraw(ctx, j, request); err != nil || receipt.Commit != "" {
+			return receipt, err
+		}
+	}
+	return j.commitReceipt(c.head()), nil
+}
+
+// withdraw closes the request. It returns a receipt if someone has merged it first.
+func (c *checkout) withdraw(ctx context.Context, j *job, request forge.PullRequest) (update.Receipt, error) {
+	request, err := c.forge.Get(ctx, request.Number)
+	if err != nil {
+		return update.Receipt{}, err
+	} else if request.State != forge.StateOpen {
+		return endedReceipt(request), nil
+	}
+	if err := c.forge.Update(ctx, request.Number, request.Title, requestBody(j, withdrawnMarker)); err != nil {
+		return update.Receipt{}, err
+	}
+	closeErr := c.forge.Close(ctx, request.Number)
+	switch after, err := c.forge.Get(ctx, request.Number); {
+	case err != nil:
+		return update.Receipt{}, err
+	case after.State == forge.StateMerged:
+		return endedReceipt(after), nil
+	case after.State == forge.StateOpen:
+		return update.Receipt{}, cmp.Or(closeErr, fmt.Errorf("pull request #%d is still open", request.Number))
+	}
+	c.deleteProposal(ctx, request.Head)
+	return update.Receipt{}, nil
+}
