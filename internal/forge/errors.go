@@ -31,7 +31,7 @@ var (
 	errNotJSON  = errors.New("the answer is not the expected JSON")
 	errArchived = errors.New("the repository is archived")
 	errDisabled = errors.New("the repository has pull requests turned off")
-	errNoToken  = errors.New(`pull requests need an API token: put one in the Secret's "password" or, for SSH, "bearerToken"`)
+	errNoToken  = errors.New(`pull requests need an API token in the Secret's "password" or, for SSH, "bearerToken"`)
 )
 
 // RateLimitError means that the forge takes no calls for now. It is returned as a pointer.

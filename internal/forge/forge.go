@@ -114,7 +114,7 @@ func openBackend(ctx context.Context, remote *git.Remote, kind Kind, baseURL str
 	}
 	switch site.kind {
 	case GitHub:
-		return newGitHub(httpClient, site)
+		return newGitHub(httpClient, site), nil
 	case GitLab:
 		return newGitLab(httpClient, site), nil
 	default:

@@ -13,19 +13,24 @@ import (
 const githubPageSize = 100
 
 type githubBackend struct {
-	api         *github.Client
+	http        *http.Client
+	baseURL     string
 	owner, name string
 }
 
-func newGitHub(httpClient *http.Client, s site) (backend, error) {
-	// The transport reports rate limits, so the library need not predict them.
-	api, err := github.NewClient(
-		github.WithHTTPClient(httpClient), github.WithURLs(new(s.api()+"/"), nil), github.WithDisableRateLimitCheck())
-	if err != nil {
-		return nil, err
-	}
+func newGitHub(httpClient *http.Client, s site) backend {
 	owner, name, _ := strings.Cut(s.repository, "/")
-	return &githubBackend{api: api, owner: owner, name: name}, nil
+	return &githubBackend{http: httpClient, baseURL: s.api() + "/", owner: owner, name: name}
+}
+
+// api returns a new client for each call. As a field, the client would be within
+// reach of reflection, and the linker would keep megabytes of its unused methods.
+func (g *githubBackend) api() *github.Client {
+	// The constructor fails only for a URL that cannot be parsed.
+	// The transport reports rate limits, so the library need not predict them.
+	api, _ := github.NewClient(
+		github.WithHTTPClient(g.http), github.WithURLs(&g.baseURL, nil), github.WithDisableRateLimitCheck())
+	return api
 }
 
 func fromGitHub(p *github.PullRequest) PullRequest {
@@ -50,14 +55,14 @@ func fromGitHub(p *github.PullRequest) PullRequest {
 }
 
 func (g *githubBackend) get(ctx context.Context, number int) (PullRequest, error) {
-	found, _, err := g.api.PullRequests.Get(ctx, g.owner, g.name, number)
+	found, _, err := g.api().PullRequests.Get(ctx, g.owner, g.name, number)
 	if err != nil {
 		return PullRequest{}, err
 	}
 	request := fromGitHub(found)
 	if request.State == StateClosed {
 		// Only the issue that stands behind a pull request says who closed it.
-		issue, _, err := g.api.Issues.Get(ctx, g.owner, g.name, number)
+		issue, _, err := g.api().Issues.Get(ctx, g.owner, g.name, number)
 		if err != nil && !isDenied(err) {
 			return PullRequest{}, err
 		}
@@ -67,7 +72,7 @@ func (g *githubBackend) get(ctx context.Context, number int) (PullRequest, error
 }
 
 func (g *githubBackend) list(ctx context.Context, head, base string) ([]PullRequest, error) {
-	found, _, err := g.api.PullRequests.List(ctx, g.owner, g.name, &github.PullRequestListOptions{
+	found, _, err := g.api().PullRequests.List(ctx, g.owner, g.name, &github.PullRequestListOptions{
 		State: "all", Head: g.owner + ":" + head, Base: base, Sort: "created", Direction: "desc",
 		ListOptions: github.ListOptions{PerPage: githubPageSize},
 	})
@@ -85,7 +90,7 @@ func (g *githubBackend) list(ctx context.Context, head, base string) ([]PullRequ
 }
 
 func (g *githubBackend) create(ctx context.Context, head, base, title, body string) (PullRequest, error) {
-	created, _, err := g.api.PullRequests.Create(ctx, g.owner, g.name,
+	created, _, err := g.api().PullRequests.Create(ctx, g.owner, g.name,
 		github.CreatePullRequest{Head: head, Base: base, Title: &title, Body: &body})
 	if err != nil {
 		return PullRequest{}, err
@@ -94,17 +99,17 @@ func (g *githubBackend) create(ctx context.Context, head, base, title, body stri
 }
 
 func (g *githubBackend) update(ctx context.Context, number int, title, body string) error {
-	_, _, err := g.api.PullRequests.Edit(ctx, g.owner, g.name, number, &github.PullRequest{Title: &title, Body: &body})
+	_, _, err := g.api().PullRequests.Edit(ctx, g.owner, g.name, number, &github.PullRequest{Title: &title, Body: &body})
 	return err
 }
 
 func (g *githubBackend) close(ctx context.Context, number int) error {
-	_, _, err := g.api.PullRequests.Edit(ctx, g.owner, g.name, number, &github.PullRequest{State: new("closed")})
+	_, _, err := g.api().PullRequests.Edit(ctx, g.owner, g.name, number, &github.PullRequest{State: new("closed")})
 	return err
 }
 
 func (g *githubBackend) comments(ctx context.Context, number, page int) ([]string, bool, error) {
-	comments, response, err := g.api.Issues.ListComments(ctx, g.owner, g.name, number,
+	comments, response, err := g.api().Issues.ListComments(ctx, g.owner, g.name, number,
 		&github.IssueListCommentsOptions{ListOptions: github.ListOptions{Page: page, PerPage: githubPageSize}})
 	if err != nil {
 		return nil, false, err
@@ -117,19 +122,19 @@ func (g *githubBackend) comments(ctx context.Context, number, page int) ([]strin
 }
 
 func (g *githubBackend) comment(ctx context.Context, number int, body string) error {
-	_, _, err := g.api.Issues.CreateComment(ctx, g.owner, g.name, number, github.IssueCommentRequest{Body: body})
+	_, _, err := g.api().Issues.CreateComment(ctx, g.owner, g.name, number, github.IssueCommentRequest{Body: body})
 	return err
 }
 
 func (g *githubBackend) checkAccess(ctx context.Context) error {
-	repository, _, err := g.api.Repositories.Get(ctx, g.owner, g.name)
+	repository, _, err := g.api().Repositories.Get(ctx, g.owner, g.name)
 	if err != nil {
 		return err
 	}
 	if repository.GetArchived() {
 		return errArchived
 	}
-	_, _, err = g.api.PullRequests.List(ctx, g.owner, g.name,
+	_, _, err = g.api().PullRequests.List(ctx, g.owner, g.name,
 		&github.PullRequestListOptions{ListOptions: github.ListOptions{PerPage: 1}})
 	return err
 }

@@ -115,7 +115,7 @@ func (s site) api() string {
 	case s.kind == Gitea:
 		return s.base.String() + "/api/v1"
 	case host == "github.com" || strings.HasSuffix(host, ".ghe.com"):
-		return "https://api." + host
+		return (&url.URL{Scheme: "https", Host: "api." + host}).String()
 	default:
 		return s.base.String() + "/api/v3"
 	}

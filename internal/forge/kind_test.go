@@ -16,6 +16,7 @@ func TestLocate(t *testing.T) {
 		{"ssh://ssh.github.com:443/a/b", "", "", "https://api.github.com", "https://github.com/a/b/commit/1"},
 		{"https://github.com/a/b", "", "https://api.github.com/", "https://api.github.com", "https://github.com/a/b/commit/1"},
 		{"https://x.ghe.com/a/b", "", "", "https://api.x.ghe.com", "https://x.ghe.com/a/b/commit/1"},
+		{"https://x.org/a/b", "", "https://%25.ghe.com", "https://api.%25.ghe.com", "https://%25.ghe.com/a/b/commit/1"},
 		{"https://github.x.org/a/b", "", "", "https://github.x.org/api/v3", "https://github.x.org/a/b/commit/1"},
 		{"https://gitlab.com/a/b/c.git", "", "", "https://gitlab.com/api/v4", "https://gitlab.com/a/b/c/-/commit/1"},
 		{"https://x.org/lab/a/b", GitLab, "https://x.org/lab/api/v4", "https://x.org/lab/api/v4", "https://x.org/lab/a/b/-/commit/1"},

@@ -56,7 +56,8 @@ func (g gitlab) render(p *pullRequest) object {
 
 func (g gitlab) list(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
-	replyPage(w, r, g.search(query.Get("source_branch"), query.Get("target_branch"), query.Get("state") != "opened"), g.render)
+	found := g.search(query.Get("source_branch"), query.Get("target_branch"), query.Get("state") != "opened")
+	replyPage(w, r, found, g.render)
 }
 
 func (g gitlab) get(w http.ResponseWriter, _ *http.Request, p *pullRequest) {
