@@ -61,6 +61,12 @@ func (d *decision) call(kind ActionKind, u *Update) {
 	if u.WriteBack.Method != "" {
 		action.Known = d.knownImages(u)
 	}
+	// Git may lack an image that someone has put in the template by hand.
+	for _, c := range filter(u.Changes, func(c *Change) bool { return u.WriteBack.Method.UsesGit() && c.IsOpen() && d.Image(c.Name) != nil }) {
+		if to, err := image.Parse(c.To.Image); err == nil {
+			action.Write.Images[c.Name] = to
+		}
+	}
 	d.plan.Actions = append(d.plan.Actions, action)
 	// The facts are the caller's, so the map is copied.
 	deliveries := map[string]Delivery{}
