@@ -58,6 +58,12 @@ func requiredAccess(setup kube.Setup) []access {
 			all = append(all, access{
 				Verb: "get", Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions", Name: "imageupdates.skeg.dev",
 			})
+			for resource, group := range map[string]string{
+				"kustomizations": "kustomize.toolkit.fluxcd.io", "helmreleases": "helm.toolkit.fluxcd.io",
+				"gitrepositories": "source.toolkit.fluxcd.io", "applications": "argoproj.io",
+			} {
+				all = append(all, access{Verb: "get", Group: group, Resource: resource})
+			}
 		}
 		if !setup.DryRun {
 			for _, verb := range []string{"get", "manage"} {
@@ -70,9 +76,10 @@ func requiredAccess(setup kube.Setup) []access {
 
 func TestTheDaemonGetsWhatItNeedsAndNoMore(t *testing.T) {
 	for values, setup := range map[string]kube.Setup{
-		"":                   {Namespaces: []string{""}},
-		"failureLogLines: 5": {Namespaces: []string{""}, Logs: true},
-		"dryRun: true":       {Namespaces: []string{""}, DryRun: true},
+		"":                           {Namespaces: []string{""}},
+		"failureLogLines: 5":         {Namespaces: []string{""}, Logs: true},
+		"dryRun: true":               {Namespaces: []string{""}, DryRun: true},
+		"helm: {namespaces: [a, b]}": {Namespaces: []string{""}, HelmNamespaces: []string{"a", "b"}},
 		"{watchNamespaces: [a], rbac: {nodes: true}}":           {Namespaces: []string{"a"}},
 		"{watchNamespaces: [a, tools, a], rbac: {nodes: true}}": {Namespaces: []string{"a", releaseNamespace}},
 	} {
@@ -103,6 +110,18 @@ func TestValuesNarrowSecretsAndConfigMaps(t *testing.T) {
 		if allows(rules, a) != want {
 			t.Errorf("%+v: want allowed to be %t", a, want)
 		}
+	}
+}
+
+func TestAskingForASyncIsOptInAndStaysInTheNamedNamespaces(t *testing.T) {
+	rules := grantedRules(t, render(t, "{watchNamespaces: [a], gitops: {readSources: true, requestSync: true, namespaces: [flux-system]}}"))
+	for namespace, want := range map[string]bool{"a": true, "flux-system": true, "b": false} {
+		if allows(rules, access{Namespace: namespace, Verb: "patch", Group: "source.toolkit.fluxcd.io", Resource: "gitrepositories"}) != want {
+			t.Errorf("in %s: want allowed to be %t", namespace, want)
+		}
+	}
+	if allows(rules, access{Namespace: "flux-system", Verb: "get", Resource: "secrets"}) {
+		t.Error("Flux's own credentials can be read")
 	}
 }
 

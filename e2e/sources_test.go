@@ -195,9 +195,9 @@ func TestSourceABadSettingGivesOneEventAndOneNoticeAcrossARestart(t *testing.T) 
 func TestKeelsCommandLineStartsSkegWhichNamesWhatHasNoEffect(t *testing.T) {
 	w := cluster.World(t)
 
-	skeg := w.Start("--no-incluster", "--ui-dir=/www", "HELM3_PROVIDER=true", "SLACK_APP_TOKEN=xapp-secret")
+	skeg := w.Start("--no-incluster", "--ui-dir=/www", "HELM_DRIVER=sql", "SLACK_APP_TOKEN=xapp-secret")
 
-	expectMention(t, skeg.Log(), "--no-incluster", "--ui-dir", "HELM3_PROVIDER", "SLACK_APP_TOKEN")
+	expectMention(t, skeg.Log(), "--no-incluster", "--ui-dir", "HELM_DRIVER", "SLACK_APP_TOKEN")
 	expectEqual(t, "the token is in the log", strings.Contains(skeg.Log(), "xapp-secret"), false)
 	expectMention(t, skeg.Get("/v1/approvals").Body, "skeg approve")
 }

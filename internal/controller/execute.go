@@ -115,7 +115,7 @@ func (r *reconciler) forgetDeliveries(seen map[string]update.Delivery) {
 	r.deliveries.Forget(r.snapshot.Key, func(name string) bool {
 		delivery, u := seen[name], r.state.Update(name)
 		ended := !delivery.EndedAt.IsZero() && delivery.Generation <= r.snapshot.State.Generation
-		return ended && r.ws.local.Rolling.Get(name) == nil && (u == nil || u.Stage == update.Done)
+		return ended && r.ws.local.Rolling.Get(name) == nil && (u == nil || u.Stage == update.Done && !u.OutranPullRequest())
 	})
 }
 

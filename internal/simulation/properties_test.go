@@ -110,7 +110,7 @@ func (w *world) noteStart(u *update.Update) {
 			w.violate("property 11: %s rolls back to %s, which has regressed", u.Name, targetOf(c).Short())
 		}
 		// Without its records, Skeg takes the template's image for one that a person has chosen.
-		if !b.wasReady && !b.setByHand && w.recordsDeletedAt.IsZero() {
+		if !b.wasReady && !b.setByHand && !b.recordLost && w.recordsDeletedAt.IsZero() {
 			w.violate("property 11: %s rolls back to %s, which never ran well", u.Name, targetOf(c).Short())
 		}
 	}

@@ -76,7 +76,7 @@ func (w *world) notConverged(c *container) string {
 
 func (w *world) notRolledBack(img *update.ImageState) string {
 	c := img.Current
-	if c == nil || c.Health != update.Failed || c.Update.IsRollback() || c.LastGood.Digest == "" || c.LastGood.Digest == c.To.Digest {
+	if c == nil || c.Health != update.Failed || c.Update.IsRollback() || img.LastGood.Digest == "" || c.LastGood.Digest == c.To.Digest {
 		return ""
 	}
 	byDefault := w.onFailure == "" && w.containerOf(img.Spec.Repository).follows
@@ -123,6 +123,9 @@ func (w *world) wrongStatus(c *container, status update.ImageStatus) string {
 	runsWell := w.builds[inTemplate].good() && w.allRun(c, inTemplate) && !w.hasBrokenImage() && len(outdated) == 0
 	namesIt := strings.HasSuffix(status.Available, update.Short("", inTemplate)) || !c.follows && status.Available == w.builds[inTemplate].tag
 	failed := status.State == update.StateFailed || status.State == update.StateTimedOut
+	if current := w.fold().Image(c.name).Current; current != nil && current.RollbackRequested && w.rollbackIsUpToPeople(current.Update) {
+		failed = false // One person has called the image bad, and another has kept it.
+	}
 	var wrong string
 	switch {
 	case len(serving) == 0 && status.Running != "", len(serving) > 0 && !slices.ContainsFunc(serving, shows):

@@ -62,7 +62,9 @@ func (d *decision) call(kind ActionKind, u *Update) {
 		action.Known = d.knownImages(u)
 	}
 	// Git may lack an image that someone has put in the template by hand.
-	for _, c := range filter(u.Changes, func(c *Change) bool { return u.WriteBack.Method.UsesGit() && c.IsOpen() && d.Image(c.Name) != nil }) {
+	for _, c := range filter(u.Changes, func(c *Change) bool {
+		return u.WriteBack.Method.UsesGit() && !c.hasVerdictInNote() && d.Image(c.Name) != nil
+	}) {
 		if to, err := image.Parse(c.To.Image); err == nil {
 			action.Write.Images[c.Name] = to
 		}

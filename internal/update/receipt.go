@@ -19,6 +19,8 @@ type WriteBack struct {
 	// Commit is set once the branch has the change.
 	Commit      string `json:"commit,omitempty"`
 	PullRequest int    `json:"pullRequest,omitempty"`
+	// Closed is true if the pull request was not merged, and is no longer this update's although its images have reached the template.
+	Closed bool `json:"closed,omitempty"`
 	// Revision is that of the Helm release.
 	Revision int `json:"revision,omitempty"`
 	// URL leads to the pull request or the commit, if the server has a page for it.
@@ -71,8 +73,14 @@ func (u *Update) IsProposed() bool {
 	return u.Stage == Gated && u.WriteBack.Method == policy.WriteBackPullRequest
 }
 
-// AwaitsMerge reports whether the update's pull request is open.
+// AwaitsMerge reports whether the update waits for its open pull request.
 func (u *Update) AwaitsMerge() bool { return u.IsProposed() && u.WriteBack.PullRequest != 0 }
+
+// OutranPullRequest reports whether the update has reached the template while its pull request
+// was last known to be open. Usually the sync was quicker than Skeg's check, but a person may have set the image by hand.
+func (u *Update) OutranPullRequest() bool {
+	return u.Delivered() && u.WriteBack.PullRequest != 0 && u.WriteBack.Commit == "" && !u.WriteBack.Closed
+}
 
 // AwaitsSync reports whether the update has been committed, and has yet to reach the template.
 func (u *Update) AwaitsSync() bool { return u.Stage == Delivering && u.WriteBack.Commit != "" }
@@ -85,8 +93,15 @@ func (u *Update) mayBeCancelled() bool {
 // storeReceipts brings the records up to date with the deliverer's answers. It may see the same answer many times.
 func (d *decision) storeReceipts() {
 	for _, u := range d.Updates {
-		receipt := d.deliveryOf(u).Receipt
-		if receipt.String() == "" || u.WriteBack.Method == "" {
+		delivery := d.deliveryOf(u)
+		receipt := delivery.Receipt
+		if ended := receipt.DeclinedBy != "" || receipt.Replaced || d.isCancelled(u, delivery); ended && u.OutranPullRequest() {
+			closed := u.WriteBack
+			closed.Closed = true
+			d.edit(u, func(record *v1alpha1.ImageUpdate) { encodeAnnotation(record, writeBackAnnotation, closed) })
+			continue
+		}
+		if receipt.String() == "" || u.WriteBack.Method == "" || u.WriteBack.Closed {
 			continue
 		}
 		d.edit(u, func(record *v1alpha1.ImageUpdate) {

@@ -116,7 +116,7 @@ func (d *decision) prune() {
 }
 
 func (s *State) isPrunable(u *Update) bool {
-	if u.Stage != Done || u.IsSoaking() || HasUndeliveredNotices(u.ImageUpdate) || u == s.Updates[len(s.Updates)-1] {
+	if u.Stage != Done || u.IsSoaking() || u.OutranPullRequest() || HasUndeliveredNotices(u.ImageUpdate) || u == s.Updates[len(s.Updates)-1] {
 		return false
 	}
 	return !u.anyChange(func(c *Change) bool {

@@ -104,9 +104,6 @@ func (d *decision) observeMerge(u *Update) {
 		return
 	}
 	d.beginMerged(u)
-	if u.AwaitsMerge() && d.Invalid == nil {
-		d.call(Check, u)
-	}
 }
 
 // observeBranch ends the committed changes that can no longer arrive.
@@ -168,6 +165,14 @@ func (d *decision) reportWriteBacks() {
 		}
 		if u.AwaitsSync() || u.AwaitsMerge() {
 			d.checkWhenDue(u, delivery)
+		}
+	}
+	for _, u := range filter(d.Updates, (*Update).OutranPullRequest) {
+		isWanted := u.InPlace() && u.Failure() == nil && d.writeBackMethod() == policy.WriteBackPullRequest
+		if isWanted {
+			d.checkWhenDue(u, d.deliveryOf(u))
+		} else if d.Invalid == nil && d.mayCallDeliverer(d.deliveryOf(u)) {
+			d.call(Cancel, u)
 		}
 	}
 }

@@ -150,16 +150,26 @@ func TestWhatBecomesOfAnOpenPullRequest(t *testing.T) {
 		"it is closed": {func(f *fixture) []update.Action {
 			return f.reply(1, update.Receipt{WriteBack: request, DeclinedBy: "admin"})
 		}, "Rejected/PullRequestClosed"},
-		"it is synced before Skeg has asked": {func(f *fixture) []update.Action { f.setImage("app:1.1.0"); return f.reconcile() }, "Rolling/OldPodsRemain Check:1:1.1.0"},
-		"time passes":                        {func(f *fixture) []update.Action { f.now = f.now.Add(time.Hour); return f.reconcile() }, "Pending/AwaitingMerge Check:1:1.1.0"},
-		"the window closes":                  {set(settings + "window=01:00-02:00"), "Pending/AwaitingMerge"},
-		"a setting is wrong":                 {set(settings + "timeout=soon"), "Pending/AwaitingMerge"},
-		"updates are paused":                 {set(settings + "paused=true"), "Pending/AwaitingMerge Cancel:1:1.1.0"},
-		"the method changes":                 {set("policy=minor write-back=git"), "Pending/AwaitingMerge Cancel:1:1.1.0"},
-		"the tag is deleted":                 {func(f *fixture) []update.Action { f.best = ""; return f.reconcile() }, "Pending/AwaitingMerge Cancel:1:1.1.0"},
-		"the workload is deleted":            {func(f *fixture) []update.Action { f.Rollout.Gone = true; return f.reconcile() }, "Pending/AwaitingMerge Cancel:1:1.1.0"},
-		"someone rejects it":                 {func(f *fixture) []update.Action { f.vote(f.history[0], v1alpha1.DecisionReject); return f.reconcile() }, "Pending/AwaitingMerge Cancel:1:1.1.0"},
-		"a newer image comes":                {func(f *fixture) []update.Action { f.push("1.2.0", "c"); return f.reconcile() }, "Pending/AwaitingMerge Pending/WriteBackWaiting Deliver:2:1.2.0"},
+		"it is synced before Skeg has asked": {func(f *fixture) []update.Action {
+			f.setImage("app:1.1.0")
+			f.now = f.now.Add(time.Minute)
+			return f.reconcile()
+		}, "Rolling/OldPodsRemain Check:1:1.1.0"},
+		"its image is set by hand, and then undone": {func(f *fixture) []update.Action {
+			f.setImage("app:1.1.0")
+			f.reconcile()
+			f.setImage("app:1.0.0")
+			return f.reconcile()
+		}, "Superseded/Reverted Cancel:1:1.1.0"},
+		"time passes":             {func(f *fixture) []update.Action { f.now = f.now.Add(time.Hour); return f.reconcile() }, "Pending/AwaitingMerge Check:1:1.1.0"},
+		"the window closes":       {set(settings + "window=01:00-02:00"), "Pending/AwaitingMerge"},
+		"a setting is wrong":      {set(settings + "timeout=soon"), "Pending/AwaitingMerge"},
+		"updates are paused":      {set(settings + "paused=true"), "Pending/AwaitingMerge Cancel:1:1.1.0"},
+		"the method changes":      {set("policy=minor write-back=git"), "Pending/AwaitingMerge Cancel:1:1.1.0"},
+		"the tag is deleted":      {func(f *fixture) []update.Action { f.best = ""; return f.reconcile() }, "Pending/AwaitingMerge Cancel:1:1.1.0"},
+		"the workload is deleted": {func(f *fixture) []update.Action { f.Rollout.Gone = true; return f.reconcile() }, "Pending/AwaitingMerge Cancel:1:1.1.0"},
+		"someone rejects it":      {func(f *fixture) []update.Action { f.vote(f.history[0], v1alpha1.DecisionReject); return f.reconcile() }, "Pending/AwaitingMerge Cancel:1:1.1.0"},
+		"a newer image comes":     {func(f *fixture) []update.Action { f.push("1.2.0", "c"); return f.reconcile() }, "Pending/AwaitingMerge Pending/WriteBackWaiting Deliver:2:1.2.0"},
 		"a newer image is held": {func(f *fixture) []update.Action {
 			f.set(settings + "window=01:00-02:00")
 			f.push("1.2.0", "c")
