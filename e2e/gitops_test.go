@@ -10,7 +10,7 @@ import (
 	"skeg.dev/skeg/e2e/harness"
 )
 
-// tinyChart has the recipe of docs/gitops.md behind the value keepLive.
+// tinyChart has the recipe of docs/helm.md behind the value keepLive.
 const tinyChart = `
 {{- $image := printf "%s:%s" .Values.repository .Values.tag }}
 {{- if .Values.keepLive }}

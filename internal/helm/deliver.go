@@ -88,7 +88,7 @@ func (d Deliverer) call(ctx context.Context, change deliver.ChangeSet, mayStore 
 		if err != nil {
 			return update.Receipt{}, err
 		}
-		return d.finish(ctx, s, latest.Version, change, latest.movesSince(previous))
+		return d.finish(ctx, s, latest.Version, change, latest.movesSince(previous, change.Workload.Key.Namespace))
 	case !mayStore:
 		return update.Receipt{}, nil
 	}

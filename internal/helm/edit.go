@@ -48,6 +48,10 @@ func (r *release) edit(w *kubernetes.Workload, images map[string]image.Reference
 		}
 	}
 	for _, moved := range e.moves {
+		// Whoever can write a release's Secret must not reach another namespace through it.
+		if moved.workload.Namespace != w.Key.Namespace {
+			return nil, fmt.Errorf("%s shares the value, and is in another namespace", moved.workload)
+		}
 		if err := m.setImage(moved.container, moved.to); err != nil {
 			return nil, fmt.Errorf("edit the manifest of %s: %w", moved.workload, err)
 		}
@@ -98,13 +102,13 @@ func isSameVersion(a, b image.Reference) bool {
 	return a.EffectiveTag() == b.EffectiveTag() && a.Digest == b.Digest
 }
 
-// movesSince returns the containers whose images differ from those in an earlier revision.
-func (r *release) movesSince(earlier *release) []move {
+// movesSince returns the containers in a namespace whose tags or digests differ from those in an earlier revision.
+func (r *release) movesSince(earlier *release, namespace string) []move {
 	var moves []move
 	before := earlier.readManifest()
 	for _, c := range r.readManifest().containers {
-		if old, found := before.find(c.workload, c.Name); found && old.Image != c.Image {
-			moves = append(moves, move{old, c.Image})
+		if old, found := before.find(c.workload, c.Name); found && old.Image != c.Image && c.workload.Namespace == namespace {
+			moves = append(moves, move{old, old.Image.With(c.Image.Tag, c.Image.Digest)})
 		}
 	}
 	return moves
