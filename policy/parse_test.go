@@ -308,3 +308,30 @@ func TestTheManualListsEveryKey(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestWriteBackSettingsAsPeopleTypeThem(t *testing.T) {
+	for text, want := range map[string]string{"/": ".", "./apps/": "apps", "/apps//web\n": "apps/web"} {
+		if got := mustParse(t, "skeg.dev/policy=minor", "skeg.dev/writeBack=GIT", "skeg.dev/git-path="+text).WriteBack; got.Path != want || got.Method != WriteBackGit {
+			t.Errorf("%q gives %+v", text, got)
+		}
+	}
+	for _, bad := range []string{"git-path=../other", "write-back=true", "git-secret=flux-system/git", "from-helm-values=minor"} {
+		if _, err := Parse(metadataOf("skeg.dev/policy=minor", "skeg.dev/"+bad), Defaults{}); err == nil {
+			t.Errorf("%s is accepted", bad)
+		}
+	}
+	if s := mustParse(t, "skeg.dev/policy=minor", "skeg.dev/git-secret=git"); s.WriteBackMethod() != "" || len(s.Warnings) != 1 {
+		t.Errorf("a forgotten write-back gives %q", s.Warnings)
+	}
+}
+
+func TestExplainHidesALoginInAGitURL(t *testing.T) {
+	for url, want := range map[string]string{
+		"https://bot:token@git.test/fleet": "…@git.test/fleet", "https://token@git.test/fleet": "…@git.test/fleet",
+		"git@git.test:fleet": "git@git.test:fleet", "ssh://git@git.test/fleet": "ssh://git@git.test/fleet",
+	} {
+		if origins := Explain(metadataOf("skeg.dev/git-url="+url), Defaults{}); origins[len(origins)-1].Value != want {
+			t.Errorf("%s is shown as %v", url, origins[len(origins)-1])
+		}
+	}
+}

@@ -19,10 +19,10 @@ const (
 	maxBackoff   = 10 * time.Second
 )
 
-// Each call for Git fetches a repository, so it backs off further.
+// Each call for Git fetches a repository, and a write-back that is refused needs a person. So those back off further.
 const (
-	firstGitBackoff = time.Second
-	maxGitBackoff   = 2 * time.Minute
+	firstSlowBackoff = time.Second
+	maxSlowBackoff   = 2 * time.Minute
 )
 
 // Runner calls the deliverers in the background, so that a slow one occupies no reconcile worker.
@@ -90,8 +90,8 @@ func (r *Runner) finish(c *call, change ChangeSet, receipt update.Receipt, err e
 		return
 	}
 	first, limit := firstBackoff, maxBackoff
-	if change.Update.WriteBack.Method.UsesGit() {
-		first, limit = firstGitBackoff, maxGitBackoff
+	if method := change.Update.WriteBack.Method; method.UsesGit() || method != "" && IsRefused(err) {
+		first, limit = firstSlowBackoff, maxSlowBackoff
 	}
 	c.State, c.Err, c.Refused = update.DeliveryFailed, err.Error(), IsRefused(err)
 	c.FailingSince, c.RetryAt = cmp.Or(c.FailingSince, c.EndedAt), c.EndedAt.Add(min(first<<min(c.failures, 16), limit))

@@ -69,7 +69,17 @@ func (e *edit) add(original *imageyaml.Tree, m *manifest, own move, keys string)
 		}
 		return nil
 	}
-	places, err := findValues(original, own.container, keys)
+	same := slices.DeleteFunc(slices.Clone(m.containers), func(c container) bool {
+		return c.Image.Repository != own.Image.Repository || !isSameVersion(c.Image, own.Image)
+	})
+	// A value such as worker.image is named after its workload, which leaves image for the others.
+	var taken []imageyaml.Key
+	for _, c := range same {
+		if places, err := findValues(original, c, ""); err == nil {
+			taken = append(taken, places[0].Key)
+		}
+	}
+	places, err := findValues(original, own.container, keys, taken...)
 	if err != nil {
 		return err
 	}
@@ -83,10 +93,10 @@ func (e *edit) add(original *imageyaml.Tree, m *manifest, own move, keys string)
 	e.keys = append(e.keys, edited...)
 	_, err = findValues(e.values, container{Container: kubernetes.Container{Image: own.Image}}, "")
 	hasOtherValues := !errors.As(err, new(*imageyaml.NotFoundError))
-	for _, c := range m.containers {
-		shares := c.Image.Repository == own.Image.Repository && isSameVersion(c.Image, own.Image)
-		if shares && c != own.container && hasOtherValues {
-			if places, err = findValues(original, c, ""); err != nil {
+	for _, c := range same {
+		shares := true
+		if c != own.container && hasOtherValues {
+			if places, err = findValues(original, c, "", taken...); err != nil {
 				return fmt.Errorf("another container has the same image, and may share the value: %w; to move them together, list them all, with commas", err)
 			}
 			shares = slices.Contains(edited, places[0].Key)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -67,7 +68,8 @@ func (r *release) valuesTree() (*imageyaml.Tree, error) {
 }
 
 // findValues returns the values that give a container its image. Keys has paths with commas between, or is empty.
-func findValues(tree *imageyaml.Tree, c container, keys string) ([]imageyaml.Place, error) {
+// Taken are the values that are known to be other containers'.
+func findValues(tree *imageyaml.Tree, c container, keys string, taken ...imageyaml.Key) ([]imageyaml.Place, error) {
 	query := imageyaml.Query{Dir: valuesFile, Kind: string(c.workload.Kind), Name: c.workload.Name, Container: c.Name, Images: []image.Reference{c.Image}, EmptyTag: true}
 	var places []imageyaml.Place
 	for path := range strings.SplitSeq(keys, ",") {
@@ -80,8 +82,14 @@ func findValues(tree *imageyaml.Tree, c container, keys string) ([]imageyaml.Pla
 		}
 		place, err := tree.Find(query)
 		// In Git, a lone candidate may be another environment's. A release has only its own values.
-		if doubt, ok := errors.AsType[*imageyaml.AmbiguousError](err); ok && len(doubt.Candidates) == 1 {
-			place, err = doubt.Candidates[0], nil
+		if doubt, ok := errors.AsType[*imageyaml.AmbiguousError](err); ok {
+			left := slices.Clone(doubt.Candidates)
+			if len(left) > 1 {
+				left = slices.DeleteFunc(left, func(p imageyaml.Place) bool { return slices.Contains(taken, p.Key) })
+			}
+			if len(left) == 1 {
+				place, err = left[0], nil
+			}
 		}
 		if err != nil {
 			return nil, fmt.Errorf("container %s of %s: %w", c.Name, c.workload, err)
