@@ -179,7 +179,11 @@ func TestKeelsBlockInTheValuesWorksWithTheChartsRights(t *testing.T) {
 	expectMention(t, w.Run(w.Skeg(), "explain", "-n", w.Namespace, r.Ref(), "--insecure-registry").Output(),
 		"the Helm values' setting keel.sh/policy", "helm to release "+w.Namespace+"/shop", "/worker")
 
-	r.helm("upgrade", "shop", r.chart, "--reuse-values", "--set=keel=null")
+	if annotations := w.Kubectl("get", "deployment/report", "-o", "jsonpath={.metadata.annotations}"); strings.Contains(annotations, "skeg.dev/") {
+		t.Errorf("a workload with a value of its own has got the settings: %s", annotations)
+	}
+
+	r.helm("upgrade", "shop", r.chart, "--reuse-values", "--set=keel.policy=")
 	w.Eventually("the settings are gone", func() bool {
 		return !strings.Contains(w.Kubectl("get", "deployments", "-o", "jsonpath={..metadata.annotations}"), "skeg.dev/")
 	})

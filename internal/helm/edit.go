@@ -69,16 +69,8 @@ func (e *edit) add(original *imageyaml.Tree, m *manifest, own move, keys string)
 		}
 		return nil
 	}
-	same := slices.DeleteFunc(slices.Clone(m.containers), func(c container) bool {
-		return c.Image.Repository != own.Image.Repository || !isSameVersion(c.Image, own.Image)
-	})
-	// A value such as worker.image is named after its workload, which leaves image for the others.
-	var taken []imageyaml.Key
-	for _, c := range same {
-		if places, err := findValues(original, c, ""); err == nil {
-			taken = append(taken, places[0].Key)
-		}
-	}
+	same := m.withImage(own.Image)
+	taken := namedValues(original, same)
 	places, err := findValues(original, own.container, keys, taken...)
 	if err != nil {
 		return err

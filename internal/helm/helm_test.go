@@ -99,9 +99,9 @@ func TestWhichValuesAndWorkloadsAnUpdateChanges(t *testing.T) {
 }
 
 func TestKeelsBlockBecomesSettings(t *testing.T) {
-	r := newRelease(t, "image: {registry: registry.test, repository: shop/web, tag: 1.0.0}",
+	r := newRelease(t, "image: {registry: registry.test, repository: shop/web, tag: 1.0.0}\nworker: {image: 'registry.test/shop/web:1.0.0'}",
 		"keel: {policy: force, matchTag: true, approvals: 2, notificationChannels: [a, b], images: [{repository: image.repository, tag: image.tag}, {repository: typo}]}",
-		"web=registry.test/shop/web:1.0.0", "old=registry.test/shop/web:0.9.0", "other/web=registry.test/shop/web:1.0.0")
+		"web=registry.test/shop/web:1.0.0", "old=registry.test/shop/web:0.9.0", "other/web=registry.test/shop/web:1.0.0", "worker=registry.test/shop/web:1.0.0")
 
 	all, err := r.keelSettings()
 	w := draft(map[string]string{policy.HelmValuesAnnotation: all[draft(nil, "web").Key], "skeg.dev/notify": "mine"}, "registry.test/shop/web:1.0.0")

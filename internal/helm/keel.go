@@ -48,12 +48,16 @@ func (r *release) keelSettings() (map[kubernetes.Key]string, error) {
 	if err := json.Unmarshal(text, &block); err != nil || block.Policy == "" {
 		return nil, err
 	}
-	all, containers := map[kubernetes.Key]map[string]string{}, r.readManifest().containers
+	tree, err := r.valuesTree()
+	if err != nil {
+		return nil, err
+	}
+	all, m := map[kubernetes.Key]map[string]string{}, r.readManifest()
 	for _, named := range block.Images {
 		found := false
-		for _, c := range containers {
+		for _, c := range m.containers {
 			// A release must not give settings to another namespace.
-			if c.workload.Namespace == r.secret.Namespace && named.matches(values, c.Image) {
+			if c.workload.Namespace == r.secret.Namespace && named.matches(values, c.Image) && !usesAnotherValue(tree, m, c, cmp.Or(named.Tag, named.Repository)) {
 				found, all[c.workload] = true, block.addSettings(all[c.workload], named, c.Name)
 			}
 		}

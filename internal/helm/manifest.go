@@ -106,3 +106,9 @@ func listOf(role policy.Role) (list string, imageField []string) {
 		return "containers", []string{"image"}
 	}
 }
+
+func (m *manifest) withImage(ref image.Reference) []container {
+	return slices.DeleteFunc(slices.Clone(m.containers), func(c container) bool {
+		return c.Image.Repository != ref.Repository || !isSameVersion(c.Image, ref)
+	})
+}

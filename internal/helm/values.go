@@ -99,6 +99,25 @@ func findValues(tree *imageyaml.Tree, c container, keys string, taken ...imageya
 	return places, nil
 }
 
+// namedValues returns the values that are clearly those of some of the containers. One such as
+// worker.image is named after its workload, which leaves image for the others.
+func namedValues(tree *imageyaml.Tree, containers []container) []imageyaml.Key {
+	var keys []imageyaml.Key
+	for _, c := range containers {
+		if places, err := findValues(tree, c, ""); err == nil {
+			keys = append(keys, places[0].Key)
+		}
+	}
+	return keys
+}
+
+// usesAnotherValue reports whether the container clearly gets its image from another value than the one at this path.
+func usesAnotherValue(tree *imageyaml.Tree, m *manifest, c container, path string) bool {
+	named, err := findValues(tree, c, path)
+	own, ownErr := findValues(tree, c, "", namedValues(tree, m.withImage(c.Image))...)
+	return err == nil && ownErr == nil && named[0].Key != own[0].Key
+}
+
 // configWith returns the user's values with the edits of the tree.
 func (r *release) configWith(tree *imageyaml.Tree) (json.RawMessage, error) {
 	config, err := decodeObject(r.Config)
