@@ -12,7 +12,7 @@ import (
 
 // publicFlags take text that anyone may read. Every other flag that takes text counts as a secret.
 const publicFlags = `
-	artifactory-host basic-auth-user cluster-name context instance kubeconfig listen log-format log-level
+	argocd-namespace artifactory-host basic-auth-user cluster-name context helm-namespace instance kubeconfig listen log-format log-level
 	mail-from mail-smtp-port mail-smtp-server mail-smtp-user mail-to mattermost-username namespace notification-level
 	poll-schedule registry-alias registry-ca registry-mirror registry-plain-http selector server slack-bot-name
 	slack-channels ui-dir ui-listen ui-proxy-header ui-trusted-proxies ui-url upstream`

@@ -53,6 +53,10 @@ func TestExamplesSetValuesThatTheChartHas(t *testing.T) {
 	for page, text := range pages(t) {
 		for _, line := range commandLines(text) {
 			for _, value := range captures(valueSet, line) {
+				// The keys under upstreams are names that the user chooses.
+				if strings.HasPrefix(value, "upstreams.") {
+					value = "upstreams"
+				}
 				if _, ok := allowed[value]; !ok && strings.Contains(line, "chart/skeg") {
 					t.Errorf("%s sets %s, which is no value of the chart", page, value)
 				}

@@ -62,6 +62,7 @@ func (d prefixDefaults) describe(defaults Defaults) map[key]string {
 		keySoak:             formatDuration(DefaultSoak),
 		keyOnFailure:        "rollback for a moved tag, hold for a new one",
 		keyOnRevert:         string(d.onRevert),
+		keyWriteBack:        "none",
 		keyPaused:           "false",
 		keyNotifyOnly:       "false",
 		keyApprovals:        "0",

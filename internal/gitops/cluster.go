@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,14 +43,24 @@ type Cluster interface {
 // API is the Cluster at an API server. Its client may be that of any API group.
 type API struct{ Client rest.Interface }
 
+// resource returns the path of the object's API group and version, and its resource there.
+func (o Object) resource() (prefix, resource string) {
+	switch o.Kind {
+	case kindKustomization:
+		return "/apis/kustomize.toolkit.fluxcd.io/v1", "kustomizations"
+	case kindHelmRelease:
+		return "/apis/helm.toolkit.fluxcd.io/v2", "helmreleases"
+	case kindGitRepository:
+		return "/apis/source.toolkit.fluxcd.io/v1", "gitrepositories"
+	case kindApplication:
+		return "/apis/argoproj.io/v1alpha1", "applications"
+	}
+	return "/api/v1", "secrets"
+}
+
 func (API) request(r *rest.Request, o Object) *rest.Request {
-	resource := map[string]string{
-		kindSecret: "/api/v1/secrets", kindApplication: "/apis/argoproj.io/v1alpha1/applications",
-		kindKustomization: "/apis/kustomize.toolkit.fluxcd.io/v1/kustomizations", kindHelmRelease: "/apis/helm.toolkit.fluxcd.io/v2/helmreleases",
-		kindGitRepository: "/apis/source.toolkit.fluxcd.io/v1/gitrepositories",
-	}[o.Kind]
-	return r.AbsPath(path.Dir(resource)).Namespace(o.Namespace).Resource(path.Base(resource)).Name(o.Name).
-		SetHeader("Accept", runtime.ContentTypeJSON).Timeout(apiTimeout)
+	prefix, resource := o.resource()
+	return r.AbsPath(prefix).Namespace(o.Namespace).Resource(resource).Name(o.Name).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(apiTimeout)
 }
 
 // Get implements Cluster.
