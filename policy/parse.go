@@ -23,6 +23,10 @@ func Parse(m Metadata, defaults Defaults) (Settings, error) {
 		s.Gates = r.gates()
 		s.Notify = read(r, keyNotify, nil, parseList)
 		s.ReleaseNotes = read(r, keyReleaseNotes, "", parseText)
+	} else {
+		policy, _ := r.find(keyPolicy, "")
+		paused, _ := r.find(keyPaused, "")
+		s.OptedOut = strings.EqualFold(policy.value, "never") || strings.EqualFold(paused.value, "true")
 	}
 	// A workload with no policy needs this too, since another may name it in its after setting.
 	s.Soak = read(r, keySoak, DefaultSoak, parseDuration)

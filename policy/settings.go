@@ -71,7 +71,9 @@ const DefaultSoak = 10 * time.Minute
 // Settings are what a workload's annotations and labels ask for.
 type Settings struct {
 	// Rules has one rule for each tracked image, in the order of Metadata.Containers.
-	Rules    []Rule
+	Rules []Rule
+	// OptedOut is true if no image is tracked, and a setting says so: the policy is never, or updates are paused.
+	OptedOut bool
 	Poll     bool
 	Schedule Schedule
 	Strategy Strategy

@@ -117,3 +117,17 @@ type Preview struct {
 	// Diff is what the next update would commit.
 	Diff string `json:"diff,omitempty"`
 }
+
+// CheckSharing returns a WaitError if a write-back by this method would carry one of the other containers past its gates.
+// State returns nil for a workload that this daemon does not watch.
+func CheckSharing(state func(kubernetes.Key) *update.State, method policy.WriteBackMethod, shared []update.SharedValue) error {
+	for _, other := range shared {
+		key := kubernetes.Key(other.Workload)
+		if s := state(key); s != nil {
+			if obstacle := s.WriteBackObstacle(other.Container, other.To, method); obstacle != "" {
+				return &WaitError{Message: fmt.Sprintf("container %s of %s shares the value %s, and %s", other.Container, key, other.Value, obstacle)}
+			}
+		}
+	}
+	return nil
+}

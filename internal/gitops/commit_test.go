@@ -193,7 +193,16 @@ func TestASharedValueMovesOnlyOnceEveryTrackedWorkloadWantsIt(t *testing.T) {
 	status.Phase, status.Message = v1alpha1.PhasePending, "0 of 1 approvals"
 	expectWait("0 of 1 approvals")
 
+	f.workload("worker", "write-back=none", "approvals=1")
+	expectWait("0 of 1 approvals")
+	f.workload("worker", "policy=never")
+	expectWait("has the policy never")
+
 	status.Phase = v1alpha1.PhaseRolling
+	f.workload("worker", "git-url="+repo.URL, "write-back=pull-request")
+	expectWait("only by pull request")
+
+	f.workload("worker", "git-url="+repo.URL)
 	f.must(update.Deliver, web)
 	if got := repo.Read("main", "kustomization.yaml"); got != strings.Replace(kustomization, "1.0.0", "1.1.0", 1) {
 		t.Errorf("got %q", got)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -79,12 +80,7 @@ func (f *fixture) Annotate(_ context.Context, o Object, key, _ string) error {
 	return nil
 }
 
-func (f *fixture) Tracking(image.Repository) (keys []kubernetes.Key) {
-	for key := range f.workloads {
-		keys = append(keys, key)
-	}
-	return keys
-}
+func (f *fixture) Workloads() []*kubernetes.Workload { return slices.Collect(maps.Values(f.workloads)) }
 
 func (f *fixture) Workload(key kubernetes.Key) *kubernetes.Workload { return f.workloads[key] }
 

@@ -23,7 +23,7 @@ import (
 
 // Workloads are the other workloads that this daemon tracks. One of them may share the value that an update changes.
 type Workloads interface {
-	Tracking(image.Repository) []kubernetes.Key
+	Workloads() []*kubernetes.Workload
 	// Workload and State return nil for one that is gone.
 	Workload(kubernetes.Key) *kubernetes.Workload
 	State(kubernetes.Key) *update.State

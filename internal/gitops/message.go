@@ -10,6 +10,7 @@ import (
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/forge"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/kubernetes"
 )
 
 // The trailers of Skeg's commits. The first has an update's ID. The second marks
@@ -67,6 +68,9 @@ func describe(j *job) []fact {
 	for _, c := range j.Update.Changes {
 		to, _ := image.Parse(c.To.Image)
 		facts = append(facts, fact{"Container " + c.Name, fmt.Sprintf("%s -> %s", c.From.Image, strings.TrimPrefix(to.String(), to.Name+":"))})
+	}
+	for _, other := range j.sharedWith {
+		facts = append(facts, fact{"Also moves", fmt.Sprintf("container %s of %s", other.Container, kubernetes.Key(other.Workload))})
 	}
 	facts = append(facts, fact{"Why", why(j)})
 	if voters := j.Update.Voters(v1alpha1.DecisionApprove); len(voters) > 0 {

@@ -22,6 +22,8 @@ type job struct {
 	kind update.ActionKind
 	deliver.ChangeSet
 	*target
+	// sharedWith has the other containers that its edits would move.
+	sharedWith []update.SharedValue
 
 	receipt update.Receipt
 	err     error

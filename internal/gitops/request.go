@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"skeg.dev/skeg/internal/deliver"
 	"skeg.dev/skeg/internal/forge"
 	"skeg.dev/skeg/internal/update"
 )
@@ -36,7 +37,9 @@ func (c *checkout) handleRequest(ctx context.Context, j *job) (update.Receipt, e
 	case !isOwn && request.Number != 0 && request.Number == j.Update.WriteBack.PullRequest:
 		return update.Receipt{WriteBack: j.Update.WriteBack, Replaced: true}, nil
 	case isOwn && j.Last.PullRequest == request.Number && j.Last.Head == string(c.head()):
-		return j.Last, nil
+		if deliver.CheckSharing(c.writer.Workloads.State, j.Update.WriteBack.Method, j.Last.SharedWith) == nil {
+			return j.Last, nil
+		}
 	}
 	return c.propose(ctx, j, request)
 }
@@ -110,6 +113,12 @@ func (c *checkout) propose(ctx context.Context, j *job, request forge.PullReques
 	if err == nil {
 		err = c.checkEdits(ctx, j, edits)
 	}
+	if errors.As(err, new(*deliver.WaitError)) && j.owns(request) {
+		// To merge it would give the image to a workload that no longer wants it.
+		if receipt, err := c.withdraw(ctx, j, request); err != nil || receipt.Commit != "" {
+			return receipt, err
+		}
+	}
 	if err != nil {
 		return update.Receipt{}, err
 	}
@@ -124,7 +133,7 @@ func (c *checkout) propose(ctx context.Context, j *job, request forge.PullReques
 		err = c.takeOver(ctx, request.Number, title, body)
 	}
 	receipt := openReceipt(request)
-	receipt.Head = string(c.head())
+	receipt.Head, receipt.SharedWith = string(c.head()), j.sharedWith
 	return receipt, err
 }
 

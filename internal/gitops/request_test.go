@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/deliver"
 	"skeg.dev/skeg/internal/forge/forgetest"
 	"skeg.dev/skeg/internal/git/gittest"
@@ -55,7 +56,7 @@ func TestPullRequests(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := start(t)
-			for _, check := range []func(*testing.T, forgeFixture){checkStandingRequest, checkClosedRequest, checkWithdrawnRequest, checkPeoplesCommits, checkMovingBase} {
+			for _, check := range []func(*testing.T, forgeFixture){checkStandingRequest, checkClosedRequest, checkWithdrawnRequest, checkPeoplesCommits, checkMovingBase, checkSharedRequest} {
 				check(t, f)
 			}
 		})
@@ -153,5 +154,22 @@ func checkMovingBase(t *testing.T, f forgeFixture) {
 	f.repo.Commit("main", "Update by hand", gittest.Files{"search.yaml": deployment("search", "1.1.0")})
 	if receipt := f.must(update.Check, change); receipt.Commit != f.repo.Head("main") || f.branchOf("search") != "" {
 		t.Errorf("a request that is no longer needed gives %+v", receipt)
+	}
+}
+
+func checkSharedRequest(t *testing.T, f forgeFixture) {
+	f.repo.Commit("main", "Add two workloads", gittest.Files{
+		"pair/kustomization.yaml": "resources: [shelf.yaml, pay.yaml]\nimages:\n- {name: " + repository + ", newTag: 1.0.0}\n",
+		"pair/shelf.yaml":          deployment("shelf", "0.1.0"), "pair/pay.yaml": deployment("pay", "0.1.0"),
+	})
+	settings := []string{"git-url=" + f.repo.URL, "git-path=pair", "write-back=pull-request"}
+	shelf, pay := f.change(f.workload("shelf", settings...), "1.1.0"), f.change(f.workload("pay", settings...), "1.1.0")
+	f.must(update.Deliver, shelf)
+
+	pay.Update.Status.Phase = v1alpha1.PhaseRejected
+	_, err := f.Check(t.Context(), *shelf)
+
+	if expectError(t, err, "deployment/shop/pay", "has no update to that image"); f.branchOf("shelf") != "" {
+		t.Error("a request stays open that would give pay the image that it has rejected")
 	}
 }

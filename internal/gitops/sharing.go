@@ -3,19 +3,26 @@ package gitops
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/deliver"
 	"skeg.dev/skeg/internal/imageyaml"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
-// sharing knows which tracked containers get their image from which value of a checkout.
+// sharing knows which containers with settings get their image from which value of a checkout.
 type sharing struct {
-	finder *finder
-	users  map[image.Reference]map[imageyaml.Key][]user
+	finder    *finder
+	workloads []*kubernetes.Workload
+	users     map[sharedImage]map[imageyaml.Key][]user
+}
+
+// sharedImage is an image as one namespace's directory holds it.
+type sharedImage struct {
+	held           image.Reference
+	namespace, dir string
 }
 
 type user struct {
@@ -23,9 +30,10 @@ type user struct {
 	container string
 }
 
-// checkEdits returns why the job may not make its edits. A value that several tracked workloads share
-// moves only once all of them want it to, or one's update would carry another past its gates. A rollback does not wait.
+// checkEdits returns why the job may not make its edits, and notes in it whom they would move too. A value that several
+// workloads share moves only once all of them want it to, or one's update would carry another past its gates. A rollback does not wait.
 func (c *checkout) checkEdits(ctx context.Context, j *job, edits []edit) error {
+	j.sharedWith = nil
 	for _, e := range edits {
 		if e.unexpected != nil {
 			return e.unexpected
@@ -33,57 +41,62 @@ func (c *checkout) checkEdits(ctx context.Context, j *job, edits []edit) error {
 		if j.Update.IsRollback() {
 			continue
 		}
-		users, err := c.usersOf(ctx, e.place)
+		users, err := c.usersOf(ctx, j, e.place)
 		if err != nil {
 			return err
 		}
 		for _, other := range users {
-			state := c.writer.Workloads.State(other.workload)
-			if _, isOwn := j.Images[other.container]; state == nil || isOwn && other.workload == j.Workload.Key {
-				continue
-			}
-			if obstacle := state.WriteBackObstacle(other.container, e.to); obstacle != "" {
-				return &deliver.WaitError{Message: fmt.Sprintf("container %s of %s shares %s, and %s", other.container, other.workload, e.place.Key, obstacle)}
+			if _, isOwn := j.Images[other.container]; !isOwn || other.workload != j.Workload.Key {
+				shared := update.SharedValue{Value: e.place.Key.String(), To: e.to, Workload: update.Key(other.workload), Container: other.container}
+				j.sharedWith = append(j.sharedWith, shared)
 			}
 		}
 	}
-	return nil
+	return deliver.CheckSharing(c.writer.Workloads.State, j.Update.WriteBack.Method, j.sharedWith)
 }
 
-func (c *checkout) usersOf(ctx context.Context, place imageyaml.Place) ([]user, error) {
+func (c *checkout) usersOf(ctx context.Context, j *job, place imageyaml.Place) ([]user, error) {
 	if c.sharing == nil {
-		c.sharing = &sharing{finder: c.writer.newFinder(), users: map[image.Reference]map[imageyaml.Key][]user{}}
+		all := c.writer.Workloads.Workloads()
+		slices.SortFunc(all, func(a, b *kubernetes.Workload) int { return compareKeys(a.Key, b.Key) })
+		c.sharing = &sharing{finder: c.writer.newFinder(), workloads: all, users: map[sharedImage]map[imageyaml.Key][]user{}}
 	}
-	held := place.Image
-	if users, known := c.sharing.users[held]; known {
+	id := sharedImage{place.Image, j.Workload.Key.Namespace, j.dir}
+	if users, known := c.sharing.users[id]; known {
 		return users[place.Key], nil
 	}
 	users := map[imageyaml.Key][]user{}
-	for _, key := range slices.SortedFunc(slices.Values(c.writer.Workloads.Tracking(held.Repository)), compareKeys) {
-		w := cmp.Or(c.writer.Workloads.Workload(key), &kubernetes.Workload{})
+	for _, w := range c.sharing.workloads {
 		for _, container := range w.Containers {
-			value, err := c.valueOf(ctx, w, container, held)
+			if container.Image.Repository != place.Image.Repository {
+				continue
+			}
+			value, err := c.valueOf(ctx, j, w, container, place.Image)
 			if err != nil {
 				return nil, err
 			}
-			users[value] = append(users[value], user{key, container.Name})
+			users[value] = append(users[value], user{w.Key, container.Name})
 		}
 	}
-	c.sharing.users[held] = users
+	c.sharing.users[id] = users
 	return users[place.Key], nil
 }
 
-func compareKeys(a, b kubernetes.Key) int { return cmp.Compare(a.String(), b.String()) }
+func compareKeys(a, b kubernetes.Key) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
 
 // valueOf returns the value in this checkout that gives the container this image. It is zero if there is none.
-func (c *checkout) valueOf(ctx context.Context, w *kubernetes.Workload, container kubernetes.Container, held image.Reference) (imageyaml.Key, error) {
-	if container.Image.Repository != held.Repository {
-		return imageyaml.Key{}, nil
-	}
+func (c *checkout) valueOf(
+	ctx context.Context, j *job, w *kubernetes.Workload, container kubernetes.Container, held image.Reference,
+) (imageyaml.Key, error) {
 	from, err := c.sharing.finder.sourceOf(ctx, w, map[string]image.Reference{container.Name: container.Image})
-	if deliver.IsRefused(err) {
+	switch {
+	case deliver.IsRefused(err) && w.Key.Namespace == j.Workload.Key.Namespace:
+		from = j.source // A neighbour whose source is unknown may well come from the same files.
+	case deliver.IsRefused(err):
 		return imageyaml.Key{}, nil
-	} else if err != nil {
+	case err != nil:
 		return imageyaml.Key{}, err
 	}
 	if !isSameRepository(c.target.remote.String(), from.url) || cmp.Or(from.branch, c.branches.Default) != c.branch {

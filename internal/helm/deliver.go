@@ -21,6 +21,7 @@ import (
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/deliver"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
@@ -128,19 +129,13 @@ func (d Deliverer) store(ctx context.Context, s storage, latest *release, change
 
 // checkSharing keeps an update from carrying another workload past its gates. A rollback does not wait.
 func (d Deliverer) checkSharing(change deliver.ChangeSet, e *edit) error {
+	var shared []update.SharedValue
 	for _, moved := range e.moves {
-		if _, isOwn := change.Images[moved.Name]; isOwn && moved.workload == change.Workload.Key || change.Update.IsRollback() {
-			continue
-		}
-		state := d.State(moved.workload)
-		if state == nil {
-			continue
-		}
-		if obstacle := state.WriteBackObstacle(moved.Name, moved.to); obstacle != "" {
-			return &deliver.WaitError{Message: fmt.Sprintf("container %s of %s shares the value %s, and %s", moved.Name, moved.workload, e.keys[0].Path, obstacle)}
+		if _, isOwn := change.Images[moved.Name]; (!isOwn || moved.workload != change.Workload.Key) && !change.Update.IsRollback() {
+			shared = append(shared, update.SharedValue{Value: e.keys[0].Path, To: moved.to, Workload: update.Key(moved.workload), Container: moved.Name})
 		}
 	}
-	return nil
+	return deliver.CheckSharing(d.State, policy.WriteBackHelm, shared)
 }
 
 // finish does all that follows the storing of a revision. It may be repeated.

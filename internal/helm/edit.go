@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func (r *release) edit(w *kubernetes.Workload, images map[string]image.Reference
 		if to := images[name]; !found || c.Image.Repository != to.Repository {
 			return nil, fmt.Errorf("revision %d does not give container %s an image of %s", r.Version, name, to.Name)
 		}
-		if err := e.add(original, m, move{c, images[name]}, deliver.WriteBackKey(w, name)); err != nil {
+		if err := e.add(r.Chart, original, m, move{c, images[name]}, deliver.WriteBackKey(w, name)); err != nil {
 			return nil, err
 		}
 	}
@@ -62,7 +63,7 @@ func (r *release) edit(w *kubernetes.Workload, images map[string]image.Reference
 }
 
 // add changes the values of one container, and moves every container that uses them.
-func (e *edit) add(original *imageyaml.Tree, m *manifest, own move, keys string) error {
+func (e *edit) add(ch chart, original *imageyaml.Tree, m *manifest, own move, keys string) error {
 	if i := slices.IndexFunc(e.moves, func(earlier move) bool { return earlier.container == own.container }); i >= 0 {
 		if !isSameVersion(e.moves[i].to, own.to) {
 			return fmt.Errorf("container %s shares its value with another that is due to get %s", own.Name, e.moves[i].to)
@@ -77,15 +78,24 @@ func (e *edit) add(original *imageyaml.Tree, m *manifest, own move, keys string)
 	}
 	var edited []imageyaml.Key
 	for _, place := range places {
+		if err := cmp.Or(ch.checkPin(own, place.Key), ch.checkOtherRepositories(original, m, own, place.Key)); err != nil {
+			return err
+		}
 		if err := e.values.Set(place, own.to); err != nil {
 			return err
 		}
 		edited = append(edited, place.Key)
 	}
 	e.keys = append(e.keys, edited...)
+	cannotUse := func(c container) bool {
+		return !slices.ContainsFunc(edited, func(key imageyaml.Key) bool { return ch.mayUse(c, key.Path) })
+	}
+	if cannotUse(own.container) {
+		return fmt.Errorf("%s does not take the image of container %s from %s; set it in the release's values", own.template, own.Name, edited[0].Path)
+	}
 	_, err = findValues(e.values, container{Container: kubernetes.Container{Image: own.Image}}, "")
 	hasOtherValues := !errors.As(err, new(*imageyaml.NotFoundError))
-	for _, c := range same {
+	for _, c := range slices.DeleteFunc(same, cannotUse) {
 		shares := true
 		if c != own.container && hasOtherValues {
 			if places, err = findValues(original, c, "", taken...); err != nil {

@@ -98,6 +98,45 @@ func TestWhichValuesAndWorkloadsAnUpdateChanges(t *testing.T) {
 	}
 }
 
+func TestAnEditIsWhatTheChartWouldRender(t *testing.T) {
+	const one, web, worker = "{repository: shop/web, tag: 1.0.0}", "web=shop/web:1.0.0", "worker=shop/web:1.0.0"
+	for name, c := range map[string]struct {
+		values, worker string
+		// The worker comes from this template, which has this text.
+		template, text string
+		pin            bool
+		want           string
+	}{
+		"a subchart's own default":     {values: "image: " + one, worker: worker, template: "charts/jobs/templates/worker.yaml", want: "web"},
+		"a global value":               {values: "global: {image: " + one + "}", worker: worker, template: "charts/jobs/templates/worker.yaml", want: "web worker"},
+		"an image in the template":     {values: "image: " + one, worker: worker, template: "templates/worker.yaml", text: "image: shop/web:1.0.0", want: "web"},
+		"a repository with no tag key": {values: "{image: " + one + ", worker: {repository: shop/worker}}", worker: "worker=shop/worker:1.0.0", want: "error: shop/worker:1.10 may not exist"},
+		"a repository with no tag":     {values: "{image: " + one + ", worker: {repository: shop/worker, tag: ''}}", worker: "worker=shop/worker:1.0.0", want: "error: may not exist"},
+		"both from the appVersion":     {values: "{image: {repository: shop/web, tag: ''}, worker: {repository: shop/worker, tag: ''}}", worker: "worker=shop/worker:1.0.0", want: "web"},
+		"a pin in a label":             {values: "image: " + one, worker: worker, template: "templates/worker.yaml", text: "  app.kubernetes.io/version: {{ .Values.image.tag | quote }}", pin: true, want: "error: cannot hold a digest"},
+		"a label without the pin":      {values: "image: " + one, worker: worker, template: "templates/worker.yaml", text: `  version: {{ .Values.image.tag | splitList "@" | first }}`, pin: true, want: "web worker"},
+	} {
+		r, w := newRelease(t, c.values, "", web, c.worker), draft(map[string]string{"skeg.dev/policy": "minor"}, "shop/web:1.0.0")
+		last := strings.LastIndex(r.Manifest, "apiVersion")
+		r.Manifest = r.Manifest[:last] + "# Source: shop/" + c.template + "\n" + r.Manifest[last:]
+		r.Chart.Templates = []templateFile{{c.template, []byte(c.text)}}
+		to := w.Containers[0].Image.With("1.10", "")
+		if c.pin {
+			to.Digest = image.Digest("sha256:" + strings.Repeat("a", 64))
+		}
+
+		e, err := r.edit(w, map[string]image.Reference{"app": to})
+
+		var moved []string
+		for i := 0; err == nil && i < len(e.moves); i++ {
+			moved = append(moved, e.moves[i].workload.Name)
+		}
+		if cause, fails := strings.CutPrefix(c.want, "error: "); fails && !strings.Contains(fmt.Sprint(err), cause) || !fails && strings.Join(moved, " ") != c.want {
+			t.Errorf("%s: got %v, %v; want %s", name, moved, err, c.want)
+		}
+	}
+}
+
 func TestKeelsBlockBecomesSettings(t *testing.T) {
 	r := newRelease(t, "image: {registry: registry.test, repository: shop/web, tag: 1.0.0}\nworker: {image: 'registry.test/shop/web:1.0.0'}",
 		"keel: {policy: force, matchTag: true, approvals: 2, notificationChannels: [a, b], images: [{repository: image.repository, tag: image.tag}, {repository: typo}]}",

@@ -34,6 +34,8 @@ type container struct {
 	kubernetes.Container
 	workload kubernetes.Key
 	document int
+	// template is the file that has rendered it, such as templates/web.yaml or charts/db/templates/db.yaml. It may be empty.
+	template string
 }
 
 func updatableKind(name rollout.Kind) (kubernetes.KindInfo, bool) {
@@ -62,10 +64,18 @@ func (r *release) readManifest() *manifest {
 		meta := &metav1.ObjectMeta{Namespace: cmp.Or(u.GetNamespace(), r.secret.Namespace), Name: u.GetName()}
 		w := kubernetes.Draft(kind.Name, meta, &template, policy.Defaults{})
 		for _, c := range w.Containers {
-			m.containers = append(m.containers, container{c, w.Key, i})
+			m.containers = append(m.containers, container{c, w.Key, i, templateOf(document)})
 		}
 	}
 	return m
+}
+
+// templateOf reads the comment that Helm puts before each document, and drops the chart's name from it.
+func templateOf(document string) string {
+	_, source, _ := strings.Cut(document, "# Source: ")
+	source, _, _ = strings.Cut(source, "\n")
+	_, template, _ := strings.Cut(source, "/")
+	return template
 }
 
 func (m *manifest) find(workload kubernetes.Key, name string) (container, bool) {

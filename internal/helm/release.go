@@ -33,7 +33,7 @@ type release struct {
 	Name    string                               `json:"name"`
 	Version int                                  `json:"version"`
 	Info    struct{ Status, Description string } `json:"info"`
-	Chart   struct{ Values json.RawMessage }     `json:"chart"`
+	Chart   chart                                `json:"chart"`
 	// Config has the values that the user has given.
 	Config   json.RawMessage `json:"config"`
 	Manifest string          `json:"manifest"`

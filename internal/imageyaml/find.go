@@ -216,3 +216,25 @@ func filter(candidates []candidate, keep func(candidate) bool) []candidate {
 	}
 	return kept
 }
+
+// TagState says whether Helm values give a repository a tag.
+type TagState int
+
+// The values of TagState. TagSet is also for a repository that the values do not name.
+const (
+	TagSet TagState = iota
+	TagEmpty
+	TagMissing
+)
+
+// TagOf looks at the values in a directory or a file.
+func (t *Tree) TagOf(dir string, repository image.Repository) TagState {
+	x := t.cache.index(fromRoot(dir))
+	switch {
+	case x.withoutTag[repository]:
+		return TagMissing
+	case slices.ContainsFunc(x.byRepository[repository], func(u *use) bool { return !t.hasVersion(u.fields) }):
+		return TagEmpty
+	}
+	return TagSet
+}

@@ -2,9 +2,12 @@ package imageyaml
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
+
+	"skeg.dev/skeg/image"
 )
 
 func (b *builder) isChart(dir string) bool { return b.cache.isFile(path.Join(dir, chartFileName)) }
@@ -53,11 +56,12 @@ func (b *builder) chartValues(dir string) []setting {
 func releaseUses(template use, owner object, inherited []setting) []use {
 	layers := concat([]layer{{settings: inherited}}, owner.layers...)
 	var uses []use
-	for _, v := range mergeValues(layers) {
+	images := mergeValues(layers)
+	for _, v := range images {
 		u := template
 		var layer int
 		u.fields, layer = v.fields()
-		u.component, u.doubt = v.component(), owner.doubt
+		u.component, u.doubt = v.component(), cmp.Or(owner.doubt, reasonTagShared(u.fields, images))
 		u.includedBy = owner.includedBy[layers[layer].depth:]
 		if layer == 0 && owner.key.File != "" {
 			u.includedBy = concat([]string{owner.key.document()}, owner.includedBy...)
@@ -65,6 +69,22 @@ func releaseUses(template use, owner object, inherited []setting) []use {
 		uses = append(uses, u)
 	}
 	return uses
+}
+
+// reasonTagShared names another image of the same registry that has no tag key. A template probably gives it this tag.
+func reasonTagShared(own imageFields, images []*valuesImage) string {
+	named, err := image.Parse(own.name)
+	if own.tag == nil || err != nil {
+		return ""
+	}
+	for _, v := range images {
+		fields, _ := v.fields()
+		other, err := image.Parse(fields.name)
+		if err == nil && fields.primary() == nil && other.Repository != named.Repository && other.Repository.Host() == named.Repository.Host() {
+			return fmt.Sprintf("%s has no tag of its own, so it may get that of %s, which may not exist for it; give it one", other.Name, named.Name)
+		}
+	}
+	return ""
 }
 
 func (b *builder) helmReleaseUses(o object, siblings []object) []use {

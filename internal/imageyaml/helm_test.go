@@ -104,6 +104,11 @@ func TestFindInValues(t *testing.T) {
 			files: texts{"values.yaml": "image: " + web + ":«1.0.0|1.1.0»\nenv: {RUNNER: " + web + ":1.0.0}\n"},
 		},
 		{
+			name:    "another image has no tag of its own",
+			files:   texts{"values.yaml": values("1.0.0") + "worker: {repository: " + web + "-worker}\n"},
+			wantErr: "AmbiguousError…-worker has no tag of its own",
+		},
+		{
 			name:  "image and imageTag",
 			files: texts{"values.yaml": "image: " + web + "\nimageTag: «1.0.0|1.1.0»\n"},
 		},

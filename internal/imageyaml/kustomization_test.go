@@ -181,6 +181,12 @@ func TestKustomizationsInDoubt(t *testing.T) {
 			wantErr: "AmbiguousError…also used by dev/kustomization.yaml…base/web.yaml:spec.",
 		},
 		{
+			name:    "the directory is another environment's base",
+			files:   base.with(texts{"dev/kustomization.yaml": "namespace: dev\nresources: [../base]\n"}),
+			query:   Query{Dir: "base"},
+			wantErr: "AmbiguousError…also used by dev/kustomization.yaml",
+		},
+		{
 			name: "shared base inside the directory",
 			files: base.with(texts{
 				"prod/kustomization.yaml": "namespace: prod\nresources: [../base]\n",

@@ -17,6 +17,13 @@ func (t *Tree) reasonShared(q Query, found *use) string {
 					uses = concat(uses, u)
 				}
 			}
+		} else if len(q.ValueFiles) == 0 && q.Namespace != "" {
+			// Dir may be the base of an overlay. Only one that sets another namespace is known to be another environment.
+			for _, u := range t.cache.index(".").byPosition[s.position] {
+				if _, possible := (Query{Namespace: q.Namespace}).compare(u); !possible && len(u.includedBy) > 0 && !q.isInDir(u.includedBy[len(u.includedBy)-1]) {
+					uses = concat(uses, u)
+				}
+			}
 		}
 		for _, u := range uses {
 			if name := q.otherEnvironment(found, u); name != "" && !slices.Contains(others, name) {
@@ -34,7 +41,7 @@ func (t *Tree) reasonShared(q Query, found *use) string {
 }
 
 // isInherited reports whether a file is below the workload's own, so that environments outside Dir
-// may use it too. Only then is the whole repository searched.
+// may use it too.
 func (q Query) isInherited(file string) bool {
 	if len(q.ValueFiles) > 0 {
 		return file != q.ValueFiles[len(q.ValueFiles)-1]

@@ -66,6 +66,17 @@ type Receipt struct {
 	DeclinedBy string
 	// Replaced is true if the pull request now proposes another update.
 	Replaced bool
+	// SharedWith has the other containers that the open pull request would move.
+	SharedWith []SharedValue
+}
+
+// SharedValue is a value in a workload's source that another container gets its image from too.
+type SharedValue struct {
+	// Value names it as write-back-key would, and To is the image that it is due to hold.
+	Value     string
+	To        image.Reference
+	Workload  Key
+	Container string
 }
 
 // IsProposed reports whether a pull request for the update is open, or is being opened.

@@ -183,8 +183,9 @@ func (d *decision) writeBackProblem(u *Update, delivery Delivery) policy.Hold {
 		return policy.Hold{}
 	}
 	problem := policy.Hold{Reason: ReasonWriteBackFailed, Message: delivery.Err}
-	if delivery.Waiting {
+	if overdueAt := delivery.FailingSince.Add(d.writeBackPatience(u)); delivery.Waiting && d.now.Before(overdueAt) {
 		problem.Reason = ReasonWriteBackWaiting
+		d.requeueBy(overdueAt)
 	}
 	switch shownAt := delivery.FailingSince.Add(writeBackErrorDelay); {
 	case delivery.Refused:
@@ -195,6 +196,14 @@ func (d *decision) writeBackProblem(u *Update, delivery Delivery) policy.Hold {
 		problem.Message = u.Status.Message // The text of an error may differ at each try, which must not cost a write each time.
 	}
 	return problem
+}
+
+// writeBackPatience is how long a write-back may wait for something else, before that is reported as a failure.
+func (s *State) writeBackPatience(u *Update) time.Duration {
+	if u.IsRollback() || s.Settings.WriteBack == nil {
+		return time.Minute
+	}
+	return s.Settings.WriteBack.SyncTimeout
 }
 
 func (d *decision) reportSync(u *Update, problem policy.Hold) {
@@ -250,13 +259,15 @@ func (s *State) knownImages(u *Update) map[string][]image.Reference {
 	return known
 }
 
-// WriteBackObstacle says why this workload's container must not be moved to that image along with another workload
-// whose value it shares. It is empty if the container has no policy, or if its own update to that image is under way.
-func (s *State) WriteBackObstacle(container string, to image.Reference) string {
+// WriteBackObstacle says why this workload's container must not be moved to that image by another workload, whose value it
+// shares and which writes back by this method. It is empty if the container has no settings, or if its own update to that image is under way.
+func (s *State) WriteBackObstacle(container string, to image.Reference, method policy.WriteBackMethod) string {
 	img := s.Image(container)
 	switch {
 	case s.Invalid != nil:
 		return "has invalid settings"
+	case s.Settings.OptedOut:
+		return "is paused or has the policy never"
 	case img == nil, img.Spec.Tag == to.Tag && img.Spec.Digest == to.Digest:
 		return ""
 	}
@@ -267,10 +278,12 @@ func (s *State) WriteBackObstacle(container string, to image.Reference) string {
 	switch {
 	case c == nil:
 		return "has no update to that image"
-	case c.Update.Stage == Delivering, c.Update.IsProposed(), c.Reason == ReasonQueued:
-		return ""
+	case c.Update.Stage != Delivering && !c.Update.IsProposed() && c.Reason != ReasonQueued:
+		return "is held: " + c.Message
+	case s.writeBackMethod() == policy.WriteBackPullRequest && method != policy.WriteBackPullRequest:
+		return "takes it only by pull request"
 	}
-	return "is held: " + c.Message
+	return ""
 }
 
 // shortDuration formats a duration as people write it in a setting, such as 15m in place of 15m0s.

@@ -39,7 +39,7 @@ func (c *Cache) workloadChanged(before, after *Workload) {
 func (w *Workload) repositories() []image.Repository {
 	var all []image.Repository
 	for _, container := range w.Containers {
-		if repository := container.Image.Repository; repository != "" && !slices.Contains(all, repository) {
+		if repository := container.Image.Repository; repository != "" && !w.Settings.OptedOut && !slices.Contains(all, repository) {
 			all = append(all, repository)
 		}
 	}

@@ -158,8 +158,8 @@ func (w *Workload) readOwner(owner *metav1.OwnerReference) {
 func (w *Workload) trim() *Workload {
 	w.Metadata = nil
 	informer.Intern(&w.Key.Namespace, &w.ServiceAccount, &w.FirstContainer)
-	if w.Invalid != nil {
-		return w // A rollout in progress still needs its containers.
+	if w.Invalid != nil || w.Settings.OptedOut {
+		return w // A rollout in progress still needs its containers, and so does a write-back that could move them.
 	}
 	var tracked []Container
 	for _, container := range w.Containers {
