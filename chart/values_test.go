@@ -28,7 +28,7 @@ func TestValuesBecomeFlags(t *testing.T) {
 	want := []string{
 		"run", "--instance=updater", "--leader-elect", "--namespace=shop", "--namespace=123", "--cluster-name=prod: eu",
 		"--dry-run=true", "--failure-log-lines=20", "--insecure-registry=true", "--log-format=json", "--log-level=debug",
-		"--max-concurrent-rollouts=3", "--notification-level=warn", "--poll-schedule=*/5 * * * *",
+		"--max-concurrent-rollouts=3", "--notification-level=warn", "--poll-schedule=*/5 * * * *", "--record-retention=90d",
 		"--registry-plain-http=a.example.com,b.example.com", "--selector=team in (a, b)", "--ui-actions=true",
 		"--ui-url=https://skeg.example.com", "--webhook-log-only=true", "--poll=false",
 		"--registry-mirror=docker.io=mirror.example.com", "--registry-alias=push.example.com=pull.example.com",

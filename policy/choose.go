@@ -32,6 +32,9 @@ func (r Rule) Choose(current string, tags, webhookTags []string) Choice {
 	}
 	f := r.newFilter(current, tags)
 	candidates := f.candidates(tags)
+	if r.kind == kindNewest {
+		return r.chooseNewest(current, candidates)
+	}
 	if r.kind == kindForce && len(webhookTags) > 0 {
 		named := f.webhookCandidates(webhookTags)
 		if candidates = f.mergeWebhookCandidates(named, candidates); len(named) > 0 && slices.Contains(named, candidates[0]) {

@@ -1,13 +1,16 @@
 package policy
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // Origin is an effective setting and where it came from.
 type Origin struct {
 	// Key has no prefix: "policy", or "policy.app" for one container.
 	Key   string
 	Value string
-	// From is "annotation KEY", "label KEY", "default" or "daemon".
+	// From is "annotation KEY", "label KEY", "the Namespace's annotation KEY", "default" or "daemon".
 	From string
 }
 
@@ -27,6 +30,9 @@ func Explain(m Metadata, defaults Defaults) []Origin {
 			origins = append(origins, Origin{string(k), triggerWebhook, "daemon"})
 		case set:
 			origins = append(origins, Origin{string(k), printable(e.value), e.source()})
+			if both := r.findBoth(k); len(both) > 1 && slices.Contains([]key{keyAfter, keyVerify, keyWindow}, k) {
+				origins = append(origins, Origin{string(k), printable(both[1].value), both[1].source()})
+			}
 		case fallbacks[k] != "":
 			origins = append(origins, Origin{string(k), fallbacks[k], "default"})
 		}

@@ -1,6 +1,10 @@
 package policy
 
-import "skeg.dev/skeg/image"
+import (
+	"slices"
+
+	"skeg.dev/skeg/image"
+)
 
 // rejection is why a tag is no candidate. Each is a constant, so that refusing
 // allocates nothing.
@@ -13,6 +17,8 @@ const (
 	rejectInvalid       rejection = "not a valid tag"
 	rejectArtifact      rejection = "a signature or other artifact"
 	rejectIgnored       rejection = "matches ignore-tags"
+	rejectNotAllowed    rejection = "not among allow-tags"
+	rejectNotNew        rejection = "not known to be pushed after the current tag"
 	rejectNoMatch       rejection = "does not match the pattern"
 	rejectNoVersion     rejection = "not a version"
 	rejectLower         rejection = "lower than the current tag"
@@ -107,6 +113,9 @@ func (r Rule) checkExcluded(tag string) rejection {
 	if isArtifact(tag) {
 		return rejectArtifact
 	}
+	if !r.Allows(tag) {
+		return rejectNotAllowed
+	}
 	for _, g := range r.ignore {
 		if g.matches(tag) {
 			return rejectIgnored
@@ -115,10 +124,21 @@ func (r Rule) checkExcluded(tag string) rejection {
 	return accepted
 }
 
+// Allows reports whether allow-tags lets the rule deploy a tag. It is true if that is not set.
+func (r Rule) Allows(tag string) bool {
+	return len(r.allow) == 0 || slices.ContainsFunc(r.allow, func(g glob) bool { return g.matches(tag) })
+}
+
 func (f *filter) checkPattern(tag string) (string, rejection) {
 	key, ok := f.rule.match(tag)
 	if !ok {
 		return "", rejectNoMatch
+	}
+	if f.rule.kind == kindNewest {
+		if f.rule.Lower(f.current.tag, tag) {
+			return key, accepted
+		}
+		return key, rejectNotNew
 	}
 	if f.ordered {
 		return key, requireHigher(compareNatural(key, f.current.key))

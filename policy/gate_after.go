@@ -43,7 +43,15 @@ type afterGate struct{ upstreams []Upstream }
 
 func afterKind() gateKind {
 	return gateKind{keys: []key{keyAfter}, read: func(r *reader) (gate, bool) {
-		upstreams := read(r, keyAfter, nil, parseUpstreams)
+		var upstreams []Upstream
+		for _, e := range r.findBoth(keyAfter) {
+			for _, u := range parseEntry(r, e, nil, parseUpstreams) {
+				isSelf := u == r.self || u == Upstream{Kind: r.self.Kind, Name: r.self.Name}
+				if !slices.Contains(upstreams, u) && (!e.fromNamespace || !isSelf) {
+					upstreams = append(upstreams, u)
+				}
+			}
+		}
 		return afterGate{upstreams}, len(upstreams) > 0
 	}}
 }

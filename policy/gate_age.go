@@ -13,7 +13,8 @@ const keyMinAge key = "min-age"
 type ageGate struct{ minAge time.Duration }
 
 func ageKind() gateKind {
-	return gateKind{keys: []key{keyMinAge}, read: func(r *reader) (gate, bool) {
+	stricter := func(_ key, a, b string) bool { return exceeds(parseDuration, a, b) }
+	return gateKind{keys: []key{keyMinAge}, stricter: stricter, read: func(r *reader) (gate, bool) {
 		minAge := read(r, keyMinAge, 0, parseDuration)
 		return ageGate{minAge}, minAge > 0
 	}}

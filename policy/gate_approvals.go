@@ -28,7 +28,13 @@ type approvalsGate struct {
 }
 
 func approvalsKind() gateKind {
-	return gateKind{keys: []key{keyApprovals, keyApprovalDeadline}, read: func(r *reader) (gate, bool) {
+	stricter := func(k key, a, b string) bool {
+		if k == keyApprovalDeadline {
+			return exceeds(parseDeadline, b, a)
+		}
+		return exceeds(parseApprovals, a, b)
+	}
+	return gateKind{keys: []key{keyApprovals, keyApprovalDeadline}, stricter: stricter, read: func(r *reader) (gate, bool) {
 		needed := read(r, keyApprovals, 0, parseApprovals)
 		return approvalsGate{int(needed), read(r, keyApprovalDeadline, defaultApprovalDeadline, parseDeadline)}, needed > 0
 	}}

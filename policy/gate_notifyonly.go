@@ -10,7 +10,7 @@ const keyNotifyOnly key = "notify-only"
 type notifyOnlyGate struct{}
 
 func notifyOnlyKind() gateKind {
-	return gateKind{keys: []key{keyNotifyOnly}, read: func(r *reader) (gate, bool) {
+	return gateKind{keys: []key{keyNotifyOnly}, stricter: isOnlyFirstTrue, read: func(r *reader) (gate, bool) {
 		return notifyOnlyGate{}, read(r, keyNotifyOnly, false, parseBool)
 	}}
 }

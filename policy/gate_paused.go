@@ -10,7 +10,7 @@ const keyPaused key = "paused"
 type pausedGate bool
 
 func pausedKind() gateKind {
-	return gateKind{keys: []key{keyPaused}, read: func(r *reader) (gate, bool) {
+	return gateKind{keys: []key{keyPaused}, stricter: isOnlyFirstTrue, read: func(r *reader) (gate, bool) {
 		return pausedGate(true), read(r, keyPaused, false, parseBool)
 	}}
 }

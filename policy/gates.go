@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -11,6 +12,7 @@ func gateKinds() []gateKind {
 	return []gateKind{
 		afterKind(),
 		pausedKind(),
+		freezeKind(),
 		notifyOnlyKind(),
 		flappingKind(),
 		signatureKind(),
@@ -25,6 +27,9 @@ type gateKind struct {
 	keys []key
 	// read is false if the workload has no such gate.
 	read func(*reader) (gate, bool)
+	// stricter reports whether value a of a key holds more updates than value b. It is false if
+	// either is invalid. It is nil if the workload's gate and its Namespace's both apply.
+	stricter func(k key, a, b string) bool
 }
 
 // gate is one condition, with its settings.
@@ -112,6 +117,18 @@ func findGate[G gate](g Gates) G {
 	}
 	var none G
 	return none
+}
+
+// exceeds reports whether two values are valid, and the first is the greater.
+func exceeds[T cmp.Ordered](parse func(string) (T, error), a, b string) bool {
+	x, errA := parse(a)
+	y, errB := parse(b)
+	return errA == nil && errB == nil && x > y
+}
+
+// isOnlyFirstTrue is the stricter function of a gate that is on or off.
+func isOnlyFirstTrue(_ key, a, b string) bool {
+	return strings.EqualFold(a, "true") && strings.EqualFold(b, "false")
 }
 
 func formatTime(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }

@@ -11,7 +11,7 @@ import (
 // "" for no update or a policy that Keel lacks. Unlike Choose, it can depend on
 // the order of tags, as Keel does.
 func (r Rule) KeelChoice(current string, tags []string) string {
-	if !r.ChoosesTags() || r.kind == kindSemver || current == "" {
+	if !r.ChoosesTags() || r.kind == kindSemver || r.kind == kindNewest || current == "" {
 		return ""
 	}
 	for _, tag := range r.keelOrder(tags) {

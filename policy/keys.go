@@ -10,6 +10,7 @@ const (
 	keyMatchTag          key = "match-tag"
 	keyMatchPreRelease   key = "match-pre-release"
 	keyIgnoreTags        key = "ignore-tags"
+	keyAllowTags         key = "allow-tags"
 	keyMonitorContainers key = "monitor-containers"
 	keyInitContainers    key = "init-containers"
 	keyImageVolumes      key = "image-volumes"
@@ -42,7 +43,7 @@ const (
 
 func allKeys() []key {
 	keys := []key{
-		keyPolicy, keyMatchTag, keyMatchPreRelease, keyIgnoreTags,
+		keyPolicy, keyMatchTag, keyMatchPreRelease, keyAllowTags, keyIgnoreTags,
 		keyMonitorContainers, keyInitContainers, keyImageVolumes,
 		keyTrigger, keyPollSchedule, keyImagePullSecret, keyCheck,
 		keyStrategy, keyTimeout, keyMaxRestarts, keyFailFast, keySoak, keyOnFailure, keyOnRevert,
@@ -54,7 +55,7 @@ func allKeys() []key {
 }
 
 func (k key) perContainer() bool {
-	return k == keyPolicy || k == keyMatchTag || k == keyMatchPreRelease || k == keyIgnoreTags || k == keyWriteBackKey
+	return k == keyPolicy || k == keyMatchTag || k == keyMatchPreRelease || k == keyAllowTags || k == keyIgnoreTags || k == keyWriteBackKey
 }
 
 // prefix is also a rank: the lowest wins.

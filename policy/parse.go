@@ -15,28 +15,46 @@ const (
 // the value and what is allowed, and is the same for the same input. A workload
 // with no policy is not managed, and of its settings only the keys, the soak and the write-back are checked.
 func Parse(m Metadata, defaults Defaults) (Settings, error) {
+	if m.Namespace.Err() != nil {
+		return parseUnderInvalidNamespace(m, defaults)
+	}
 	r := newReader(m)
 	var s Settings
 	if s.Rules = r.rules(m.Containers); s.Managed() {
-		r.readTriggers(&s, defaults)
-		r.readRollout(&s)
-		s.Gates = r.gates()
-		s.Notify = read(r, keyNotify, nil, parseList)
-		s.ReleaseNotes = read(r, keyReleaseNotes, "", parseText)
+		r.readManaged(&s, defaults)
+		if m.Namespace != nil {
+			r.warnOfWeakerGates()
+		}
 	} else {
-		policy, _ := r.find(keyPolicy, "")
-		paused, _ := r.find(keyPaused, "")
-		s.OptedOut = strings.EqualFold(policy.value, "never") || strings.EqualFold(paused.value, "true")
+		s.OptedOut = r.ownValueIs(keyPolicy, "never") || r.ownValueIs(keyPaused, "true")
 	}
-	// A workload with no policy needs this too, since another may name it in its after setting.
-	s.Soak = read(r, keySoak, DefaultSoak, parseDuration)
-	// One that has just lost its policy may still have a pull request to close.
-	s.WriteBack = r.writeBack(s.Timeout)
+	r.readShared(&s)
 	if r.err != nil {
 		return Settings{}, r.err
 	}
 	s.Warnings = r.warnings
 	return s, nil
+}
+
+func (r *reader) ownValueIs(k key, value string) bool {
+	e, _ := r.find(k, "")
+	return !e.fromNamespace && strings.EqualFold(e.value, value)
+}
+
+// readManaged reads the settings that matter only if an image is tracked.
+func (r *reader) readManaged(s *Settings, defaults Defaults) {
+	r.readTriggers(s, defaults)
+	r.readRollout(s)
+	s.Gates = r.gates()
+	s.Notify = read(r, keyNotify, nil, parseList)
+	s.ReleaseNotes = read(r, keyReleaseNotes, "", parseText)
+}
+
+// readShared reads the settings that a workload with no policy needs too. Another may name it
+// in its after setting, and one that has just lost its policy may still have a pull request to close.
+func (r *reader) readShared(s *Settings) {
+	s.Soak = read(r, keySoak, DefaultSoak, parseDuration)
+	s.WriteBack = r.writeBack(s.Timeout)
 }
 
 // prefixDefaults holds the defaults that depend on whose policy key is used, so that
@@ -53,7 +71,7 @@ func (r *reader) defaultsFor(container string) prefixDefaults {
 	if !ok {
 		e, _ = r.find(keyPolicy, "")
 	}
-	if e.prefix != prefixSkeg && e.value != "" && !strings.EqualFold(e.value, "never") {
+	if e.prefix != prefixSkeg && !e.isNever() {
 		return prefixDefaults{trigger: triggerWebhook, suffix: suffixSame, onRevert: OnRevertReapply}
 	}
 	return prefixDefaults{trigger: triggerPoll, suffix: suffixVariant, onRevert: OnRevertHold, sidecars: true}
@@ -105,6 +123,7 @@ func (r *reader) applyQualifiers(rule Rule, c Container) Rule {
 	for _, scope := range []string{"", c.Name} {
 		rule.matchTag = readFor(r, keyMatchTag, scope, rule.matchTag, parseBool)
 		rule.suffix = readFor(r, keyMatchPreRelease, scope, rule.suffix, oneOf(suffixSame, suffixVariant, suffixAny))
+		rule.allow = readFor(r, keyAllowTags, scope, rule.allow, parseGlobs)
 		rule.ignore = readFor(r, keyIgnoreTags, scope, rule.ignore, parseGlobs)
 	}
 	switch rule.kind {

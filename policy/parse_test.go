@@ -82,10 +82,10 @@ func TestEverySettingIsRead(t *testing.T) {
 			pausedGate(true),
 			notifyOnlyGate{},
 			flappingGate{},
-			signatureGate{KeyRef{"ConfigMap", "keys", "ci.pub"}},
+			signatureGate{[]KeyRef{{"ConfigMap", "keys", "ci.pub"}}},
 			approvalsGate{2, 2 * day},
 			ageGate{7 * day},
-			windowGate{windows{text: "Mon-Fri 09:00-17:00 Europe/Berlin"}},
+			windowGate{[]windows{{text: "Mon-Fri 09:00-17:00 Europe/Berlin"}}},
 		}},
 	}
 	for name, retype := range map[string]func(key, value string) string{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
+	"strconv"
 	"strings"
 )
 
@@ -76,9 +77,11 @@ func regexpSize(tree *syntax.Regexp) int {
 	return size
 }
 
-// match returns the part of a tag that a glob or regexp policy compares.
+// match returns the part of a tag that a glob or regexp policy compares, or its rank under a newest policy.
 func (r Rule) match(tag string) (key string, ok bool) {
 	switch {
+	case r.kind == kindNewest:
+		return strconv.Itoa(r.pushRank(tag)), r.glob.matches(tag)
 	case r.kind == kindGlob:
 		return tag, r.glob.matches(tag)
 	case !r.regexp.MatchString(tag):

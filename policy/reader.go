@@ -20,6 +20,8 @@ type entry struct {
 	isLabel   bool
 	// fromHelm is true for an entry inside the HelmValuesAnnotation.
 	fromHelm bool
+	// fromNamespace is true for an annotation on the workload's Namespace.
+	fromNamespace bool
 }
 
 // precedence orders the entries for one setting; the lowest wins.
@@ -31,6 +33,9 @@ func (e entry) precedence() int {
 	if e.fromHelm {
 		precedence += 4 * int(prefixOldKeel+1)
 	}
+	if e.fromNamespace {
+		precedence += 8 * int(prefixOldKeel+1)
+	}
 	// Keel's older spelling yields to its matchTag.
 	if e.rawKey == "keel.sh/match-tag" {
 		precedence++
@@ -39,6 +44,9 @@ func (e entry) precedence() int {
 }
 
 func (e entry) source() string {
+	if e.fromNamespace {
+		return "the Namespace's annotation " + printable(e.rawKey)
+	}
 	if e.fromHelm {
 		return "the Helm values' setting " + printable(e.rawKey)
 	}
@@ -55,12 +63,13 @@ func (e entry) wrapError(cause error) error {
 // reader finds each setting's winning entry and keeps the first fault.
 type reader struct {
 	entries  []entry // by rank
+	self     Upstream
 	warnings []string
 	err      error
 }
 
 func newReader(m Metadata) *reader {
-	r, found := &reader{}, []entry{}
+	r, found := &reader{self: m.Self}, []entry{}
 	for i, values := range []map[string]string{m.Annotations, m.Labels} {
 		for written, value := range values {
 			if p, _, ok := cutPrefix(written); ok && written != HelmValuesAnnotation {
@@ -80,6 +89,7 @@ func newReader(m Metadata) *reader {
 	for _, e := range found {
 		r.add(e, m.Containers)
 	}
+	r.inherit(m)
 	return r
 }
 
@@ -98,8 +108,10 @@ func (r *reader) add(e entry, containers []Container) {
 		r.warn(e, "is ignored: a key for one container begins with skeg.dev/")
 	case !known:
 		r.fail(e, errors.New("unknown key; "+suggestKey(name)))
+	case slices.Contains(freezeKind().keys, e.key) && !e.fromNamespace:
+		r.fail(e, errors.New("a freeze is set on the Namespace; to stop one workload, use paused"))
 	case scoped && !e.key.perContainer():
-		r.fail(e, errors.New("only policy, match-tag, match-pre-release, ignore-tags and write-back-key can be set for one container"))
+		r.fail(e, errors.New("only policy, match-tag, match-pre-release, allow-tags, ignore-tags and write-back-key can be set for one container"))
 	case scoped && !slices.ContainsFunc(containers, func(c Container) bool { return c.Name == e.container }):
 		r.fail(e, fmt.Errorf("no container or image volume is named %s; want %s", quote(container), containerNames(containers)))
 	case e.value != "" || e.key == keyPolicy && !scoped:
@@ -123,8 +135,11 @@ func (r *reader) fail(e entry, cause error) {
 	}
 }
 
+// warn leaves out a Namespace's settings, since a default need not matter to every workload.
 func (r *reader) warn(e entry, text string) {
-	r.warnings = append(r.warnings, e.source()+" "+text)
+	if !e.fromNamespace {
+		r.warnings = append(r.warnings, e.source()+" "+text)
+	}
 }
 
 // find returns the entry that decides a setting at one scope.
@@ -134,6 +149,10 @@ func (r *reader) find(k key, container string) (winner entry, found bool) {
 		case e.key != k || e.container != container:
 		case !found:
 			winner, found = e, true
+		case e.fromNamespace && !winner.fromNamespace:
+			if isStricter(k, e.value, winner.value) {
+				winner = e
+			}
 		case k == keyApprovals:
 			// No spelling may lower the count. One that cannot be read wins, and fails.
 			highest, errHighest := parseApprovals(winner.value)
@@ -160,6 +179,22 @@ func readFor[T any](r *reader, k key, container string, fallback T, parse func(s
 	if !ok {
 		return fallback
 	}
+	return parseEntry(r, e, fallback, parse)
+}
+
+// findBoth returns the workload's entry and then its Namespace's, for a gate of which both apply. Either may be missing.
+func (r *reader) findBoth(k key) []entry {
+	var both []entry
+	if winner, found := r.find(k, ""); found {
+		both = append(both, winner)
+	}
+	if i := slices.IndexFunc(r.entries, func(e entry) bool { return e.key == k && e.fromNamespace }); i >= 0 && r.entries[i] != both[0] {
+		both = append(both, r.entries[i])
+	}
+	return both
+}
+
+func parseEntry[T any](r *reader, e entry, fallback T, parse func(string) (T, error)) T {
 	if len(e.value) > maxValueBytes {
 		r.fail(e, fmt.Errorf("want at most %d bytes", maxValueBytes))
 		return fallback

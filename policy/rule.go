@@ -23,6 +23,7 @@ const (
 	kindRegexp
 	kindDigest
 	kindForce
+	kindNewest
 )
 
 // suffixMatch says which suffixes a candidate may have.
@@ -40,18 +41,20 @@ type Rule struct {
 	// Role tells a volume from a container of the same name.
 	Role Role
 
-	text         string
-	kind         kind
-	matchTag     bool
-	suffix       suffixMatch
-	constraints  *semver.Constraints
-	glob         glob
-	regexp       *regexp.Regexp
-	compareGroup int // of the regexp's "compare" group; positive if it has one
-	ignore       []glob
+	text          string
+	kind          kind
+	matchTag      bool
+	suffix        suffixMatch
+	constraints   *semver.Constraints
+	glob          glob
+	regexp        *regexp.Regexp
+	compareGroup  int // of the regexp's "compare" group; positive if it has one
+	allow, ignore []glob
+	// pushes has the tags that a newest rule has seen arrive, oldest first. Those in one group came together.
+	pushes [][]string
 }
 
-var errPolicy = errors.New("want patch, minor, major, all, semver:RANGE, glob:PATTERN, regexp:PATTERN, digest, force or never")
+var errPolicy = errors.New("want patch, minor, major, all, semver:RANGE, glob:PATTERN, regexp:PATTERN, newest:PATTERN, digest, force or never")
 
 func parsePolicy(text string) (Rule, error) {
 	word, argument, hasArgument := strings.Cut(text, ":")
@@ -81,6 +84,9 @@ func parsePatternPolicy(word, argument string) (Rule, error) {
 	case "glob":
 		r.kind = kindGlob
 		r.glob, err = parseGlob(argument)
+	case "newest":
+		r.kind = kindNewest
+		r.glob, err = parseGlob(argument)
 	case "regexp":
 		r.kind = kindRegexp
 		if r.regexp, err = parseRegexp(argument); err == nil {
@@ -108,13 +114,18 @@ func (r Rule) ChoosesTags() bool {
 	return r.kind != kindNever && r.kind != kindDigest && (r.kind != kindForce || !r.matchTag)
 }
 
-func (r Rule) isPattern() bool { return r.kind == kindGlob || r.kind == kindRegexp }
+func (r Rule) isPattern() bool {
+	return r.kind == kindGlob || r.kind == kindRegexp || r.kind == kindNewest
+}
 
 // Lower reports whether tag a is strictly lower than tag b in the rule's order.
 // It is false if they cannot be compared, as with two flavours of one release.
 func (r Rule) Lower(a, b string) bool {
 	if !r.ChoosesTags() {
 		return false
+	}
+	if r.kind == kindNewest {
+		return r.pushRank(a) < r.pushRank(b)
 	}
 	if r.isPattern() {
 		keyA, matchA := r.match(a)

@@ -6,6 +6,13 @@ import "time"
 type Metadata struct {
 	Annotations, Labels map[string]string
 	Containers          []Container
+	// Namespace is nil if the workload's Namespace has no settings.
+	Namespace *Namespace
+	// Self names the workload, so that its Namespace's after setting does not make it wait for itself.
+	Self Upstream
+	// Owned is true if another object controls the workload. Its Namespace's policy then leaves
+	// it out, since the owner would undo each update and restart the pods a second time.
+	Owned bool
 }
 
 // Container is anything in a pod that has an image.

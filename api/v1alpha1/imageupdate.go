@@ -131,6 +131,10 @@ const (
 	TriggerRetry    Trigger = "retry"
 	TriggerReapply  Trigger = "reapply"
 	TriggerRollback Trigger = "rollback"
+	// TriggerBlock marks a record that changes nothing, and that bans its target image from the workload.
+	TriggerBlock Trigger = "block"
+	// TriggerBaseline marks a record that changes nothing, and that stores the order in which tags were first seen.
+	TriggerBaseline Trigger = "baseline"
 )
 
 // Strategy is how the pods are moved to the new image.

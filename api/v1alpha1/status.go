@@ -16,6 +16,8 @@ const (
 	PhaseSuperseded Phase = "Superseded"
 	PhaseRejected   Phase = "Rejected"
 	PhaseExpired    Phase = "Expired"
+	// PhaseRecorded is the phase of a block or a baseline, which is not an update.
+	PhaseRecorded Phase = "Recorded"
 )
 
 // ImageUpdateStatus is the progress and the result of an update.
@@ -24,7 +26,7 @@ type ImageUpdateStatus struct {
 	// it is in progress. The other phases are final: Succeeded (the new pods are available), Failed, TimedOut, Applied
 	// (the change was made, but there are no pods to verify or Kubernetes does not replace them all), Superseded
 	// (another change replaced the update), Rejected (a user voted against it) and Expired (it was not approved in
-	// time).
+	// time). A record whose trigger is "block" or "baseline" changes nothing, and is Recorded.
 	Phase Phase `json:"phase,omitempty"`
 	// Reason is a CamelCase identifier that says why the update is in its phase, such as AwaitingApproval. It is
 	// stable across releases, so programs can rely on it.

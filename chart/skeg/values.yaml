@@ -20,6 +20,8 @@ labelSelector: ""
 dryRun: false
 # How many workloads may roll at once. 0 means any number.
 maxConcurrentRollouts: 0
+# How long to keep a record that is not among a workload's newest 10, such as 90d. Empty means 30d.
+recordRetention: ""
 # Lines of a failed container's log to put in a notice. Above 0, Skeg may read pods/log.
 failureLogLines: 0
 

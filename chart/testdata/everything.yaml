@@ -4,6 +4,7 @@ watchNamespaces: [shop, "123"]
 labelSelector: "team in (a, b)"
 dryRun: true
 maxConcurrentRollouts: 3
+recordRetention: 90d
 failureLogLines: 20
 poll: {enabled: false, schedule: "*/5 * * * *"}
 log: {level: debug, format: json}

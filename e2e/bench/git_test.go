@@ -49,7 +49,7 @@ func BenchmarkGit(b *testing.B) {
 	commits := len(repo.Log("main")) - 1
 	printResult("commits", commits, "")
 	printResult("fetches", server.Fetches(), "")
-	printMemoryComparison("the burst", idle, s.usage(skeg))
+	printMemoryComparison("burst", idle, s.usage(skeg))
 	if commits > maxCommits {
 		b.Errorf("%d commits, want at most %d", commits, maxCommits)
 	}

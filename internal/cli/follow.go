@@ -26,7 +26,7 @@ type followOptions struct {
 func (o *followOptions) bindFollowFlags(cmd *cobra.Command, timeoutUsage string) {
 	o.output.bind(cmd)
 	fs := cmd.Flags()
-	fs.Var((*durationValue)(&o.Timeout), "timeout", timeoutUsage)
+	fs.Var((*flagvalue.Duration)(&o.Timeout), "timeout", timeoutUsage)
 	fs.BoolVar(&o.FailFast, "fail-fast", false, "take the first pull error or crash as the verdict")
 	fs.BoolVar(&o.ThroughGates, "through-gates", false, "keep waiting while a gate holds")
 	fs.BoolVar(&o.Stable, "stable", false, "wait for the soak too, and fail on a regression")
@@ -150,20 +150,3 @@ func exitCodeOf(result client.Result) int {
 	return exitFailed
 }
 
-// durationValue parses a duration in the same way as the settings, so it accepts days.
-type durationValue time.Duration
-
-func (*durationValue) Type() string { return "duration" }
-
-func (d *durationValue) String() string {
-	if *d == 0 {
-		return "0"
-	}
-	return fmt.Sprint(time.Duration(*d))
-}
-
-func (d *durationValue) Set(text string) error {
-	parsed, err := policy.ParseDuration(text)
-	*d = durationValue(parsed)
-	return err
-}

@@ -79,6 +79,9 @@ func checkDocument(document []byte) ([]PlanEntry, error) {
 	if kind, known := Kind(h.Kind); known {
 		return checkWorkload(kind, h.Metadata.Name, document), nil
 	}
+	if h.Kind == "Namespace" {
+		return checkNamespace(h.Metadata.Name, document), nil
+	}
 	entries := checkOtherKind(h, document)
 	for _, item := range h.Items {
 		found, err := checkDocument(item.Raw)
@@ -111,6 +114,14 @@ func checkOtherKind(h objectHeader, document []byte) []PlanEntry {
 	}
 	return []PlanEntry{{Invalid: sanitize.Line(fmt.Sprintf(
 		"the policy of %q has no effect on kind %q; want %s", h.Metadata.Name, h.Kind, OneOf(UpdatableKinds())))}}
+}
+
+func checkNamespace(name string, document []byte) []PlanEntry {
+	meta, err := readField[metav1.ObjectMeta](document, "metadata")
+	if err = cmp.Or(err, policy.ParseNamespace(meta.Annotations).Err()); err != nil {
+		return []PlanEntry{{Invalid: sanitize.Line(fmt.Sprintf("Namespace %q: %v", name, err))}}
+	}
+	return nil
 }
 
 func checkWorkload(kind kubernetes.KindInfo, name string, document []byte) []PlanEntry {

@@ -98,6 +98,9 @@ func (c *Controller) Run(ctx context.Context) {
 			queue.Add(w.Key)
 		}
 	}
+	for _, n := range c.Cache.Namespaces() {
+		c.NamespaceChanged(n.Name)
+	}
 	var running sync.WaitGroup
 	for range workers {
 		running.Go(func() {
@@ -152,6 +155,10 @@ func (c *Controller) reconcileOrRecover(ctx context.Context, key kubernetes.Key)
 			c.Log.WithFields(logrus.Fields{"workload": key.String(), "stack": string(debug.Stack())}).Error(err)
 		}
 	}()
+	if key.Kind == kindNamespace {
+		c.reconcileNamespace(ctx, key)
+		return nil
+	}
 	return c.reconcile(ctx, key)
 }
 

@@ -58,6 +58,10 @@ func (w *cluster) Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool) {
 
 func (w *cluster) Tracking(image.Repository) []kubernetes.Key { return []kubernetes.Key{w.key()} }
 
+func (*cluster) Namespace(string) *kubernetes.Namespace { return nil }
+
+func (*cluster) Namespaces() []*kubernetes.Namespace { return nil }
+
 func (w *cluster) Workloads() []*kubernetes.Workload {
 	return []*kubernetes.Workload{w.snapshot(true).Workload}
 }
@@ -225,6 +229,10 @@ type noOutput struct{}
 func (noOutput) Add(*kubernetes.Workload, kubernetes.Event) {}
 
 func (noOutput) AddOnce(context.Context, *kubernetes.Workload, kubernetes.Event) (bool, error) {
+	return true, nil
+}
+
+func (noOutput) AddOnceToNamespace(context.Context, *kubernetes.Namespace, kubernetes.Event) (bool, error) {
 	return true, nil
 }
 

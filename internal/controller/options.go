@@ -38,6 +38,8 @@ type Options struct {
 	// MaxRollouts is how many workloads may roll at once. Zero means any number.
 	MaxRollouts     int
 	FailureLogLines int64
+	// Retention is how long finished records are kept beyond the newest few.
+	Retention time.Duration
 
 	Log logrus.FieldLogger
 	// Registerer may be nil.
@@ -56,6 +58,8 @@ type Cache interface {
 	Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool)
 	Tracking(image.Repository) []kubernetes.Key
 	Workloads() []*kubernetes.Workload
+	Namespace(name string) *kubernetes.Namespace
+	Namespaces() []*kubernetes.Namespace
 }
 
 // Cluster reads and changes workloads at the API server.
@@ -82,6 +86,7 @@ type Inspector interface {
 type Events interface {
 	Add(*kubernetes.Workload, kubernetes.Event)
 	AddOnce(context.Context, *kubernetes.Workload, kubernetes.Event) (wrote bool, err error)
+	AddOnceToNamespace(context.Context, *kubernetes.Namespace, kubernetes.Event) (wrote bool, err error)
 }
 
 // Records stores ImageUpdates. History shows the effect of Save and Delete at once.

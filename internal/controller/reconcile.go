@@ -71,7 +71,7 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 func (r *reconciler) decide(ctx context.Context, deliveries map[string]update.Delivery) (*update.Plan, error) {
 	key, live, readWarning := r.snapshot.Key, false, false
 	facts := update.Facts{
-		Deliveries: deliveries, MaxRollouts: r.MaxRollouts, WatchedSince: r.started, Local: r.ws.local,
+		Deliveries: deliveries, MaxRollouts: r.MaxRollouts, Retention: r.Retention, WatchedSince: r.started, Local: r.ws.local,
 		EvictionRefusal: r.active.refusal, SaveError: r.active.saveError,
 	}
 	if r.LastOutage != nil && r.LastOutage().After(r.started) {

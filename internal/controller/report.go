@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -23,7 +24,7 @@ func (r *reconciler) log() logrus.FieldLogger {
 // report turns what is new in a record into Events, log lines and metrics.
 func (r *reconciler) report(record *v1alpha1.ImageUpdate) {
 	u := update.ReadUpdate(record)
-	if u.Stage == update.Done && u.Status.Phase != r.previousStatus(record).Phase {
+	if u.Stage == update.Done && u.IsUpdate() && u.Status.Phase != r.previousStatus(record).Phase {
 		r.metrics.finished(record)
 	}
 	for _, stored := range r.newNotices(record) {
@@ -53,21 +54,27 @@ func (r *reconciler) warn(ctx context.Context, warning update.Warning) {
 	if !r.ws.markLogged(warning.Message) {
 		return
 	}
-	r.log().WithField("reason", warning.Reason).Warn(warning.Message)
-	if r.DryRun {
+	r.publish(&r.state.Workload, warning, r.now, func(event kubernetes.Event) (bool, error) { return r.Events.AddOnce(ctx, r.snapshot.Workload, event) })
+}
+
+// publish logs a warning, writes its Event, and sends its notice unless the Event was there already.
+func (c *Controller) publish(subject *update.Workload, warning update.Warning, now time.Time, addOnce func(kubernetes.Event) (bool, error)) {
+	log := c.Log.WithField("workload", kubernetes.Key(subject.Key).String())
+	log.WithField("reason", warning.Reason).Warn(warning.Message)
+	if c.DryRun {
 		return
 	}
-	wrote, err := r.Events.AddOnce(ctx, r.snapshot.Workload, kubernetes.Event{Warning: true, Reason: warning.Reason, Message: warning.Message})
+	wrote, err := addOnce(kubernetes.Event{Warning: true, Reason: warning.Reason, Message: warning.Message})
 	if err != nil {
-		r.log().WithError(err).Warn("the warning is in this log only")
+		log.WithError(err).Warn("the warning is in this log only")
 	}
 	alreadySent := !wrote && err == nil
 	if warning.Level == "" || alreadySent {
 		return
 	}
-	notice := notify.OfWarning(&r.state.Workload, warning, r.now)
-	for _, receiver := range r.Notifier.Receivers(notice) {
-		r.Notifier.Send(receiver, notice, nil)
+	notice := notify.OfWarning(subject, warning, now)
+	for _, receiver := range c.Notifier.Receivers(notice) {
+		c.Notifier.Send(receiver, notice, nil)
 	}
 }
 

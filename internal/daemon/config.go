@@ -16,6 +16,8 @@ import (
 	"skeg.dev/skeg/policy"
 )
 
+const defaultRecordRetention = 30 * 24 * time.Hour
+
 // Config holds the flags and variables of skeg run.
 type Config struct {
 	kubeconfig, context, server string
@@ -25,6 +27,7 @@ type Config struct {
 	leaderElect, dryRun         bool
 	maxRollouts                 uint16
 	failureLogLines             uint16
+	recordRetention time.Duration
 
 	poll            bool
 	defaultSchedule string
@@ -67,6 +70,8 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.StringVar(&c.listen, "listen", ":9300", "address for webhooks, health and metrics")
 	fs.BoolVar(&c.leaderElect, "leader-elect", false, "let one of several replicas apply updates; all take webhooks")
 	fs.Uint16Var(&c.maxRollouts, "max-concurrent-rollouts", 0, "how many workloads may roll at once (default: any number)")
+	c.recordRetention = defaultRecordRetention
+	fs.Var((*flagvalue.Duration)(&c.recordRetention), "record-retention", "how long to keep a record that is not among a workload's newest 10")
 	fs.Uint16Var(&c.failureLogLines, "failure-log-lines", 0, "lines of a failed container's log to put in the notice; logs can hold secrets")
 	fs.BoolVar(&c.poll, "poll", true, "poll registries for the workloads that ask for it")
 	fs.StringVar(&c.defaultSchedule, "poll-schedule", "@every 1m", "schedule for workloads that name none")

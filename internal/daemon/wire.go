@@ -100,6 +100,7 @@ func (d *daemon) wire(ctx context.Context) error {
 		requeue(key)
 	}
 	scope := kubernetes.Scope{Namespaces: d.watched(), LabelSelector: d.selector, Nodes: d.capabilities.nodes, AlsoNotify: d.upstreams.IsFollowed}
+	scope.OnNamespace = func(name string) { d.controller.NamespaceChanged(name) }
 	d.cache = kubernetes.NewCache(d.cluster, scope, changed)
 	recordClient, err := store.NewRecordClient(d.conn.config, kubernetes.ManagerDaemon)
 	if err != nil {
@@ -138,7 +139,7 @@ func (d *daemon) wireController(ctx context.Context) {
 			Resolver: scan.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},
 			Inbox:    d.inbox, Baselines: d.baselines, OnUntracked: d.registries.Forget, OnNewResult: d.refreshPage,
 		},
-		DryRun: d.dryRun, MaxRollouts: int(d.maxRollouts), FailureLogLines: int64(d.failureLogLines),
+		DryRun: d.dryRun, Retention: d.recordRetention, MaxRollouts: int(d.maxRollouts), FailureLogLines: int64(d.failureLogLines),
 		Log: d.log, Registerer: d.metrics,
 	}
 	if d.leaderElect && !d.dryRun {

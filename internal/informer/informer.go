@@ -27,6 +27,11 @@ type Source struct {
 	// Namespace is empty to select all namespaces.
 	Namespace     string
 	LabelSelector string
+	// Name, if it is not empty, selects one object of a resource that has no namespace. Unlike a field
+	// selector, that lets a Role grant access to its own Namespace.
+	Name string
+	// Optional is true if an informer that has never been allowed to read should go on with no objects.
+	Optional bool
 	// Keep, if it is not nil, filters the objects by a condition that no selector can express. An object that stops
 	// matching is reported as deleted.
 	Keep func(runtime.Object) bool
@@ -38,6 +43,9 @@ func (s Source) listWatch() *cache.ListWatch {
 	listWatch := cache.NewFilteredListWatchFromClient(s.Client, s.Resource, s.Namespace, func(options *metav1.ListOptions) {
 		options.LabelSelector = s.LabelSelector
 	})
+	if s.Name != "" {
+		listWatch = s.listWatchOne()
+	}
 	if watchAll := listWatch.WatchFuncWithContext; s.Keep != nil {
 		listWatch.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			all, err := watchAll(ctx, options)
@@ -130,6 +138,9 @@ func Watch[T metav1.ObjectMetaAccessor](
 			source.OnConnect(ctx, err)
 			return watcher, err
 		}
+	}
+	if source.Optional {
+		tolerateForbidden(listWatch)
 	}
 	var zero T
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{

@@ -80,7 +80,8 @@ func (s Setup) namespacePermissions(namespace string) []Permission {
 	permissions := slices.Concat(
 		expandPermissions(namespace, "get list watch", workloads, "", ""),
 		expandPermissions(namespace, "list watch", "pods replicasets.apps controllerrevisions.apps", "", ""),
-		expandPermissions(namespace, "get", "serviceaccounts", "", "ServiceAccounts' pull secrets are not used"))
+		expandPermissions(namespace, "get", "serviceaccounts", "", "ServiceAccounts' pull secrets are not used"),
+		namespaceReads(namespace))
 	if s.DryRun {
 		return permissions
 	}
@@ -96,6 +97,17 @@ func (s Setup) namespacePermissions(namespace string) []Permission {
 		permissions = append(permissions, expandPermissions(namespace, "get", "pods/log", "", "notices have no log lines")...)
 	}
 	return permissions
+}
+
+// WithoutNamespaces is what follows if a daemon may not read a Namespace.
+const WithoutNamespaces = "the Namespace's defaults, gates and freeze are ignored"
+
+// namespaceReads returns the permissions to follow a Namespace, or all of them if the name is empty. A Role in a namespace can grant the former.
+func namespaceReads(name string) []Permission {
+	if name == "" {
+		return expandPermissions("", "get list watch", "namespaces", "", WithoutNamespaces)
+	}
+	return expandPermissions(name, "get watch", "namespaces", name, WithoutNamespaces)
 }
 
 // RecordReads returns the permissions that a dry run needs to take earlier updates into account.

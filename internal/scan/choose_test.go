@@ -195,7 +195,7 @@ func TestACandidateIsUnverifiedUnlessItsVeryDigestIsSigned(t *testing.T) {
 	f := newFixture(t, "1.0.0")
 	signed := onlySigned(f.push("1.1.0", build("amd64")))
 	q := f.query("minor", "1.0.0")
-	q.Verify = policy.KeyRef{Kind: "Secret", Name: "release"}
+	q.Verify = []policy.KeyRef{{Kind: "Secret", Name: "release"}}
 	verdicts := []string{f.resolve(q).Best.SignatureError}
 	f.Verifier = signed
 	verdicts = append(verdicts, f.resolve(q).Best.SignatureError)

@@ -170,17 +170,15 @@ func (s *search) examineEligible(ctx context.Context, eligible update.Version) (
 }
 
 func (s *search) candidate(ctx context.Context, version update.Version) *update.Candidate {
-	candidate := &update.Candidate{Version: version}
-	switch {
-	case s.Verify == policy.KeyRef{}:
-	case s.Verifier == nil:
-		candidate.SignatureError = "signatures cannot be checked here"
-	default:
-		if err := s.Verifier.Verify(ctx, s.access, s.repo, version.Digest, s.Verify, s.Since); err != nil {
-			candidate.SignatureError = err.Error()
+	for _, key := range s.Verify {
+		if s.Verifier == nil {
+			return &update.Candidate{Version: version, SignatureError: "signatures cannot be checked here"}
+		}
+		if err := s.Verifier.Verify(ctx, s.access, s.repo, version.Digest, key, s.Since); err != nil {
+			return &update.Candidate{Version: version, SignatureError: err.Error()}
 		}
 	}
-	return candidate
+	return &update.Candidate{Version: version}
 }
 
 func (s *search) warn(format string, args ...any) {

@@ -156,6 +156,10 @@ func (p *process) Snapshot(kubernetes.Key) (kubernetes.Snapshot, bool) {
 
 func (p *process) Tracking(image.Repository) []kubernetes.Key { return []kubernetes.Key{p.key()} }
 
+func (*process) Namespace(string) *kubernetes.Namespace { return nil }
+
+func (*process) Namespaces() []*kubernetes.Namespace { return nil }
+
 func (p *process) Workloads() []*kubernetes.Workload {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -222,6 +226,10 @@ func (*process) LogTail(context.Context, string, string, string, int64) (string,
 func (*process) ClaimIsExclusive(context.Context, string, string) (bool, error) { return false, nil }
 
 func (*process) Add(*kubernetes.Workload, kubernetes.Event) {}
+
+func (*process) AddOnceToNamespace(context.Context, *kubernetes.Namespace, kubernetes.Event) (bool, error) {
+	return true, nil
+}
 
 func (*process) AddOnce(context.Context, *kubernetes.Workload, kubernetes.Event) (bool, error) {
 	return true, nil

@@ -30,6 +30,8 @@ type Facts struct {
 	// MaxRollouts is the daemon's limit on concurrent rollouts, or zero. SlotFree is true if this workload may start one.
 	MaxRollouts int
 	SlotFree    bool
+	// Retention is how long a record is kept even if it is not among the newest.
+	Retention time.Duration
 	// WatchedSince is when this process became leader, or when the API server last failed to answer if that is later.
 	// Timeouts do not count the time before it.
 	WatchedSince time.Time

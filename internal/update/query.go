@@ -14,7 +14,7 @@ import (
 func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query, bool) {
 	q := Query{
 		Rule: img.Rule, Current: img.Spec, Access: s.Access, Platforms: s.Platforms, Hints: triggers.Hints,
-		Follow: img.followsTag(triggers.Hints), Eligible: s.eligibleVersions(img, now), Verify: s.Settings.Gates.Verify(),
+		Follow: img.followsTag(triggers.Hints), Eligible: s.eligibleVersions(img, now), Verify: s.Settings.Gates.VerifyKeys(),
 	}
 	for _, c := range img.Blocks {
 		q.Blocks = append(q.Blocks, Block{Version: c.target(), Only: !c.CoversLowerTags(), Why: "update " + c.Update.Name + " " + c.outcome()})

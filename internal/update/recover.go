@@ -10,8 +10,12 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 )
 
-// keptRecords is how many records a workload keeps, besides the older ones that still matter.
-const keptRecords = 10
+// A workload keeps its newest minRecords records whatever their age, and up to maxRecords while they are recent.
+// It also keeps the older ones that still matter.
+const (
+	minRecords = 10
+	maxRecords = 100
+)
 
 // quotaDelay is how long a quota's usage may take to show that a record was deleted.
 const quotaDelay = 10 * time.Second
@@ -100,7 +104,7 @@ func (d *decision) prune() {
 		unchanged := d.Update(u.Name).ImageUpdate == u.ImageUpdate
 		return unchanged && d.stored.isPrunable(u)
 	}
-	toDelete := filter(updates[:max(0, len(updates)-keptRecords)], prunable)
+	toDelete := filter(d.expiredRecords(), prunable)
 	spare := filter(updates, prunable)
 	if refusal.Quota && len(toDelete) == 0 && len(spare) > 0 && d.now.Sub(d.plan.Local.prunedAt) >= quotaDelay {
 		toDelete, d.plan.Local.prunedAt = spare[:1], d.now
@@ -113,6 +117,17 @@ func (d *decision) prune() {
 	if refusal.Message != "" && !makesRoom {
 		d.addWarning(LevelError, reasonRecordRefused, "no update or rollback can go ahead, since its record cannot be stored: "+refusal.Message)
 	}
+}
+
+// expiredRecords returns the records that neither their age nor their place among the newest keeps.
+func (d *decision) expiredRecords() (expired []*Update) {
+	all := d.stored.Updates
+	for i, u := range all[:max(0, len(all)-minRecords)] {
+		if i < len(all)-maxRecords || d.now.Sub(u.ChangedAt()) >= d.facts.Retention {
+			expired = append(expired, u)
+		}
+	}
+	return expired
 }
 
 func (s *State) isPrunable(u *Update) bool {

@@ -78,7 +78,8 @@ type Query struct {
 	Blocks    []Block
 	// Eligible are the earlier candidates that no gate holds any more, newest first.
 	Eligible []Version
-	Verify   policy.KeyRef
+	// Verify has the keys that must all have signed a candidate.
+	Verify []policy.KeyRef
 	// Upstreams decide which images may be candidates. PendingDigests are those that the followed tag is on record as having served.
 	Upstreams      Upstreams
 	PendingDigests []image.Digest

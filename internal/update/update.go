@@ -37,6 +37,11 @@ func (u *Update) Change(container string) *Change {
 // Delivered reports whether the update has reached the pod template.
 func (u *Update) Delivered() bool { return u.Status.Rollout != nil && u.Status.Rollout.Generation != 0 }
 
+// IsUpdate reports whether the record is meant to change the workload. The others only store a block or a baseline.
+func (u *Update) IsUpdate() bool {
+	return u.Spec.Trigger != v1alpha1.TriggerBlock && u.Spec.Trigger != v1alpha1.TriggerBaseline
+}
+
 // IsRollback reports whether the update undoes another.
 func (u *Update) IsRollback() bool { return u.Spec.RollbackOf != "" }
 
@@ -68,6 +73,15 @@ func (u *Update) LastRequest() v1alpha1.Request {
 		return u.Spec.Requests[n-1]
 	}
 	return v1alpha1.Request{}
+}
+
+// ChangedAt returns when the record was created, ended or last got a request, whichever is latest.
+func (u *Update) ChangedAt() time.Time {
+	times := []time.Time{u.CreationTimestamp.Time, u.LastRequest().At.Time}
+	if u.Status.FinishedAt != nil {
+		times = append(times, u.Status.FinishedAt.Time)
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 // Digests returns the digests of the targets, which a vote must name.

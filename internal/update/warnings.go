@@ -17,13 +17,19 @@ type Warning struct {
 	Reason, Message string
 }
 
+// InvalidSettingsWarning returns the warning for a workload or a Namespace that has a bad setting.
+func InvalidSettingsWarning(err error) Warning {
+	return Warning{LevelWarn, ReasonInvalidSettings, CleanMessage("updates are stopped: " + err.Error())}
+}
+
 func (d *decision) addWarning(level Level, reason, message string) {
 	d.plan.Warnings = append(d.plan.Warnings, Warning{level, reason, CleanMessage(message)})
 }
 
 func (d *decision) warn() {
-	if d.Invalid != nil {
-		d.addWarning(LevelWarn, ReasonInvalidSettings, "updates are stopped: "+d.Invalid.Error())
+	// A bad value on the Namespace is reported there, and not on each of its workloads.
+	if d.Invalid != nil && !errors.Is(d.Invalid, policy.ErrNamespace) {
+		d.plan.Warnings = append(d.plan.Warnings, InvalidSettingsWarning(d.Invalid))
 	}
 	for _, warning := range d.Settings.Warnings {
 		d.addWarning("", ReasonIgnoredSetting, warning)

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -165,6 +166,8 @@ func (t observingTransport) RoundTrip(request *http.Request) (*http.Response, er
 		failure = describeError(err)
 	case response.StatusCode == http.StatusUnauthorized:
 		failure = errUnauthorized
+	case response.StatusCode == http.StatusForbidden && strings.HasSuffix(request.URL.Path, "/namespaces/"+t.watch.namespace):
+		// Reading the Namespace is optional.
 	case response.StatusCode == http.StatusForbidden:
 		failure = fmt.Errorf("cannot be read: the kubeconfig's user may not list and watch %s in namespace %s", resource, t.watch.namespace)
 	case response.StatusCode >= http.StatusInternalServerError:

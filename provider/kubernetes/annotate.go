@@ -36,6 +36,6 @@ func (c *Client) Mark(ctx context.Context, key Key, marks Marks) error {
 // Draft returns the settings and containers of a workload that is in no cluster.
 func Draft(kind rollout.Kind, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, defaults policy.Defaults) *Workload {
 	w := &Workload{Key: Key{Kind: kind}, State: rollout.Workload{Kind: kind}}
-	w.readTemplate(meta, template, defaults)
+	w.readTemplate(meta, template, nil, defaults)
 	return w
 }

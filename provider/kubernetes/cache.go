@@ -27,33 +27,38 @@ type Scope struct {
 	Nodes bool
 	// AlsoNotify, unless nil, selects workloads whose changes are reported although they have no settings.
 	AlsoNotify func(Key) bool
+	// OnNamespace, unless nil, is called when a Namespace's settings change.
+	OnNamespace func(name string)
 }
 
 // Cache follows workloads and their pods through watches, and keeps only the fields in use.
 type Cache struct {
-	client     *Client
-	informers  informer.Set
-	onChange   func(Key)
-	alsoNotify func(Key) bool
+	client      *Client
+	informers   informer.Set
+	onChange    func(Key)
+	alsoNotify  func(Key) bool
+	onNamespace func(string)
 
-	mu        sync.RWMutex
-	workloads map[Key]*Workload
-	byUID     map[types.UID]*Workload
-	tracking  map[image.Repository][]Key
-	pods      map[types.UID][]*pod
-	revisions map[types.UID][]*revision
+	mu         sync.RWMutex
+	namespaces map[string]cachedNamespace
+	workloads  map[Key]*Workload
+	byUID      map[types.UID]*Workload
+	tracking   map[image.Repository][]Key
+	pods       map[types.UID][]*pod
+	revisions  map[types.UID][]*revision
 	// ownerOf leads from a ReplicaSet to its Deployment.
 	ownerOf map[types.UID]types.UID
 }
 
 // NewCache returns a cache that calls onChange when a workload with settings, or one of its pods, changes,
-// and when any workload is deleted.
+// when the settings of a workload's Namespace change, and when any workload is deleted.
 func NewCache(client *Client, scope Scope, onChange func(Key)) *Cache {
 	c := &Cache{
-		client: client, onChange: onChange, alsoNotify: scope.AlsoNotify,
+		client: client, onChange: onChange, alsoNotify: scope.AlsoNotify, onNamespace: scope.OnNamespace, namespaces: map[string]cachedNamespace{},
 		workloads: map[Key]*Workload{}, byUID: map[types.UID]*Workload{}, tracking: map[image.Repository][]Key{},
 		pods: map[types.UID][]*pod{}, revisions: map[types.UID][]*revision{}, ownerOf: map[types.UID]types.UID{},
 	}
+	client.cache = c
 	for _, namespace := range scope.Namespaces {
 		c.watchNamespace(namespace, scope.LabelSelector)
 	}
@@ -72,11 +77,13 @@ func (w cachedWorkload) GetObjectMeta() metav1.Object {
 }
 
 func (c *Cache) watchNamespace(namespace, selector string) {
+	own := informer.Source{Client: c.client.restFor(corev1.GroupName), Resource: "namespaces", Name: namespace, Optional: true}
+	informer.Watch(&c.informers, own, &corev1.Namespace{}, convertNamespace, c.namespaceChanged)
 	for _, k := range kinds() {
 		if k.updatable() {
 			source := c.client.source(k.resource.Group, k.resource.Resource, namespace, selector)
 			informer.Watch(&c.informers, source, k.newObject(), func(o runtime.Object) cachedWorkload {
-				w, _ := k.convert(o, c.client.defaults)
+				w, _ := k.convert(o, c.Namespace(o.(metav1.Object).GetNamespace()), c.client.defaults)
 				return cachedWorkload{w.trim()}
 			}, func(before, after cachedWorkload) { c.workloadChanged(before.Workload, after.Workload) })
 		}

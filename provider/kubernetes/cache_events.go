@@ -15,7 +15,17 @@ import (
 func (c *Cache) workloadChanged(before, after *Workload) {
 	key := cmp.Or(after, before).Key
 	c.mu.Lock()
-	before = c.workloads[key]
+	notify := c.putLocked(key, after)
+	c.mu.Unlock()
+	if notify || c.notifiesOf(after) {
+		c.onChange(key)
+	}
+}
+
+// putLocked stores a workload with its Namespace's present settings, or removes it if it is nil.
+// It reports whether the workload was deleted, or has or had settings.
+func (c *Cache) putLocked(key Key, after *Workload) bool {
+	before := c.workloads[key]
 	if before != nil {
 		delete(c.workloads, key)
 		delete(c.byUID, before.UID)
@@ -23,17 +33,15 @@ func (c *Cache) workloadChanged(before, after *Workload) {
 			removeFromIndex(c.tracking, repository, func(k Key) bool { return k == key })
 		}
 	}
-	if after != nil {
-		c.workloads[key], c.byUID[after.UID] = after, after
-		for _, repository := range after.repositories() {
-			c.tracking[repository] = append(c.tracking[repository], key)
-		}
+	if after == nil {
+		return true
 	}
-	c.mu.Unlock()
-	// One that has lost its settings is still remembered until it is deleted.
-	if after == nil || before.HasSettings() || c.notifiesOf(after) {
-		c.onChange(key)
+	after = after.inNamespace(c.namespaces[key.Namespace].effective.settings(), c.client.defaults)
+	c.workloads[key], c.byUID[after.UID] = after, after
+	for _, repository := range after.repositories() {
+		c.tracking[repository] = append(c.tracking[repository], key)
 	}
+	return before.HasSettings() || after.HasSettings()
 }
 
 func (w *Workload) repositories() []image.Repository {

@@ -1,9 +1,11 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +33,8 @@ type Client struct {
 	api      API
 	defaults policy.Defaults
 	nodes    *nodeSet
+	// cache is the last one that was made with this client, or nil.
+	cache *Cache
 }
 
 // NewClient returns a client that reads settings against these defaults.
@@ -65,11 +69,17 @@ func (c *Client) Read(ctx context.Context, key Key) (Snapshot, error) {
 	if k.name == "" {
 		return Snapshot{}, fmt.Errorf("read %s: unknown kind %q", key, key.Kind)
 	}
+	var namespaces map[string]*Namespace
+	var namespaceRead errgroup.Group
+	namespaceRead.Go(func() (err error) {
+		namespaces, err = c.namespaceSettings(ctx, key.Namespace)
+		return err
+	})
 	object, err := c.restFor(k.resource.Group).Get().Namespace(key.Namespace).Resource(k.resource.Resource).Name(key.Name).Do(ctx).Get()
-	if err != nil {
+	if err = cmp.Or(err, namespaceRead.Wait()); err != nil {
 		return Snapshot{}, fmt.Errorf("read %s: %w", key, err)
 	}
-	w, p := k.convert(object, c.defaults)
+	w, p := k.convert(object, namespaces[key.Namespace], c.defaults)
 	w.readWriters(p.meta.ManagedFields, k.templatePath)
 	index := ownerIndex{nodes: c.nodes}
 	if bare, ok := object.(*corev1.Pod); ok {
@@ -89,13 +99,17 @@ func (c *Client) Read(ctx context.Context, key Key) (Snapshot, error) {
 
 // List returns the workloads that Skeg could update, managed or not. An empty namespace means all.
 func (c *Client) List(ctx context.Context, namespace, labelSelector string) ([]Snapshot, error) {
+	namespaces, err := c.namespaceSettings(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
 	var workloads []*Workload
 	for _, k := range kinds() {
 		if !k.updatable() {
 			continue
 		}
 		err := c.listEach(ctx, k.resource.Group, k.resource.Resource, namespace, labelSelector, func(object runtime.Object) {
-			w, p := k.convert(object, c.defaults)
+			w, p := k.convert(object, namespaces[object.(metav1.Object).GetNamespace()], c.defaults)
 			w.readWriters(p.meta.ManagedFields, k.templatePath)
 			workloads = append(workloads, w)
 		})

@@ -28,7 +28,7 @@ func decode[T runtime.Object](t *testing.T, object T, text string) T {
 func workloadOf(t *testing.T, name rollout.Kind, text string) *Workload {
 	t.Helper()
 	k := kindOf(name)
-	w, p := k.convert(decode(t, k.newObject(), text), policy.Defaults{})
+	w, p := k.convert(decode(t, k.newObject(), text), nil, policy.Defaults{})
 	w.readWriters(p.meta.ManagedFields, k.templatePath)
 	return w
 }

@@ -44,19 +44,28 @@ func (e *Events) Add(w *Workload, event Event) {
 // AddOnce writes an Event unless the workload has it already, from this process
 // or an earlier one. It reports whether it wrote.
 func (e *Events) AddOnce(ctx context.Context, w *Workload, event Event) (bool, error) {
-	sum := sha256.Sum256([]byte(string(w.UID) + event.Reason + event.Message))
-	name := fmt.Sprintf("%s.%x", strings.TrimRight(w.Key.Name[:min(len(w.Key.Name), 200)], ".-"), sum[:8])
-	events, now := e.client.Events(w.Key.Namespace), metav1.Now()
+	return e.addOnce(ctx, w.reference(), event)
+}
+
+// AddOnceToNamespace is AddOnce for a Namespace. The Event is stored in that namespace, where its users look and where a Role can allow it.
+func (e *Events) AddOnceToNamespace(ctx context.Context, n *Namespace, event Event) (bool, error) {
+	return e.addOnce(ctx, &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Namespace: n.Name, Name: n.Name, UID: n.uid}, event)
+}
+
+func (e *Events) addOnce(ctx context.Context, object *corev1.ObjectReference, event Event) (bool, error) {
+	sum := sha256.Sum256([]byte(string(object.UID) + event.Reason + event.Message))
+	name := fmt.Sprintf("%s.%x", strings.TrimRight(object.Name[:min(len(object.Name), 200)], ".-"), sum[:8])
+	events, now := e.client.Events(object.Namespace), metav1.Now()
 	if _, err := events.Get(ctx, name, metav1.GetOptions{}); err == nil {
 		return false, nil
 	}
 	_, err := events.Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, InvolvedObject: *w.reference(),
+		ObjectMeta: metav1.ObjectMeta{Name: name}, InvolvedObject: *object,
 		Type: event.eventType(), Reason: event.Reason, Message: event.Message,
 		Source: corev1.EventSource{Component: ManagerDaemon}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return false, fmt.Errorf("write an Event on %s: %w", w.Key, err)
+		return false, fmt.Errorf("write an Event on %s %s/%s: %w", object.Kind, object.Namespace, object.Name, err)
 	}
 	return err == nil, nil
 }

@@ -75,10 +75,13 @@ func kindOf(name rollout.Kind) kind {
 
 func (k kind) updatable() bool { return k.templatePath != nil }
 
-func (k kind) convert(object runtime.Object, defaults policy.Defaults) (*Workload, commonFields) {
+func (k kind) convert(object runtime.Object, namespace *Namespace, defaults policy.Defaults) (*Workload, commonFields) {
 	w := &Workload{Key: Key{Kind: k.name}, State: rollout.Workload{Kind: k.name}}
 	p := k.read(object, w)
-	w.readTemplate(p.meta, p.template, defaults)
+	if !k.updatable() {
+		namespace = nil
+	}
+	w.readTemplate(p.meta, p.template, namespace.settings(), defaults)
 	return w, p
 }
 

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/informer"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -44,7 +43,7 @@ type Workload struct {
 	// Settings are zero if Invalid says why they cannot be used.
 	Settings policy.Settings
 	Invalid  error
-	// Containers has the tracked containers and image volumes in a Cache. Elsewhere, or while Invalid, it has all of them.
+	// Containers has the tracked containers and image volumes in a Cache. Elsewhere, or while Invalid or OptedOut, it has all of them.
 	Containers []Container
 	// FirstContainer names the template's first container, whether or not it is tracked.
 	FirstContainer string
@@ -56,7 +55,7 @@ type Workload struct {
 	RestartedFor string
 	// DeployedBy is "Helm", "Argo CD" or "Flux" if one of them has left its mark.
 	DeployedBy string
-	// Origin may be nil. A Cache keeps it only for a workload with settings.
+	// Origin may be nil.
 	Origin *Origin
 	// HelmValues is the text of the policy.HelmValuesAnnotation.
 	HelmValues string
@@ -73,6 +72,7 @@ type Workload struct {
 	// readyOnWantedNodes is a DaemonSet's own count of its ready pods, which leaves out the misscheduled ones.
 	readyOnWantedNodes int32
 	placement          *placement
+	source             settingsSource
 }
 
 // Container is a container or an image volume of a pod template.
@@ -112,7 +112,7 @@ type Snapshot struct {
 }
 
 // readTemplate fills in what every kind takes from its metadata and pod template.
-func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, defaults policy.Defaults) {
+func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, namespace *policy.Namespace, defaults policy.Defaults) {
 	spec := &template.Spec
 	w.UID, w.ResourceVersion, w.SeenAt = meta.UID, meta.ResourceVersion, time.Now()
 	w.Key.Namespace, w.Key.Name, w.Created = meta.Namespace, meta.Name, meta.CreationTimestamp.Time
@@ -126,57 +126,11 @@ func (w *Workload) readTemplate(meta *metav1.ObjectMeta, template *corev1.PodTem
 	for _, secret := range spec.ImagePullSecrets {
 		w.PullSecrets = append(w.PullSecrets, secret.Name)
 	}
-	w.Metadata = &policy.Metadata{Annotations: meta.Annotations, Labels: meta.Labels}
-	for _, container := range w.Containers {
-		w.Metadata.Containers = append(w.Metadata.Containers, policy.Container{Name: container.Name, Role: container.Role})
+	if owner := metav1.GetControllerOfNoCopy(meta); owner != nil {
+		w.Owner = owner.Kind + " " + owner.Name
+		w.source.ownedByFlagger = owner.Kind == "Canary" && strings.HasPrefix(owner.APIVersion, "flagger.app/")
 	}
-	if w.Settings, w.Invalid = policy.Parse(*w.Metadata, defaults); w.Invalid != nil {
-		w.Settings = policy.Settings{}
-	}
-	w.warnOfDigestOnlyImages()
-	w.warnOfUntrackedContainers()
-	w.readOwner(metav1.GetControllerOfNoCopy(meta))
-}
-
-// readOwner notes the workload's controller. Flagger copies a Deployment, settings included, to make the
-// primary that it promotes images to. An update of that copy would go straight past the canary analysis.
-func (w *Workload) readOwner(owner *metav1.OwnerReference) {
-	if owner == nil {
-		return
-	}
-	w.Owner = owner.Kind + " " + owner.Name
-	isCanary := owner.Kind == "Canary" && strings.HasPrefix(owner.APIVersion, "flagger.app/")
-	if isCanary && w.HasSettings() {
-		w.Settings, w.Invalid = policy.Settings{Soak: policy.DefaultSoak, Warnings: []string{
-			"its settings are ignored, since Flagger's " + w.Owner + " owns it and an update would skip the canary analysis; " +
-				"set the policy on the workload that the Canary's targetRef names",
-		}}, nil
-	}
-}
-
-// trim drops what the daemon does not need, before the workload enters the cache.
-func (w *Workload) trim() *Workload {
-	w.Metadata = nil
-	informer.Intern(&w.Key.Namespace, &w.ServiceAccount, &w.FirstContainer)
-	if w.Invalid != nil || w.Settings.OptedOut {
-		return w // A rollout in progress still needs its containers, and so does a write-back that could move them.
-	}
-	var tracked []Container
-	for _, container := range w.Containers {
-		if _, ok := w.Settings.Rule(container.Name); ok {
-			informer.Intern(&container.Name, &container.Image.Name, &container.Image.Tag)
-			informer.Intern(&container.Image.Repository)
-			tracked = append(tracked, container)
-		}
-	}
-	w.Containers = tracked
-	if tracked == nil {
-		w.PullSecrets, w.SurgeClaims, w.placement = nil, nil, nil
-	}
-	if tracked == nil && w.Settings.WriteBack == nil {
-		w.Origin = nil
-	}
-	return w
+	w.readSettings(policy.Metadata{Annotations: meta.Annotations, Labels: meta.Labels, Namespace: namespace}, defaults)
 }
 
 func containersOf(spec *corev1.PodSpec) []Container {

@@ -13,6 +13,7 @@ so that extraEnv can still set the others.
   "selector" .Values.labelSelector
   "dry-run" .Values.dryRun
   "max-concurrent-rollouts" .Values.maxConcurrentRollouts
+  "record-retention" .Values.recordRetention
   "failure-log-lines" .Values.failureLogLines
   "poll-schedule" .Values.poll.schedule
   "log-level" .Values.log.level

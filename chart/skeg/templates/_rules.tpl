@@ -93,6 +93,18 @@
   verbs: [get{{ if $syncs }}, patch{{ end }}]
 {{- end }}
 
+{{/* Takes the name of one Namespace, which a Role in it can grant, or "" for all of them. */}}
+{{- define "skeg.namespaceReadRules" -}}
+- apiGroups: [""]
+  resources: [namespaces]
+  {{- if . }}
+  resourceNames: [{{ quote . }}]
+  verbs: [get, watch]
+  {{- else }}
+  verbs: [get, list, watch]
+  {{- end }}
+{{- end }}
+
 {{- define "skeg.nodeRules" -}}
 - apiGroups: [""]
   resources: [nodes]

@@ -2,9 +2,10 @@
 {{- $name := include "skeg.globalName" . }}
 {{- $clusterRules := list }}
 {{- range uniq .Values.watchNamespaces }}
-  {{- include "skeg.role" (dict "root" $ "name" $name "namespace" . "bind" true "rules" (include "skeg.daemonRules" $)) }}
+  {{- $rules := list (include "skeg.daemonRules" $) (include "skeg.namespaceReadRules" .) }}
+  {{- include "skeg.role" (dict "root" $ "name" $name "namespace" . "bind" true "rules" (join "\n" $rules)) }}
 {{- else }}
-  {{- $clusterRules = list (include "skeg.daemonRules" .) (include "skeg.crdRules" .) }}
+  {{- $clusterRules = list (include "skeg.daemonRules" .) (include "skeg.namespaceReadRules" "") (include "skeg.crdRules" .) }}
 {{- end }}
 {{- if include "skeg.clusterWide" (list .Values.rbac.nodes .) }}
   {{- $clusterRules = append $clusterRules (include "skeg.nodeRules" .) }}
