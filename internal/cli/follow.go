@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -10,7 +9,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
-	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/internal/flagvalue"
 )
 
 const exitCodes = "Exit codes: 0 live, 1 failed, 2 timed out, 3 held by a gate, 4 superseded,\n5 nothing matches, 64 usage error, 69 no answer from the cluster."
@@ -149,4 +148,3 @@ func exitCodeOf(result client.Result) int {
 	}
 	return exitFailed
 }
-

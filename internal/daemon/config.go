@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"skeg.dev/skeg/internal/flagvalue"
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/policy"
 )
@@ -27,7 +29,7 @@ type Config struct {
 	leaderElect, dryRun         bool
 	maxRollouts                 uint16
 	failureLogLines             uint16
-	recordRetention time.Duration
+	recordRetention             time.Duration
 
 	poll            bool
 	defaultSchedule string

@@ -160,7 +160,7 @@ func checkMovingBase(t *testing.T, f forgeFixture) {
 func checkSharedRequest(t *testing.T, f forgeFixture) {
 	f.repo.Commit("main", "Add two workloads", gittest.Files{
 		"pair/kustomization.yaml": "resources: [shelf.yaml, pay.yaml]\nimages:\n- {name: " + repository + ", newTag: 1.0.0}\n",
-		"pair/shelf.yaml":          deployment("shelf", "0.1.0"), "pair/pay.yaml": deployment("pay", "0.1.0"),
+		"pair/shelf.yaml":         deployment("shelf", "0.1.0"), "pair/pay.yaml": deployment("pay", "0.1.0"),
 	})
 	settings := []string{"git-url=" + f.repo.URL, "git-path=pair", "write-back=pull-request"}
 	shelf, pay := f.change(f.workload("shelf", settings...), "1.1.0"), f.change(f.workload("pay", settings...), "1.1.0")

@@ -450,7 +450,7 @@ spec:
                   it is in progress. The other phases are final: Succeeded (the new pods are available), Failed, TimedOut, Applied
                   (the change was made, but there are no pods to verify or Kubernetes does not replace them all), Superseded
                   (another change replaced the update), Rejected (a user voted against it) and Expired (it was not approved in
-                  time).
+                  time). A record whose trigger is "block" or "baseline" changes nothing, and is Recorded.
                 type: string
               reason:
                 description: |-

@@ -1,6 +1,7 @@
 package update
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/policy"
 )
 
 // Warning is something that the workload's owner should know, and that belongs to no record.
