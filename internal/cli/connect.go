@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -39,6 +40,7 @@ type configFlags struct {
 	allNamespaces   bool
 	selector        string
 	argoCDNamespace string
+	dryRun          bool
 
 	registries    daemon.RegistryConfig
 	registryFlags *pflag.FlagSet
@@ -111,6 +113,9 @@ func (f *configFlags) connect() (*session, error) {
 	}
 	config.QPS, config.Burst, config.UserAgent = 100, 200, "skeg-cli/"+version.String()
 	config.WarningHandler = rest.NoWarnings{}
+	if f.dryRun {
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return dryRunTransport{next} })
+	}
 	s := &session{config: rest.CopyConfig(config)}
 	if s.scope, err = f.scope(loader); err != nil {
 		return nil, err

@@ -43,6 +43,7 @@ func voteCommand(decision v1alpha1.Decision, cmd *cobra.Command) *cobra.Command 
 	cmd.Long = cmd.Short + ". The vote is in the name that\nKubernetes knows you by, and holds for the digest that is shown."
 	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = oneTarget, o.completeWorkload(client.UpdatableKinds()), o.run
 	o.bind(cmd)
+	o.bindDryRun(cmd)
 	cmd.Flags().StringVar(&o.digest, "digest", "", "vote only if the update is to this digest")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first, even on a terminal")
 	return cmd
@@ -71,16 +72,16 @@ func (o *voteOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	out := newPrinter(cmd.OutOrStdout())
 	printUpdate(out, u)
-	if u.Status.Phase == v1alpha1.PhasePending && !o.confirm(cmd, actor.By) {
+	if u.Status.Phase == v1alpha1.PhasePending && !o.dryRun && !o.confirm(cmd, actor.By) {
 		return update.Refuse("no vote was cast")
 	}
 	if err := actor.Vote(cmd.Context(), u, o.decision); err != nil {
 		return err
 	}
 	if o.decision == v1alpha1.DecisionReject {
-		out.wrap("", "Rejected by "+actor.By+". The image stays blocked until skeg retry.")
+		out.wrap("", "Rejected by "+actor.By+". The image stays blocked until skeg retry."+o.dryRunSuffix())
 	} else {
-		out.wrap("", "Approved by "+actor.By+".")
+		out.wrap("", "Approved by "+actor.By+"."+o.dryRunSuffix())
 	}
 	return nil
 }
