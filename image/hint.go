@@ -10,6 +10,8 @@ type Hint struct {
 	Digest Digest
 	// Sender is the route that took the hint, such as "quay".
 	Sender string
+	// Actor is who the caller says has pushed, or empty. Nobody has checked that.
+	Actor string
 	// Authenticated is true if the caller showed a valid credential.
 	Authenticated bool
 	Received      time.Time

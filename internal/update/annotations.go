@@ -17,6 +17,7 @@ import (
 // writes a record back without the fields that it does not know. A value that cannot be parsed counts as none.
 const (
 	changesAnnotation         = "skeg.dev/changes"
+	claimedActorAnnotation    = "skeg.dev/claimed-actor"
 	crashedAfterAnnotation    = "skeg.dev/crashed-after"
 	earlierRestartsAnnotation = "skeg.dev/earlier-restarts"
 	exitsByDesignAnnotation   = "skeg.dev/exits-by-design"
@@ -108,6 +109,9 @@ func setProgress(record *v1alpha1.ImageUpdate, progress rollout.Progress) {
 		metav1.SetMetaDataAnnotation(&record.ObjectMeta, exitsByDesignAnnotation, "true")
 	}
 }
+
+// ClaimedActor returns who the webhook's caller said has pushed the image. It may be empty.
+func (u *Update) ClaimedActor() string { return u.Annotations[claimedActorAnnotation] }
 
 // ExitsByDesign reports whether the last good image kept exiting with code 0 when the update began.
 func (u *Update) ExitsByDesign() bool { return u.Annotations[exitsByDesignAnnotation] == "true" }

@@ -69,11 +69,15 @@ func (d *decision) draftFrom(awaited bool, choose func(*ImageState, *Result) *Ca
 	if spec.Containers == nil {
 		return nil
 	}
+	var actor string
 	if spec.Trigger == "" {
-		spec.Trigger, spec.By = d.triggerOf(spec.Containers)
+		spec.Trigger, spec.By, actor = d.triggerOf(spec.Containers)
 	}
 	draft := d.newDraft(spec, awaited)
 	draft.signatureError = signatureError
+	if actor != "" && d.Update(draft.Name) == nil {
+		metav1.SetMetaDataAnnotation(&draft.ObjectMeta, claimedActorAnnotation, CleanMessage(actor))
+	}
 	return draft
 }
 
@@ -108,21 +112,25 @@ func refreshSpec(record *v1alpha1.ImageUpdate, draft *Update) {
 	record.Spec.Containers, record.Spec.Strategy = draft.Spec.Containers, draft.Spec.Strategy
 }
 
-// triggerOf returns what led to the scan that found the changes, and who did.
-func (d *decision) triggerOf(changes []v1alpha1.ContainerUpdate) (v1alpha1.Trigger, string) {
+// triggerOf returns what led to the scan that found the changes. For a webhook, it also returns
+// the sender, and the actor that the caller named for one of these images.
+func (d *decision) triggerOf(changes []v1alpha1.ContainerUpdate) (trigger v1alpha1.Trigger, sender, actor string) {
 	for _, c := range changes {
-		if hints := d.facts.Scans[c.Name].Query.Hints; len(hints) > 0 {
-			i := slices.IndexFunc(hints, func(h Hint) bool { return h.Tag == c.To.Tag || string(h.Digest) == c.To.Digest })
-			return v1alpha1.TriggerWebhook, hints[max(i, 0)].Sender
+		hints := d.facts.Scans[c.Name].Query.Hints
+		if i := slices.IndexFunc(hints, func(h Hint) bool { return h.Tag == c.To.Tag || string(h.Digest) == c.To.Digest }); i >= 0 {
+			return v1alpha1.TriggerWebhook, hints[i].Sender, hints[i].Actor
+		}
+		if len(hints) > 0 {
+			return v1alpha1.TriggerWebhook, hints[0].Sender, ""
 		}
 	}
 	switch {
 	case d.facts.Scans[changes[0].Name].Triggers.Check:
-		return v1alpha1.TriggerCheck, ""
+		return v1alpha1.TriggerCheck, "", ""
 	case d.Settings.Poll:
-		return v1alpha1.TriggerPoll, ""
+		return v1alpha1.TriggerPoll, "", ""
 	}
-	return v1alpha1.TriggerDrift, ""
+	return v1alpha1.TriggerDrift, "", ""
 }
 
 // bestCandidate returns the image that a container should move to, or nil.

@@ -32,8 +32,8 @@ func (s *State) newRecord(now time.Time) *v1alpha1.ImageUpdate {
 	// If the records were deleted, the template may still have the name of one. A restart under that name would change nothing.
 	number, _, _ := strings.Cut(strings.TrimPrefix(s.RestartedFor, prefix), "/")
 	sequence, _ := strconv.ParseInt(number, 10, 32)
-	if n := len(s.Updates); n > 0 {
-		sequence = max(sequence, s.Updates[n-1].Spec.Sequence)
+	if n := len(s.All); n > 0 {
+		sequence = max(sequence, s.All[n-1].Spec.Sequence)
 	}
 	sequence = max(sequence, 0) + 1
 	record := &v1alpha1.ImageUpdate{

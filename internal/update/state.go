@@ -43,8 +43,8 @@ type State struct {
 	Workload
 	// Images has one entry for each of the workload's Containers.
 	Images []*ImageState
-	// Updates has one entry for each record, oldest first.
-	Updates []*Update
+	// All has one entry for each record, oldest first. Updates leaves out the blocks and the baselines.
+	All, Updates []*Update
 	// Latest is the update that reached the pod template last, or nil.
 	Latest *Update
 }
@@ -81,13 +81,15 @@ func Fold(w Workload, history History) *State {
 	s := &State{Workload: w}
 	for _, record := range history {
 		u := ReadUpdate(record)
-		s.Updates = append(s.Updates, u)
+		if s.All = append(s.All, u); u.IsUpdate() {
+			s.Updates = append(s.Updates, u)
+		}
 		if u.Delivered() && (s.Latest == nil || u.order() > s.Latest.order()) {
 			s.Latest = u
 		}
 	}
 	wentWell := map[string]bool{}
-	for _, u := range slices.Backward(s.Updates) {
+	for _, u := range slices.Backward(s.All) {
 		for _, c := range u.Changes {
 			c.Outdated = wentWell[c.Name]
 			if c.EndedWell() && !u.IsRollback() && !c.Reverted() {
@@ -134,8 +136,8 @@ func (s *State) foldImage(c Container) *ImageState {
 
 // History returns the records that the state was computed from.
 func (s *State) History() History {
-	history := make(History, len(s.Updates))
-	for i, u := range s.Updates {
+	history := make(History, len(s.All))
+	for i, u := range s.All {
 		history[i] = u.ImageUpdate
 	}
 	return history
@@ -161,7 +163,7 @@ func (s *State) tracksAnyOf(u *Update) bool {
 
 // Update returns the named update, or nil.
 func (s *State) Update(name string) *Update {
-	return last(s.Updates, func(u *Update) bool { return u.Name == name })
+	return last(s.All, func(u *Update) bool { return u.Name == name })
 }
 
 // InStage returns the updates that are in one of these stages, oldest first.

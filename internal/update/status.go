@@ -81,6 +81,8 @@ type ImageStatus struct {
 	Reason    string    `json:"reason,omitempty"`
 	Why       string    `json:"why,omitempty"`
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
+	// Freeze is set while the namespace is frozen.
+	Freeze *policy.Freeze `json:"freeze,omitempty"`
 	// Soak is set while the image in the template is soaking.
 	Soak *Soak `json:"soak,omitempty"`
 	// Record names the ImageUpdate that the state comes from.
@@ -151,6 +153,7 @@ func (d *decision) status() []ImageStatus {
 	}
 	for i := range all {
 		st := &all[i]
+		st.showFreeze(d.Settings.Gates.Freeze(), d.now)
 		for _, text := range []*string{&st.Policy, &st.Running, &st.Available, &st.Reason, &st.Why, &st.RegistryError} {
 			*text = sanitize.Line(*text)
 		}
@@ -159,6 +162,20 @@ func (d *decision) status() []ImageStatus {
 		all[0].Warnings = append(all[0].Warnings, sanitize.Line(warning))
 	}
 	return all
+}
+
+// showFreeze adds a freeze that is in force, whatever the state is.
+func (st *ImageStatus) showFreeze(freeze policy.Freeze, now time.Time) {
+	if !freeze.Holds(now) {
+		return
+	}
+	st.Freeze = &policy.Freeze{Until: freeze.Until, By: sanitize.Line(freeze.By), Reason: sanitize.Line(freeze.Reason)}
+	switch {
+	case st.State == StateCurrent:
+		st.State, st.Reason, st.Why, st.HeldUntil = StatePaused, policy.ReasonFrozen, freeze.String(), freeze.Until
+	case st.Reason != policy.ReasonFrozen:
+		st.Why = strings.TrimPrefix(st.Why+"; "+freeze.String(), "; ")
+	}
 }
 
 // nextDrafts returns what the scans call for, with those that go first at the end. Some may be nil.
@@ -315,8 +332,9 @@ func (s *State) PendingHold(u *Update, now time.Time) policy.Hold {
 		return policy.Hold{Reason: ReasonInvalidSettings, Message: s.Invalid.Error()}
 	}
 	hold := s.gateHoldWithoutScan(u, now)
-	// Only the daemon knows whether these still hold.
-	daemonKnows := u.IsProposed() || slices.Contains([]string{ReasonQueued, ReasonStrategyCannotWork, ReasonRegistryUnavailable}, u.Status.Reason)
+	// Only the daemon knows whether these still hold. The caller may not be allowed to read the Namespace that has a freeze.
+	daemonReasons := []string{ReasonQueued, ReasonStrategyCannotWork, ReasonRegistryUnavailable, policy.ReasonFrozen}
+	daemonKnows := u.IsProposed() || slices.Contains(daemonReasons, u.Status.Reason)
 	if !isHeld(hold) && daemonKnows {
 		return policy.Hold{Reason: u.Status.Reason, Message: u.Status.Message}
 	}
