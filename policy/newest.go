@@ -15,6 +15,9 @@ func (r Rule) Watches(tag string) bool {
 	return r.kind == kindNewest && r.glob.matches(tag) && (Rule{}).checkExcluded(tag) == accepted
 }
 
+// Excludes reports whether the tag can never be a candidate, as because of allow-tags or ignore-tags.
+func (r Rule) Excludes(tag string) bool { return r.checkExcluded(tag) != accepted }
+
 // WithPushes returns the rule with the tags that have been seen to arrive, oldest first. The
 // order within a group is unknown. Any other tag counts as older than all of them.
 func (r Rule) WithPushes(groups [][]string) Rule {

@@ -183,7 +183,11 @@ func (r Rule) inRange(v version) bool {
 // image, as an abandoned 20.04.1 beside 5.2.3 is. An unknown date, or the fixed
 // one of a reproducible build, proves nothing.
 func IsStray(running, candidate time.Time) bool {
-	// No container image is older, so any earlier date was made up.
+	return IsRealBuildDate(candidate) && candidate.AddDate(1, 0, 0).Before(running)
+}
+
+// IsRealBuildDate is false for a date that is missing, or that is from before there were container images.
+func IsRealBuildDate(built time.Time) bool {
 	const firstImageYear = 2013
-	return candidate.Year() >= firstImageYear && candidate.AddDate(1, 0, 0).Before(running)
+	return built.Year() >= firstImageYear
 }

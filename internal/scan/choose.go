@@ -36,6 +36,15 @@ func (s *search) chooseTag(ctx context.Context) error {
 		return err
 	}
 	s.tags = tags
+	if warning := s.Rule.HashWarning(tags[:listed]); warning != "" {
+		s.warn("%s", warning)
+	}
+	if s.Rule.OrdersByPush() {
+		if s.result.Reason, err = s.orderTags(ctx, tags[:listed]); err != nil || s.result.Reason != "" {
+			s.result.Unclear = true
+			return err
+		}
+	}
 	choice := s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced)
 	if s.result.Moved == nil && len(s.result.Passed) == 0 {
 		s.result.Reason, s.result.Unclear = choice.Reason, choice.Unclear
@@ -213,11 +222,18 @@ func (s *search) resolveTag(ctx context.Context, tag string) (*update.Candidate,
 		}
 		return nil, rejection{reason: "not served by the registry yet", temporary: true}, err
 	}
-	candidate, rejected, err := s.examineIfPromoted(ctx, update.Version{Tag: tag, Digest: digest}, s.examineTagChange)
+	candidate, rejected, err := s.examineIfPromoted(ctx, update.Version{Tag: tag, Digest: digest}, s.examineIfNew)
 	if hint, _ := s.hint(tag); candidate == nil && hint.Digest != "" && hint.Digest != digest {
 		rejected.temporary = true // The webhook announced another digest, which the registry may serve soon.
 	}
 	return candidate, rejected, err
+}
+
+func (s *search) examineIfNew(ctx context.Context, version update.Version) (*update.Candidate, rejection, error) {
+	if left, err := s.hasMovedOnFrom(ctx, version); left && s.blockOf(version) == nil || err != nil {
+		return nil, rejection{reason: "an image that the workload has moved on from"}, err
+	}
+	return s.examineTagChange(ctx, version)
 }
 
 func (s *search) hint(tag string) (update.Hint, bool) {

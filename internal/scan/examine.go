@@ -30,10 +30,8 @@ type examineFunc func(context.Context, update.Version) (*update.Candidate, rejec
 
 // examine returns the version as a candidate, or why it cannot be one.
 func (s *search) examine(ctx context.Context, version update.Version) (*update.Candidate, rejection, error) {
-	for _, block := range s.Blocks {
-		if block.Digest == version.Digest {
-			return nil, rejection{reason: "blocked: " + block.Why}, nil
-		}
+	if block := s.blockOf(version); block != nil {
+		return nil, rejection{reason: "blocked: " + block.Why}, nil
 	}
 	manifest, err := s.manifest(ctx, version.Digest)
 	if err != nil {
@@ -65,6 +63,14 @@ func (s *search) examine(ctx context.Context, version update.Version) (*update.C
 	return s.candidate(ctx, version), rejection{}, nil
 }
 
+// blockOf returns the block of exactly this image, or nil.
+func (s *search) blockOf(version update.Version) *update.Block {
+	if i := slices.IndexFunc(s.Blocks, func(b update.Block) bool { return b.Matches(version) }); i >= 0 {
+		return &s.Blocks[i]
+	}
+	return nil
+}
+
 // registryRefuses tells a blocked manifest from a missing one, just after it could not be read.
 // The registry client still has that answer, so this costs no request.
 func (s *search) registryRefuses(ctx context.Context, digest image.Digest) bool {
@@ -72,10 +78,37 @@ func (s *search) registryRefuses(ctx context.Context, digest image.Digest) bool 
 	return errors.Is(err, registry.ErrBlocked)
 }
 
-// chosenByOrder reports whether the tag is a candidate because of its rank. It is false for the current tag, and for
-// a tag that an authenticated webhook named under a rule that follows digests. Such an image may be of any age.
+// chosenByOrder reports whether the tag is a candidate because of its name. It is false for the current tag, for a tag that was seen to
+// be pushed, for one that an authenticated webhook named under force, and for a person's choice. Such an image may be of any age.
 func (s *search) chosenByOrder(tag string) bool {
-	return tag != s.Current.EffectiveTag() && (!s.Rule.FollowsDigest() || !slices.Contains(s.Announced, tag))
+	wasAnnounced := s.Rule.FollowsDigest() && slices.Contains(s.Announced, tag)
+	wasChosen := s.RestoreCheck != nil && tag == s.Restore.Tag
+	return tag != s.Current.EffectiveTag() && !s.Rule.OrdersByPush() && !wasAnnounced && !wasChosen
+}
+
+// hasMovedOnFrom reports whether only a webhook speaks for the image, and the container has left it behind.
+func (s *search) hasMovedOnFrom(ctx context.Context, version update.Version) (bool, error) {
+	left := slices.DeleteFunc(slices.Clone(s.Left), func(v update.Version) bool { return v.Tag != version.Tag })
+	if len(left) == 0 || s.Rule.Lower(s.Current.EffectiveTag(), version.Tag) {
+		return false, nil
+	}
+	// If no record has the tag's digest, nothing shows that this one is new.
+	left = slices.DeleteFunc(left, func(v update.Version) bool { return v.Digest == "" })
+	if len(left) == 0 || slices.Contains(left, version) {
+		return true, nil
+	}
+	// A pod may have reported the digest of one platform's manifest, or that of the config.
+	manifest, err := s.manifest(ctx, version.Digest)
+	for _, v := range left {
+		var included bool
+		if err == nil {
+			included, err = s.includes(ctx, manifest, v.Digest)
+		}
+		if included {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 // lackingPlatform finds a platform of the workload's nodes that the image is not built for.

@@ -39,6 +39,10 @@ func (s *search) follow(ctx context.Context) error {
 	if len(s.result.Other) == 0 {
 		return nil
 	}
+	if !s.Rule.Allows(tag) {
+		s.result.Reason = fmt.Sprintf("tag %s moved to %s, but allow-tags does not allow it", tag, served.Short())
+		return nil
+	}
 	moved, rejected, err := s.examineIfPromoted(ctx, update.Version{Tag: tag, Digest: served}, s.examine)
 	s.result.Moved, s.result.Reason = moved, fmt.Sprintf("tag %s moved to %s", tag, served.Short())
 	if rejected.reason != "" {

@@ -153,7 +153,7 @@ func (s *search) examineEligible(ctx context.Context, eligible update.Version) (
 	current := s.Current.EffectiveTag()
 	// A followed tag has moved on by now. Any other tag must still lead to the image.
 	name := string(eligible.Digest)
-	if eligible.Tag != current || !s.Rule.FollowsDigest() {
+	if eligible.Tag != current || !s.Rule.FollowsDigest() || !s.Rule.Allows(current) {
 		name = eligible.Tag
 		if !slices.Contains(s.Rule.Choose(current, []string{eligible.Tag}, s.Announced).Candidates, eligible.Tag) {
 			return nil, nil

@@ -13,6 +13,11 @@ func compactRecord(from *v1alpha1.ImageUpdate) *v1alpha1.ImageUpdate {
 	u.ManagedFields = nil
 	informer.Intern(&u.APIVersion, &u.Kind, &u.Namespace, &spec.Workload.Kind, &spec.Workload.Name, &spec.By,
 		&status.Reason, &status.Message, &status.Summary.Workload, &status.Summary.From, &status.Summary.To)
+	// The baselines of workloads that watch the same tags are alike, and can be large.
+	for key, value := range u.Annotations {
+		informer.Intern(&value)
+		u.Annotations[key] = value
+	}
 	for i := range u.OwnerReferences {
 		owner := &u.OwnerReferences[i]
 		informer.Intern(&owner.APIVersion, &owner.Kind, &owner.Name)

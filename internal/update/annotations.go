@@ -22,6 +22,8 @@ const (
 	earlierRestartsAnnotation = "skeg.dev/earlier-restarts"
 	exitsByDesignAnnotation   = "skeg.dev/exits-by-design"
 	lastFlipAnnotation        = "skeg.dev/last-flip"
+	seenTagsAnnotation        = "skeg.dev/seen-tags"
+	tagOrderAnnotation        = "skeg.dev/tag-order"
 	writeBackAnnotation       = "skeg.dev/write-back"
 	soakAnnotation            = "skeg.dev/soak-progress"
 )
@@ -31,6 +33,7 @@ const (
 	conditionApprovalRequested = "ApprovalRequested"
 	conditionPassedUpstream    = "PassedUpstream"
 	conditionPinMissing        = "PinMissing"
+	conditionRequestClosed     = "RequestClosed"
 	conditionResumable         = "Resumable"
 	conditionRollbackDelayed   = "RollbackDelayed"
 	conditionStaleImage        = "StaleImage"

@@ -148,14 +148,22 @@ func (c *Change) EndedWell() bool {
 	return (c.verified() || c.Phase == v1alpha1.PhaseApplied) && !c.RollbackRequested
 }
 
-// CoversLowerTags reports whether the change's block applies to lower tags too. An expired approval blocks only its own image.
-func (c *Change) CoversLowerTags() bool { return c.Phase != v1alpha1.PhaseExpired }
+// CoversLowerTags reports whether the change's block applies to lower tags too. An expired
+// approval blocks only its own image, and so does a manual block that asks for no rollback.
+func (c *Change) CoversLowerTags() bool {
+	return c.Phase != v1alpha1.PhaseExpired && !c.isPlainBlock()
+}
+
+// isPlainBlock reports whether the change belongs to a manual block that asks for no rollback.
+func (c *Change) isPlainBlock() bool { return c.Update.IsBlock() && !c.RollbackRequested }
 
 // BlockCause says why the change blocks its image.
 func (c *Change) BlockCause() string {
 	switch {
 	case c.RollbackRequested:
 		return c.Update.LastRequest().By + " asked for a rollback"
+	case c.Update.IsBlock():
+		return c.Update.Spec.By + " has blocked it"
 	case c.Phase == v1alpha1.PhaseRejected && c.Reason != reasonPullRequestClosed:
 		return "rejected by " + strings.Join(c.Update.Voters(v1alpha1.DecisionReject), ", ")
 	case c.Reverted() && !c.RolloutFailed:

@@ -128,9 +128,13 @@ func (d *decision) rolloutGoal(g goal) rollout.Goal {
 	return out
 }
 
-// target returns the image that one container must run. If its tag has moved on, it also returns that as a cause to evict no pod.
+// target returns the image that one container must run. If it is blocked or its tag has moved on, it also returns that as a cause to evict no pod.
 func (d *decision) target(c *Change) (rollout.Target, rollout.Cause) {
 	target := rollout.Target{Container: c.Name, Digest: image.Digest(c.To.Digest), Pinned: !d.dependsOnTag(c)}
+	var withheld rollout.Cause
+	if block := d.Image(c.Name).manualBlockOf(c.target()); block != nil {
+		withheld = rollout.Cause{Reason: ReasonBlocked, Message: "no pod is evicted for an image that is blocked: " + block.BlockCause()}
+	}
 	result := d.facts.Scans[c.Name].Result
 	switch {
 	case target.Pinned, result == nil:
@@ -140,7 +144,7 @@ func (d *decision) target(c *Change) (rollout.Target, rollout.Cause) {
 	default:
 		target.Same, target.Other = result.Same, result.Other
 	}
-	return target, rollout.Cause{}
+	return target, withheld
 }
 
 // dependsOnTag reports whether the pods' digests have to be compared with what the change's tag serves. A version

@@ -25,6 +25,7 @@ import (
 //
 // A new update that no gate holds starts at Delivering, and one that needs no write to the template at Converging.
 // With write-back, an update stays Gated while its pull request is open, and Delivering until its commit has been synced.
+// A manual block or a baseline is no update, and is Done from the start.
 // Once the pods of a Done update are ready, it soaks. That changes no phase, and is described in soak.go.
 type Stage string
 
@@ -42,6 +43,8 @@ const (
 
 func stageOf(record *v1alpha1.ImageUpdate) Stage {
 	switch status := &record.Status; {
+	case record.Spec.Trigger == v1alpha1.TriggerBlock, record.Spec.Trigger == v1alpha1.TriggerBaseline:
+		return Done
 	case status.Phase == "", status.Phase == v1alpha1.PhasePending:
 		return Gated
 	case status.Phase != v1alpha1.PhaseRolling:
@@ -275,6 +278,24 @@ func (d *decision) restoreOutcome(u *Update, phase v1alpha1.Phase, evidence stri
 		record.Status.Rollout = &v1alpha1.Rollout{Order: d.nextOrder(), Generation: max(d.Rollout.Generation, 1)}
 		setProgress(record, rollout.Progress{Started: d.now, LastProgress: d.now, Wanted: d.Rollout.Replicas})
 		setPhase(record, phase, reasonStatusLost, "the record was restored without its status, and "+evidence, d.now)
+	})
+}
+
+// markRecorded gives a manual block or a baseline its phase, which shows that a daemon has seen it.
+func (d *decision) markRecorded(u *Update) {
+	if u.Status.Phase == v1alpha1.PhaseRecorded {
+		return
+	}
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		if !u.IsBlock() {
+			setPhase(record, v1alpha1.PhaseRecorded, reasonTagsSeen, "the order in which tags appear is kept here", d.now)
+			return
+		}
+		c := u.Changes[0]
+		setPhase(record, v1alpha1.PhaseRecorded, ReasonBlocked, c.BlockCause(), d.now)
+		if c.isPlainBlock() {
+			d.addNotice(record, EventBlocked, "", c.BlockCause())
+		}
 	})
 }
 

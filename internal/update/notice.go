@@ -21,6 +21,7 @@ const (
 	EventReverted        Event = "Reverted"
 	EventCompletedLate   Event = "CompletedLate"
 	EventRegressed       Event = "Regressed"
+	EventBlocked         Event = "Blocked"
 	EventWarning         Event = "Warning"
 )
 
@@ -119,6 +120,8 @@ func Headline(event Event, reason string) (Level, string) {
 		return LevelInfo, "Update is waiting"
 	case EventRollbackStarted:
 		return LevelInfo, "Rollback started"
+	case EventBlocked:
+		return LevelInfo, "Image blocked"
 	case EventCompletedLate:
 		return LevelInfo, "Update completed after all"
 	case Event(v1alpha1.PhaseApplied), Event(v1alpha1.PhaseRejected), Event(v1alpha1.PhaseExpired):

@@ -14,19 +14,22 @@ import (
 func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query, bool) {
 	q := Query{
 		Rule: img.Rule, Current: img.Spec, Access: s.Access, Platforms: s.Platforms, Hints: triggers.Hints,
+		Blocks: img.queryBlocks(), TagOrder: img.TagOrder,
 		Follow: img.followsTag(triggers.Hints), Eligible: s.eligibleVersions(img, now), Verify: s.Settings.Gates.VerifyKeys(),
-	}
-	for _, c := range img.Blocks {
-		q.Blocks = append(q.Blocks, Block{Version: c.target(), Only: !c.CoversLowerTags(), Why: "update " + c.Update.Name + " " + c.outcome()})
 	}
 	if r := s.dueRollback(img, triggers.Served); r != nil && s.canRestore(r) {
 		q.Restore, q.RestoreIndex = versionOf(r.to), img.deployedDigest(r.to.Tag)
+		if r.isChosen() {
+			q.RestoreCheck = img.restoreCheck(q.Restore)
+		}
 	}
 	if img.Rule.ChoosesTags() {
 		// An image that becomes stable upstream is as good a reason to list the tags as a webhook.
 		prompted := triggers.Check || len(triggers.Hints) > 0 || s.IsFollower()
-		q.List = s.Settings.Poll || prompted || img.Retry != nil || img.Pending() != nil
-		q.Announced = img.announcedTags(triggers.Hints)
+		isDue := img.Retry != nil || img.Pending() != nil || img.wasJustUnblocked()
+		// The order of pushes needs a first look, and must not miss what is pushed while no daemon runs.
+		q.List = s.Settings.Poll || prompted || isDue || img.Rule.OrdersByPush()
+		q.Announced, q.Left = img.announcedTags(triggers.Hints), img.leftImages(triggers.Hints)
 	}
 	if s.IsFollower() {
 		q.Upstreams, q.PendingDigests = s.upstreamQuery(), img.pendingDigests()
@@ -45,6 +48,8 @@ func (c *Change) outcome() string {
 	switch {
 	case c.RollbackRequested:
 		return "was rolled back"
+	case c.Update.IsBlock():
+		return "was blocked by " + c.Update.Spec.By
 	case c.Phase == v1alpha1.PhaseRejected:
 		return "was rejected"
 	case c.Phase == v1alpha1.PhaseExpired:
@@ -151,6 +156,31 @@ func (img *ImageState) announcedTags(hints []Hint) []string {
 		}
 	}
 	return append(tags, pending...)
+}
+
+// leftImages returns the images under the hinted tags that the container has moved on from, or that a newer candidate has
+// overtaken. It is for force, which would otherwise go back to any tag whose webhook is repeated. A digest may be unknown.
+func (img *ImageState) leftImages(hints []Hint) (left []Version) {
+	if !img.Rule.FollowsDigest() {
+		return nil
+	}
+	add := func(i v1alpha1.Image) {
+		v := versionOf(i)
+		isHinted := slices.ContainsFunc(hints, func(h Hint) bool { return h.Tag == v.Tag })
+		isDue := slices.ContainsFunc([]*Change{img.Retry, img.Pending()}, func(c *Change) bool { return c != nil && c.target() == v })
+		if isHinted && !isDue && img.sameRepository(i) && !slices.Contains(left, v) {
+			left = append(left, v)
+		}
+	}
+	for _, c := range img.Changes {
+		if c.Update.Delivered() {
+			add(c.From)
+		}
+		if c.Update.Delivered() || c.Update.isPending() || c.Reason == ReasonNewerImage {
+			add(c.To)
+		}
+	}
+	return left
 }
 
 // pendingDigests returns the digests of the pending moves of the container's tag.

@@ -11,6 +11,7 @@ const (
 
 // The reasons for which an update ends without a verdict from its pods.
 const (
+	ReasonBlocked           = "Blocked"
 	ReasonNewerImage        = "NewerImage"
 	ReasonTagMoved          = "TagMoved"
 	ReasonRolledBack        = "RolledBack"
@@ -24,6 +25,9 @@ const (
 	reasonStatusLost        = "StatusLost"
 	reasonVotedDown         = "VotedDown"
 )
+
+// reasonTagsSeen is the reason of a baseline record.
+const reasonTagsSeen = "TagsSeen"
 
 // The reasons of the condition Stable. After a regression, its reason is that of the pods.
 const (

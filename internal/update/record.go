@@ -115,11 +115,17 @@ func summarize(record *v1alpha1.ImageUpdate) v1alpha1.Summary {
 	var from, to []string
 	for _, c := range record.Spec.Containers {
 		before, after := shortPair(c)
+		if record.Spec.Trigger == v1alpha1.TriggerBlock {
+			before, after = "", ReadUpdate(record).Change(c.Name).BlockedImage()
+		}
 		from, to = append(from, before), append(to, after)
+	}
+	if record.Spec.Trigger == v1alpha1.TriggerBaseline {
+		from, to = nil, nil
 	}
 	summary := v1alpha1.Summary{
 		Workload: strings.ToLower(record.Spec.Workload.Kind) + "/" + record.Spec.Workload.Name,
-		From:     strings.Join(from, ","), To: strings.Join(to, ","),
+		From:     strings.Trim(strings.Join(from, ","), ","), To: strings.Join(to, ","),
 	}
 	if progress := record.Status.Rollout; progress != nil {
 		summary.Ready = fmt.Sprintf("%d/%d", progress.Available, progress.Wanted)
@@ -139,7 +145,9 @@ func shortPair(c v1alpha1.ContainerUpdate) (from, to string) {
 func describeChanges(changes []*Change) string {
 	parts := make([]string, len(changes))
 	for i, c := range changes {
-		parts[i] = describeChange(c.ContainerUpdate)
+		if parts[i] = describeChange(c.ContainerUpdate); c.Update.IsBlock() {
+			parts[i] = c.Name + " " + c.BlockedImage()
+		}
 	}
 	return strings.Join(parts, ", ")
 }

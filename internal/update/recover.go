@@ -31,7 +31,7 @@ type SaveError struct {
 
 // recoverRecords repairs the records after a restore from a backup, and creates again those that were deleted mid-rollout.
 func (d *decision) recoverRecords() {
-	for _, u := range d.Updates {
+	for _, u := range d.All {
 		owned := slices.ContainsFunc(u.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == d.UID })
 		// A generation never falls. So either the cache is behind, or this is a restored workload that counts from 1 again.
 		ahead := u.Delivered() && u.Status.Rollout.Generation > max(d.Rollout.Generation, 1)
@@ -48,8 +48,10 @@ func (d *decision) recoverRecords() {
 			}
 		})
 	}
-	for _, u := range d.Updates {
-		if u.Status.Phase == "" {
+	for _, u := range d.All {
+		if !u.IsUpdate() {
+			d.markRecorded(u)
+		} else if u.Status.Phase == "" {
 			d.inferOutcome(u)
 		}
 	}
@@ -99,7 +101,7 @@ func (d *decision) warnOfLostRecords() {
 
 // prune deletes the old records that nothing depends on. If a quota is full, it makes room among the newer ones too.
 func (d *decision) prune() {
-	updates, refusal := d.stored.Updates, d.facts.SaveError
+	updates, refusal := d.stored.All, d.facts.SaveError
 	prunable := func(u *Update) bool {
 		unchanged := d.Update(u.Name).ImageUpdate == u.ImageUpdate
 		return unchanged && d.stored.isPrunable(u)
@@ -121,7 +123,7 @@ func (d *decision) prune() {
 
 // expiredRecords returns the records that neither their age nor their place among the newest keeps.
 func (d *decision) expiredRecords() (expired []*Update) {
-	all := d.stored.Updates
+	all := d.stored.All
 	for i, u := range all[:max(0, len(all)-minRecords)] {
 		if i < len(all)-maxRecords || d.now.Sub(u.ChangedAt()) >= d.facts.Retention {
 			expired = append(expired, u)
@@ -131,14 +133,24 @@ func (d *decision) expiredRecords() (expired []*Update) {
 }
 
 func (s *State) isPrunable(u *Update) bool {
-	if u.Stage != Done || u.IsSoaking() || u.OutranPullRequest() || HasUndeliveredNotices(u.ImageUpdate) || u == s.Updates[len(s.Updates)-1] {
+	if u.Stage != Done || u.IsSoaking() || u.OutranPullRequest() || HasUndeliveredNotices(u.ImageUpdate) {
+		return false
+	}
+	if u == s.All[len(s.All)-1] || u == last(s.All, (*Update).IsUpdate) {
 		return false
 	}
 	return !u.anyChange(func(c *Change) bool {
 		img := s.Image(c.Name)
+		if c.isPlainBlock() && !u.retried() {
+			return true // Only a person ends such a block.
+		}
 		if img == nil {
 			// The container may get its policy back. Its changes still matter then, unless a later update went well.
 			return !c.Outdated
+		}
+		// While the settings are invalid, nobody knows whether a baseline is in use.
+		if u.Spec.Trigger == v1alpha1.TriggerBaseline {
+			return u == img.baseline || s.Invalid != nil
 		}
 		stillBlocks := c.Blocked && !c.Outdated
 		// Workloads that follow this one may have yet to take its last stable image.

@@ -135,20 +135,32 @@ func (u *Update) HasRecentBlock() bool {
 	return u.anyChange(func(c *Change) bool { return c.Blocked && !c.Outdated })
 }
 
-// RetryTargets returns the updates whose blocks a retry should lift, among those with a selected change.
-// A block from before a later good update is left out, unless there are only such blocks.
+// RetryTargets returns the records whose blocks a retry should lift, among those with a selected change. A block from before a later
+// good update is left out, unless there are only such blocks. So is a plain block, since a person may have made it for a graver reason.
 func (s *State) RetryTargets(selected func(*Change) bool) []*Update {
-	blocking := filter(s.Updates, func(u *Update) bool { return u.Blocks() && u.anyChange(selected) })
-	if recent := filter(blocking, (*Update).HasRecentBlock); len(recent) > 0 {
-		return recent
+	blocking := s.BlockingRecords(selected)
+	byUpdates := filter(blocking, func(u *Update) bool { return !u.IsPlainBlock() })
+	recent := filter(byUpdates, (*Update).HasRecentBlock)
+	if len(recent) == 0 && len(byUpdates) < len(blocking) {
+		return filter(blocking, (*Update).IsPlainBlock)
+	} else if len(recent) == 0 {
+		return blocking
 	}
-	return blocking
+	// A plain block of the same image goes too, or the retry would have no effect.
+	return filter(blocking, func(u *Update) bool {
+		return slices.Contains(recent, u) || u.IsPlainBlock() && slices.ContainsFunc(recent, u.blocksTargetOf)
+	})
+}
+
+// BlockingRecords returns the records with a selected change that blocks its image, oldest first.
+func (s *State) BlockingRecords(selected func(*Change) bool) []*Update {
+	return filter(s.All, func(u *Update) bool { return u.Blocks() && u.anyChange(selected) })
 }
 
 // CheckUnpin returns why the container should keep its pin, given what its bare tag serves. It is nil if it need not.
 func (s *State) CheckUnpin(img *ImageState, served image.Digest, now time.Time) error {
 	tag, moved := img.Spec.Tag, served != img.Spec.Digest
-	block := last(img.Blocks, func(c *Change) bool { return c.To.Digest == string(served) })
+	block := img.BlockOf(Version{tag, served})
 	hold, held := s.Settings.Gates.Hold(policy.Candidate{}, now)
 	switch rolling := s.InStage(Converging); {
 	case s.writeBackMethod() != "":

@@ -21,11 +21,19 @@ type rollback struct {
 	to  v1alpha1.Image
 }
 
+// isChosen reports whether a person has named the image to return to.
+func (r *rollback) isChosen() bool { return r.bad.Update.IsBlock() }
+
 // dueRollback returns the rollback that a container needs, or nil. Served is what its tag serves, if that is known.
 func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
+	if len(img.committed()) > 0 {
+		return nil // A later commit replaces the image as soon as a rollback could.
+	}
+	if request := s.requestedRollback(img); request != nil {
+		return &rollback{img, request, request.LastGood}
+	}
 	c := img.Current
-	// A later commit replaces the image as soon as a rollback could.
-	if c == nil || c.restoresGoodImage() || len(img.committed()) > 0 {
+	if c == nil || c.restoresGoodImage() {
 		return nil
 	}
 	if c.Health == Failed && !s.triedRollback(c) {
@@ -104,11 +112,11 @@ func (s *State) rollsBackByDefault(c *Change) bool {
 // canRestore reports whether the rollback has an earlier image to ask the registry for.
 func (s *State) canRestore(r *rollback) bool {
 	sameImage := r.to.Tag == r.bad.To.Tag && (r.to.Digest == "" || r.to.Digest == r.bad.To.Digest)
-	if s.Rollout.Paused || r.to.Tag == "" || sameImage || !r.img.sameRepository(r.to) {
+	if s.Rollout.Paused || r.to.Tag == "" || sameImage || !r.img.sameRepository(r.to) || r.img.manualBlockOf(versionOf(r.to)) != nil {
 		return false
 	}
 	if r.to.Digest == "" {
-		return !s.Settings.Gates.Pins() // With no digest on record, the old tag could lead past a gate.
+		return r.isChosen() || !s.Settings.Gates.Pins() // With no digest on record, the old tag could lead past a gate.
 	}
 	_, err := image.ParseDigest(r.to.Digest)
 	return err == nil
@@ -133,9 +141,13 @@ func (d *decision) rollbackHold(r *rollback) policy.Hold {
 	if result := d.results[r.img.Name]; result != nil {
 		impossible = result.Restore == nil
 	}
-	switch {
+	switch block := r.img.manualBlockOf(versionOf(r.to)); {
 	case d.Rollout.Paused:
 		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "no rollback begins while the " + string(d.Key.Kind) + " is paused"}
+	case block != nil:
+		return policy.Hold{Reason: reasonRollbackImpossible, Message: fmt.Sprintf(
+			"cannot roll back %s: its last good image, %s, is blocked: %s; name another with skeg rollback --to",
+			r.img.Name, r.img.short(r.to), block.BlockCause())}
 	case impossible, !d.canRestore(r):
 		return policy.Hold{Reason: reasonRollbackImpossible, Message: fmt.Sprintf(
 			"cannot roll back %s: the registry has no earlier image to return to (last good: %s, digest %s)",
@@ -157,7 +169,7 @@ func (d *decision) restoreFor(r *rollback) *Restore {
 	if result := d.results[r.img.Name]; result != nil {
 		return result.Restore
 	}
-	if d.maySkipRegistry(r.img.Name, r.to) && !r.bad.Update.isRollbackImpossible() {
+	if !r.isChosen() && d.maySkipRegistry(r.img.Name, r.to) && !r.bad.Update.isRollbackImpossible() {
 		return &Restore{Digest: image.Digest(r.to.Digest)}
 	}
 	return nil
@@ -194,7 +206,7 @@ func (d *decision) dueRollbacks() []*rollback {
 // rollbackDraft returns the rollback of the newest bad update that has a container which can go back now, or nil.
 func (d *decision) rollbackDraft() *draft {
 	due := d.dueRollbacks()
-	for _, bad := range slices.Backward(d.Updates) {
+	for _, bad := range slices.Backward(d.All) {
 		spec := v1alpha1.ImageUpdateSpec{Trigger: v1alpha1.TriggerRollback, RollbackOf: bad.Name, By: bad.LastRequest().By}
 		for _, r := range due {
 			if restore := d.restoreFor(r); r.bad.Update == bad && restore != nil {
@@ -211,13 +223,17 @@ func (d *decision) rollbackDraft() *draft {
 // rollbackChange returns the change that a rollback makes. It pins the good digest, unless the good image
 // had no pin, has a different tag that still serves it, and no gate requires a pin.
 func (s *State) rollbackChange(r *rollback, restore *Restore) v1alpha1.ContainerUpdate {
-	before, _ := image.Parse(r.to.Image)
-	to := r.img.Spec.With(r.to.Tag, restore.Digest)
-	if before.Digest == "" && restore.TagServesIt && r.to.Tag != r.img.Spec.EffectiveTag() && !s.Settings.Gates.Pins() {
+	good, from := r.to, r.bad.To.Digest
+	if r.isChosen() {
+		good, from = r.img.chosenImage(r.to, restore.Digest), cmp.Or(string(r.img.templateDigest()), from)
+	}
+	before, _ := image.Parse(good.Image)
+	to := r.img.Spec.With(good.Tag, restore.Digest)
+	if before.Digest == "" && restore.TagServesIt && good.Tag != r.img.Spec.EffectiveTag() && !s.Settings.Gates.Pins() {
 		to.Digest = ""
 	}
 	return v1alpha1.ContainerUpdate{
-		Name: r.img.Name, From: ImageOf(r.img.Spec, image.Digest(r.bad.To.Digest)), To: ImageOf(to, restore.Digest), LastGood: r.to,
+		Name: r.img.Name, From: ImageOf(r.img.Spec, image.Digest(from)), To: ImageOf(to, restore.Digest), LastGood: good,
 		TemporaryPin: to.Digest != "" && before.Digest == "",
 	}
 }
@@ -250,7 +266,7 @@ func (d *decision) advanceRollback() bool {
 // noteRollbackDelays stores on each bad update why its rollback does not start, and removes that once it no longer holds.
 func (d *decision) noteRollbackDelays() {
 	due := d.dueRollbacks()
-	for _, u := range d.Updates {
+	for _, u := range d.All {
 		own := filter(due, func(r *rollback) bool { return r.bad.Update == u })
 		stored := u.condition(conditionRollbackDelayed)
 		if len(own) == 0 && stored != nil {
@@ -292,5 +308,8 @@ func (u *Update) isRollbackImpossible() bool {
 
 // AwaitsRollback reports whether a rollback of the update is due, has not been written, and is not known to be impossible.
 func (s *State) AwaitsRollback(u *Update) bool {
-	return !u.isRollbackImpossible() && u.anyChange(func(c *Change) bool { return c.InPlace && s.dueRollback(s.Image(c.Name), "") != nil })
+	return !u.isRollbackImpossible() && u.anyChange(func(c *Change) bool {
+		img := s.Image(c.Name)
+		return c.InPlace && s.dueRollback(img, "") != nil || img != nil && s.requestedRollback(img) == c
+	})
 }

@@ -108,10 +108,11 @@ func (s *State) neverGotReady(img *ImageState, digest image.Digest) bool {
 
 func (c *Change) isTargetDigest(i v1alpha1.Image) bool { return i.Digest == c.To.Digest }
 
-// skipFailed goes further back if the stored last good image was rolled back after it had been stored.
+// skipFailed goes further back if the stored last good image was rolled back or blocked after it had been stored.
 func (img *ImageState) skipFailed(good v1alpha1.Image) v1alpha1.Image {
 	for _, c := range slices.Backward(img.Changes) {
-		if c.isBad() && c.To.Digest == good.Digest {
+		isBlocked := c.Update.Delivered() && c.isTarget(good) && img.manualBlockOf(c.target()) != nil
+		if isBlocked || c.isBad() && c.To.Digest == good.Digest {
 			good = c.LastGood
 		}
 	}

@@ -75,7 +75,11 @@ type Query struct {
 	Hints   []Hint
 	// Announced are the tags that authenticated webhooks have named, newest first.
 	Announced []string
-	Blocks    []Block
+	// Left has the images under hinted tags that the container has moved on from. A webhook does not bring those back.
+	Left []Version
+	// TagOrder is nil unless the rule orders tags by their pushes and has its baseline.
+	TagOrder *TagOrder
+	Blocks   []Block
 	// Eligible are the earlier candidates that no gate holds any more, newest first.
 	Eligible []Version
 	// Verify has the keys that must all have signed a candidate.
@@ -89,6 +93,18 @@ type Query struct {
 	// RestoreIndex may be the digest of the index that contains Restore. Some runtimes
 	// report the digest of one platform's manifest or config, and not that of the index.
 	RestoreIndex image.Digest
+	// RestoreCheck is nil unless a person has chosen Restore.
+	RestoreCheck *RestoreCheck
+}
+
+// RestoreCheck is what is known about an image that a person wants to go back to. The registry has to show the rest.
+type RestoreCheck struct {
+	// HasRun is true if the container has had the image, so that it has passed the gates.
+	HasRun bool
+	// IsLower is true if the rule puts its tag below the current one.
+	IsLower bool
+	// Pending has the digests that gates hold.
+	Pending []image.Digest
 }
 
 // Covers reports whether the result of this query also answers the next one.
@@ -104,10 +120,17 @@ func (q Query) Covers(next Query) bool {
 // Block keeps an image, and every lower tag, from being chosen.
 type Block struct {
 	Version
+	// WholeTag is true if the tag is blocked whatever its digest is. The digest may be unknown then.
+	WholeTag bool
 	// Only is true if only this image is blocked, and lower tags are not.
 	Only bool
 	// Why completes a message that begins with "blocked: ".
 	Why string
+}
+
+// Matches reports whether the block is for exactly this image.
+func (b Block) Matches(v Version) bool {
+	return b.WholeTag && b.Tag == v.Tag || b.Digest != "" && b.Digest == v.Digest
 }
 
 // Candidate is an image that the policy allows and that the nodes can run.
@@ -141,6 +164,10 @@ type Result struct {
 	Withdrawn []Version
 	// Restore is set if the registry has the image that the query wants to return to.
 	Restore *Restore
+	// RestoreRefusal says why the image that a person has chosen cannot be returned to.
+	RestoreRefusal string
+	// TagOrder is set if the scan has seen tags for the first time. The rest of the result follows from it already.
+	TagOrder *TagOrder
 	// PinChecked is true if the registry said whether it has the digest in the template, and PinMissing if it has not.
 	PinChecked, PinMissing bool
 

@@ -64,7 +64,9 @@ type ImageState struct {
 	Running v1alpha1.Image
 	// LastGood is the image that a rollback of the next update would return to. Its digest may be unknown.
 	LastGood v1alpha1.Image
-	// Blocks has the changes whose images must not be deployed again, oldest first.
+	// TagOrder is nil unless the rule orders tags by their pushes and has its baseline. Rule has that order already.
+	TagOrder *TagOrder
+	// Blocks has the changes whose images must not be deployed, oldest first. That includes the manual blocks.
 	Blocks []*Change
 	// Retry is the change whose image is due for another try, or nil. That follows
 	// skeg retry, a revert under on-revert=reapply, or a resumable timeout.
@@ -74,6 +76,10 @@ type ImageState struct {
 
 	// ready has the container's image in each ready pod.
 	ready []v1alpha1.Image
+	// manualBlocks has all of them, whether or not they are in force, oldest first.
+	manualBlocks []*Change
+	// baseline is the record that TagOrder comes from.
+	baseline *Update
 }
 
 // Fold computes the state from a workload and its records. Other code reads these values, and not the records.
@@ -117,12 +123,8 @@ func (s *State) foldImage(c Container) *ImageState {
 	if img.Last != nil && img.Last.override == "" && img.templateMatches(img.Last.To) {
 		img.Current, img.Last.InPlace = img.Last, true
 	}
-	for _, change := range img.Changes {
-		change.foldHealth(img)
-		if change.Blocked {
-			img.Blocks = append(img.Blocks, change)
-		}
-	}
+	s.foldBlocks(img)
+	s.foldTagOrder(img)
 	img.Retry = img.retry()
 	img.ready = s.readyImages(img)
 	img.Running = img.running()
@@ -132,6 +134,24 @@ func (s *State) foldImage(c Container) *ImageState {
 		return container.Trouble != nil
 	})
 	return img
+}
+
+func (s *State) foldBlocks(img *ImageState) {
+	for _, u := range s.All {
+		c := u.Change(img.Name)
+		switch {
+		case c == nil:
+			continue
+		case u.IsBlock():
+			c.foldManualBlock(img)
+			img.manualBlocks = append(img.manualBlocks, c)
+		case u.IsUpdate():
+			c.foldHealth(img)
+		}
+		if c.Blocked {
+			img.Blocks = append(img.Blocks, c)
+		}
+	}
 }
 
 // History returns the records that the state was computed from.

@@ -294,8 +294,7 @@ func DescribePods(oldServing, ready, wanted int32) string {
 
 // showIdle describes an image that has no rollout under way.
 func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
-	newest := last(img.Changes, func(c *Change) bool { return !c.restoresGoodImage() && (c.Update.Delivered() || c.Blocked) })
-	switch pending := img.Pending(); {
+	switch pending, block := img.Pending(), img.blockToShow(); {
 	case pending != nil:
 		st.from(img, pending, StateHeld)
 		hold := d.PendingHold(pending.Update, d.now)
@@ -307,8 +306,8 @@ func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 		}
 	case st.Next != nil && st.Next.RollbackOf == "":
 		d.showAvailable(st, img)
-	case newest != nil && newest.Blocked && !img.Rule.Lower(newest.To.Tag, img.Spec.EffectiveTag()):
-		d.showBlock(st, img, newest)
+	case block != nil:
+		d.showBlock(st, img, block)
 	default:
 		d.showCurrent(st, img)
 	}
@@ -353,17 +352,44 @@ func (d *decision) showAvailable(st *ImageStatus, img *ImageState) {
 	}
 }
 
+// blockToShow returns the block that keeps the container where it is, or that is for the image it has. It is nil if there is none.
+func (img *ImageState) blockToShow() *Change {
+	if own := img.manualBlockOf(Version{img.Spec.EffectiveTag(), img.templateDigest()}); own != nil {
+		return own
+	}
+	isAhead := func(c *Change) bool { return c.Blocked && !img.Rule.Lower(c.To.Tag, img.Spec.EffectiveTag()) }
+	newest := last(img.Changes, func(c *Change) bool { return !c.restoresGoodImage() && (c.Update.Delivered() || c.Blocked) })
+	manual := last(img.manualBlocks, func(c *Change) bool {
+		// After a rollback, that is the news, although skeg rollback --image also adds a plain block.
+		if newest != nil && newest.Blocked && c.block().Matches(newest.target()) && c.isPlainBlock() {
+			return false
+		}
+		isRecent := newest == nil || c.Update.Spec.Sequence > newest.Update.Spec.Sequence
+		return isAhead(c) && (isRecent || img.Rule.Lower(img.Spec.EffectiveTag(), c.To.Tag) && !newest.Blocked)
+	})
+	if manual == nil && newest != nil && isAhead(newest) {
+		return newest
+	}
+	return manual
+}
+
 // showBlock describes a container whose newest update is blocked.
 func (d *decision) showBlock(st *ImageStatus, img *ImageState, c *Change) {
 	st.from(img, c, StateBlocked)
 	st.Why = c.BlockCause()
+	if c.Update.IsBlock() {
+		st.Available, st.Reason = c.BlockedImage(), ReasonBlocked
+	}
+	if c.isPlainBlock() && c.block().Matches(Version{img.Spec.EffectiveTag(), img.templateDigest()}) {
+		st.Why += ", and the workload still has it; skeg rollback leaves it"
+	}
 	// The record's own reason is that of the rollout, which may have gone well.
 	if c.RollbackRequested {
 		st.Reason = ReasonRolledBack
 	} else if c.Reverted() && !c.RolloutFailed {
 		st.Reason = ReasonReverted
 	}
-	if c.isBad() && img.Current != nil && img.Current.Update.IsRollback() {
+	if (c.isBad() || c.RollbackRequested) && img.Current != nil && img.Current.Update.IsRollback() {
 		st.State = StateRolledBack
 	}
 	if d.Settings.Gates.Paused() && !c.InPlace {
@@ -396,6 +422,9 @@ func (d *decision) showCurrent(st *ImageStatus, img *ImageState) {
 // addProblems adds what must show whatever the state is.
 func (d *decision) addProblems(st *ImageStatus, img *ImageState) {
 	c := img.Current
+	if request := d.requestedRollback(img); request != nil {
+		c = request
+	}
 	awaitsRollback := c != nil && d.AwaitsRollback(c.Update)
 	nextIsRollback := st.Next != nil && st.Next.RollbackOf != ""
 	if c != nil && c.Update.RollbackDelay() != "" {

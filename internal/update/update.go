@@ -40,7 +40,7 @@ func (u *Update) Delivered() bool { return u.Status.Rollout != nil && u.Status.R
 
 // IsUpdate reports whether the record is meant to change the workload. The others only store a block or a baseline.
 func (u *Update) IsUpdate() bool {
-	return u.Spec.Trigger != v1alpha1.TriggerBlock && u.Spec.Trigger != v1alpha1.TriggerBaseline
+	return !u.IsBlock() && u.Spec.Trigger != v1alpha1.TriggerBaseline
 }
 
 // IsRollback reports whether the update undoes another.

@@ -75,12 +75,26 @@ func (s *State) AsUpstream(name string, now time.Time) Upstream {
 	for _, i := range slices.Concat(filter(fromPods, s.isUnrecorded), s.recordedImages(now), fromPods) {
 		u.add(i)
 	}
+	s.refuseBlocked(&u)
 	for _, running := range distinctImages(s.judgedPods(), now) {
 		if running.isDown() {
 			u.suspend(s.upstreamImage(running.container, running.Image))
 		}
 	}
 	return u
+}
+
+// refuseBlocked marks the images that a person has blocked here.
+func (s *State) refuseBlocked(u *Upstream) {
+	for index, i := range u.Images {
+		img := s.Image(i.Container)
+		if img == nil || i.Repository != img.Spec.Repository {
+			continue
+		}
+		if block := img.manualBlockOf(i.Version); block != nil {
+			u.Images[index].Stability, u.Images[index].Why = Refused, block.outcome()
+		}
+	}
 }
 
 func (s *State) isUnrecorded(i UpstreamImage) bool {

@@ -1,0 +1,139 @@
+package update
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+)
+
+// An update that goes badly blocks its own image. A person can also block any image, with a record whose trigger is block.
+// Such a record is called a manual block here. It may carry a request to leave the image, which rollback_to.go describes.
+
+// IsBlock reports whether the record is a manual block.
+func (u *Update) IsBlock() bool { return u.Spec.Trigger == v1alpha1.TriggerBlock }
+
+// IsPlainBlock reports whether the record is a manual block that asks for no rollback.
+func (u *Update) IsPlainBlock() bool { return u.anyChange((*Change).isPlainBlock) }
+
+func (u *Update) blocksTargetOf(other *Update) bool {
+	return u.anyChange(func(c *Change) bool {
+		return other.Change(c.Name) != nil && c.block().Matches(other.Change(c.Name).target())
+	})
+}
+
+// foldManualBlock sets whether the change, which belongs to a manual block, is in force.
+func (c *Change) foldManualBlock(img *ImageState) {
+	c.Blocked = !c.Update.retried() && c.Update.RollbackRefusal() == "" && img.sameRepository(c.To)
+}
+
+// blocksWholeTag reports whether a manual block holds for any digest that its tag gets.
+func (c *Change) blocksWholeTag() bool {
+	return c.Update.IsBlock() && !strings.Contains(c.To.Image, "@")
+}
+
+// block returns a blocked change in the form that a scan takes.
+func (c *Change) block() Block {
+	why := "update " + c.Update.Name + " " + c.outcome()
+	if c.Update.IsBlock() {
+		why = c.BlockCause()
+	}
+	return Block{Version: c.target(), WholeTag: c.blocksWholeTag(), Only: !c.CoversLowerTags(), Why: why}
+}
+
+func (img *ImageState) queryBlocks() (blocks []Block) {
+	for _, c := range img.Blocks {
+		blocks = append(blocks, c.block())
+	}
+	return blocks
+}
+
+// BlockOf returns the newest change that blocks exactly this image, or nil.
+func (img *ImageState) BlockOf(v Version) *Change {
+	return last(img.Blocks, func(c *Change) bool { return c.block().Matches(v) })
+}
+
+// manualBlockOf returns the newest manual block of this image that is in force, or nil.
+func (img *ImageState) manualBlockOf(v Version) *Change {
+	return last(img.Blocks, func(c *Change) bool { return c.Update.IsBlock() && c.block().Matches(v) })
+}
+
+// wasJustUnblocked reports whether a manual block has been lifted since the container's last update.
+func (img *ImageState) wasJustUnblocked() bool {
+	return slices.ContainsFunc(img.manualBlocks, func(c *Change) bool {
+		return c.Update.retried() && (img.Last == nil || !c.Update.LastRequest().At.Time.Before(img.Last.Update.Status.Rollout.StartedAt.Time))
+	})
+}
+
+// endBlocked ends the pending updates whose images a person has blocked. It needs no answer from the registry.
+func (d *decision) endBlocked() {
+	for _, u := range d.uncommitted() {
+		for _, c := range u.Changes {
+			img := d.Image(c.Name)
+			if img == nil {
+				continue
+			}
+			if block := img.manualBlockOf(c.target()); block != nil {
+				d.finish(u, v1alpha1.PhaseSuperseded, ReasonBlocked, img.short(c.To)+" is blocked: "+block.BlockCause())
+				break
+			}
+		}
+	}
+}
+
+// NewBlock returns the record that blocks an image in each container that tracks its repository. The reference has a tag, a
+// digest or both. Served is what its tag serves, if that is known. Of a tag that a container follows, only that digest is blocked.
+func (s *State) NewBlock(ref image.Reference, served image.Digest, by string, now time.Time) (*v1alpha1.ImageUpdate, error) {
+	var changes []v1alpha1.ContainerUpdate
+	var earlier *Change
+	for _, img := range filter(s.Images, func(img *ImageState) bool { return img.Spec.Repository == ref.Repository }) {
+		to := img.imageToBlock(ref, served)
+		isSame := func(c *Change) bool {
+			return c.Update.IsBlock() && !c.RollbackRequested && c.To.Image == to.Image
+		}
+		if same := last(img.Blocks, isSame); same != nil {
+			earlier = same
+		} else {
+			changes = append(changes, v1alpha1.ContainerUpdate{Name: img.Name, From: ImageOf(img.Spec, img.Spec.Digest), To: to})
+		}
+	}
+	switch {
+	case changes != nil:
+		return s.newBlockRecord(changes, by, now), nil
+	case earlier != nil:
+		return nil, AlreadyBlockedError{By: earlier.Update.Spec.By}
+	}
+	return nil, Refuse("no container tracks %s", ref.Name)
+}
+
+// AlreadyBlockedError means that there is nothing to add, since someone has made the same block.
+type AlreadyBlockedError struct{ By string }
+
+func (e AlreadyBlockedError) Error() string { return "already blocked by " + e.By }
+
+func (img *ImageState) imageToBlock(ref image.Reference, served image.Digest) v1alpha1.Image {
+	if ref.Digest != "" {
+		to := img.Spec.With(ref.Tag, ref.Digest)
+		return v1alpha1.Image{Image: to.String(), Tag: ref.Tag, Digest: string(ref.Digest)}
+	}
+	if served != "" && img.Rule.FollowsDigest() && ref.Tag == img.Spec.EffectiveTag() {
+		return ImageOf(img.Spec.With(ref.Tag, served), served)
+	}
+	return ImageOf(img.Spec.With(ref.Tag, ""), served)
+}
+
+func (s *State) newBlockRecord(changes []v1alpha1.ContainerUpdate, by string, now time.Time) *v1alpha1.ImageUpdate {
+	record := s.newRecord(now)
+	record.Spec.Trigger, record.Spec.By, record.Spec.Containers = v1alpha1.TriggerBlock, by, changes
+	return record
+}
+
+// BlockedImage formats what a blocked change blocks.
+func (c *Change) BlockedImage() string {
+	if c.blocksWholeTag() || !c.Update.IsBlock() && !c.movesTag() {
+		return c.To.Tag
+	}
+	return Short(c.To.Tag, image.Digest(c.To.Digest))
+}
