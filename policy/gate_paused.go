@@ -23,3 +23,12 @@ func (pausedGate) hold(Candidate, time.Time) (Hold, bool) {
 }
 
 func (pausedGate) String() string { return string(keyPaused) }
+
+// Paused reports whether the Namespace pauses all its workloads.
+func (n *Namespace) Paused() bool {
+	if n == nil {
+		return false
+	}
+	_, paused := pausedKind().read(&reader{entries: n.entries})
+	return paused
+}

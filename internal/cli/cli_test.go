@@ -30,7 +30,7 @@ func TestAUsageErrorIsOneLineWithACodeOfItsOwn(t *testing.T) {
 		"wait --image nginx":                 "needs a tag or a digest",
 		"pause":                              "--all",
 		"rollback -A":                        "--image",
-		"retry deploy/web --image nginx":     "not both",
+		"pause deploy/web --image nginx":     "not both",
 		"check --image nginx:1":              "no tag",
 		"approve deploy/web --digest abc":    "64 hex digits",
 		"approve deploy/web --digest=":       "--digest is empty",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,19 +22,30 @@ type mutateOptions struct {
 
 	// allowsAll is true if the command may change every workload in scope.
 	allowsAll bool
+	// takesVersion is true if --image may have a tag or a digest. It may then go with a workload's name too.
+	takesVersion bool
+	// named is true if the arguments name one workload.
+	named bool
+	// checkFlags checks the command's own flags. It may be nil.
+	checkFlags func(*cobra.Command) error
 	// appliesTo filters the workloads when the command selects many. It may be nil.
 	appliesTo func(*client.Workload) bool
 	// mutate changes one workload, and returns a description of what it did.
 	mutate func(context.Context, *session, *client.Workload) (string, error)
-	// afterAll runs once, after the last workload. It may be nil.
-	afterAll func(*cobra.Command, *session)
+	// afterAll runs once, after the last workload, unless this is a dry run. It may be nil.
+	afterAll func(*cobra.Command, *session) error
 }
 
 func (o *mutateOptions) command(cmd *cobra.Command) *cobra.Command {
 	cmd.Use += " [WORKLOAD]"
 	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = cobra.MaximumNArgs(2), o.completeWorkload(client.UpdatableKinds()), o.run
 	o.bindScope(cmd)
-	cmd.Flags().StringVar(&o.imageText, "image", "", "every workload that tracks this repository")
+	o.bindDryRun(cmd)
+	usage := "every workload that tracks this repository"
+	if o.takesVersion {
+		usage += ", as REPO or REPO:TAG"
+	}
+	cmd.Flags().StringVar(&o.imageText, "image", "", usage)
 	if o.allowsAll {
 		cmd.Flags().BoolVar(&o.all, "all", false, "every workload in the namespace")
 	}
@@ -45,8 +57,10 @@ func (o *mutateOptions) checkArguments(cmd *cobra.Command, args []string) error 
 		return err
 	}
 	wholeCluster := o.allNamespaces && o.allowsAll
-	switch many := o.imageText != "" || o.all || o.selector != "" || wholeCluster; {
-	case len(args) > 0 && many:
+	o.named, o.imageText = len(args) > 0, strings.TrimSpace(o.imageText)
+	byScope := o.all || o.selector != "" || wholeCluster
+	switch many := o.imageText != "" || byScope; {
+	case o.named && (byScope || many && !o.takesVersion):
 		return exitErrorf(exitUsage, "give a workload's name or a flag that selects many, not both")
 	case len(args) == 0 && !many && o.allowsAll:
 		return exitErrorf(exitUsage, "name a workload, as in %s deploy/web, or give --image, -l, --all or -A", cmd.CommandPath())
@@ -59,16 +73,22 @@ func (o *mutateOptions) checkArguments(cmd *cobra.Command, args []string) error 
 	if o.image, err = image.Parse(o.imageText); err != nil {
 		return &exitError{exitUsage, err}
 	}
-	if hasVersion := o.image.Tag != "" || o.image.Digest != ""; hasVersion && cmd.Name() != "rollback" {
+	if o.namesVersion() && !o.takesVersion {
 		return exitErrorf(exitUsage, "--image takes a repository here, with no tag or digest: %s", o.image.Name)
 	}
 	return nil
 }
 
-// run continues after a workload that fails, and exits with the highest code.
+func (o *mutateOptions) namesVersion() bool { return o.image.Tag != "" || o.image.Digest != "" }
+
 func (o *mutateOptions) run(cmd *cobra.Command, args []string) error {
 	if err := o.checkArguments(cmd, args); err != nil {
 		return err
+	}
+	if o.checkFlags != nil {
+		if err := o.checkFlags(cmd); err != nil {
+			return err
+		}
 	}
 	s, err := o.connect()
 	if err != nil {
@@ -78,6 +98,11 @@ func (o *mutateOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	return o.mutateAll(cmd, s, workloads)
+}
+
+// mutateAll continues after a workload that fails, and exits with the highest code.
+func (o *mutateOptions) mutateAll(cmd *cobra.Command, s *session, workloads []*client.Workload) error {
 	code, out := 0, newPrinter(cmd.OutOrStdout())
 	for _, w := range workloads {
 		done, err := o.mutate(cmd.Context(), s, w)
@@ -89,11 +114,13 @@ func (o *mutateOptions) run(cmd *cobra.Command, args []string) error {
 			code = max(code, failure.code)
 			printNote(cmd, "skeg: %s: %v", o.displayName(w), failure.cause)
 		default:
-			out.wrap("", o.displayName(w)+": "+done)
+			out.wrap("", o.displayName(w)+": "+done+o.dryRunSuffix())
 		}
 	}
-	if o.afterAll != nil {
-		o.afterAll(cmd, s)
+	if o.afterAll != nil && !o.dryRun {
+		if err := o.afterAll(cmd, s); err != nil {
+			code = max(code, classify(err).code)
+		}
 	}
 	return exit(code)
 }
@@ -111,6 +138,9 @@ func (o *mutateOptions) selectWorkloads(cmd *cobra.Command, s *session, args []s
 		if !workloads[0].HasPolicy() {
 			return nil, exitErrorf(exitNoMatch, "%s", noPolicyMessage(workloads[0].Key))
 		}
+		if len(o.selectedImages(workloads[0])) == 0 && o.imageText != "" {
+			return nil, exitErrorf(exitNoMatch, "%s does not track %s", o.displayName(workloads[0]), o.image.Name)
+		}
 		return workloads, nil
 	}
 	if workloads = slices.DeleteFunc(workloads, func(w *client.Workload) bool { return !o.selects(w) }); len(workloads) == 0 {
@@ -121,14 +151,20 @@ func (o *mutateOptions) selectWorkloads(cmd *cobra.Command, s *session, args []s
 
 // selects reports whether a command for many workloads should change this one.
 func (o *mutateOptions) selects(w *client.Workload) bool {
-	hasImage := func(img *update.ImageState) bool { return img.Spec.Repository == o.image.Repository }
 	switch {
 	case !w.HasPolicy():
 		return false
-	case o.imageText != "" && !slices.ContainsFunc(w.Images, hasImage):
+	case o.imageText != "" && len(o.selectedImages(w)) == 0:
 		return false
 	}
 	return o.appliesTo == nil || o.appliesTo(w)
+}
+
+// selectedImages returns the workload's images of the repository that --image names, or all of them without that flag.
+func (o *mutateOptions) selectedImages(w *client.Workload) []*update.ImageState {
+	return slices.DeleteFunc(slices.Clone(w.Images), func(img *update.ImageState) bool {
+		return o.imageText != "" && img.Spec.Repository != o.image.Repository
+	})
 }
 
 // selectsChange reports whether a change is to the image that --image names. Without that flag, every change is selected.

@@ -13,31 +13,6 @@ import (
 	"skeg.dev/skeg/internal/update"
 )
 
-func retryCommand() *cobra.Command {
-	o := &mutateOptions{allowsAll: true}
-	o.appliesTo = func(w *client.Workload) bool { return len(w.RetryTargets(o.selectsChange)) > 0 }
-	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
-		actor, err := s.actor(ctx)
-		if err != nil {
-			return "", err
-		}
-		unblocked, err := actor.Retry(ctx, w.State, w.RetryTargets(o.selectsChange))
-		var images []string
-		for _, u := range unblocked {
-			images = append(images, u.Status.Summary.To)
-		}
-		done := "unblocked " + strings.Join(images, ", ")
-		if slices.ContainsFunc(unblocked, w.AwaitsRollback) {
-			done += "; that cancels the rollback that was due"
-		}
-		return done, err
-	}
-	return o.command(&cobra.Command{
-		Use: "retry", Short: "Unblock an image that failed, or was rejected or rolled back",
-		Example: "  skeg retry deploy/web\n  skeg retry -A --image ghcr.io/acme/web",
-	})
-}
-
 func unpinCommand() *cobra.Command {
 	o, force := &mutateOptions{}, false
 	o.appliesTo = func(w *client.Workload) bool { return len(w.Pinned(o.image.Repository)) > 0 }
@@ -94,10 +69,19 @@ func resumeCommand() *cobra.Command {
 	o := &mutateOptions{allowsAll: true}
 	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
 		marks := client.ResumeMarks(*w.Source.Metadata)
-		if len(marks.Annotations)+len(marks.Labels) == 0 {
-			return "not paused", nil
+		done, own := "resumed", len(marks.Annotations)+len(marks.Labels) > 0
+		if !own {
+			done = "not paused"
 		}
-		return "resumed", s.Cluster.Mark(ctx, w.Key, marks)
+		if w.Source.Metadata.Namespace.Paused() {
+			done += "; its Namespace is paused, so updates stay stopped until skeg.dev/paused is removed there"
+		} else if freeze := w.Settings.Gates.Freeze(); freeze.Holds(w.Now) {
+			done += "; its namespace is " + freeze.String()
+		}
+		if !own {
+			return done, nil
+		}
+		return done, s.Cluster.Mark(ctx, w.Key, marks)
 	}
 	return o.command(&cobra.Command{
 		Use: "resume", Short: "Let updates go on after skeg pause",

@@ -5,61 +5,133 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/wait"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/update"
-	"skeg.dev/skeg/provider/kubernetes"
-)
-
-const (
-	// rollbackStartTimeout is how long the daemon gets to react to the requests, before the command warns that it has not.
-	rollbackStartTimeout = 5 * time.Second
-	rollbackPollInterval = 250 * time.Millisecond
 )
 
 type rollbackOptions struct {
 	mutateOptions
-	requests []rollbackRequest
+	toText, container string
+	to                versionArgument
+	requests          []rollbackRequest
 }
 
 // rollbackRequest is a request that this command has stored.
 type rollbackRequest struct {
 	workload *client.Workload
-	// record names the update to roll back.
+	// record names the update to roll back, or the block that asks for a chosen version.
 	record string
 }
 
 func rollbackCommand() *cobra.Command {
-	o := &rollbackOptions{}
-	o.appliesTo, o.mutate = o.canRollBack, o.request
-	o.afterAll = func(cmd *cobra.Command, s *session) {
-		o.awaitDaemon(cmd.Context(), newPrinter(cmd.ErrOrStderr()), func(ctx context.Context) (historyByWorkload, error) {
+	o := &rollbackOptions{mutateOptions: mutateOptions{takesVersion: true}}
+	o.checkFlags, o.appliesTo, o.mutate = o.parseFlags, o.canRollBack, o.request
+	o.afterAll = func(cmd *cobra.Command, s *session) error {
+		return o.awaitDaemon(cmd.Context(), newPrinter(cmd.ErrOrStderr()), func(ctx context.Context) (historyByWorkload, error) {
 			return o.listRecords(ctx, s)
 		})
 	}
-	return o.command(&cobra.Command{
+	cmd := o.command(&cobra.Command{
 		Use: "rollback", Short: "Return to the last good image, and block the present one",
-		Long:    "Return to the last good image, and block the present one until skeg retry.\nThe daemon does the work; skeg status follows it.",
-		Example: "  skeg rollback deploy/web\n\n  # Wherever the last update was to this image\n  skeg rollback -A --image ghcr.io/acme/web:1.4.2",
+		Long: "Return to the last good image, and block the present one until skeg retry.\n" +
+			"A second rollback goes one good version further back.\nThe daemon does the work; skeg status follows it.",
+		Example: "  skeg rollback deploy/web\n  skeg rollback deploy/web --to 1.3.0\n\n" +
+			"  # Wherever this image runs, and block it everywhere\n  skeg rollback -A --image ghcr.io/acme/web:1.4.2",
 	})
+	cmd.Flags().StringVar(&o.toText, "to", "", "the earlier version to return to: TAG, TAG@DIGEST or DIGEST")
+	cmd.Flags().StringVarP(&o.container, "container", "c", "", "the container that --to is for, if there are several")
+	return cmd
+}
+
+func (o *rollbackOptions) parseFlags(cmd *cobra.Command) (err error) {
+	switch err := rejectEmptyFlags(cmd, "to", "container"); {
+	case err != nil:
+		return err
+	case o.toText == "" && o.container != "":
+		return exitErrorf(exitUsage, "--container goes with --to; without it, name the container's repository with --image")
+	case o.toText == "":
+		return nil
+	}
+	o.to, err = parseVersionArgument(o.toText)
+	return err
 }
 
 func (o *rollbackOptions) canRollBack(w *client.Workload) bool {
 	_, err := w.RollbackTarget(o.selectsChange)
-	return err == nil
+	return err == nil || o.toText != "" || o.namesVersion()
 }
 
+// request blocks the image that --image names before anything else, so that it stays blocked even if the rollback is refused.
 func (o *rollbackOptions) request(ctx context.Context, s *session, w *client.Workload) (string, error) {
-	u, err := w.RollbackTarget(o.selectsChange)
+	if !o.namesVersion() {
+		return o.rollBack(ctx, s, w)
+	}
+	blocked, has, err := o.block(ctx, s, w)
+	if apierrors.IsForbidden(err) {
+		// A role from before there were manual blocks allows rollbacks only.
+		_, targetErr := w.RollbackTarget(o.selectsChange)
+		blocked, has = "not blocked by name, since you may not create ImageUpdates", targetErr == nil
+	} else if err != nil {
+		return "", err
+	}
+	switch {
+	case !has:
+		return blocked, nil
+	case o.toText == "" && slices.ContainsFunc(w.All, w.AwaitsRollback):
+		return blocked + "; a rollback is due already", nil
+	}
+	if w, err = o.reread(ctx, s, w); err != nil {
+		return "", err
+	}
+	done, err := o.rollBack(ctx, s, w)
+	if err != nil {
+		return "", fmt.Errorf("%s, but the workload still has it: %w", blocked, err)
+	}
+	return done, nil
+}
+
+// reread returns the workload with the record that this command has just added.
+func (o *rollbackOptions) reread(ctx context.Context, s *session, w *client.Workload) (*client.Workload, error) {
+	if o.dryRun {
+		return w, nil
+	}
+	return s.Get(ctx, w.Key)
+}
+
+func (o *rollbackOptions) rollBack(ctx context.Context, s *session, w *client.Workload) (string, error) {
+	actor, err := s.actor(ctx)
 	if err != nil {
 		return "", err
 	}
-	actor, err := s.actor(ctx)
+	var choices []update.RollbackChoice
+	switch {
+	case o.toText != "":
+		choices, err = o.choose(w)
+	case o.named && o.imageText == "", o.namesVersion() && o.selectsLatest(w):
+		// Among many workloads, a repeated command must not take further back those that it has rolled back already.
+		choices, err = w.FurtherRollback(actor.By)
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case choices != nil:
+		return o.rollBackTo(ctx, s, actor, w, choices)
+	}
+	return o.undoUpdate(ctx, actor, w)
+}
+
+// selectsLatest reports whether the workload's last update or rollback was to the image that --image names.
+func (o *rollbackOptions) selectsLatest(w *client.Workload) bool {
+	return w.Latest != nil && slices.ContainsFunc(w.Latest.Changes, o.selectsChange)
+}
+
+func (o *rollbackOptions) undoUpdate(ctx context.Context, actor client.Actor, w *client.Workload) (string, error) {
+	u, err := w.RollbackTarget(o.selectsChange)
 	if err != nil {
 		return "", err
 	}
@@ -70,69 +142,14 @@ func (o *rollbackOptions) request(ctx context.Context, s *session, w *client.Wor
 	var good, blocked []string
 	for _, c := range u.Changes {
 		if c.InPlace {
-			good = append(good, update.Short(c.LastGood.Tag, image.Digest(c.LastGood.Digest)))
+			to := w.Image(c.Name).RollbackImage(c)
+			good = append(good, update.Short(to.Tag, to.Digest))
 			blocked = append(blocked, update.Short(c.To.Tag, image.Digest(c.To.Digest)))
 		}
 	}
-	return fmt.Sprintf("asked for a rollback to %s; %s is now blocked", strings.Join(good, ", "), strings.Join(blocked, ", ")), nil
+	return describeRollback(good, blocked), nil
 }
 
-type historyByWorkload = map[kubernetes.Key]update.History
-
-// listRecords sends one request, however many workloads there are.
-func (o *rollbackOptions) listRecords(ctx context.Context, s *session) (historyByWorkload, error) {
-	if len(o.requests) > 1 {
-		return s.Records.List(ctx, s.scope.Namespace)
-	}
-	key := o.requests[0].workload.Key
-	history, err := s.Records.Named(ctx, key)
-	return historyByWorkload{key: history}, err
-}
-
-// awaitDaemon warns of each rollback that does not start. The requests are stored either way, so that is no error.
-func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list func(context.Context) (historyByWorkload, error)) {
-	if len(o.requests) == 0 {
-		return
-	}
-	warn := func(r rollbackRequest, text string) {
-		out.wrap(out.colourize(yellow, "Warning: "), o.displayName(r.workload)+": "+text)
-	}
-	var listErr error
-	_ = wait.PollUntilContextTimeout(ctx, rollbackPollInterval, rollbackStartTimeout, true, func(ctx context.Context) (bool, error) {
-		histories, err := list(ctx)
-		if ctx.Err() == nil {
-			listErr = err
-		}
-		o.requests = slices.DeleteFunc(o.requests, func(r rollbackRequest) bool {
-			started, delay := r.progress(histories[r.workload.Key])
-			if delay != "" {
-				warn(r, delay)
-			}
-			return started || delay != ""
-		})
-		return len(o.requests) == 0, nil
-	})
-	text := fmt.Sprintf("no daemon has begun the rollback after %s; the request stays on record, "+
-		"and skeg doctor shows whether a daemon runs", rollbackStartTimeout)
-	if listErr != nil {
-		text = fmt.Sprintf("cannot tell whether a daemon has begun the rollback: %v", classify(listErr).cause)
-	}
-	for _, r := range o.requests {
-		if ctx.Err() == nil {
-			warn(r, text)
-		}
-	}
-}
-
-// progress reports whether the rollback has a record. If it has none, delay is the daemon's reason, if it gave one.
-func (r rollbackRequest) progress(history update.History) (started bool, delay string) {
-	state := update.Fold(r.workload.Workload, history)
-	u := state.Update(r.record)
-	if u == nil {
-		return false, ""
-	}
-	if state.RollbackOf(u) != nil {
-		return true, ""
-	}
-	return false, u.RollbackDelay()
+func describeRollback(good, blocked []string) string {
+	return fmt.Sprintf("asked for a rollback to %s; %s is now blocked", strings.Join(good, ", "), strings.Join(blocked, ", "))
 }

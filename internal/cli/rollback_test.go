@@ -33,12 +33,15 @@ func awaitReactions(t *testing.T, listErr error, names ...string) (warnings stri
 		}
 	}
 	var out strings.Builder
-	o.awaitDaemon(t.Context(), &printer{out: &out}, func(context.Context) (historyByWorkload, error) {
+	err := o.awaitDaemon(t.Context(), &printer{out: &out}, func(context.Context) (historyByWorkload, error) {
 		if listErr != nil || time.Since(start) < time.Second {
 			return nil, listErr
 		}
 		return reactions, nil
 	})
+	if err != nil {
+		t.Errorf("got %v, want no error since no request was refused", err)
+	}
 	return out.String(), time.Since(start)
 }
 

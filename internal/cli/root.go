@@ -90,7 +90,7 @@ func rootCommand() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Ask:", planCommand(), getCommand(), explainCommand(), statusCommand(), waitCommand(), historyCommand())
-	group("Act:", approveCommand(), rejectCommand(), rollbackCommand(), retryCommand(), unpinCommand(), checkCommand(), pauseCommand(), resumeCommand())
+	group("Act:", approveCommand(), rejectCommand(), rollbackCommand(), blockCommand(), retryCommand(), unpinCommand(), checkCommand(), pauseCommand(), resumeCommand())
 	group("Operate:", runCommand(), uiCommand(), doctorCommand(), crdCommand())
 	root.AddCommand(optionsCommand())
 	root.SetUsageFunc(printUsage)

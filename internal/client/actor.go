@@ -7,11 +7,13 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/update"
@@ -52,6 +54,51 @@ func (a Actor) Rollback(ctx context.Context, s *update.State, u *update.Update) 
 	return a.request(ctx, s, u, v1alpha1.ActionRollback, (*update.State).CheckRollback)
 }
 
+// Block stores a manual block of an image. Served is what its tag serves, if that is known.
+func (a Actor) Block(ctx context.Context, s *update.State, ref image.Reference, served image.Digest) (*update.Update, error) {
+	return a.create(ctx, s, func(s *update.State) (*v1alpha1.ImageUpdate, error) { return s.NewBlock(ref, served, a.By, time.Now()) })
+}
+
+// RollbackTo asks for containers to go back to the chosen versions, and blocks the images that they have.
+func (a Actor) RollbackTo(ctx context.Context, s *update.State, choices []update.RollbackChoice) (*update.Update, error) {
+	return a.create(ctx, s, func(s *update.State) (*v1alpha1.ImageUpdate, error) {
+		return s.NewRollbackTo(choices, a.By, time.Now())
+	})
+}
+
+// create stores the workload's next record. If someone else has taken its name, it reads the records again and starts over.
+func (a Actor) create(ctx context.Context, s *update.State, build func(*update.State) (*v1alpha1.ImageUpdate, error)) (*update.Update, error) {
+	if a.By == "" {
+		return nil, errNoName()
+	}
+	var saved *v1alpha1.ImageUpdate
+	err := retry.OnError(writeBackoff(), apierrors.IsAlreadyExists, func() error {
+		record, err := build(s)
+		if err != nil {
+			return err
+		}
+		if saved, err = a.Records.Save(ctx, record); !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		taken, getErr := a.Records.Get(ctx, record.Namespace, record.Name)
+		if getErr != nil {
+			return getErr
+		}
+		s = update.Fold(s.Workload, s.History().With(taken))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return update.ReadUpdate(saved), nil
+}
+
+func errNoName() error { return update.Refuse("votes and requests need an authenticated name") }
+
+func writeBackoff() wait.Backoff {
+	return wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
+}
+
 // Retry lifts the blocks of these updates. It returns those for which it did, oldest first, even after an error.
 func (a Actor) Retry(ctx context.Context, s *update.State, updates []*update.Update) ([]*update.Update, error) {
 	if len(updates) == 0 {
@@ -82,9 +129,9 @@ func (a Actor) request(
 // retryOnConflict calls write with the record as it is now, and starts over if the daemon changed it meanwhile.
 func (a Actor) retryOnConflict(ctx context.Context, seen *update.Update, write func(*v1alpha1.ImageUpdate) error) error {
 	if a.By == "" {
-		return update.Refuse("votes and requests need an authenticated name")
+		return errNoName()
 	}
-	return retry.RetryOnConflict(wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}, func() error {
+	return retry.RetryOnConflict(writeBackoff(), func() error {
 		record, err := a.Records.Get(ctx, seen.Namespace, seen.Name)
 		if err != nil {
 			return err

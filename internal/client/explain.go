@@ -82,6 +82,9 @@ func (c *Client) explainImage(ctx context.Context, w *Workload, img *update.Imag
 	e.Credential = sanitize.Line(c.Registry.CredentialSource(ctx, w.RegistryAccess(), img.Spec.Repository))
 	for _, block := range slices.Backward(img.Blocks) {
 		short := update.Short(block.To.Tag, image.Digest(block.To.Digest))
+		if block.Update.IsBlock() {
+			short = block.BlockedImage()
+		}
 		e.Blocks = append(e.Blocks, Block{Image: sanitize.Line(short), Record: block.Update.Name, Why: sanitize.Line(block.BlockCause())})
 	}
 	if result := e.Now.Result; result != nil {

@@ -94,6 +94,12 @@ func (t *tracker) report(w *Workload) WorkloadReport {
 	if latest := w.Latest; t.options.Stable && t.followed == "" && latest != nil && latest.IsSoaking() && latest.InPlace() && !latest.IsRollback() {
 		t.followed = latest.Name // Its regression must be reported even if a rollback follows at once.
 	}
+	if request := w.RequestedRollback(); request != nil && request.RollbackDelay() == "" && wasJustRequested(w, request) {
+		t.images = nil
+		return t.judge(w, nil).with(Waiting, reasonRequested, "waiting for the daemon to act on the request of "+request.Spec.By)
+	} else if request != nil {
+		return t.judge(w, nil).with(Held, reasonRequested, cmp.Or(request.RollbackDelay(), "no daemon has begun the rollback that "+request.Spec.By+" asked for"))
+	}
 	u := w.Update(t.followed)
 	if u == nil || u.EndedWell() {
 		// One container's success must not hide that another's update is still rolling, or has failed.

@@ -122,6 +122,9 @@ func (w *waiter) scanTarget(ctx context.Context, t *target, since time.Time) err
 			reason = fmt.Sprintf("%s is passed over, as it is %s", passed.Tag, passed.Reason)
 		}
 	}
+	if scan.Result.Unclear && t.img.Rule.OrdersByPush() {
+		reason = scan.Result.Reason
+	}
 	if reason != t.passedOver {
 		t.passedOver, t.passedOverSince = reason, t.Now
 	}

@@ -68,13 +68,15 @@ func (t *target) refresh(present bool) {
 	}
 }
 
+func (t *target) rule() policy.Rule { return t.img.RuleAfterPush(t.wanted.Tag) }
+
 func (t *target) tagServesWanted() bool { return t.served != "" && t.served == t.wanted.Digest }
 
 // mayMoveToTag reports whether the container has the wanted tag, or may move to it.
 func (t *target) mayMoveToTag() bool {
 	current, tag := t.img.Spec.EffectiveTag(), []string{t.wanted.Tag}
 	return t.involved || t.Invalid != nil || current == t.wanted.Tag || t.img.RecordedDigest(t.wanted.Tag) != "" ||
-		len(t.img.Rule.Choose(current, tag, tag).Candidates) > 0
+		len(t.rule().Choose(current, tag, tag).Candidates) > 0
 }
 
 func (t *target) isInvolved() bool {
@@ -129,7 +131,9 @@ func (t *target) judgePods() WorkloadReport {
 func (t *target) judge() WorkloadReport {
 	r, c, current := t.judgePods(), t.change(), t.img.Spec.EffectiveTag()
 	unknown := !t.involved || t.wanted.Digest == ""
-	switch {
+	switch block := t.img.ManualBlockOf(update.Version{Tag: t.wanted.Tag, Digest: t.wanted.Digest}); {
+	case block != nil && t.involved:
+		return r.from(t.Workload, block, Failed).with(Failed, reasonBlocked, "the image is blocked: "+block.BlockCause())
 	case unknown && t.hasMovedBeyond():
 		return r.with(Superseded, update.ReasonNewerImage, "it has moved on to "+current)
 	case !t.involved && t.wanted.Tag != "":
@@ -167,7 +171,7 @@ func (t *target) waitForRegistry(r WorkloadReport) WorkloadReport {
 }
 
 func (t *target) hasMovedBeyond() bool {
-	return t.wanted.Tag != "" && len(t.img.Rule.Choose(t.wanted.Tag, []string{t.img.Spec.EffectiveTag()}, nil).Candidates) > 0
+	return t.wanted.Tag != "" && len(t.rule().Choose(t.wanted.Tag, []string{t.img.Spec.EffectiveTag()}, nil).Candidates) > 0
 }
 
 // isInconclusive reports whether the change has ended without showing whether its image
@@ -278,9 +282,10 @@ func (t *target) higherChanges() []*update.Change {
 	if t.wanted.Tag == "" || t.wanted.Tag == t.img.Spec.EffectiveTag() {
 		return nil
 	}
+	rule := t.rule()
 	return slices.DeleteFunc(slices.Clone(t.img.Changes), func(c *update.Change) bool {
 		counts := c.IsOpen() && !c.Update.AwaitsUpstream() || c.Blocked && c.CoversLowerTags()
-		return !counts || !t.img.Rule.Lower(t.wanted.Tag, c.To.Tag)
+		return !counts || !rule.Lower(t.wanted.Tag, c.To.Tag)
 	})
 }
 
@@ -309,7 +314,7 @@ func (t *target) blockedHigherTag() (blocked *update.Change) {
 			serving = t.img.LastGood.Tag
 		}
 	}
-	if !t.img.Rule.Lower(serving, t.wanted.Tag) {
+	if !t.rule().Lower(serving, t.wanted.Tag) {
 		return nil
 	}
 	return blocked

@@ -148,6 +148,7 @@ func (s *search) listTags(ctx context.Context) (tags []string, listed int, err e
 	listed = len(tags)
 	if warning := list.Warning(); warning != "" {
 		s.warn("%s", warning)
+		s.listMayBeShort = true
 	}
 	if current := s.Current.EffectiveTag(); !s.Follow && current != "" && !slices.Contains(tags, current) {
 		s.warn("the current tag %s is not in the registry", s.Current.With(current, ""))

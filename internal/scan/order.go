@@ -26,6 +26,9 @@ const (
 
 // orderTags gives a newest rule the order in which the tags have appeared. It returns why the rule cannot choose, if it cannot.
 func (s *search) orderTags(ctx context.Context, listed []string) (problem string, err error) {
+	if s.listMayBeShort {
+		return "the registry may have cut its list of tags short, so an old tag could be taken for a new one", nil
+	}
 	watched := slices.DeleteFunc(slices.Clone(listed), func(tag string) bool { return !s.Rule.Watches(tag) })
 	if len(watched) > maxWatchedTags {
 		return fmt.Sprintf("policy %s matches %d tags, and can keep track of %d; narrow its pattern, or delete old tags",

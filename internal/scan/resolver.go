@@ -77,6 +77,8 @@ type search struct {
 	result update.Result
 	// tags are the repository's, once they have been listed.
 	tags []string
+	// listMayBeShort is true if the registry may have left tags out of its list.
+	listMayBeShort bool
 	// sawRefused is true once an upstream has been found to refuse a candidate.
 	sawRefused bool
 }

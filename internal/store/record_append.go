@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,8 +15,11 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 )
 
-// AppendVote adds a vote to a record, on condition that the record has not changed since it was read.
+// AppendVote adds a vote to a record, or replaces that person's earlier one, on condition that the record has not changed since it was read.
 func (c *RecordClient) AppendVote(ctx context.Context, u *v1alpha1.ImageUpdate, vote v1alpha1.Vote) error {
+	if i := slices.IndexFunc(u.Spec.Votes, func(v v1alpha1.Vote) bool { return v.By == vote.By }); i >= 0 {
+		return c.patch(ctx, u, operation{Op: "replace", Path: fmt.Sprint("/spec/votes/", i), Value: vote})
+	}
 	return c.patch(ctx, u, appendOperation("/spec/votes", u.Spec.Votes, vote))
 }
 

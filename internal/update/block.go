@@ -55,10 +55,18 @@ func (img *ImageState) BlockOf(v Version) *Change {
 	return last(img.Blocks, func(c *Change) bool { return c.block().Matches(v) })
 }
 
-// manualBlockOf returns the newest manual block of this image that is in force, or nil.
-func (img *ImageState) manualBlockOf(v Version) *Change {
+// ManualBlockOf returns the newest manual block of this image that is in force, or nil.
+func (img *ImageState) ManualBlockOf(v Version) *Change {
 	return last(img.Blocks, func(c *Change) bool { return c.Update.IsBlock() && c.block().Matches(v) })
 }
+
+// blockOfTemplate returns the manual block of the template's image, or nil.
+func (img *ImageState) blockOfTemplate() *Change {
+	return img.ManualBlockOf(Version{img.Spec.EffectiveTag(), img.templateDigest()})
+}
+
+// HasBlockedImage reports whether a person has blocked the image that the template has.
+func (img *ImageState) HasBlockedImage() bool { return img.blockOfTemplate() != nil }
 
 // wasJustUnblocked reports whether a manual block has been lifted since the container's last update.
 func (img *ImageState) wasJustUnblocked() bool {
@@ -75,7 +83,7 @@ func (d *decision) endBlocked() {
 			if img == nil {
 				continue
 			}
-			if block := img.manualBlockOf(c.target()); block != nil {
+			if block := img.ManualBlockOf(c.target()); block != nil {
 				d.finish(u, v1alpha1.PhaseSuperseded, ReasonBlocked, img.short(c.To)+" is blocked: "+block.BlockCause())
 				break
 			}

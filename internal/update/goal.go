@@ -132,7 +132,7 @@ func (d *decision) rolloutGoal(g goal) rollout.Goal {
 func (d *decision) target(c *Change) (rollout.Target, rollout.Cause) {
 	target := rollout.Target{Container: c.Name, Digest: image.Digest(c.To.Digest), Pinned: !d.dependsOnTag(c)}
 	var withheld rollout.Cause
-	if block := d.Image(c.Name).manualBlockOf(c.target()); block != nil {
+	if block := d.Image(c.Name).ManualBlockOf(c.target()); block != nil {
 		withheld = rollout.Cause{Reason: ReasonBlocked, Message: "no pod is evicted for an image that is blocked: " + block.BlockCause()}
 	}
 	result := d.facts.Scans[c.Name].Result

@@ -35,6 +35,8 @@ func (u *Update) CheckVote(by string, decision v1alpha1.Decision, now time.Time)
 		return Refuse("update %s cannot be approved before it has passed upstream: %s", u.Name, status.Message)
 	case expired:
 		return Refuse("the request for update %s expired at %s", u.Name, status.HeldUntil.UTC().Format(time.RFC3339))
+	case voted >= 0 && u.Spec.Votes[voted].Decision == v1alpha1.DecisionApprove && decision == v1alpha1.DecisionReject:
+		return nil // Whoever has approved may still stop the update.
 	case voted >= 0:
 		return Refuse("%s has already voted on update %s (%s)", by, u.Name, u.Spec.Votes[voted].Decision)
 	}

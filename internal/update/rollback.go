@@ -112,7 +112,7 @@ func (s *State) rollsBackByDefault(c *Change) bool {
 // canRestore reports whether the rollback has an earlier image to ask the registry for.
 func (s *State) canRestore(r *rollback) bool {
 	sameImage := r.to.Tag == r.bad.To.Tag && (r.to.Digest == "" || r.to.Digest == r.bad.To.Digest)
-	if s.Rollout.Paused || r.to.Tag == "" || sameImage || !r.img.sameRepository(r.to) || r.img.manualBlockOf(versionOf(r.to)) != nil {
+	if s.Rollout.Paused || r.to.Tag == "" || sameImage || !r.img.sameRepository(r.to) || r.img.ManualBlockOf(versionOf(r.to)) != nil {
 		return false
 	}
 	if r.to.Digest == "" {
@@ -141,7 +141,7 @@ func (d *decision) rollbackHold(r *rollback) policy.Hold {
 	if result := d.results[r.img.Name]; result != nil {
 		impossible = result.Restore == nil
 	}
-	switch block := r.img.manualBlockOf(versionOf(r.to)); {
+	switch block := r.img.ManualBlockOf(versionOf(r.to)); {
 	case d.Rollout.Paused:
 		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "no rollback begins while the " + string(d.Key.Kind) + " is paused"}
 	case block != nil:

@@ -14,23 +14,57 @@ import (
 // A rollback to a version of a person's choice is a manual block of the template's image, with a request for a rollback
 // and with that version as its LastGood. No gate holds a rollback, so the daemon checks the version and trusts no part of it.
 
-// NewRollbackTo returns the record that asks for a container to go back to a version. The version's digest may be
-// unknown. Served is what the container's present tag serves, if that is known.
-func (s *State) NewRollbackTo(img *ImageState, to Version, served image.Digest, by string, now time.Time) (*v1alpha1.ImageUpdate, error) {
-	if err := s.checkSynced(func(c *Change) bool { return c.Name == img.Name }); err != nil {
-		return nil, err
+// RollbackChoice is the version that a person wants one container to go back to.
+type RollbackChoice struct {
+	Container string
+	// To may lack its digest.
+	To Version
+	// Served is what the container's present tag serves, if that is known.
+	Served image.Digest
+}
+
+// NewRollbackTo returns the record that asks for containers to go back together.
+func (s *State) NewRollbackTo(choices []RollbackChoice, by string, now time.Time) (*v1alpha1.ImageUpdate, error) {
+	var changes []v1alpha1.ContainerUpdate
+	for _, choice := range choices {
+		if err := s.CheckRollbackTo(choice); err != nil {
+			return nil, err
+		}
+		img := s.Image(choice.Container)
+		changes = append(changes, v1alpha1.ContainerUpdate{
+			Name: img.Name, From: ImageOf(img.Spec, img.Spec.Digest), To: img.imageToLeave(choice.Served), LastGood: img.imageOf(choice.To),
+		})
 	}
-	if c := s.requestedRollback(img); c != nil {
-		return nil, Refuse("%s has already asked for a rollback to %s", c.Update.Spec.By, img.short(c.LastGood))
-	}
-	target := ImageOf(img.Spec.With(to.Tag, ""), to.Digest)
-	if problem := img.rollbackProblem(target); problem != "" {
-		return nil, Refuse("%s", problem)
-	}
-	change := v1alpha1.ContainerUpdate{Name: img.Name, From: ImageOf(img.Spec, img.Spec.Digest), To: img.imageToLeave(served), LastGood: target}
-	record := s.newBlockRecord([]v1alpha1.ContainerUpdate{change}, by, now)
+	record := s.newBlockRecord(changes, by, now)
 	record.Spec.Requests = []v1alpha1.Request{{Action: v1alpha1.ActionRollback, By: by, At: storedTime(now)}}
 	return record, nil
+}
+
+// CheckRollbackTo returns why a container cannot go back to a version, as far as that is known without the registry.
+func (s *State) CheckRollbackTo(choice RollbackChoice) error {
+	img := s.Image(choice.Container)
+	switch {
+	case s.Invalid != nil:
+		return Refuse("no version can be checked while the settings are invalid: %v", s.Invalid)
+	case img == nil:
+		return Refuse("container %q has no policy, so the daemon leaves it alone", choice.Container)
+	case img.Spec.EffectiveTag() == "":
+		return Refuse("the image of container %s has no tag, so the daemon leaves it alone", img.Name)
+	}
+	if err := s.checkSynced(func(c *Change) bool { return c.Name == img.Name }); err != nil {
+		return err
+	}
+	if c := s.requestedRollback(img); c != nil {
+		return Refuse("%s has already asked for a rollback to %s", c.Update.Spec.By, img.short(c.LastGood))
+	}
+	if problem := img.rollbackProblem(img.imageOf(choice.To)); problem != "" {
+		return Refuse("%s", problem)
+	}
+	return nil
+}
+
+func (img *ImageState) imageOf(v Version) v1alpha1.Image {
+	return ImageOf(img.Spec.With(v.Tag, ""), v.Digest)
 }
 
 // imageToLeave returns what must be blocked so that a rollback from the template's image stands. A pod
@@ -65,7 +99,7 @@ func (img *ImageState) hasRun(v Version) bool { return slices.Contains(img.Earli
 // RollbackChoices returns the earlier images that the container could be asked to go back to.
 func (img *ImageState) RollbackChoices() []Version {
 	return filter(img.EarlierImages(), func(v Version) bool {
-		return img.rollbackProblem(ImageOf(img.Spec.With(v.Tag, ""), v.Digest)) == ""
+		return img.rollbackProblem(img.imageOf(v)) == ""
 	})
 }
 
@@ -94,15 +128,37 @@ func (img *ImageState) FindVersion(tag, digest string) (Version, error) {
 	return found[0], nil
 }
 
-// PreviousGood returns the good image before the one that a rollback has restored. It is zero if none is on record.
-func (img *ImageState) PreviousGood() Version {
-	c := img.Current
-	if c == nil || !c.restoresGoodImage() {
-		return Version{}
+// FurtherRollback returns the choices that go one good version back from the last rollback. It returns none, and
+// no error, if the last update is no rollback. It refuses if the person may not know that there has been one.
+func (s *State) FurtherRollback(by string) ([]RollbackChoice, error) {
+	u := s.Latest
+	if u == nil || !u.InPlace() || u.mayBeRolledBack() || slices.ContainsFunc(s.Updates, s.isBrokenUpdate) {
+		return nil, nil
 	}
-	first := last(img.Changes, func(earlier *Change) bool {
-		return earlier.Update.Delivered() && !earlier.Update.IsRollback() && earlier.isTarget(c.To)
-	})
+	var choices []RollbackChoice
+	for _, c := range filter(u.Changes, func(c *Change) bool { return c.InPlace }) {
+		if good := s.Image(c.Name).goodBefore(c); good != (Version{}) {
+			choices = append(choices, RollbackChoice{Container: c.Name, To: good})
+		}
+	}
+	at := u.Status.Summary.To
+	switch {
+	case choices == nil:
+		return nil, Refuse("it has been rolled back to %s, and no earlier good image is on record; name one with --to", at)
+	case u.Spec.By == "" && u.Failure() == nil:
+		img := s.Image(choices[0].Container)
+		return nil, Refuse("it has been rolled back to %s automatically; to go further, add --to %s", at, img.Short(choices[0].To))
+	case u.Spec.By != by && u.Stage != Done:
+		return nil, Refuse("%s is already rolling it back to %s; to go further, wait for that or name a version with --to", u.Spec.By, at)
+	}
+	return choices, nil
+}
+
+func (s *State) isBrokenUpdate(u *Update) bool { return u.mayBeRolledBack() && s.isBroken(u) }
+
+// goodBefore returns the good image before the one that a rollback has restored. It is zero if none is on record.
+func (img *ImageState) goodBefore(restore *Change) Version {
+	first := last(img.Changes, func(c *Change) bool { return c.Update.Delivered() && !c.Update.IsRollback() && c.isTarget(restore.To) })
 	if first == nil {
 		return Version{}
 	}
@@ -168,105 +224,4 @@ func (img *ImageState) templateDigest() image.Digest {
 func (c *Change) isHeldAs(v Version) bool {
 	sameTag := v.Digest == "" && c.To.Tag == v.Tag
 	return c.Update.isPending() && !c.Update.IsRollback() && (sameTag || c.To.Digest == string(v.Digest))
-}
-
-// openRequest returns the container's manual block whose request for a rollback has not been closed, or nil.
-func (img *ImageState) openRequest() *Change {
-	return last(img.manualBlocks, func(c *Change) bool { return c.RollbackRequested && c.Update.condition(conditionRequestClosed) == nil })
-}
-
-// requestedRollback returns the manual block whose rollback is due, or nil.
-func (s *State) requestedRollback(img *ImageState) *Change {
-	if c := img.openRequest(); c != nil && !s.triedRollback(c) && img.requestProblem(c) == "" {
-		return c
-	}
-	return nil
-}
-
-// requestProblem says why a request cannot be carried out as things stand.
-func (img *ImageState) requestProblem(c *Change) string {
-	isUnchanged := img.Spec.String() == c.From.Image
-	// An automatic rollback may have come first. The person still wants their own choice.
-	wasRolledBack := img.Current != nil && img.Current.Update.IsRollback() && img.Current.From.Image == c.From.Image
-	if !isUnchanged && !wasRolledBack {
-		return fmt.Sprintf("the image changed to %s before the rollback began", img.Spec)
-	}
-	return img.rollbackProblem(c.LastGood)
-}
-
-// closeRequests notes on each request for a rollback that it has had its effect, or why it cannot have one. Without
-// that, it could come due again once the rollback's record is pruned, or once the registry gets the tag.
-func (d *decision) closeRequests() {
-	for _, img := range d.Tracked() {
-		c := img.openRequest()
-		if c == nil {
-			continue
-		}
-		reason, message := d.requestOutcome(img, c)
-		if reason == "" {
-			continue
-		}
-		d.edit(c.Update, func(record *v1alpha1.ImageUpdate) {
-			setCondition(record, conditionRequestClosed, reason, message, d.now)
-			if reason == reasonRollbackImpossible {
-				d.addNotice(record, EventWarning, reason, message)
-			}
-		})
-	}
-}
-
-// requestOutcome returns why a request is over. The reason is empty while it is not.
-func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message string) {
-	undo := d.RollbackOf(c.Update)
-	switch {
-	case d.triedRollback(c):
-		return ReasonRolledBack, "see update " + undo.Name
-	case undo != nil && (undo.Stage == Delivering || undo.AwaitsSync()):
-		return "", ""
-	}
-	problem := img.requestProblem(c)
-	if result := d.results[img.Name]; problem == "" && result != nil {
-		problem = result.RestoreRefusal
-	}
-	if problem == "" {
-		return "", ""
-	}
-	d.needLiveRead()
-	if img.Current != nil && img.Current.Update.IsRollback() && img.isTemplateImage(versionOf(c.LastGood)) {
-		return ReasonRolledBack, "see update " + img.Current.Update.Name
-	}
-	return reasonRollbackImpossible, fmt.Sprintf("cannot roll back %s to %s: %s", img.Name, img.short(c.LastGood), problem)
-}
-
-// RollbackRefusal says why the daemon has refused this record's request. Such a record blocks nothing. It is empty otherwise.
-func (u *Update) RollbackRefusal() string {
-	if closed := u.condition(conditionRequestClosed); closed != nil && closed.Reason == reasonRollbackImpossible {
-		return closed.Message
-	}
-	return ""
-}
-
-// restoreCheck returns what the registry must show about a version that a person has chosen.
-func (img *ImageState) restoreCheck(v Version) *RestoreCheck {
-	check := &RestoreCheck{HasRun: img.hasRun(v), IsLower: img.Rule.Lower(v.Tag, img.Spec.EffectiveTag())}
-	for _, c := range img.Changes {
-		if c.Update.isPending() && !c.Update.IsRollback() {
-			check.Pending = append(check.Pending, image.Digest(c.To.Digest))
-		}
-	}
-	return check
-}
-
-// chosenImage returns a person's choice in the form that the template should get. A tag that is followed stays, since
-// the container would otherwise never see its next push. Under force, only a name without a digit is taken to be such a tag.
-func (img *ImageState) chosenImage(to v1alpha1.Image, digest image.Digest) v1alpha1.Image {
-	owned, tag := img.withoutTemporaryPin(), to.Tag
-	isMoving := !img.Rule.ChoosesTags() || !strings.ContainsAny(owned.EffectiveTag(), "0123456789")
-	if img.Rule.FollowsDigest() && isMoving {
-		tag = owned.EffectiveTag()
-	}
-	if owned.Digest == "" {
-		return ImageOf(owned.With(tag, ""), digest)
-	}
-	return ImageOf(owned.With(tag, digest), digest)
 }

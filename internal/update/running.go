@@ -111,13 +111,16 @@ func (c *Change) isTargetDigest(i v1alpha1.Image) bool { return i.Digest == c.To
 // skipFailed goes further back if the stored last good image was rolled back or blocked after it had been stored.
 func (img *ImageState) skipFailed(good v1alpha1.Image) v1alpha1.Image {
 	for _, c := range slices.Backward(img.Changes) {
-		isBlocked := c.Update.Delivered() && c.isTarget(good) && img.manualBlockOf(c.target()) != nil
+		isBlocked := c.Update.Delivered() && c.isTarget(good) && img.ManualBlockOf(c.target()) != nil
 		if isBlocked || c.isBad() && c.To.Digest == good.Digest {
 			good = c.LastGood
 		}
 	}
 	return good
 }
+
+// RollbackImage returns the image that a rollback of the change would restore.
+func (img *ImageState) RollbackImage(c *Change) Version { return versionOf(img.skipFailed(c.LastGood)) }
 
 // hasFailed reports whether the image with this digest failed or was rolled back.
 func (img *ImageState) hasFailed(digest string) bool {

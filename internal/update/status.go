@@ -229,6 +229,9 @@ func (img *ImageState) short(i v1alpha1.Image) string {
 	return i.Tag
 }
 
+// Short formats a version of the container's image in the same way as its status does.
+func (img *ImageState) Short(v Version) string { return img.short(img.imageOf(v)) }
+
 func (st *ImageStatus) from(img *ImageState, c *Change, state StatusState) {
 	st.State, st.Record, st.Reason, st.Why, st.Available = state, c.Update.Name, c.Reason, c.Message, img.short(c.To)
 }
@@ -349,52 +352,6 @@ func (d *decision) showAvailable(st *ImageStatus, img *ImageState) {
 		st.Why = "due at the next poll"
 	default:
 		st.Why = st.Available + " is available; waiting for a webhook, or skeg check"
-	}
-}
-
-// blockToShow returns the block that keeps the container where it is, or that is for the image it has. It is nil if there is none.
-func (img *ImageState) blockToShow() *Change {
-	if own := img.manualBlockOf(Version{img.Spec.EffectiveTag(), img.templateDigest()}); own != nil {
-		return own
-	}
-	isAhead := func(c *Change) bool { return c.Blocked && !img.Rule.Lower(c.To.Tag, img.Spec.EffectiveTag()) }
-	newest := last(img.Changes, func(c *Change) bool { return !c.restoresGoodImage() && (c.Update.Delivered() || c.Blocked) })
-	manual := last(img.manualBlocks, func(c *Change) bool {
-		// After a rollback, that is the news, although skeg rollback --image also adds a plain block.
-		if newest != nil && newest.Blocked && c.block().Matches(newest.target()) && c.isPlainBlock() {
-			return false
-		}
-		isRecent := newest == nil || c.Update.Spec.Sequence > newest.Update.Spec.Sequence
-		return isAhead(c) && (isRecent || img.Rule.Lower(img.Spec.EffectiveTag(), c.To.Tag) && !newest.Blocked)
-	})
-	if manual == nil && newest != nil && isAhead(newest) {
-		return newest
-	}
-	return manual
-}
-
-// showBlock describes a container whose newest update is blocked.
-func (d *decision) showBlock(st *ImageStatus, img *ImageState, c *Change) {
-	st.from(img, c, StateBlocked)
-	st.Why = c.BlockCause()
-	if c.Update.IsBlock() {
-		st.Available, st.Reason = c.BlockedImage(), ReasonBlocked
-	}
-	if c.isPlainBlock() && c.block().Matches(Version{img.Spec.EffectiveTag(), img.templateDigest()}) {
-		st.Why += ", and the workload still has it; skeg rollback leaves it"
-	}
-	// The record's own reason is that of the rollout, which may have gone well.
-	if c.RollbackRequested {
-		st.Reason = ReasonRolledBack
-	} else if c.Reverted() && !c.RolloutFailed {
-		st.Reason = ReasonReverted
-	}
-	if (c.isBad() || c.RollbackRequested) && img.Current != nil && img.Current.Update.IsRollback() {
-		st.State = StateRolledBack
-	}
-	if d.Settings.Gates.Paused() && !c.InPlace {
-		st.State, st.Reason = StatePaused, string(rollout.ReasonPaused)
-		st.Why = fmt.Sprintf("updates are paused; %s is blocked, as its update %s: %s", st.Available, c.outcome(), st.Why)
 	}
 }
 

@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -66,6 +67,19 @@ func (o *TagOrder) Apply(rule policy.Rule, blocks []Block) policy.Rule {
 		groups = append(groups, rest)
 	}
 	return rule.WithPushes(groups)
+}
+
+// RuleAfterPush returns the rule as it will be once the tag has been pushed. Only a tag that a newest rule has yet to see changes it.
+func (img *ImageState) RuleAfterPush(tag string) policy.Rule {
+	if !img.Rule.Watches(tag) {
+		return img.Rule
+	}
+	order := *cmp.Or(img.TagOrder, &TagOrder{})
+	if seen, _ := order.Seen.Decode(); seen.Has(tag) {
+		return img.Rule
+	}
+	order.Append(Push{Tags: []string{tag}})
+	return order.Apply(img.Rule, img.queryBlocks())
 }
 
 // foldTagOrder reads the container's newest baseline, unless that was taken for another repository or policy.

@@ -91,7 +91,7 @@ func (s *State) refuseBlocked(u *Upstream) {
 		if img == nil || i.Repository != img.Spec.Repository {
 			continue
 		}
-		if block := img.manualBlockOf(i.Version); block != nil {
+		if block := img.ManualBlockOf(i.Version); block != nil {
 			u.Images[index].Stability, u.Images[index].Why = Refused, block.outcome()
 		}
 	}

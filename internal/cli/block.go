@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/update"
+)
+
+func blockCommand() *cobra.Command {
+	o := &mutateOptions{takesVersion: true}
+	o.checkFlags = func(*cobra.Command) error {
+		if !o.namesVersion() {
+			return exitErrorf(exitUsage, "name the image to block, as in --image ghcr.io/acme/web:1.4.2")
+		}
+		return nil
+	}
+	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
+		done, has, err := o.block(ctx, s, w)
+		if has {
+			done += "; the workload has that image, and keeps it until skeg rollback"
+		}
+		return done, err
+	}
+	return o.command(&cobra.Command{
+		Use: "block --image REPO:TAG", Short: "Keep one image from being deployed",
+		Long: "Keep one image from being deployed, until skeg retry --image lifts that.\n" +
+			"The image need not have been pushed yet. No pod is touched.",
+		Example: "  skeg block -A --image ghcr.io/acme/web:1.4.2\n  skeg block deploy/web --image ghcr.io/acme/web@$DIGEST",
+	})
+}
+
+// block blocks the image that --image names in one workload. It also reports whether the workload's template has that image.
+func (o *mutateOptions) block(ctx context.Context, s *session, w *client.Workload) (done string, has bool, err error) {
+	actor, err := s.actor(ctx)
+	if err != nil {
+		return "", false, err
+	}
+	version := update.Version{Tag: o.image.Tag, Digest: o.image.Digest}
+	if version.Digest == "" {
+		version.Digest = s.served(ctx, w, o.image)
+	}
+	u, err := actor.Block(ctx, w.State, o.image, version.Digest)
+	state := w.State
+	if already, ok := errors.AsType[update.AlreadyBlockedError](err); ok {
+		done = update.Short(o.image.Tag, o.image.Digest) + " is " + already.Error()
+	} else if err != nil {
+		return "", false, err
+	} else {
+		done, state = "blocked "+u.Changes[0].BlockedImage(), update.Fold(w.Workload, w.History().With(u.ImageUpdate))
+	}
+	return done, slices.ContainsFunc(o.selectedImages(w), func(img *update.ImageState) bool { return state.Image(img.Name).HasBlockedImage() }), nil
+}
+
+// served asks a registry about a tag once for all workloads, so that they block the same image and a dead registry costs one wait.
+func (s *session) served(ctx context.Context, w *client.Workload, ref image.Reference) image.Digest {
+	if s.servedDigest == nil {
+		s.servedDigest = new(s.Served(ctx, w, ref.Repository, ref.Tag))
+	}
+	return *s.servedDigest
+}
+
+func retryCommand() *cobra.Command {
+	o := &mutateOptions{allowsAll: true, takesVersion: true}
+	o.appliesTo = func(w *client.Workload) bool { return len(o.retryTargets(w)) > 0 }
+	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
+		actor, err := s.actor(ctx)
+		if err != nil {
+			return "", err
+		}
+		lifted, err := actor.Retry(ctx, w.State, o.retryTargets(w))
+		return describeRetry(w, lifted), err
+	}
+	return o.command(&cobra.Command{
+		Use: "retry", Short: "Unblock an image that failed, or was rejected, blocked or rolled back",
+		Example: "  skeg retry deploy/web\n\n  # Only this image, wherever it is blocked\n  skeg retry -A --image ghcr.io/acme/web:1.4.2",
+	})
+}
+
+// retryTargets returns the records whose blocks to lift. A retry of every workload in scope leaves what skeg block has blocked.
+func (o *mutateOptions) retryTargets(w *client.Workload) []*update.Update {
+	if o.namesVersion() {
+		return w.BlockingRecords(o.selectsChange)
+	}
+	return w.RetryTargets(func(c *update.Change) bool {
+		return o.selectsChange(c) && (o.named || o.imageText != "" || !c.Update.IsPlainBlock())
+	})
+}
+
+// describeRetry lists the images that are unblocked, and those whose blocks stay and still matter.
+func describeRetry(w *client.Workload, lifted []*update.Update) string {
+	var unblocked, kept []string
+	for _, img := range w.Images {
+		for _, c := range img.Blocks {
+			switch name := c.BlockedImage(); {
+			case slices.Contains(lifted, c.Update):
+				unblocked = appendNew(unblocked, name)
+			case !c.Outdated || c.Update.IsPlainBlock():
+				if c.CoversLowerTags() && img.Rule.ChoosesTags() {
+					name += " and lower tags"
+				}
+				kept = appendNew(kept, name)
+			}
+		}
+	}
+	done := "unblocked " + strings.Join(unblocked, ", ")
+	if slices.ContainsFunc(lifted, w.AwaitsRollback) {
+		done += "; that cancels the rollback that was due"
+	}
+	if kept != nil {
+		done += "; still blocked: " + strings.Join(kept, ", ")
+	}
+	return done
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/kubernetes"
+)
+
+const (
+	// rollbackStartTimeout is how long the daemon gets to react to the requests, before the command warns that it has not.
+	rollbackStartTimeout = 5 * time.Second
+	rollbackPollInterval = 250 * time.Millisecond
+)
+
+type historyByWorkload = map[kubernetes.Key]update.History
+
+// listRecords sends one request, however many workloads there are.
+func (o *rollbackOptions) listRecords(ctx context.Context, s *session) (historyByWorkload, error) {
+	if len(o.requests) > 1 {
+		return s.Records.List(ctx, s.scope.Namespace)
+	}
+	key := o.requests[0].workload.Key
+	history, err := s.Records.Named(ctx, key)
+	return historyByWorkload{key: history}, err
+}
+
+// awaitDaemon warns of each rollback that does not start. The requests are stored either way, so that is no error, unless the daemon refuses one.
+func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list func(context.Context) (historyByWorkload, error)) (refused error) {
+	if len(o.requests) == 0 {
+		return nil
+	}
+	warn := func(r rollbackRequest, text string) {
+		out.wrap(out.colourize(yellow, "Warning: "), o.displayName(r.workload)+": "+text)
+	}
+	var listErr error
+	_ = wait.PollUntilContextTimeout(ctx, rollbackPollInterval, rollbackStartTimeout, true, func(ctx context.Context) (bool, error) {
+		histories, err := list(ctx)
+		if ctx.Err() == nil {
+			listErr = err
+		}
+		o.requests = slices.DeleteFunc(o.requests, func(r rollbackRequest) bool {
+			started, delay := r.progress(histories[r.workload.Key])
+			if record := histories[r.workload.Key].Get(r.record); record != nil && update.ReadUpdate(record).RollbackRefusal() != "" {
+				delay, refused = update.ReadUpdate(record).RollbackRefusal(), update.ErrRefused
+			}
+			if delay != "" {
+				warn(r, delay)
+			}
+			return started || delay != ""
+		})
+		return len(o.requests) == 0, nil
+	})
+	text := fmt.Sprintf("no daemon has begun the rollback after %s; the request stays on record, "+
+		"and skeg doctor shows whether a daemon runs", rollbackStartTimeout)
+	if listErr != nil {
+		text = fmt.Sprintf("cannot tell whether a daemon has begun the rollback: %v", classify(listErr).cause)
+	}
+	for _, r := range o.requests {
+		if ctx.Err() == nil {
+			warn(r, text)
+		}
+	}
+	return refused
+}
+
+// progress reports whether the rollback has a record. If it has none, delay is the daemon's reason, if it gave one.
+func (r rollbackRequest) progress(history update.History) (started bool, delay string) {
+	state := update.Fold(r.workload.Workload, history)
+	u := state.Update(r.record)
+	if u == nil {
+		return false, ""
+	}
+	if state.RollbackOf(u) != nil {
+		return true, ""
+	}
+	return false, u.RollbackDelay()
+}

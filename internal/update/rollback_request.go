@@ -1,0 +1,118 @@
+package update
+
+import (
+	"fmt"
+	"strings"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+)
+
+// This file has the daemon's part in a rollback to a chosen version.
+
+// openRequest returns the container's manual block whose request for a rollback has not been closed, or nil.
+func (img *ImageState) openRequest() *Change {
+	return last(img.manualBlocks, func(c *Change) bool { return c.RollbackRequested && c.Update.condition(conditionRequestClosed) == nil })
+}
+
+// requestedRollback returns the manual block whose rollback is due, or nil.
+func (s *State) requestedRollback(img *ImageState) *Change {
+	if c := img.openRequest(); c != nil && !s.triedRollback(c) && img.requestProblem(c) == "" {
+		return c
+	}
+	return nil
+}
+
+// RequestedRollback returns a manual block whose rollback is due and has no record yet, or nil.
+func (s *State) RequestedRollback() *Update {
+	return last(s.All, func(u *Update) bool { return u.IsBlock() && s.RollbackOf(u) == nil && s.AwaitsRollback(u) })
+}
+
+// requestProblem says why a request cannot be carried out as things stand.
+func (img *ImageState) requestProblem(c *Change) string {
+	isUnchanged := img.Spec.String() == c.From.Image
+	// An automatic rollback may have come first. The person still wants their own choice.
+	wasRolledBack := img.Current != nil && img.Current.Update.IsRollback() && img.Current.From.Image == c.From.Image
+	if !isUnchanged && !wasRolledBack {
+		return fmt.Sprintf("the image changed to %s before the rollback began", img.Spec)
+	}
+	return img.rollbackProblem(c.LastGood)
+}
+
+// closeRequests notes on each request for a rollback that it has had its effect, or why it cannot have one. Without
+// that, it could come due again once the rollback's record is pruned, or once the registry gets the tag.
+func (d *decision) closeRequests() {
+	for _, tracked := range d.Tracked() {
+		img := d.Image(tracked.Name)
+		c := img.openRequest()
+		if c == nil {
+			continue
+		}
+		reason, message := d.requestOutcome(img, c)
+		if reason == "" {
+			continue
+		}
+		d.edit(c.Update, func(record *v1alpha1.ImageUpdate) {
+			setCondition(record, conditionRequestClosed, reason, message, d.now)
+			if reason == reasonRollbackImpossible {
+				d.addNotice(record, EventWarning, reason, message)
+			}
+		})
+	}
+}
+
+// requestOutcome returns why a request is over. The reason is empty while it is not.
+func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message string) {
+	undo := d.RollbackOf(c.Update)
+	switch {
+	case undo != nil && !c.Update.anyChange(func(other *Change) bool { return d.Image(other.Name) != nil && !d.triedRollback(other) }):
+		return ReasonRolledBack, "see update " + undo.Name
+	case d.triedRollback(c), undo != nil && (undo.Stage == Delivering || undo.AwaitsSync()):
+		return "", ""
+	}
+	problem := img.requestProblem(c)
+	if result := d.results[img.Name]; problem == "" && result != nil {
+		problem = result.RestoreRefusal
+	}
+	if problem == "" {
+		return "", ""
+	}
+	d.needLiveRead()
+	if img.Current != nil && img.Current.Update.IsRollback() && img.isTemplateImage(versionOf(c.LastGood)) {
+		return ReasonRolledBack, "see update " + img.Current.Update.Name
+	}
+	return reasonRollbackImpossible, fmt.Sprintf("cannot roll back %s to %s: %s", img.Name, img.short(c.LastGood), problem)
+}
+
+// RollbackRefusal says why the daemon has refused this record's request. Such a record blocks nothing. It is empty otherwise.
+func (u *Update) RollbackRefusal() string {
+	if closed := u.condition(conditionRequestClosed); closed != nil && closed.Reason == reasonRollbackImpossible {
+		return closed.Message
+	}
+	return ""
+}
+
+// restoreCheck returns what the registry must show about a version that a person has chosen.
+func (img *ImageState) restoreCheck(v Version) *RestoreCheck {
+	check := &RestoreCheck{HasRun: img.hasRun(v), IsLower: img.Rule.Lower(v.Tag, img.Spec.EffectiveTag())}
+	for _, c := range img.Changes {
+		if c.Update.isPending() && !c.Update.IsRollback() {
+			check.Pending = append(check.Pending, image.Digest(c.To.Digest))
+		}
+	}
+	return check
+}
+
+// chosenImage returns a person's choice in the form that the template should get. A tag that is followed stays, since
+// the container would otherwise never see its next push. Under force, only a name without a digit is taken to be such a tag.
+func (img *ImageState) chosenImage(to v1alpha1.Image, digest image.Digest) v1alpha1.Image {
+	owned, tag := img.withoutTemporaryPin(), to.Tag
+	isMoving := !img.Rule.ChoosesTags() || !strings.ContainsAny(owned.EffectiveTag(), "0123456789")
+	if img.Rule.FollowsDigest() && isMoving {
+		tag = owned.EffectiveTag()
+	}
+	if owned.Digest == "" {
+		return ImageOf(owned.With(tag, ""), digest)
+	}
+	return ImageOf(owned.With(tag, digest), digest)
+}
