@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -25,6 +26,7 @@ type storedHint struct {
 	Tag           string           `json:"tag"`
 	Digest        image.Digest     `json:"digest,omitempty"`
 	Sender        string           `json:"sender,omitempty"`
+	Actor         string           `json:"actor,omitempty"`
 	Authenticated bool             `json:"authenticated,omitempty"`
 	Received      time.Time        `json:"received"`
 }
@@ -35,10 +37,16 @@ func encodeHint(hint image.Hint) (key, value string, err error) {
 	if err := validateHint(hint); err != nil {
 		return "", "", err
 	}
-	data, err := json.Marshal(storedHint{
+	stored := storedHint{
 		Repository: hint.Repository, Tag: hint.Tag, Digest: hint.Digest,
-		Sender: hint.Sender, Authenticated: hint.Authenticated, Received: hint.Received.UTC(),
-	})
+		Sender: hint.Sender, Actor: hint.Actor, Authenticated: hint.Authenticated, Received: hint.Received.UTC(),
+	}
+	data, err := json.Marshal(stored)
+	// The actor gets the room that is left, so that it never costs a push.
+	for err == nil && len(data) > maxInboxValueBytes && stored.Actor != "" {
+		stored.Actor = sanitize.Cut(stored.Actor, len(stored.Actor)/2)
+		data, err = json.Marshal(stored)
+	}
 	if err != nil {
 		return "", "", fmt.Errorf("encode hint: %w", err)
 	}
@@ -59,7 +67,7 @@ func decodeHint(key, value string) (image.Hint, error) {
 	}
 	hint := image.Hint{
 		Repository: stored.Repository, Tag: stored.Tag, Digest: stored.Digest,
-		Sender: stored.Sender, Authenticated: stored.Authenticated, Received: stored.Received,
+		Sender: stored.Sender, Actor: stored.Actor, Authenticated: stored.Authenticated, Received: stored.Received,
 	}
 	return hint, validateHint(hint)
 }

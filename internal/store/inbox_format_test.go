@@ -59,3 +59,34 @@ func TestFormatV1IsReadAndOtherEntriesAreLeftAlone(t *testing.T) {
 		})
 	}
 }
+
+func TestAnActorIsStoredAsFarAsItFits(t *testing.T) {
+	hint := hintV1()
+	hint.Actor = "ci job 7"
+	key, value, _ := encodeHint(hint)
+	if got, err := decodeHint(key, value); err != nil || got != hint {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if rest := strings.Replace(value, `"actor":"ci job 7",`, "", 1); rest != storedHintV1 {
+		t.Errorf("the other fields have changed: %s", value)
+	}
+
+	// JSON takes six bytes for each of these.
+	hint.Actor, hint.Tag = strings.Repeat("<", 128), strings.Repeat("1", 128)
+	key, value, err := encodeHint(hint)
+	got, _ := decodeHint(key, value)
+	if err != nil || len(value) > maxInboxValueBytes || !strings.HasSuffix(got.Actor, "<…") {
+		t.Errorf("got %d bytes, %+v, %v", len(value), got, err)
+	}
+}
+
+func TestARepeatedHintKeepsTheActorOfTheSamePush(t *testing.T) {
+	first, same, other := hintV1(), hintV1(), hintV1()
+	first.Actor, other.Digest = "ci", image.Digest("sha256:"+strings.Repeat("0", 64))
+	if got := supersedeHint(first, same).Actor; got != "ci" {
+		t.Errorf("the same digest has actor %q", got)
+	}
+	if got := supersedeHint(first, other).Actor; got != "" {
+		t.Errorf("another digest has actor %q", got)
+	}
+}

@@ -108,6 +108,11 @@ func (s *inboxState) put(hint image.Hint, now time.Time) error {
 // authenticated if either hint was.
 func supersedeHint(previous, next image.Hint) image.Hint {
 	next.Authenticated = next.Authenticated || previous.Authenticated
+	// A registry's own webhook for the same push names no actor, and must not erase the one that the CI job named.
+	mayBeSamePush := next.Digest == previous.Digest || next.Digest == "" || previous.Digest == ""
+	if next.Actor == "" && mayBeSamePush {
+		next.Actor = previous.Actor
+	}
 	if !next.Received.After(previous.Received) {
 		next.Received = previous.Received.Add(time.Nanosecond)
 	}

@@ -32,6 +32,8 @@ type event struct {
 	otherNames []string
 	// hostPrefix is the host[/prefix] that a hostless push is limited to, if any.
 	hostPrefix string
+	// actor is who the caller says has pushed.
+	actor string
 	// note tells the sender what was left out of a push.
 	note string
 

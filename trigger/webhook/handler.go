@@ -181,7 +181,7 @@ func (h *Handler) handleBody(c *call, body []byte) reply {
 			result.add(acceptedReply(e, m))
 			hints = append(hints, image.Hint{
 				Repository: m.repository, Tag: e.tag, Digest: image.Digest(e.digest),
-				Sender: c.sender.name(), Authenticated: c.authenticated, Received: received,
+				Sender: c.sender.name(), Actor: e.actor, Authenticated: c.authenticated, Received: received,
 			})
 		}
 	}

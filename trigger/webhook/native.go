@@ -2,14 +2,24 @@ package webhook
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"strings"
+
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 func native() sender { return sender{routes: []string{"native"}, decode: decodeNative} }
 
-// decodeNative reads Keel's body, and a name that carries its own tag and digest.
+// maxActorBytes has room for a mail address, and for a name with the number of a CI job.
+const maxActorBytes = 128
+
+// decodeNative reads Keel's body, a name that carries its own tag and digest, and an actor.
 func decodeNative(doc []byte) ([]event, error) {
-	body, err := unmarshal[struct{ Host, Name, Tag, Digest jsonString }](doc)
+	body, err := unmarshal[struct {
+		Host, Name, Tag, Digest jsonString
+		Actor                   json.RawMessage
+	}](doc)
 	if err != nil {
 		return nil, err
 	}
@@ -23,8 +33,19 @@ func decodeNative(doc []byte) ([]event, error) {
 		return nil, fmt.Errorf("the name has tag %.128q but field \"tag\" is %.128q", tag, body.Tag)
 	}
 	tag, digest = cmp.Or(body.Tag, tag), cmp.Or(body.Digest, digest)
+	e := push(name, tag, digest)
 	if body.Host != "" {
-		return []event{pushAt(body.Host, name, tag, digest)}, nil
+		e = pushAt(body.Host, name, tag, digest)
 	}
-	return []event{push(name, tag, digest)}, nil
+	e.actor = cleanActor(body.Actor)
+	return []event{e}, nil
+}
+
+// cleanActor drops an actor that is not text. A push must not be lost over a field that only labels it.
+func cleanActor(raw json.RawMessage) string {
+	var actor jsonString
+	if json.Unmarshal(raw, &actor) != nil {
+		return ""
+	}
+	return sanitize.Cut(strings.TrimSpace(sanitize.Line(string(actor))), maxActorBytes)
 }
