@@ -78,7 +78,7 @@ func (d doctor) runChecks(ctx context.Context) ([]finding, error) {
 	}
 	findings := slices.Concat(findingf("cluster", resultOK, "you are %s", user), checkCRD(ctx, d.api.CoreV1().RESTClient()))
 	found := d.findInstallations(ctx)
-	return slices.Concat(findings, d.checkDaemons(ctx, found), found.checkKeel(), d.checkWorkloads(ctx)), nil
+	return slices.Concat(findings, d.checkDaemons(ctx, found), found.checkKeel(), d.checkNamespaces(ctx), d.checkWorkloads(ctx)), nil
 }
 
 func printFindings(out *printer, findings []finding) {

@@ -60,10 +60,15 @@ func (d doctor) checkDaemon(ctx context.Context, deployment appsv1.Deployment) [
 	return slices.Concat(findings, d.checkPermissions(ctx, setup, account), d.checkNotifiers(ctx, deployment, port))
 }
 
+// daemonContainer returns the container that runs the daemon, among any sidecars.
+func daemonContainer(deployment appsv1.Deployment) corev1.Container {
+	containers := deployment.Spec.Template.Spec.Containers
+	return containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return slices.Contains(c.Args, "run") }))]
+}
+
 // readSetup reads the daemon's flags and literal variables as the daemon does.
 func readSetup(deployment appsv1.Deployment) (setup kube.Setup, port string, err error) {
-	containers := deployment.Spec.Template.Spec.Containers
-	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return slices.Contains(c.Args, "run") }))]
+	container := daemonContainer(deployment)
 	var environ []string
 	for _, v := range container.Env {
 		if from := v.ValueFrom; from != nil && from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace" {

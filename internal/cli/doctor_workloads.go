@@ -13,6 +13,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/registry"
 )
 
@@ -51,16 +52,19 @@ func (d doctor) checkWorkloads(ctx context.Context) []finding {
 			probes = append(probes, &registryProbe{workload: w, image: img.Spec})
 		}
 	}
-	if findings == nil {
+	if findings == nil && !slices.ContainsFunc(workloads, isHeldByNamespace) {
 		findings = findingf("settings", resultOK, "valid for each workload with a policy (%d in %s)", len(workloads), scope)
 	}
 	d.runProbes(ctx, probes)
 	return slices.Concat(truncateFindings(findings), checkProbes(probes), d.checkWriteBacks(ctx, workloads))
 }
 
+// isHeldByNamespace reports whether the invalid setting is the Namespace's, which is reported once for all its workloads.
+func isHeldByNamespace(w *client.Workload) bool { return errors.Is(w.Invalid, policy.ErrNamespace) }
+
 func checkSettings(w *client.Workload) []finding {
 	var findings []finding
-	if w.Invalid != nil {
+	if w.Invalid != nil && !isHeldByNamespace(w) {
 		findings = findingf("settings", resultProblem, "%s: %v", w.Key, w.Invalid)
 	}
 	for _, warning := range w.Settings.Warnings {

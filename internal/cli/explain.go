@@ -36,6 +36,9 @@ func explainCommand() *cobra.Command {
 				return err
 			}
 			e := s.Explain(cmd.Context(), workload)
+			if _, err := s.configuredNamespaces(cmd.Context()); err != nil {
+				printWarning(cmd, describeUnreadNamespace(err))
+			}
 			return output.print(cmd, e, func(out *printer) { printExplanation(out, e, output.wide()) })
 		},
 	}
@@ -45,6 +48,9 @@ func explainCommand() *cobra.Command {
 }
 
 func printExplanation(out *printer, e client.Explanation, wide bool) {
+	for _, note := range e.Notes {
+		out.wrap("Note: ", note)
+	}
 	switch {
 	case e.Invalid != "":
 		out.wrap(out.colourize(red, "Invalid: "), resourceName(e.Kind, e.Name)+" gets no updates: "+e.Invalid)

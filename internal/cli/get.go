@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"skeg.dev/skeg/internal/client"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -41,9 +43,18 @@ func (o *getOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	statuses, err := o.statuses(cmd.Context(), s, args)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	err = o.print(cmd, s, args, statuses)
+	for _, warning := range s.namespaceWarnings(cmd.Context()) {
+		printWarning(cmd, warning)
+	}
+	return err
+}
+
+func (o *getOptions) print(cmd *cobra.Command, s *session, args []string, statuses []update.ImageStatus) error {
+	switch {
 	case len(statuses) > 0, o.output.structured():
 		return o.output.print(cmd, listOf(statuses), func(out *printer) {
 			printStatuses(out, statuses, o.allNamespaces, o.output.wide())
@@ -85,7 +96,13 @@ func (o *getOptions) statuses(ctx context.Context, s *session, args []string) ([
 	}
 	var statuses []update.ImageStatus
 	for _, w := range workloads {
-		statuses = append(statuses, w.Status()...)
+		for _, st := range w.Status() {
+			if isHeldByNamespace(w) && !o.output.structured() {
+				// One warning below the table has the cause.
+				st.Why = strings.Replace(st.Why, sanitize.Line(w.Invalid.Error()), policy.ErrNamespace.Error(), 1)
+			}
+			statuses = append(statuses, st)
+		}
 	}
 	slices.SortFunc(statuses, func(a, b update.ImageStatus) int { return update.CompareStatus(&a, &b) })
 	return statuses, nil

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,62 +13,160 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/rollout"
 )
 
+type historyOptions struct {
+	configFlags
+	output outputFormat
+	since  string
+}
+
 func historyCommand() *cobra.Command {
-	var (
-		flags  configFlags
-		output outputFormat
-	)
+	var o historyOptions
 	cmd := &cobra.Command{
-		Use: "history WORKLOAD", Short: "List a workload's updates, oldest first",
-		Example: "  skeg history deploy/web\n\n  # With times, records and causes\n  skeg history deploy/web -o wide",
-		Args:    oneTarget, ValidArgsFunction: flags.completeWorkload(client.UpdatableKinds()),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := flags.connect()
-			if err != nil {
-				return err
-			}
-			workload, err := s.workload(cmd.Context(), args)
-			if err != nil {
-				return err
-			}
-			history := workload.History()
-			if len(history) == 0 && !output.structured() {
-				printNote(cmd, "No update of %s is on record.", resourceName(workload.Key.Kind, workload.Key.Name))
-				return nil
-			}
-			for _, u := range history {
-				u.ManagedFields = nil
-			}
-			return output.print(cmd, listOf(history), func(out *printer) { printHistory(out, workload.Updates, workload.Now, output.wide()) })
-		},
+		Use: "history [WORKLOAD]", Short: "List the updates on record, oldest first",
+		Example: "  skeg history deploy/web\n\n  # With times, records and causes\n  skeg history deploy/web -o wide\n\n" +
+			"  # What changed last week, and who did it?\n  skeg history -A --since 7d",
+		Args: cobra.MaximumNArgs(2), ValidArgsFunction: o.completeWorkload(client.UpdatableKinds()),
+		RunE: o.run,
 	}
-	flags.bind(cmd)
-	output.bind(cmd)
+	o.bindScope(cmd)
+	o.output.bind(cmd)
+	cmd.Flags().StringVar(&o.since, "since", "", "only what changed since: 7d, 09:00 or 2027-01-04")
 	return cmd
 }
 
-func printHistory(out *printer, updates []*update.Update, now time.Time, wide bool) {
-	table := [][]cell{cells("AGE", "WHEN", "FROM", "TO", "TRIGGER", "RESULT", "TOOK", "RECORD", "BY", "BY", "WHY")}
+func (o *historyOptions) run(cmd *cobra.Command, args []string) error {
+	now := time.Now()
+	since, err := o.parseSince(cmd, now)
+	if err != nil {
+		return err
+	}
+	s, err := o.connect()
+	if err != nil {
+		return err
+	}
+	updates, subject, err := s.history(cmd.Context(), args)
+	if err != nil {
+		return err
+	}
+	updates = slices.DeleteFunc(updates, func(u *update.Update) bool {
+		return u.Spec.Trigger == v1alpha1.TriggerBaseline || lastActivity(u).Before(since)
+	})
+	if len(updates) == 0 && !o.output.structured() {
+		if !since.IsZero() {
+			subject += " since " + formatInstant(since)
+		}
+		printNote(cmd, "No update %s is on record.", subject)
+		return nil
+	}
+	var records update.History
 	for _, u := range updates {
-		status, created := u.Status, u.CreationTimestamp.Time
-		result := string(status.Phase)
-		if stable := u.StableCondition(); stable != nil && stable.Status == metav1.ConditionFalse {
-			result, status.Message = result+", regressed", stable.Message
-		}
-		if source := cmp.Or(u.WriteBack.URL, u.WriteBack.String()); source != "" {
-			status.Message += " (" + source + ")"
-		}
-		table = append(table, slices.Concat(
-			cells(duration.HumanDuration(now.Sub(created)), created.UTC().Format(time.RFC3339), status.Summary.From, status.Summary.To, string(u.Spec.Trigger)),
-			[]cell{{result, phaseColour(u)}},
-			cells(rolloutDuration(u, now), u.Name, describeActors(u), describeActors(u), status.Message)))
+		u.ManagedFields = nil
+		records = append(records, u.ImageUpdate)
+	}
+	columns := historyColumns{namespace: o.allNamespaces, workload: len(args) == 0, wide: o.output.wide()}
+	return o.output.print(cmd, listOf(records), func(out *printer) { printHistory(out, updates, now, columns) })
+}
+
+// parseSince returns the zero time if the flag is not given.
+func (o *historyOptions) parseSince(cmd *cobra.Command, now time.Time) (time.Time, error) {
+	if !cmd.Flag("since").Changed {
+		return time.Time{}, nil
+	}
+	since, err := parseInstant(o.since, now, past)
+	switch {
+	case err != nil:
+		return since, exitErrorf(exitUsage, "--since %q: %w", o.since, err)
+	case since.After(now):
+		return since, exitErrorf(exitUsage, "--since %q is %s, which is yet to come", o.since, formatInstant(since))
+	}
+	return since, nil
+}
+
+// history returns the records of the named workload or of all in scope, and a phrase that says which.
+func (s *session) history(ctx context.Context, args []string) ([]*update.Update, string, error) {
+	if len(args) == 0 {
+		updates, err := s.History(ctx, s.scope)
+		return updates, s.describeScope(), err
+	}
+	w, err := s.workload(ctx, args)
+	if err != nil {
+		return nil, "", err
+	}
+	return w.All, "of " + resourceName(w.Key.Kind, w.Key.Name), nil
+}
+
+// lastActivity counts a vote and another tool's change too, since they answer who did what.
+func lastActivity(u *update.Update) time.Time {
+	times := []time.Time{u.ChangedAt()}
+	for _, vote := range u.Spec.Votes {
+		times = append(times, vote.At.Time)
+	}
+	if u.Status.Rollout != nil {
+		times = append(times, u.Status.Rollout.StartedAt.Time)
+	}
+	if u.Status.Override != nil {
+		times = append(times, u.Status.Override.At.Time)
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
+
+// historyColumns selects the optional columns.
+type historyColumns struct{ namespace, workload, wide bool }
+
+func printHistory(out *printer, updates []*update.Update, now time.Time, show historyColumns) {
+	table := [][]cell{cells(
+		"AGE", "WHEN", "NAMESPACE", "NAME", "FROM", "TO", "TRIGGER", "RESULT", "TOOK", "RECORD", "BY", "BY", "WHY")}
+	for _, u := range updates {
+		table = append(table, historyRow(u, now))
 	}
 	// Only the last column can wrap, so BY appears twice and one of the two is shown.
-	out.table("", selectColumns(table, []bool{!wide, wide, true, true, true, true, true, wide, !wide, wide, wide}))
+	wide := show.wide
+	out.table("", selectColumns(table, []bool{
+		!wide, wide, show.namespace, show.workload, true, true, true, true, true, wide, !wide, wide, wide,
+	}))
+}
+
+func historyRow(u *update.Update, now time.Time) []cell {
+	status, created := u.Status, u.CreationTimestamp.Time
+	result := string(status.Phase)
+	if stable := u.StableCondition(); stable != nil && stable.Status == metav1.ConditionFalse {
+		result, status.Message = result+", regressed", stable.Message
+	}
+	if source := cmp.Or(u.WriteBack.URL, u.WriteBack.String()); source != "" {
+		status.Message += " (" + source + ")"
+	}
+	if u.Spec.Trigger == v1alpha1.TriggerBlock {
+		// A block has no status until the daemon has seen it.
+		result, status.Summary = string(v1alpha1.PhaseRecorded), v1alpha1.Summary{To: blockedImages(u)}
+	}
+	return slices.Concat(
+		cells(duration.HumanDuration(now.Sub(created)), created.UTC().Format(time.RFC3339), u.Namespace, recordSubject(u)),
+		cells(status.Summary.From, status.Summary.To, string(u.Spec.Trigger)),
+		[]cell{{result, phaseColour(u)}},
+		cells(rolloutDuration(u, now), u.Name, describeActors(u), describeActors(u), status.Message))
+}
+
+// recordSubject names a record's workload, whose kind may be one that only a later release knows.
+func recordSubject(u *update.Update) string {
+	kind, name := rollout.Kind(u.Spec.Workload.Kind), u.Spec.Workload.Name
+	if !slices.Contains(client.UpdatableKinds(), kind) {
+		return strings.ToLower(string(kind)) + "/" + name
+	}
+	return resourceName(kind, name)
+}
+
+func blockedImages(u *update.Update) string {
+	var images []string
+	for _, c := range u.Spec.Containers {
+		images = append(images, cmp.Or(c.To.Tag, image.Digest(c.To.Digest).Short()))
+	}
+	return strings.Join(slices.Compact(images), ",")
 }
 
 func rolloutDuration(u *update.Update, now time.Time) string {
@@ -79,11 +179,15 @@ func rolloutDuration(u *update.Update, now time.Time) string {
 	return duration.HumanDuration(now.Sub(u.Status.Rollout.StartedAt.Time))
 }
 
-// describeActors names the sender or the person that caused an update, and those who voted on it.
+// describeActors names the sender or the person that caused an update, and all who have acted on it since.
 func describeActors(u *update.Update) string {
 	var parts []string
 	if u.Spec.By != "" {
 		parts = append(parts, u.Spec.By)
+	}
+	if actor := u.ClaimedActor(); actor != "" {
+		// The quotes keep a caller's text from passing for a vote or a request.
+		parts = append(parts, fmt.Sprintf("caller claims %q", actor))
 	}
 	if voters := u.Voters(v1alpha1.DecisionApprove); len(voters) > 0 {
 		parts = append(parts, "approved by "+strings.Join(voters, ", "))
@@ -91,7 +195,13 @@ func describeActors(u *update.Update) string {
 	if voters := u.Voters(v1alpha1.DecisionReject); len(voters) > 0 {
 		parts = append(parts, "rejected by "+strings.Join(voters, ", "))
 	}
-	return strings.Join(parts, "; ")
+	for _, request := range u.Spec.Requests {
+		parts = append(parts, strings.ToLower(string(request.Action))+" asked by "+request.By)
+	}
+	if override := u.Status.Override; override != nil {
+		parts = append(parts, "overridden by "+cmp.Or(override.Manager, "an unknown tool"))
+	}
+	return strings.Join(slices.Compact(parts), "; ")
 }
 
 func phaseColour(u *update.Update) colour {

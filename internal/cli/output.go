@@ -65,3 +65,8 @@ func listOf[T any](items []T) list[T] { return list[T]{append([]T{}, items...)} 
 func printNote(cmd *cobra.Command, format string, args ...any) {
 	newPrinter(cmd.ErrOrStderr()).wrap("", fmt.Sprintf(format, args...))
 }
+
+func printWarning(cmd *cobra.Command, text string) {
+	out := newPrinter(cmd.ErrOrStderr())
+	out.wrap(out.colourize(yellow, "Warning: "), text)
+}

@@ -90,8 +90,9 @@ func rootCommand() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Ask:", planCommand(), getCommand(), explainCommand(), statusCommand(), waitCommand(), historyCommand())
-	group("Act:", approveCommand(), rejectCommand(), rollbackCommand(), blockCommand(), retryCommand(), unpinCommand(), checkCommand(), pauseCommand(), resumeCommand())
-	group("Operate:", runCommand(), uiCommand(), doctorCommand(), crdCommand())
+	group("Act:", approveCommand(), rejectCommand(), rollbackCommand(), blockCommand(), retryCommand(), unpinCommand(),
+		checkCommand(), pauseCommand(), resumeCommand(), freezeCommand(), unfreezeCommand())
+	group("Operate:", runCommand(), uiCommand(), doctorCommand(), crdCommand(), versionCommand())
 	root.AddCommand(optionsCommand())
 	root.SetUsageFunc(printUsage)
 	return root

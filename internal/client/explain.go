@@ -19,6 +19,7 @@ type Explanation struct {
 	Managed   bool               `json:"managed"`
 	Invalid   string             `json:"invalid,omitempty"`
 	Warnings  []string           `json:"warnings,omitempty"`
+	Notes     []string           `json:"notes,omitempty"`
 	Settings  []Setting          `json:"settings"`
 	Images    []ImageExplanation `json:"images"`
 }
@@ -57,7 +58,7 @@ type Passed struct {
 func (c *Client) Explain(ctx context.Context, w *Workload) Explanation {
 	e := Explanation{
 		Namespace: w.Key.Namespace, Kind: w.Key.Kind, Name: w.Key.Name, Managed: w.Settings.Managed(),
-		Warnings: sanitizeAll(w.Settings.Warnings), Images: []ImageExplanation{},
+		Warnings: sanitizeAll(w.Settings.Warnings), Notes: sanitizeAll(namespaceNotes(w)), Images: []ImageExplanation{},
 	}
 	for _, origin := range policy.Explain(*w.Source.Metadata, policy.Defaults{}) {
 		e.Settings = append(e.Settings, Setting{sanitize.Line(origin.Key), sanitize.Line(origin.Value), sanitize.Line(origin.From)})
@@ -74,6 +75,17 @@ func (c *Client) Explain(ctx context.Context, w *Workload) Explanation {
 		e.Images = append(e.Images, c.explainImage(ctx, w, img, ImageExplanation{Now: statuses[i], Plan: entry}))
 	}
 	return e
+}
+
+// namespaceNotes says why a workload does not take its Namespace's policy.
+func namespaceNotes(w *Workload) []string {
+	switch m := w.Source.Metadata; {
+	case w.HasPolicy() || !m.Namespace.HasPolicy():
+		return nil
+	case m.Owned:
+		return []string{"it does not take its Namespace's policy, because " + w.Source.Owner + " owns it and would undo an update"}
+	}
+	return []string{"its Namespace has a policy, but a setting such as policy: never keeps that from each of its containers"}
 }
 
 func (c *Client) explainImage(ctx context.Context, w *Workload, img *update.ImageState, e ImageExplanation) ImageExplanation {

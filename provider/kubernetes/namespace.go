@@ -2,10 +2,7 @@ package kubernetes
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,15 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/policy"
-)
-
-// The annotations of a freeze. The last counts only on kube-system, which only a cluster's
-// administrators can edit. It extends that namespace's freeze to those created since.
-const (
-	freezeUntil    = "skeg.dev/freeze-until"
-	freezeReason   = "skeg.dev/freeze-reason"
-	freezeBy       = "skeg.dev/freeze-by"
-	freezeAllSince = "skeg.dev/freeze-all-since"
 )
 
 // Namespace is the part of a Namespace that Skeg uses. Callers share it, and must not change it.
@@ -72,30 +60,6 @@ func (n *Namespace) settings() *policy.Namespace {
 		return nil
 	}
 	return n.Settings
-}
-
-// isCoveredBy reports whether the namespace was created after a freeze of all namespaces began. Either may be nil.
-func (n *Namespace) isCoveredBy(system *Namespace) bool {
-	if n == nil || system == nil || system.Settings.Err() != nil {
-		return false
-	}
-	since, err := time.Parse(time.RFC3339, system.annotations[freezeAllSince])
-	return err == nil && !n.created.Before(since)
-}
-
-// withFreezeOf gives a new namespace the freeze of all namespaces, unless it has one of its own.
-func (n *Namespace) withFreezeOf(system *Namespace) *Namespace {
-	if !n.isCoveredBy(system) || !n.Settings.Freeze().Until.IsZero() {
-		return n
-	}
-	frozen := *n
-	frozen.annotations = map[string]string{}
-	maps.Copy(frozen.annotations, n.annotations)
-	for _, key := range []string{freezeUntil, freezeReason, freezeBy} {
-		frozen.annotations[key] = system.annotations[key]
-	}
-	frozen.Settings = policy.ParseNamespace(frozen.annotations)
-	return &frozen
 }
 
 func (c *Client) getNamespace(ctx context.Context, name string) (*Namespace, error) {
@@ -150,52 +114,4 @@ func (c *Client) namespaceSettings(ctx context.Context, name string) (map[string
 		return map[string]*Namespace{}, nil
 	}
 	return found, err
-}
-
-// Freeze stores a freeze on a Namespace. All is true if every namespace is being frozen.
-func (c *Client) Freeze(ctx context.Context, n *Namespace, f policy.Freeze, all bool) error {
-	marks := n.withoutFreeze()
-	marks[freezeUntil], marks[freezeBy] = new(f.Until.UTC().Format(time.RFC3339)), &f.By
-	if f.Reason != "" {
-		marks[freezeReason] = &f.Reason
-	}
-	if all && n.Name == metav1.NamespaceSystem {
-		marks[freezeAllSince] = new(time.Now().UTC().Format(time.RFC3339))
-	}
-	return c.annotateNamespace(ctx, n, marks)
-}
-
-// Unfreeze removes a Namespace's freeze.
-func (c *Client) Unfreeze(ctx context.Context, n *Namespace) error {
-	marks := n.withoutFreeze()
-	if system := c.systemNamespace(ctx); n.isCoveredBy(system) && system.Settings.Freeze().Holds(time.Now()) {
-		// A freeze of its own that has ended keeps it from taking that of all namespaces.
-		marks[freezeUntil] = new(n.created.UTC().Format(time.RFC3339))
-	}
-	return c.annotateNamespace(ctx, n, marks)
-}
-
-// HasFreeze reports whether the Namespace has any annotation of a freeze, valid or not.
-func (n *Namespace) HasFreeze() bool { return len(n.withoutFreeze()) > 0 }
-
-// withoutFreeze returns the marks that remove every annotation of a freeze, however it is spelled.
-func (n *Namespace) withoutFreeze() map[string]*string {
-	marks := map[string]*string{}
-	for key := range n.annotations {
-		if strings.HasPrefix(strings.ToLower(key), "skeg.dev/freeze") {
-			marks[key] = nil
-		}
-	}
-	return marks
-}
-
-func (c *Client) annotateNamespace(ctx context.Context, n *Namespace, annotations map[string]*string) error {
-	body, err := json.Marshal(jsonObject{"metadata": Marks{Annotations: annotations}})
-	if err == nil {
-		_, err = c.api.CoreV1().Namespaces().Patch(ctx, n.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: ManagerCommand})
-	}
-	if err != nil {
-		return fmt.Errorf("annotate Namespace %s: %w", n.Name, err)
-	}
-	return nil
 }
