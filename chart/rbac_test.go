@@ -162,8 +162,29 @@ func TestAnApproverWritesOnlyRecordsAndAViewerNothing(t *testing.T) {
 	for _, rule := range more {
 		got = append(got, rule.Verbs[0]+" "+rule.Resources[0])
 	}
-	if want := []string{"update imageupdates", "patch imageupdates"}; !slices.Equal(got, want) {
+	if want := []string{"create imageupdates", "update imageupdates", "patch imageupdates"}; !slices.Equal(got, want) {
 		t.Errorf("beyond a viewer, an approver may %q, want %q", got, want)
+	}
+}
+
+func TestThereIsNoFreezerWithoutThePolicyThatLimitsIt(t *testing.T) {
+	const all = "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"
+	for values, want := range map[string]string{
+		"":                                  "ClusterRole " + all,
+		"admissionPolicy: {enabled: false}": "",
+		"rbac: {userRoles: false}":          "",
+		"watchNamespaces: [a]":              "",
+		"{watchNamespaces: [a], admissionPolicy: {enabled: true}}": "Role " + all,
+	} {
+		var kinds []string
+		for _, object := range render(t, values) {
+			if object.GetName() == "updater-freezer.tools" {
+				kinds = append(kinds, object.GetKind())
+			}
+		}
+		if slices.Sort(kinds); strings.Join(kinds, " ") != want {
+			t.Errorf("values %q gave %q, want %q", values, kinds, want)
+		}
 	}
 }
 

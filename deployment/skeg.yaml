@@ -92,27 +92,6 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: "skeg-viewer.skeg"
-  labels:
-    app.kubernetes.io/name: "skeg"
-    app.kubernetes.io/instance: "skeg"
-rules:
-  - apiGroups: [apps]
-    resources: [deployments, statefulsets, daemonsets, replicasets, controllerrevisions]
-    verbs: [get, list, watch]
-  - apiGroups: [batch]
-    resources: [cronjobs, jobs]
-    verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [pods, events]
-    verbs: [get, list, watch]
-  - apiGroups: [skeg.dev]
-    resources: [imageupdates]
-    verbs: [get, list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
   name: "skeg-approver.skeg"
   labels:
     app.kubernetes.io/name: "skeg"
@@ -132,7 +111,49 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [skeg.dev]
     resources: [imageupdates]
-    verbs: [update, patch]
+    verbs: [create, update, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "skeg-freezer.skeg"
+  labels:
+    app.kubernetes.io/name: "skeg"
+    app.kubernetes.io/instance: "skeg"
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [patch, freeze]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "skeg-viewer.skeg"
+  labels:
+    app.kubernetes.io/name: "skeg"
+    app.kubernetes.io/instance: "skeg"
+rules:
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets, replicasets, controllerrevisions]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [get, list, watch]
+  - apiGroups: [skeg.dev]
+    resources: [imageupdates]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -367,18 +388,60 @@ spec:
       expression: variables.edit && variables.votes != variables.votesBefore
     - name: requestsChange
       expression: variables.edit && variables.requests != variables.requestsBefore
-    - name: vote
+    - name: lastVote
       expression: variables.votes[size(variables.votes) - 1]
+    - name: ownRejections
+      expression: variables.votes.filter(v, v.by == request.userInfo.username && v.decision == 'Reject')
+    - name: withdrawsApproval
+      expression: >-
+        size(variables.ownRejections) == 1 && variables.votes == variables.votesBefore.map(v,
+        v.by == request.userInfo.username && v.decision == 'Approve' ? variables.ownRejections[0] : v)
+    - name: vote
+      expression: "variables.withdrawsApproval ? variables.ownRejections[0] : variables.lastVote"
     - name: newRequest
       expression: variables.requests[size(variables.requests) - 1]
     - name: addsVote
-      expression: size(variables.votes) > 0 && variables.votes == variables.votesBefore + [variables.vote]
+      expression: size(variables.votes) > 0 && variables.votes == variables.votesBefore + [variables.lastVote]
     - name: addsRequest
       expression: size(variables.requests) > 0 && variables.requests == variables.requestsBefore + [variables.newRequest]
+    - name: block
+      expression: request.operation == 'CREATE' && variables.after.spec.trigger == 'block'
   validations:
-    - expression: variables.edit
+    - expression: variables.edit || variables.block
       reason: Forbidden
-      message: only Skeg creates and deletes an ImageUpdate; skeg retry lifts a block
+      message: only Skeg creates and deletes an ImageUpdate, except that skeg block creates one; skeg retry lifts a block
+    # The fields are listed, so one that a later version adds is refused. A huge sequence would overflow the next one.
+    - expression: >-
+        !variables.block || (
+        variables.after.spec.all(field,
+        field in ['workload', 'sequence', 'containers', 'trigger', 'by', 'strategy', 'requests']) &&
+        variables.after.spec.containers.all(c, c.all(field, field in ['name', 'from', 'to', 'lastGood'])) &&
+        variables.after.spec.sequence > 0 && variables.after.spec.sequence < 1000000000 &&
+        variables.after.?status.orValue({}).all(field, field == 'summary' && size(variables.after.status.summary) == 0))
+      reason: Forbidden
+      message: a block names a workload and its images, and has no votes, rollbackOf or status
+    - expression: >-
+        !variables.block || (variables.after.spec.?by.orValue('') == request.userInfo.username &&
+        variables.requests.all(r, r.by == request.userInfo.username))
+      reason: Forbidden
+      messageExpression: "'by must be your own name, ' + request.userInfo.username"
+    - expression: >-
+        !variables.block || (size(variables.requests) <= 1 && variables.requests.all(r, r.action == 'Rollback'))
+      reason: Forbidden
+      message: a new block has at most one request, for a rollback
+    - expression: >-
+        !variables.block || (size(variables.after.metadata.?finalizers.orValue([])) == 0 &&
+        variables.after.metadata.?annotations.orValue({}).all(key, !key.startsWith('skeg.dev/')))
+      reason: Forbidden
+      message: a block has no finalizers and no skeg.dev/ annotations
+    # Commands find a workload's records by the label. A name of over 63 characters does not fit in one.
+    - expression: >-
+        !variables.block || [variables.after.spec.workload].all(workload,
+        (size(workload.name) > 63 || variables.after.metadata.?labels[?'skeg.dev/workload'].orValue('') == workload.name) &&
+        variables.after.metadata.?ownerReferences.orValue([]).map(owner,
+        owner.kind == workload.kind && owner.name == workload.name && !owner.?blockOwnerDeletion.orValue(false)) == [true])
+      reason: Forbidden
+      message: a block has its workload as its one owner, and in the label skeg.dev/workload
     # Every field is compared, so one that a later version adds is covered too.
     - expression: >-
         !variables.edit ||
@@ -403,9 +466,10 @@ spec:
       message: only Skeg changes the skeg.dev/ annotations
     - expression: >-
         !(variables.votesChange && variables.requestsChange) &&
-        (!variables.votesChange || variables.addsVote) && (!variables.requestsChange || variables.addsRequest)
+        (!variables.votesChange || variables.addsVote || variables.withdrawsApproval) &&
+        (!variables.requestsChange || variables.addsRequest)
       reason: Forbidden
-      message: add one vote or one request at the end, and leave the others as they are
+      message: add one vote or one request at the end, or turn your own approval into a rejection, and change no other
     - expression: >-
         (!variables.votesChange || variables.vote.by == request.userInfo.username) &&
         (!variables.requestsChange || variables.newRequest.by == request.userInfo.username)
@@ -422,6 +486,59 @@ spec:
       message: a vote must name the digests of the update's targets, in order
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: skeg-freezer.skeg
+  labels:
+    app.kubernetes.io/name: "skeg"
+    app.kubernetes.io/instance: "skeg"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces]
+        operations: [UPDATE]
+  # Nothing below these conditions is evaluated for anyone else. A role with a wildcard has the verb freeze too, but
+  # then it also has update.
+  matchConditions:
+    - name: a-freezer
+      expression: >-
+        authorizer.group('').resource('namespaces').namespace(request.name).name(request.name).check('freeze').allowed()
+    - name: not-an-editor-of-the-namespace
+      expression: >-
+        !authorizer.group('').resource('namespaces').namespace(request.name).name(request.name).check('update').allowed()
+  variables:
+    - name: before
+      expression: dyn(oldObject).metadata
+    - name: after
+      expression: dyn(object).metadata
+    - name: notesBefore
+      expression: variables.before.?annotations.orValue({})
+    - name: notes
+      expression: variables.after.?annotations.orValue({})
+    - name: written
+      expression: variables.notes.filter(key, variables.notesBefore[?key] != variables.notes[?key])
+    - name: removed
+      expression: variables.notesBefore.filter(key, !(key in variables.notes))
+  validations:
+    # The API server itself keeps a Namespace's spec and status from changing in this request.
+    - expression: >-
+        [variables.before, variables.after].all(metadata, metadata.all(field,
+        field in ['annotations', 'managedFields', 'resourceVersion'] || variables.before[?field] == variables.after[?field])) &&
+        variables.written.all(key, key.matches('^skeg[.]dev/freeze-(until|reason|by|all-since)$')) &&
+        variables.removed.all(key, key.lowerAscii().startsWith('skeg.dev/freeze'))
+      reason: Forbidden
+      message: only the skeg.dev/freeze-* annotations of a Namespace are yours to change
+    - expression: >-
+        (size(variables.written) == 0 && size(variables.removed) == 0) ||
+        !variables.notes.exists(key, key.startsWith('skeg.dev/freeze-')) ||
+        variables.notes[?'skeg.dev/freeze-by'].orValue('') == request.userInfo.username
+      reason: Forbidden
+      messageExpression: "'skeg.dev/freeze-by must be your own name, ' + request.userInfo.username"
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: skeg.skeg
@@ -430,4 +547,16 @@ metadata:
     app.kubernetes.io/instance: "skeg"
 spec:
   policyName: skeg.skeg
+  validationActions: [Deny]
+---
+# The binding has no selector, since the role can be bound for any namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: skeg-freezer.skeg
+  labels:
+    app.kubernetes.io/name: "skeg"
+    app.kubernetes.io/instance: "skeg"
+spec:
+  policyName: skeg-freezer.skeg
   validationActions: [Deny]

@@ -88,7 +88,7 @@ func TestTheChartsPolicyLetsEachPersonCastOneVoteOfTheirOwn(t *testing.T) {
 	first.expectDenied("digests", votes(voteJSON(first.name, "sha256:"+strings.Repeat("0", 64))))
 	first.expectAllowed(votes(voteJSON(first.name, digest)))
 	first.expectDenied("Duplicate", addAt("/spec/votes/-", voteJSON(first.name, digest)))
-	first.expectDenied("add one vote", addAt("/spec/votes/0/decision", `"Reject"`))
+	second.expectDenied("add one vote", addAt("/spec/votes/0/decision", `"Reject"`))
 	second.expectDenied("add one vote", removeAt("/spec/votes"))
 	second.expectDenied("add one vote", votes(voteJSON(second.name, digest)))
 	expectEqual(t, "phase after one vote", w.Records()[0].Status.Phase, v1alpha1.PhasePending)

@@ -87,7 +87,7 @@ crd:
   # true: always render it, as Argo CD needs. false: never. Uninstalling keeps it in any case.
   install: auto
 
-# Lets people add their own vote or request to an ImageUpdate, and change nothing else.
+# Lets people add their own vote, request or block, and change nothing else. Limits a freezer to freezes.
 admissionPolicy:
   # auto: on, unless watchNamespaces is set, since a policy is a cluster-wide object.
   enabled: auto
@@ -123,7 +123,7 @@ rbac:
     names: []
   # Reading nodes, to check an image's platforms. auto: on, unless watchNamespaces is set.
   nodes: auto
-  # The viewer and approver roles, for you to bind to people.
+  # The viewer and approver roles, for you to bind to people. With admissionPolicy, the freezer role too.
   userRoles: true
 
 serviceAccount:

@@ -91,6 +91,7 @@ func (r *Release) remove() {
 	for _, object := range []string{
 		"validatingadmissionpolicybinding/skeg", "validatingadmissionpolicy/skeg",
 		"clusterrolebinding/skeg", "clusterrole/skeg", "clusterrole/skeg-viewer", "clusterrole/skeg-approver",
+		"clusterrole/skeg-freezer", "validatingadmissionpolicybinding/skeg-freezer", "validatingadmissionpolicy/skeg-freezer",
 	} {
 		deleteArgs = append(deleteArgs, object+"."+r.Suffix)
 	}

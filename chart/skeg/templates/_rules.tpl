@@ -138,7 +138,23 @@
 {{ include "skeg.viewerRules" . }}
 - apiGroups: [skeg.dev]
   resources: [imageupdates]
-  verbs: [update, patch]
+  verbs: [create, update, patch]
+{{- end }}
+
+{{/* Takes a Namespace's name, or "" for all. No API request uses the verb freeze. An admission policy checks for it. */}}
+{{- define "skeg.freezerRules" -}}
+- apiGroups: [""]
+  resources: [namespaces]
+  {{- if . }}
+  resourceNames: [{{ quote . }}]
+  {{- end }}
+  verbs: [patch, freeze]
+{{- end }}
+
+{{- define "skeg.hasFreezer" -}}
+{{- if and .Values.rbac.create .Values.rbac.userRoles }}
+{{- include "skeg.clusterWide" (list .Values.admissionPolicy.enabled .) }}
+{{- end }}
 {{- end }}
 
 {{/* Takes root, name, rules, and perhaps namespace and bind. With no namespace it is a ClusterRole. */}}

@@ -38,18 +38,60 @@ spec:
       expression: variables.edit && variables.votes != variables.votesBefore
     - name: requestsChange
       expression: variables.edit && variables.requests != variables.requestsBefore
-    - name: vote
+    - name: lastVote
       expression: variables.votes[size(variables.votes) - 1]
+    - name: ownRejections
+      expression: variables.votes.filter(v, v.by == request.userInfo.username && v.decision == 'Reject')
+    - name: withdrawsApproval
+      expression: >-
+        size(variables.ownRejections) == 1 && variables.votes == variables.votesBefore.map(v,
+        v.by == request.userInfo.username && v.decision == 'Approve' ? variables.ownRejections[0] : v)
+    - name: vote
+      expression: "variables.withdrawsApproval ? variables.ownRejections[0] : variables.lastVote"
     - name: newRequest
       expression: variables.requests[size(variables.requests) - 1]
     - name: addsVote
-      expression: size(variables.votes) > 0 && variables.votes == variables.votesBefore + [variables.vote]
+      expression: size(variables.votes) > 0 && variables.votes == variables.votesBefore + [variables.lastVote]
     - name: addsRequest
       expression: size(variables.requests) > 0 && variables.requests == variables.requestsBefore + [variables.newRequest]
+    - name: block
+      expression: request.operation == 'CREATE' && variables.after.spec.trigger == 'block'
   validations:
-    - expression: variables.edit
+    - expression: variables.edit || variables.block
       reason: Forbidden
-      message: only Skeg creates and deletes an ImageUpdate; skeg retry lifts a block
+      message: only Skeg creates and deletes an ImageUpdate, except that skeg block creates one; skeg retry lifts a block
+    # The fields are listed, so one that a later version adds is refused. A huge sequence would overflow the next one.
+    - expression: >-
+        !variables.block || (
+        variables.after.spec.all(field,
+        field in ['workload', 'sequence', 'containers', 'trigger', 'by', 'strategy', 'requests']) &&
+        variables.after.spec.containers.all(c, c.all(field, field in ['name', 'from', 'to', 'lastGood'])) &&
+        variables.after.spec.sequence > 0 && variables.after.spec.sequence < 1000000000 &&
+        variables.after.?status.orValue({}).all(field, field == 'summary' && size(variables.after.status.summary) == 0))
+      reason: Forbidden
+      message: a block names a workload and its images, and has no votes, rollbackOf or status
+    - expression: >-
+        !variables.block || (variables.after.spec.?by.orValue('') == request.userInfo.username &&
+        variables.requests.all(r, r.by == request.userInfo.username))
+      reason: Forbidden
+      messageExpression: "'by must be your own name, ' + request.userInfo.username"
+    - expression: >-
+        !variables.block || (size(variables.requests) <= 1 && variables.requests.all(r, r.action == 'Rollback'))
+      reason: Forbidden
+      message: a new block has at most one request, for a rollback
+    - expression: >-
+        !variables.block || (size(variables.after.metadata.?finalizers.orValue([])) == 0 &&
+        variables.after.metadata.?annotations.orValue({}).all(key, !key.startsWith('skeg.dev/')))
+      reason: Forbidden
+      message: a block has no finalizers and no skeg.dev/ annotations
+    # Commands find a workload's records by the label. A name of over 63 characters does not fit in one.
+    - expression: >-
+        !variables.block || [variables.after.spec.workload].all(workload,
+        (size(workload.name) > 63 || variables.after.metadata.?labels[?'skeg.dev/workload'].orValue('') == workload.name) &&
+        variables.after.metadata.?ownerReferences.orValue([]).map(owner,
+        owner.kind == workload.kind && owner.name == workload.name && !owner.?blockOwnerDeletion.orValue(false)) == [true])
+      reason: Forbidden
+      message: a block has its workload as its one owner, and in the label skeg.dev/workload
     # Every field is compared, so one that a later version adds is covered too.
     - expression: >-
         !variables.edit ||
@@ -74,9 +116,10 @@ spec:
       message: only Skeg changes the skeg.dev/ annotations
     - expression: >-
         !(variables.votesChange && variables.requestsChange) &&
-        (!variables.votesChange || variables.addsVote) && (!variables.requestsChange || variables.addsRequest)
+        (!variables.votesChange || variables.addsVote || variables.withdrawsApproval) &&
+        (!variables.requestsChange || variables.addsRequest)
       reason: Forbidden
-      message: add one vote or one request at the end, and leave the others as they are
+      message: add one vote or one request at the end, or turn your own approval into a rejection, and change no other
     - expression: >-
         (!variables.votesChange || variables.vote.by == request.userInfo.username) &&
         (!variables.requestsChange || variables.newRequest.by == request.userInfo.username)
