@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/sanitize"
@@ -161,7 +160,7 @@ func (o *freezeOptions) freezeOne(ctx context.Context, n *kubernetes.Namespace) 
 		// New namespaces can only take kube-system's freeze, and that must not be cut short.
 		freeze.Until = before.Until
 	}
-	done := fmt.Sprintf("frozen until %s, for %s", formatInstant(freeze.Until), duration.HumanDuration(freeze.Until.Sub(now).Round(time.Second)))
+	done := "frozen until " + formatInstant(freeze.Until)
 	if coversNew {
 		done += ", as is any namespace created meanwhile"
 	}
