@@ -85,3 +85,21 @@ func TestTheChartsPolicyLetsAPersonCreateOnlyABlockOfTheirOwn(t *testing.T) {
 	expect("one owner", func(b *block) { b.OwnerReferences = nil })
 	expect("one owner", func(b *block) { b.OwnerReferences[0].Name = "another" })
 }
+
+func TestTheChartsPolicyAdmitsAnApproversBlocksAndRollbacks(t *testing.T) {
+	w := cluster.World(t)
+	sh, release := shell{t, w}, w.Release()
+	app := outdated(w, "web", followMinor, pollOften)
+	release.Install(fmt.Sprintf("{replicaCount: 1, watchNamespaces: [%s], admissionPolicy: {enabled: true}}", w.Namespace))
+	app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
+	approver := newPolicyUser(t, w, "approver", "--role=skeg-approver."+release.Home, "")
+	viewer := newPolicyUser(t, w, "viewer", "--role=skeg-viewer."+release.Home, "")
+	const insecure = "--insecure-registry"
+
+	sh.check("block", viewer.skeg("block", "--image", app.Image+":1.2.0", "--dry-run", insecure), 69, "forbidden")
+	sh.check("block", approver.skeg("block", "--image", app.Image+":1.2.0", insecure), 0, "blocked 1.2.0")
+	sh.check("rollback", approver.skeg("rollback", "web", "--to", "1.0.0", insecure), 0)
+	w.Eventually("the workload is back", func() bool { return strings.Contains(app.SpecImage(), ":1.0.0") })
+	sh.check("history", viewer.skeg("history"), 0, "1.2.0", "block", "rollback asked by "+approver.name)
+	expectEqual(t, "warnings for a viewer", sh.check("get", viewer.skeg("get", insecure), 0).Stderr, "")
+}

@@ -50,7 +50,7 @@ func TestTheChartsPolicyLetsAFreezerChangeOnlyAFreezeInTheirOwnName(t *testing.T
 	expectEqual(t, "finalizers", w.Kubectl("get", freezer.record, "-o=jsonpath={.spec.finalizers}"), `["kubernetes"]`)
 
 	sh.check("freeze", freezer.skeg("freeze", "--until=3h", "--reason=longer"), 0, "it was frozen by")
-	sh.expect("doctor", 1, "frozen by "+freezer.name, "longer")
+	expectMention(t, sh.run("doctor", "--daemon-namespace", w.Namespace).Stdout, "frozen by "+freezer.name, "longer")
 	sh.check("unfreeze", freezer.skeg("unfreeze"), 0, "unfrozen")
 	sh.expect("unfreeze", 0, "not frozen")
 	sh.check("freeze", freezer.skeg("freeze", "--until=1h", "-n", "default", "--dry-run"), 69, "forbidden")

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/e2e/harness"
 )
@@ -74,9 +76,11 @@ func TestAFreezeOfAllNamespacesCoversNewOnesAndKeepsLongerOnes(t *testing.T) {
 	sh.expect("freeze --until 3d --reason longer", 0)
 	all("freeze --until 2m --reason incident", "namespace default: frozen until", w.Namespace+": stays frozen", "longer")
 
+	// The daemon watches the whole cluster, and keeps its ConfigMaps in the namespace of the kubeconfig.
+	keepAsItIs := func(*clientcmdapi.Cluster, *clientcmdapi.AuthInfo) {}
+	w.Start("RESTRICTED_NAMESPACE=", "--selector=app="+w.Namespace, "KUBERNETES_CONFIG="+w.EditKubeconfig(keepAsItIs))
 	created := cluster.Alone(t)
-	first := outdated(created, "first", followMinor, pollOften)
-	created.Start()
+	first := outdated(created, w.Namespace, followMinor, pollOften)
 	first.AwaitUpdate(1, v1alpha1.PhasePending, "Frozen")
 	shell{t, created}.expect("get", 0, "incident")
 	shell{t, created}.expect("unfreeze", 0, "unfrozen")

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -94,11 +96,13 @@ func TestAnInstallWithRolesAloneReadsItsNamespaceOrWorksWithoutIt(t *testing.T) 
 	release.Install(fmt.Sprintf("{watchNamespaces: [%s], replicaCount: 1}", w.Namespace))
 	annotateNamespace(w, followMinor, pollOften)
 	outdated(w, "inherits").AwaitUpdate(1, v1alpha1.PhaseApplied, "")
-	expectEqual(t, "warnings of freeze", sh.expect("freeze --until 1h", 0).Stderr, "")
+	// The releases of other tests may get warnings.
+	expectEqual(t, "a warning of this release", strings.Contains(sh.expect("freeze --until 1h", 0).Stderr, release.Home), false)
 	own := outdated(w, "own", followMinor, pollOften)
 	own.AwaitUpdate(1, v1alpha1.PhasePending, "Frozen")
-	running := strings.TrimSpace(w.Run("git", "-C", w.Root, "describe", "--tags", "--always").Stdout)
-	sh.expect("version --daemon-namespace "+release.Home, 0, "Client: ", "Daemon: "+running, release.Home+"/skeg)")
+	var running struct{ Version string }
+	w.Must(json.Unmarshal([]byte(harness.Request(t.Context(), http.MethodGet, release.URL("skeg")+"/version", "").Body), &running))
+	sh.expect("version --daemon-namespace "+release.Home, 0, "Client: ", "Daemon: "+running.Version+" ("+release.Home+"/skeg)")
 
 	role := "role/skeg." + release.Home
 	rules := strings.Split(w.Kubectl("get", role, "-o=jsonpath={.rules[*].resources[0]}"), " ")

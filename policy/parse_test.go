@@ -47,6 +47,7 @@ func diffSettings(want, got Settings) string {
 func everySetting() []string {
 	return []string{
 		"skeg.dev/policy=force", "skeg.dev/match-tag=true", "skeg.dev/match-pre-release=false", "skeg.dev/ignore-tags=1.*",
+		"skeg.dev/allow-tags=2.*",
 		"skeg.dev/monitor-containers=^app$", "skeg.dev/init-containers=true", "skeg.dev/image-volumes=true",
 		"skeg.dev/trigger=webhook", "skeg.dev/poll-schedule=@every 5m", "skeg.dev/image-pull-secret=pull", "skeg.dev/check=now",
 		"skeg.dev/strategy=pin", "skeg.dev/timeout=25s", "skeg.dev/max-restarts=2", "skeg.dev/fail-fast=true",
@@ -61,13 +62,14 @@ func everySetting() []string {
 }
 
 func TestEverySettingIsRead(t *testing.T) {
-	if len(everySetting()) != len(allKeys()) {
+	// Only a Namespace can have the keys of a freeze.
+	if len(everySetting())+len(freezeKind().keys) != len(allKeys()) {
 		t.Fatal("everySetting lacks a key")
 	}
 	want := Settings{
 		Rules: []Rule{{
 			Container: "app", Role: RoleMain, text: "force", kind: kindForce,
-			matchTag: true, suffix: suffixVariant, ignore: []glob{{"1.", ""}},
+			matchTag: true, suffix: suffixVariant, allow: []glob{{"2.", ""}}, ignore: []glob{{"1.", ""}},
 		}},
 		Schedule: Schedule{text: "@every 5m"}, Strategy: StrategyPin, Timeout: 25 * time.Second, MaxRestarts: 2, FailFast: true,
 		Soak: time.Hour, OnFailure: OnFailureRollback, OnRevert: OnRevertReapply, PullSecret: "pull", Check: "now",

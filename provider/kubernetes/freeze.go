@@ -108,7 +108,7 @@ func (n *Namespace) freezeMarks(f policy.Freeze) map[string]*string {
 func (n *Namespace) withoutFreeze() map[string]*string {
 	marks := map[string]*string{}
 	for key := range n.annotations {
-		if strings.HasPrefix(strings.ToLower(key), "skeg.dev/freeze") {
+		if strings.HasPrefix(strings.ToLower(key), strings.TrimSuffix(freezeUntil, "-until")) {
 			marks[key] = nil
 		}
 	}
