@@ -91,7 +91,7 @@ crd:
 admissionPolicy:
   # auto: on, unless watchNamespaces is set, since a policy is a cluster-wide object.
   enabled: auto
-  # A label selector for the namespaces in which it is enforced. Default: all that are watched.
+  # A label selector for the namespaces in which it is enforced for ImageUpdates. Default: all that are watched.
   namespaceSelector: {}
 
 # Write-back to Helm releases, and Keel's settings in their values.
