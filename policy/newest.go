@@ -39,7 +39,7 @@ func (r Rule) chooseNewest(current string, candidates []string) Choice {
 			continue
 		}
 		if i == 1 {
-			return Choice{Unclear: true, Reason: fmt.Sprintf("%s and %s appeared together, and their build dates do not tell which is newer; "+
+			return Choice{Unclear: true, Reason: fmt.Sprintf("%s and %s appeared together, and nothing shows for certain which is newer; "+
 				"push again, set the image yourself, or rule the older out with skeg block", candidates[1], candidates[0])}
 		}
 		candidates = candidates[:i-1]

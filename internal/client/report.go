@@ -9,6 +9,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -159,6 +160,8 @@ func (r WorkloadReport) fromOpen(w *Workload, c *update.Change) WorkloadReport {
 		return r.with(Waiting, reasonRequested, "waiting for the daemon to act on a rejection")
 	case hold.Reason == "":
 		return r.with(Waiting, reasonRequested, "the gates are open; waiting for the daemon to begin")
+	case hold.Reason == policy.ReasonFrozen && !w.Settings.Gates.Freeze().Holds(w.Now):
+		return r // Either the freeze has just ended, or the caller may not read the Namespace.
 	case !slices.Contains([]string{update.ReasonQueued, update.ReasonRegistryUnavailable, update.ReasonWriteBackWaiting}, hold.Reason):
 		r.HeldUntil = hold.Until.UTC()
 		return r.with(Held, hold.Reason, hold.Message)

@@ -104,23 +104,61 @@ func (s *search) newTags(ctx context.Context, watched []string, seen tagset.Set)
 func (s *search) addPushes(ctx context.Context, order *update.TagOrder, arrived []string) error {
 	// A tag that cannot be a candidate needs no place, unless the container has it.
 	arrived = slices.DeleteFunc(slices.Clone(arrived), func(tag string) bool { return s.Rule.Excludes(tag) && tag != s.Current.EffectiveTag() })
-	if !slices.ContainsFunc(arrived, func(tag string) bool { _, hinted := s.hint(tag); return !hinted }) {
-		for _, tag := range arrived {
-			hint, _ := s.hint(tag)
-			order.Insert(update.Push{Tags: []string{tag}, At: hint.Received})
-		}
-		return nil
-	}
 	if len(arrived) > maxDatedTags {
 		// The earlier pushes go too, since each of them may be older than one of these that a person then deploys.
 		order.Pushes, order.Skipped = nil, len(arrived)
 		return nil
 	}
 	groups, err := s.groupByBuildDate(ctx, arrived)
-	for _, group := range groups {
-		order.Append(update.Push{Tags: group, At: s.Since})
+	if err != nil {
+		return err
 	}
-	return err
+	if announced := s.announcedPushes(arrived); len(announced) == len(arrived) {
+		if !contradicts(groups, announced) {
+			for _, push := range announced {
+				order.Insert(push)
+			}
+			return nil
+		}
+		// Either a build was cached, or a webhook was repeated after a later one.
+		groups = []dateGroup{{tags: arrived}}
+	}
+	for _, group := range groups {
+		size := len(group.tags)
+		if group.interchangeable {
+			size = 1
+		}
+		for tags := range slices.Chunk(group.tags, size) {
+			order.Append(update.Push{Tags: tags, At: s.Since})
+		}
+	}
+	return nil
+}
+
+// announcedPushes returns a push for each of the tags that a webhook has named, oldest first.
+func (s *search) announcedPushes(tags []string) (pushes []update.Push) {
+	for _, tag := range tags {
+		if hint, ok := s.hint(tag); ok {
+			pushes = append(pushes, update.Push{Tags: []string{tag}, At: hint.Received})
+		}
+	}
+	slices.SortStableFunc(pushes, func(a, b update.Push) int { return a.At.Compare(b.At) })
+	return pushes
+}
+
+// contradicts reports whether the build dates rule out the last of the announced pushes as the newest.
+func contradicts(byDate []dateGroup, announced []update.Push) bool {
+	if len(announced) < 2 {
+		return false
+	}
+	return !slices.Contains(byDate[len(byDate)-1].tags, announced[len(announced)-1].Tags[0])
+}
+
+// dateGroup has the tags that their build dates cannot tell apart.
+type dateGroup struct {
+	tags []string
+	// interchangeable is true if their order does not matter, since they all name one image.
+	interchangeable bool
 }
 
 // datedTag is a tag with what its image says about its age.
@@ -129,10 +167,10 @@ type datedTag struct {
 	built time.Time
 }
 
-// groupByBuildDate returns the tags oldest first. Those that their build dates cannot tell apart share a group.
-func (s *search) groupByBuildDate(ctx context.Context, tags []string) (groups [][]string, err error) {
+// groupByBuildDate returns the tags oldest first.
+func (s *search) groupByBuildDate(ctx context.Context, tags []string) (groups []dateGroup, err error) {
 	if len(tags) == 1 {
-		return [][]string{tags}, nil
+		return []dateGroup{{tags: tags}}, nil
 	}
 	var dated []datedTag
 	for _, tag := range tags {
@@ -145,7 +183,8 @@ func (s *search) groupByBuildDate(ctx context.Context, tags []string) (groups []
 		case err != nil:
 			return nil, err
 		case manifest.Digest != "" && len(manifest.Builds) == 0:
-			groups = append(groups, []string{tag}) // It holds no image for these nodes, so it must not keep the others waiting.
+			// It holds no image for these nodes, so it must not keep the others waiting.
+			groups = append(groups, dateGroup{tags: []string{tag}})
 		default:
 			dated = append(dated, datedTag{update.Version{Tag: tag, Digest: digest}, created(manifest)})
 		}
@@ -153,7 +192,7 @@ func (s *search) groupByBuildDate(ctx context.Context, tags []string) (groups []
 	return append(groups, groupByDate(dated)...), nil
 }
 
-func groupByDate(tags []datedTag) (groups [][]string) {
+func groupByDate(tags []datedTag) (groups []dateGroup) {
 	// A tag without a real date may be the newest of all.
 	allKnown := !slices.ContainsFunc(tags, func(t datedTag) bool { return !policy.IsRealBuildDate(t.built) })
 	slices.SortFunc(tags, func(a, b datedTag) int { return cmp.Or(a.built.Compare(b.built), cmp.Compare(a.Tag, b.Tag)) })
@@ -162,18 +201,11 @@ func groupByDate(tags []datedTag) (groups [][]string) {
 		if i := slices.IndexFunc(tags, func(t datedTag) bool { return t.built.After(first.built) }); i >= 0 && allKnown {
 			n = i
 		}
-		oneImage := first.Digest != "" && !slices.ContainsFunc(tags[:n], func(t datedTag) bool { return t.Digest != first.Digest })
-		var tied []string
+		group := dateGroup{interchangeable: first.Digest != ""}
 		for _, t := range tags[:n] {
-			if oneImage {
-				groups = append(groups, []string{t.Tag}) // Any of its names will do.
-			} else {
-				tied = append(tied, t.Tag)
-			}
+			group.tags, group.interchangeable = append(group.tags, t.Tag), group.interchangeable && t.Digest == first.Digest
 		}
-		if tags = tags[n:]; tied != nil {
-			groups = append(groups, tied)
-		}
+		groups, tags = append(groups, group), tags[n:]
 	}
 	return groups
 }

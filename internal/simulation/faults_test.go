@@ -81,6 +81,7 @@ func (w *world) stopFaults() {
 	w.faulty = false
 	w.setPaused(false)
 	w.setInvalid(false)
+	defer w.liftPlainBlocks()
 	if w.replicas == 0 {
 		w.scale(2)
 	}

@@ -17,7 +17,13 @@ import (
 
 // intervene does one of the things that people do to a workload, at any moment of a rollout.
 func (w *world) intervene(c *container) {
-	switch n := w.rng.IntN(15); {
+	switch n := w.rng.IntN(21); {
+	case n >= 19:
+		w.freeze()
+	case n >= 17:
+		w.requestRollbackTo(c)
+	case n >= 15:
+		w.block(c)
 	case n < 2:
 		w.setImage(c)
 	case n < 5:
@@ -184,8 +190,9 @@ func (w *world) restoreBackup() {
 		if !keepStatus {
 			for _, c := range update.ReadUpdate(record).Changes {
 				// Without its status, a record that was only partly tracked cannot be told from one that was reverted.
-				b := w.builds[targetOf(c)]
-				b.mayBeBlocked = b.mayBeBlocked || len(record.Spec.Containers) > 1
+				if b := w.builds[targetOf(c)]; c.Update.IsUpdate() {
+					b.mayBeBlocked = b.mayBeBlocked || len(record.Spec.Containers) > 1
+				}
 			}
 			record.Status, w.recordsDeletedAt, w.seen["lost status"] = v1alpha1.ImageUpdateStatus{}, time.Now(), true
 		}

@@ -35,6 +35,10 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 		was = before.Status
 		w.checkUnchanged(before, after)
 	}
+	if u := update.ReadUpdate(after); !u.IsUpdate() {
+		w.noteBlockOrBaseline(before, u)
+		return
+	}
 	w.checkSoak(before, after)
 	u, is := update.ReadUpdate(after), after.Status
 	if w.noteCrashes(u); u.Delivered() {
@@ -79,7 +83,7 @@ func (w *world) checkOutageWarning() {
 
 func (w *world) checkUnchanged(before, after *v1alpha1.ImageUpdate) {
 	was, is := before.Status, after.Status
-	if update.ReadUpdate(before).Stage == update.Done && (is.Phase != was.Phase || is.Reason != was.Reason) {
+	if update.ReadUpdate(before).Stage == update.Done && was.Phase != "" && (is.Phase != was.Phase || is.Reason != was.Reason) {
 		w.violate("property 4: %s went from %s to %s", after.Name, was.Phase, is.Phase)
 	}
 	if !slices.Equal(update.ReadUpdate(before).Digests(), update.ReadUpdate(after).Digests()) {
@@ -95,6 +99,7 @@ func (w *world) noteStart(u *update.Update) {
 	for _, c := range u.Changes {
 		w.logf("  %s: the last good image is %s %s", c.Name, c.LastGood.Tag, image.Digest(c.LastGood.Digest).Short())
 		b := w.builds[targetOf(c)]
+		w.checkNotBlocked(u, c)
 		if !u.IsRollback() && w.upstream != nil && u.WriteBack.Method != policy.WriteBackPullRequest {
 			w.checkPromotion(u, c)
 		}
@@ -285,6 +290,9 @@ func (w *world) checkPatch(patch kubernetes.Patch) {
 		u = rolling[i]
 	}
 	w.noteDeployed(u)
+	if len(patch.Images) > 0 && !u.IsRollback() && time.Now().Before(w.frozenUntil) {
+		w.violate("property 5: an image was written during a freeze")
+	}
 	needed := slices.ContainsFunc(rolling, func(u *update.Update) bool {
 		return slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return !w.allRun(w.builds[targetOf(c)].container, targetOf(c)) })
 	})

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -63,7 +65,12 @@ func (w *world) push(c *container, b behaviour) {
 	}
 	name := fmt.Sprintf("%s%02d", c.name, len(c.pushed))
 	digest := image.Digest("sha256:" + name + strings.Repeat("0", 64-len(name)))
-	if c.newestTag = "latest"; !c.follows {
+	switch {
+	case c.follows:
+		c.newestTag = "latest"
+	case c.byPush:
+		c.newestTag = fmt.Sprintf("sha-%08x", crc32.ChecksumIEEE([]byte(name)))
+	default:
 		c.newestTag = fmt.Sprintf("1.%d.0", len(c.pushed))
 	}
 	lifetime := time.Duration(4+w.rng.IntN(30)) * time.Second
@@ -117,7 +124,10 @@ func (r fakeRegistry) Digest(_ context.Context, _ registry.Access, repo image.Re
 }
 
 func (fakeRegistry) Manifest(_ context.Context, _ registry.Access, _ image.Repository, digest image.Digest, _ []image.Platform) (image.Manifest, error) {
-	return image.Manifest{Digest: digest, Builds: []image.Build{{Platform: platform(), Manifest: digest, Config: "config-" + digest}}}, nil
+	// A digest has the number of its push. The virtual clock starts in a year that would not pass for a real build date.
+	number, _ := strconv.Atoi(string(digest)[len("sha256:a"):][:2])
+	built := time.Date(2024, time.January, 1, number, 0, 0, 0, time.UTC)
+	return image.Manifest{Digest: digest, Builds: []image.Build{{Platform: platform(), Manifest: digest, Config: "config-" + digest, Created: built}}}, nil
 }
 
 func (r fakeRegistry) Fetch(ctx context.Context, a registry.Access, repo image.Repository, tag string, since time.Time, platforms []image.Platform) (image.Manifest, error) {

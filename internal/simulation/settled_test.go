@@ -39,8 +39,10 @@ func (w *world) unfinished(record *v1alpha1.ImageUpdate) string {
 	if record.Spec.RollbackOf != "" && (phase == v1alpha1.PhaseSucceeded || phase == v1alpha1.PhaseApplied) {
 		event = "RolledBack"
 	}
-	switch {
-	case update.ReadUpdate(record).AwaitsUpstream():
+	switch u := update.ReadUpdate(record); {
+	case !u.IsUpdate():
+		return w.unanswered(u)
+	case u.AwaitsUpstream():
 	case phase == v1alpha1.PhasePending, phase == v1alpha1.PhaseRolling:
 		return fmt.Sprintf("%s is still %s: %s", record.Name, phase, record.Status.Message)
 	case record.Status.Reason == "StatusLost":
@@ -68,7 +70,7 @@ func (w *world) notConverged(c *container) string {
 		return other != c && (!w.builds[other.newest()].good() || w.builds[other.newest()].mayBeBlocked)
 	})
 	abandoned := w.abandoned || newest.recordLost && w.needsEvictions()
-	if !newest.good() || !w.isDue(c, c.newest()) || newest.mayBeBlocked || abandoned || siblingIsBroken && (w.isStuck() || w.hasBrokenImage()) || w.allRun(c, c.newest()) {
+	if !newest.good() || !w.isDue(c, c.newest()) || newest.mayBeBlocked || w.isTied(c) || abandoned || siblingIsBroken && (w.isStuck() || w.hasBrokenImage()) || w.allRun(c, c.newest()) {
 		return ""
 	}
 	return fmt.Sprintf("property 4: the newest image is %s, and the pods are %s", c.newest().Short(), w.describePods())

@@ -27,9 +27,14 @@ func (w *world) metadata() policy.Metadata {
 			rule = "never"
 		} else if c.follows {
 			rule = "digest"
+		} else if c.byPush {
+			rule = "newest:sha-*"
 		}
 		m.Annotations["skeg.dev/policy."+c.name] = rule
 		m.Containers = append(m.Containers, policy.Container{Name: c.name, Role: c.role})
+	}
+	if !w.frozenUntil.IsZero() {
+		m.Namespace = policy.ParseNamespace(map[string]string{"skeg.dev/freeze-until": w.frozenUntil.Format(time.RFC3339)})
 	}
 	if w.upstream != nil {
 		m.Annotations["skeg.dev/after"] = "staging:" + string(w.upstream.kind) + "/web"

@@ -46,6 +46,8 @@ type container struct {
 	repository image.Repository
 	// follows means that its policy is digest, and not minor.
 	follows, pullAlways, untracked bool
+	// byPush means that its tags are commit hashes, and that its policy is newest.
+	byPush bool
 
 	tags      map[string]image.Digest
 	pushed    []image.Digest
@@ -61,7 +63,7 @@ type container struct {
 func (c *container) newest() image.Digest { return c.tags[c.newestTag] }
 
 func (c *container) String() string {
-	return fmt.Sprintf("%s:%s:follows=%t:pullAlways=%t", c.name, c.role, c.follows, c.pullAlways)
+	return fmt.Sprintf("%s:%s:follows=%t:byPush=%t:pullAlways=%t", c.name, c.role, c.follows, c.byPush, c.pullAlways)
 }
 
 // world is the truth: the registry, the cluster and the notices that have arrived.
@@ -102,6 +104,8 @@ type world struct {
 	recordsDeletedAt time.Time
 	// abandoned is true if Skeg has stopped in a rollout that needs evictions, and has not begun another since.
 	abandoned bool
+	// frozenUntil is the end of the Namespace's freeze.
+	frozenUntil time.Time
 	// editedAt is when a person last set an image.
 	editedAt time.Time
 
@@ -164,6 +168,9 @@ func (w *world) addContainer(role policy.Role, follows bool) {
 		follows: follows, pullAlways: w.rng.IntN(5) > 0 || w.strategy == "terminate" || w.strategy == "restart",
 		tags: map[string]image.Digest{}, baselines: map[string]image.Digest{}, nodeCache: map[string]image.Digest{},
 	}
+	if c.byPush = !follows && w.rng.IntN(3) == 0; w.upstream != nil {
+		c.byPush = w.upstream.containers[index].byPush
+	}
 	w.containers = append(w.containers, c)
 	w.push(c, healthy)
 	w.template.images[index], c.writer = w.chooseByHand(c, c.newestTag, c.newest()), "kubectl-set"
@@ -190,7 +197,18 @@ func (w *world) step(act func(*world)) bool {
 // stepAlone lets the controller come to rest, and then moves the model on.
 func (w *world) stepAlone(act func(*world)) bool {
 	synctest.Wait()
+	later, sound := w.moveOn(act)
+	for _, call := range later {
+		call()
+		synctest.Wait()
+	}
+	return sound
+}
+
+// moveOn releases the lock even after a panic, which would otherwise show only as a hang.
+func (w *world) moveOn(act func(*world)) (later []func(), sound bool) {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.checkOutageWarning()
 	w.countReadyTime()
 	act(w)
@@ -203,14 +221,8 @@ func (w *world) stepAlone(act func(*world)) bool {
 	if w.upstream != nil {
 		w.syncLink()
 	}
-	later, sound := w.later, w.violation == ""
-	w.later = nil
-	w.mu.Unlock()
-	for _, call := range later {
-		call()
-		synctest.Wait()
-	}
-	return sound
+	later, w.later = w.later, nil
+	return later, w.violation == ""
 }
 
 func (w *world) apiIsDown() bool { return time.Now().Before(w.apiDownUntil) }
