@@ -96,11 +96,15 @@ func (d *daemon) wirePage(records *store.RecordClient) {
 			Leading: d.leading.Load, Webhooks: d.webhookHandler.LastSeen, Scans: d.controller.Scans, Mirrors: d.Registry.mirrorHosts(),
 		},
 		Guard: d.page.guard, Records: records, Cluster: d.notify.Cluster, URL: strings.TrimSpace(d.notify.PageURL), Log: d.log,
+		Namespaces: d.watched(), Selector: d.selector,
 	}
 	if d.dryRun {
 		options.ReadOnly = "a dry run has no actions"
 	} else if !d.page.actions {
 		options.ReadOnly = "actions are off; --ui-actions turns them on"
+	} else {
+		// Logs can hold secrets, so they are only for a page whose viewers have the daemon's permissions anyway.
+		options.Logs, options.LogLines = d.cluster, int64(d.failureLogLines)
 	}
 	d.ui = ui.New(options)
 }

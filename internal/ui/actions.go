@@ -8,7 +8,6 @@ import (
 	"io"
 	"mime"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -23,11 +22,17 @@ import (
 type actionKind string
 
 const (
-	actionApprove  actionKind = "approve"
-	actionReject   actionKind = "reject"
-	actionRollback actionKind = "rollback"
-	actionRetry    actionKind = "retry"
+	actionApprove    actionKind = "approve"
+	actionReject     actionKind = "reject"
+	actionRollback   actionKind = "rollback"
+	actionRetry      actionKind = "retry"
+	actionUnblock    actionKind = "unblock"
+	actionRollbackTo actionKind = "rollback-to"
 )
+
+func actionKinds() []actionKind {
+	return []actionKind{actionApprove, actionReject, actionRollback, actionRetry, actionUnblock, actionRollbackTo}
+}
 
 const (
 	maxBodyBytes = 64 << 10
@@ -35,49 +40,98 @@ const (
 	requestTimeout = 20 * time.Second
 )
 
-// actionRequest names the update as the person saw it.
+// actionRequest names what the person saw.
 type actionRequest struct {
-	Record  string   `json:"record"`
-	Digests []string `json:"digests"`
+	// Record and Digests are for every action but rollback-to, which has From and To instead.
+	Record  string           `json:"record"`
+	Digests []string         `json:"digests"`
+	From    []containerImage `json:"from"`
+	To      version          `json:"to"`
 }
 
 type actionResponse struct {
 	Action actionKind `json:"action"`
 	Record string     `json:"record"`
 	By     string     `json:"by"`
+	// Blocked has the images that a rollback to a chosen version has blocked.
+	Blocked []string `json:"blocked,omitempty"`
 }
 
-func (p *Page) handleAction(r *http.Request, action actionKind) (actionResponse, error) {
-	v := p.viewer(r)
-	if !v.mayAct {
-		return actionResponse{}, httpErrorf(http.StatusForbidden, "the page is read-only: %s", p.options.ReadOnly)
+// action is one person's request about one workload.
+type action struct {
+	actionRequest
+	kind     actionKind
+	voter    string
+	workload *client.Workload
+}
+
+// readAction returns the request's action, if the viewer may take it and it makes sense as things stand.
+func (p *Page) readAction(r *http.Request, kind actionKind) (action, error) {
+	if p.options.ReadOnly != "" {
+		return action{}, httpErrorf(http.StatusForbidden, "the page is read-only: %s", p.options.ReadOnly)
 	}
-	request, err := readActionRequest(r)
+	request, err := readActionRequest(r, kind)
 	if err != nil {
-		return actionResponse{}, err
+		return action{}, err
 	}
 	w, err := p.requestedWorkload(r)
+	if err != nil {
+		return action{}, err
+	}
+	v := p.viewer(r)
+	if denial := v.denial(w.Key.Namespace, kind); denial != "" {
+		return action{}, httpErrorf(http.StatusForbidden, "%s", denial)
+	}
+	a := action{request, kind, v.voter, w}
+	if err := a.check(); err != nil {
+		return action{}, httpErrorf(http.StatusConflict, "%v", err)
+	}
+	return a, nil
+}
+
+// checkOnly answers as the action would, and stores nothing. An open dialog asks it whether it has gone stale.
+// It has a path of its own, since an older replica would ignore a parameter and take the action.
+func (p *Page) checkOnly(r *http.Request, kind actionKind) (actionResponse, error) {
+	a, err := p.readAction(r, kind)
+	return actionResponse{Action: kind, Record: a.Record, By: a.voter}, err
+}
+
+func (p *Page) handleAction(r *http.Request, kind actionKind) (actionResponse, error) {
+	a, err := p.readAction(r, kind)
 	if err != nil {
 		return actionResponse{}, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
-	switch err := performAction(ctx, client.Actor{Records: p.options.Records, By: v.voter}, w, request, action); {
-	case errors.Is(err, update.ErrRefused), apierrors.IsNotFound(err), apierrors.IsConflict(err):
-		return actionResponse{}, httpErrorf(http.StatusConflict, "%v", err)
-	case apierrors.IsForbidden(err), apierrors.IsInvalid(err):
-		return actionResponse{}, httpErrorf(http.StatusForbidden, "%v", err)
-	case err != nil:
-		return actionResponse{}, err
+	response, err := p.perform(ctx, a)
+	if err != nil {
+		return actionResponse{}, p.actionError(ctx, a, err)
 	}
-	fields := logrus.Fields{"workload": w.Key.String(), "record": request.Record, "action": action, "by": v.voter}
+	fields := logrus.Fields{"workload": a.workload.Key.String(), "record": response.Record, "action": kind, "by": a.voter}
 	p.options.Log.WithFields(fields).Info("action on the web page")
-	return actionResponse{action, request.Record, v.voter}, nil
+	return response, nil
 }
 
-func readActionRequest(r *http.Request) (actionRequest, error) {
+func (p *Page) actionError(ctx context.Context, a action, err error) error {
+	switch {
+	case errors.Is(err, update.ErrRefused), apierrors.IsNotFound(err), apierrors.IsConflict(err):
+		return httpErrorf(http.StatusConflict, "%v", err)
+	case apierrors.IsForbidden(err):
+		// A role may have been taken away since the last review. Otherwise admission has refused, and its words say why.
+		p.permissions.forget()
+		if denial := p.permissions.denial(ctx, a.workload.Key.Namespace, a.kind); denial != "" {
+			return httpErrorf(http.StatusForbidden, "%s", denial)
+		}
+		return httpErrorf(http.StatusForbidden, "%v", err)
+	case apierrors.IsInvalid(err):
+		return httpErrorf(http.StatusForbidden, "%v", err)
+	}
+	return err
+}
+
+func readActionRequest(r *http.Request, kind actionKind) (actionRequest, error) {
 	// A form cannot send this type, and a script on another site would need a CORS preflight, which is never granted.
-	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
 		return actionRequest{}, httpErrorf(http.StatusUnsupportedMediaType, "the Content-Type must be application/json")
 	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
@@ -85,88 +139,39 @@ func readActionRequest(r *http.Request) (actionRequest, error) {
 		return actionRequest{}, httpErrorf(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes", maxBodyBytes)
 	}
 	var request actionRequest
-	if err != nil || json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &request) != nil || request.Record == "" || len(request.Digests) == 0 {
-		return actionRequest{}, httpErrorf(http.StatusBadRequest, `the body must name the update that you saw: {"record": NAME, "digests": [DIGEST]}`)
+	if err == nil {
+		err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &request)
+	}
+	isComplete := request.Record != "" && len(request.Digests) > 0
+	wanted := `the update that you saw: {"record": NAME, "digests": [DIGEST]}`
+	if kind == actionRollbackTo {
+		isComplete = len(request.From) > 0 && request.To.Tag != "" && request.To.Digest != ""
+		wanted = `the images that you saw and the version to go back to: ` +
+			`{"from": [{"container": NAME, "image": IMAGE, "digest": DIGEST}], "to": {"tag": TAG, "digest": DIGEST}}`
+	}
+	if err != nil || !isComplete {
+		return actionRequest{}, httpErrorf(http.StatusBadRequest, "the body must name %s", wanted)
 	}
 	return request, nil
 }
 
-func performAction(ctx context.Context, actor client.Actor, w *client.Workload, request actionRequest, action actionKind) error {
-	u := w.Update(request.Record)
-	switch {
-	case u == nil:
-		return update.Refuse("%s has no update %q", w.Key, request.Record)
-	case !slices.Equal(u.Digests(), request.Digests):
-		return update.Refuse("update %s is for another digest than you saw; look at it again", u.Name)
-	}
-	err := checkAction(w, u, actor.By, action)
-	if err != nil {
-		return err
-	}
-	switch action {
+func (p *Page) perform(ctx context.Context, a action) (response actionResponse, err error) {
+	actor := client.Actor{Records: p.options.Records, By: a.voter}
+	state, u := a.workload.State, a.workload.Update(a.Record)
+	response = actionResponse{Action: a.kind, Record: a.Record, By: a.voter}
+	switch a.kind {
 	case actionApprove:
 		err = actor.Vote(ctx, u, v1alpha1.DecisionApprove)
 	case actionReject:
 		err = actor.Vote(ctx, u, v1alpha1.DecisionReject)
 	case actionRollback:
-		err = actor.Rollback(ctx, w.State, u)
-	case actionRetry:
-		_, err = actor.Retry(ctx, w.State, []*update.Update{u})
+		err = actor.Rollback(ctx, state, u)
+	case actionRetry, actionUnblock:
+		_, err = actor.Retry(ctx, state, []*update.Update{u})
+	case actionRollbackTo:
+		if u, err = p.rollBackTo(ctx, actor, a); err == nil {
+			response.Record, response.Blocked = u.Name, mapSlice(u.Changes, (*update.Change).BlockedImage)
+		}
 	}
-	return err
-}
-
-// availableActions returns what the viewer may do with an update now.
-func availableActions(w *client.Workload, u *update.Update, v viewer) []actionKind {
-	return slices.DeleteFunc([]actionKind{actionReject, actionApprove, actionRetry, actionRollback}, func(action actionKind) bool {
-		return !v.mayAct || checkAction(w, u, v.voter, action) != nil
-	})
-}
-
-// checkAction returns why an action is not possible now, or nil if it is. It decides both the buttons and the requests.
-func checkAction(w *client.Workload, u *update.Update, voter string, action actionKind) error {
-	switch action {
-	case actionRollback:
-		return checkRollback(w, u)
-	case actionRetry:
-		return checkRetry(w, u)
-	}
-	needsVotes := w.Settings.Gates.Approvals() > 0 && !u.IsRollback()
-	if u.Stage == update.Gated && !needsVotes {
-		return update.Refuse("update %s needs no approval", u.Name)
-	}
-	if action == actionReject {
-		return u.CheckVote(voter, v1alpha1.DecisionReject, w.Now)
-	}
-	return u.CheckVote(voter, v1alpha1.DecisionApprove, w.Now)
-}
-
-// checkRollback allows what skeg rollback would do if its --image named this update.
-func checkRollback(w *client.Workload, u *update.Update) error {
-	if err := w.CheckRollback(u); err != nil {
-		return err
-	}
-	target, err := w.RollbackTarget(func(c *update.Change) bool { return c.Update == u })
-	if target != nil && target != u {
-		return update.Refuse("the rollback of update %s comes first; look at it again when that is done", target.Name)
-	}
-	return err
-}
-
-// checkRetry allows the retries of skeg retry, except those that would have no effect or would cancel a rollback.
-func checkRetry(w *client.Workload, u *update.Update) error {
-	if err := w.CheckRetry(u); err != nil {
-		return err
-	}
-	targets := w.RetryTargets(func(c *update.Change) bool { return u.Change(c.Name) != nil })
-	switch {
-	case !u.HasRecentBlock():
-		return update.Refuse("a later update has gone well since update %s, so there is nothing to retry", u.Name)
-	case w.AwaitsRollback(u):
-		return update.Refuse("update %s is about to be rolled back, and a retry would cancel that", u.Name)
-	case targets[len(targets)-1] != u:
-		// A newer block also covers the lower tags, so lifting an older one would have no effect.
-		return update.Refuse("update %s is not the newest that blocks an image; look at it again", u.Name)
-	}
-	return nil
+	return response, err
 }

@@ -24,7 +24,7 @@ type view struct {
 	revision  string
 	createdAt time.Time
 	// rows are pointers, so that the next view shares those that have not changed.
-	rows      []*update.ImageStatus
+	rows      []*imageRow
 	workloads int
 }
 
@@ -87,10 +87,10 @@ func (c *statusCache) current() *view {
 
 // refresh returns a view like old, with fresh rows for the stale workloads.
 func (c *statusCache) refresh(old *view, stale map[kubernetes.Key]bool, revision string) *view {
-	next := &view{revision: revision, rows: make([]*update.ImageStatus, 0, len(old.rows)+len(stale))}
+	next := &view{revision: revision, rows: make([]*imageRow, 0, len(old.rows)+len(stale))}
 	dropped := map[kubernetes.Key]bool{}
 	for _, row := range old.rows {
-		if key := keyOf(row); stale[key] {
+		if key := row.key(); stale[key] {
 			dropped[key] = true
 		} else {
 			next.rows = append(next.rows, row)
@@ -102,15 +102,13 @@ func (c *statusCache) refresh(old *view, stale map[kubernetes.Key]bool, revision
 		if !ok {
 			continue
 		}
-		rows := statusesOf(w)
-		for i := range rows {
-			next.rows = append(next.rows, &rows[i])
-		}
+		rows := rowsOf(w)
+		next.rows = append(next.rows, rows...)
 		if len(rows) > 0 {
 			next.workloads++
 		}
 	}
-	slices.SortFunc(next.rows, update.CompareStatus)
+	slices.SortFunc(next.rows, func(a, b *imageRow) int { return update.CompareStatus(&a.ImageStatus, &b.ImageStatus) })
 	next.createdAt = time.Now()
 	return next
 }
@@ -138,19 +136,4 @@ func (c *statusCache) drop() {
 	defer c.refreshMu.Unlock()
 	c.view = nil
 	c.swapStale(nil)
-}
-
-// statusesOf returns a workload's rows. An image that is simply up to date needs no reason.
-func statusesOf(w *client.Workload) []update.ImageStatus {
-	rows := w.Status()
-	for i := range rows {
-		if client.IsUpToDate(&rows[i]) {
-			rows[i].Why = ""
-		}
-	}
-	return rows
-}
-
-func keyOf(row *update.ImageStatus) kubernetes.Key {
-	return kubernetes.Key{Kind: row.Kind, Namespace: row.Namespace, Name: row.Name}
 }

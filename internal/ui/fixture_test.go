@@ -157,7 +157,7 @@ func (f *fixture) addRollback(w *kubernetes.Workload, bad *v1alpha1.ImageUpdate)
 }
 
 // row returns the first row of the table that has these words.
-func (f *fixture) row(words string) update.ImageStatus {
+func (f *fixture) row(words string) imageRow {
 	f.t.Helper()
 	return get[imagePage](f, "/api/v1/images?q="+url.QueryEscape(words)).Images[0]
 }

@@ -91,24 +91,3 @@ func (p *Page) withGuard(next http.Handler) http.Handler {
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), voterKey{}, voter)))
 	})
 }
-
-// viewer is the authenticated user of a request.
-type viewer struct {
-	voter  string
-	mayAct bool
-}
-
-func (p *Page) viewer(r *http.Request) viewer {
-	voter, _ := r.Context().Value(voterKey{}).(string)
-	return viewer{voter, p.options.ReadOnly == ""}
-}
-
-type session struct {
-	Voter    string `json:"voter"`
-	ReadOnly string `json:"readOnly,omitempty"`
-	Cluster  string `json:"cluster"`
-}
-
-func (p *Page) session(r *http.Request) (session, error) {
-	return session{safeLine(p.viewer(r).voter), p.options.ReadOnly, safeLine(p.options.Cluster)}, nil
-}

@@ -84,6 +84,8 @@ type local struct {
 	outage atomic.Int64
 	user   string
 	nodes  bool
+	// scopeWarning is set if the user may not read Namespaces.
+	scopeWarning string
 
 	cache   *kubernetes.Cache
 	records *store.Records
@@ -115,6 +117,9 @@ func (l *local) connect(ctx context.Context) (err error) {
 		return err
 	}
 	l.nodes = !slices.ContainsFunc(denied, func(n kube.Permission) bool { return n.Resource == "nodes" })
+	if slices.ContainsFunc(denied, func(n kube.Permission) bool { return n.Resource == "namespaces" }) {
+		l.scopeWarning = l.user + " may not watch Namespaces, so freezes and the settings on a Namespace may be missing here"
+	}
 	if required := slices.DeleteFunc(denied, func(n kube.Permission) bool { return n.Without != "" || n.Verb == "get" }); len(required) > 0 {
 		return fmt.Errorf("%s may not %s; ask for the viewer role, or choose another namespace with --namespace", safeLine(l.user), kube.DescribePermissions(required))
 	}
@@ -148,7 +153,9 @@ func (l *local) wire(host string) error {
 		LastOutage: func() time.Time { return time.Unix(0, l.outage.Load()) },
 		Guard:      tokenGuard(host, token, l.user),
 		Cluster:    strings.TrimSuffix(strings.Join(scope, " · "), " · "), URL: "http://" + host + "/" + token + "/", Log: log,
+		Namespaces: []string{l.Namespace}, Selector: l.Selector, ScopeWarning: l.scopeWarning, Logs: cluster, LogLines: maxLogLines,
 	})
+	l.page.permissions = &permissions{user: l.user, reviews: l.api.AuthorizationV1().SelfSubjectAccessReviews()}
 	return nil
 }
 

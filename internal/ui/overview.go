@@ -22,7 +22,9 @@ type overview struct {
 	Revision string `json:"revision"`
 	// Source is leader, standby or local.
 	Source   string       `json:"source"`
+	Scope    scope        `json:"scope"`
 	Counts   counts       `json:"counts"`
+	Freezes  []freezeView `json:"freezes"`
 	NeedsYou []needItem   `json:"needsYou"`
 	Rolling  []updateView `json:"rolling"`
 	// Registries and Webhooks are null where this process cannot know them.
@@ -38,6 +40,10 @@ type counts struct {
 	BadSettings int `json:"badSettings"`
 	Approvals   int `json:"approvals"`
 	Rolling     int `json:"rolling"`
+	// Rollbacks counts the requests for a rollback that are delayed or have been refused.
+	Rollbacks int `json:"rollbacks"`
+	// Blocked counts the rows that have blocked versions.
+	Blocked int `json:"blocked"`
 	// Warnings counts the workloads whose settings have warnings.
 	Warnings int `json:"warnings"`
 	// RegistryErrors counts the images whose last scan failed, whatever their state.
@@ -46,12 +52,14 @@ type counts struct {
 	States map[update.StatusState]int `json:"states"`
 }
 
-// needItem is an update that needs a person, or a problem of a whole workload.
+// needItem is an update or a request that needs a person, or a problem of a whole workload.
 type needItem struct {
 	Need     need        `json:"need"`
 	Workload workloadRef `json:"workload"`
 	Problem  string      `json:"problem,omitempty"`
 	Update   *updateView `json:"update,omitempty"`
+	Block    *blockView  `json:"block,omitempty"`
+	Crash    *crash      `json:"crash,omitempty"`
 }
 
 type registryHealth struct {
@@ -71,6 +79,7 @@ func (p *Page) overview(r *http.Request) (overview, error) {
 	view := p.cache.current()
 	o := overview{
 		Revision: view.revision, NeedsYou: []needItem{}, Rolling: []updateView{},
+		Scope: p.scope(), Freezes: freezesOf(view.rows, time.Now()),
 		Counts: counts{Workloads: view.workloads, States: map[update.StatusState]int{}},
 	}
 	// A workload is read at most once, and only if one of its rows may have something to list.
@@ -78,15 +87,15 @@ func (p *Page) overview(r *http.Request) (overview, error) {
 	for _, row := range view.rows {
 		o.Counts.addRow(row)
 		hasUpdate := row.Record != "" && row.State != update.StateCurrent
-		mayBeListed := hasUpdate || row.State == update.StateInvalid || isDown(row)
-		if key := keyOf(row); mayBeListed && !visited[key] {
+		mayBeListed := hasUpdate || len(row.needs) > 0 || row.State == update.StateInvalid || isDown(&row.ImageStatus)
+		if key := row.key(); mayBeListed && !visited[key] {
 			visited[key] = true
 			if w, ok := p.getWorkload(key); ok {
 				o.addWorkload(w, p.viewer(r))
 			}
 		}
 	}
-	order := []need{needDown, needFailure, needSettings, needApproval}
+	order := []need{needDown, needRollback, needFailure, needSettings, needApproval}
 	slices.SortStableFunc(o.NeedsYou, func(a, b needItem) int { return slices.Index(order, a.Need) - slices.Index(order, b.Need) })
 	p.addSources(&o, view)
 	return o, nil
@@ -101,7 +110,12 @@ func (o *overview) addWorkload(w *client.Workload, v viewer) {
 		o.addNeed(needItem{Need: needSettings, Workload: ref, Problem: safeLine(statuses[0].Why)})
 	}
 	if i := slices.IndexFunc(statuses, func(st update.ImageStatus) bool { return isDown(&st) }); i >= 0 {
-		o.addNeed(needItem{Need: needDown, Workload: ref, Problem: safeLine(statuses[i].Why)})
+		o.addNeed(needItem{Need: needDown, Workload: ref, Problem: safeLine(whyBesidesFreeze(&statuses[i])), Crash: crashOf(w)})
+	}
+	for _, u := range slices.Backward(w.All) {
+		if requestNeedsPerson(w, u) {
+			o.addNeed(needItem{Need: needRollback, Workload: ref, Block: new(describeBlock(w, u, v))})
+		}
 	}
 	for _, u := range slices.Backward(w.Updates) {
 		if n := needOf(u); n != "" {
@@ -122,6 +136,8 @@ func (o *overview) addNeed(item needItem) {
 		count = &o.Counts.Down
 	case needFailure:
 		count = &o.Counts.Failures
+	case needRollback:
+		count = &o.Counts.Rollbacks
 	case needSettings:
 		count = &o.Counts.BadSettings
 	}
@@ -130,10 +146,13 @@ func (o *overview) addNeed(item needItem) {
 	}
 }
 
-func (c *counts) addRow(row *update.ImageStatus) {
+func (c *counts) addRow(row *imageRow) {
 	c.States[row.State]++
 	if row.Image != "" {
 		c.Images++
+	}
+	if len(row.Blocked) > 0 {
+		c.Blocked++
 	}
 	if len(row.Warnings) > 0 {
 		c.Warnings++
@@ -165,7 +184,7 @@ func (p *Page) addSources(o *overview, view *view) {
 }
 
 // scanErrorsByHost returns the first error for each host that was asked, which is the mirror if there is one.
-func scanErrorsByHost(rows []*update.ImageStatus, mirrors map[string]string) map[string]string {
+func scanErrorsByHost(rows []*imageRow, mirrors map[string]string) map[string]string {
 	byHost := map[string]string{}
 	for _, row := range rows {
 		if row.RegistryError != "" {

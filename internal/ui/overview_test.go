@@ -101,7 +101,7 @@ func TestARegistryErrorShowsBesideEveryStateUntilTheRegistryAnswers(t *testing.T
 				f.Changed(w.Key)
 			}
 			time.Sleep(coalesceInterval)
-			return mapSlice(get[imagePage](f, "/api/v1/images").Images, func(r update.ImageStatus) string {
+			return mapSlice(get[imagePage](f, "/api/v1/images").Images, func(r imageRow) string {
 				return fmt.Sprint(r.State, " ", r.RegistryError, " ", strings.Contains(r.Why, "401"))
 			})
 		}

@@ -51,6 +51,9 @@ type Options struct {
 	LastOutage func() time.Time
 	// Daemon is nil under skeg ui.
 	Daemon *Daemon
+	// Logs reads the end of a crashed container's log. It is not used if LogLines is zero.
+	Logs     LogReader
+	LogLines int64
 
 	Guard Guard
 	// Records stores the actions. If ReadOnly is not empty, it is the reason why no action is allowed.
@@ -58,6 +61,11 @@ type Options struct {
 	ReadOnly string
 
 	Cluster string
+	// Namespaces and Selector say which workloads are watched. One empty name means all namespaces.
+	Namespaces []string
+	Selector   string
+	// ScopeWarning says what the page cannot see there. It may be empty.
+	ScopeWarning string
 	// URL is the page's address as browsers know it. It may be empty.
 	URL string
 	Log logrus.FieldLogger
@@ -69,6 +77,8 @@ type Page struct {
 	cache     *statusCache
 	tagErrors errorCache
 	stopping  chan struct{}
+	// permissions is nil in the daemon.
+	permissions *permissions
 }
 
 // New returns a page whose Changed method must be called for each change.
@@ -99,8 +109,12 @@ func (p *Page) handler() http.Handler {
 	mux.Handle("GET /api/v1/images", endpoint(p, p.images))
 	mux.Handle("GET /api/v1"+workload, endpoint(p, p.workload))
 	mux.Handle("GET /api/v1"+workload+"/tags", endpoint(p, p.tags))
-	for _, v := range []actionKind{actionApprove, actionReject, actionRollback, actionRetry} {
-		mux.Handle("POST /api/v1"+workload+"/"+string(v), endpoint(p, func(r *http.Request) (actionResponse, error) { return p.handleAction(r, v) }))
+	mux.Handle("GET /api/v1"+workload+"/log", endpoint(p, p.log))
+	for _, kind := range actionKinds() {
+		act := func(r *http.Request) (actionResponse, error) { return p.handleAction(r, kind) }
+		check := func(r *http.Request) (actionResponse, error) { return p.checkOnly(r, kind) }
+		mux.Handle("POST /api/v1"+workload+"/"+string(kind), endpoint(p, act))
+		mux.Handle("POST /api/v1"+workload+"/check/"+string(kind), endpoint(p, check))
 	}
 	return withHeaders(p.withGuard(sameOrigin(p.options.URL, withPrefix(p.options.URL, mux))))
 }

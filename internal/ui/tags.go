@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -30,6 +31,8 @@ type tagReport struct {
 	Reason      string      `json:"reason,omitempty"`
 	PassedCount int         `json:"passedCount"`
 	Passed      []passedTag `json:"passed"`
+	// OlderCount is for a newest policy. It counts the matching tags that are older than every push whose place is known.
+	OlderCount int `json:"olderCount,omitempty"`
 }
 
 type passedTag struct {
@@ -67,28 +70,65 @@ func (p *Page) scanTags(ctx context.Context, w *client.Workload, img *update.Ima
 	if err != nil {
 		return tagReport{}, err
 	}
-	passed := result.Passed
+	passed, report := result.Passed, tagReport{Name: img.Name, Reason: safeLine(result.Reason)}
 	if query.List {
 		tags, err := p.options.Registry.Tags(ctx, w.RegistryAccess(), img.Spec.Repository, since)
 		if err != nil {
 			return tagReport{}, err
 		}
-		choice := img.Rule.Choose(current, tags.List(), query.Announced)
-		passed = slices.Concat(passed, outranked(choice, result.Best), img.Rule.PassedOver(current, tags.List()))
+		rule := img.Rule
+		if result.TagOrder != nil {
+			// The scan has found pushes that the daemon has yet to store, and its choice follows from them.
+			rule = result.TagOrder.Apply(rule, query.Blocks)
+		}
+		rejected := rule.PassedOver(current, tags.List())
+		if rule.OrdersByPush() {
+			rejected, report.OlderCount = inPushOrder(rule, cmp.Or(result.TagOrder, img.TagOrder), current, rejected)
+		}
+		passed = slices.Concat(passed, outranked(rule, rule.Choose(current, tags.List(), query.Announced), result.Best), rejected)
 	}
-	shown := mapSlice(passed[:min(len(passed), maxPassedTags)], func(tag policy.Passed) passedTag { return passedTag{safeLine(tag.Tag), safeLine(tag.Reason)} })
-	return tagReport{Name: img.Name, Reason: safeLine(result.Reason), PassedCount: len(passed), Passed: shown}, nil
+	report.PassedCount = len(passed)
+	report.Passed = mapSlice(passed[:min(len(passed), maxPassedTags)], func(tag policy.Passed) passedTag {
+		return passedTag{safeLine(tag.Tag), safeLine(tag.Reason)}
+	})
+	return report, nil
+}
+
+// inPushOrder puts the pushes that a newest rule has seen first, latest at the top. It only counts
+// the other matching tags, since thousands of hashes in no order would hide the rest.
+func inPushOrder(rule policy.Rule, order *update.TagOrder, current string, rejected []policy.Passed) (shown []policy.Passed, older int) {
+	var pushed []string
+	for _, push := range slices.Backward(cmp.Or(order, &update.TagOrder{}).Pushes) {
+		pushed = append(pushed, push.Tags...)
+	}
+	var others []policy.Passed
+	for _, tag := range rejected {
+		switch {
+		case !rule.Watches(tag.Tag) || rule.Excludes(tag.Tag):
+			others = append(others, tag)
+		case !slices.Contains(pushed, tag.Tag):
+			older++
+		case rule.Lower(tag.Tag, current):
+			shown = append(shown, policy.Passed{Tag: tag.Tag, Reason: "pushed before " + current})
+		default:
+			shown = append(shown, tag)
+		}
+	}
+	slices.SortFunc(shown, func(a, b policy.Passed) int { return slices.Index(pushed, a.Tag) - slices.Index(pushed, b.Tag) })
+	return append(shown, others...), older
 }
 
 // outranked returns the tags that the policy allows, but that lose to the best.
-func outranked(choice policy.Choice, best *update.Candidate) []policy.Passed {
+func outranked(rule policy.Rule, choice policy.Choice, best *update.Candidate) []policy.Passed {
 	if best == nil {
 		return nil
 	}
+	reason := "allowed, but " + best.Tag + " comes first"
+	if rule.OrdersByPush() {
+		reason = "allowed, but " + best.Tag + " was pushed later"
+	}
 	lower := choice.Candidates[slices.Index(choice.Candidates, best.Tag)+1:]
-	return mapSlice(lower, func(tag string) policy.Passed {
-		return policy.Passed{Tag: tag, Reason: "allowed, but " + best.Tag + " comes first"}
-	})
+	return mapSlice(lower, func(tag string) policy.Passed { return policy.Passed{Tag: tag, Reason: reason} })
 }
 
 type errorKey struct {

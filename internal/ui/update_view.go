@@ -3,6 +3,7 @@ package ui
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,11 +28,14 @@ func refOf(key kubernetes.Key) workloadRef { return workloadRef{key.Namespace, k
 type updateView struct {
 	Workload   workloadRef       `json:"workload"`
 	Record     string            `json:"record"`
+	Sequence   int64             `json:"sequence"`
 	Digests    []string          `json:"digests"`
 	Containers []containerChange `json:"containers"`
 	Trigger    string            `json:"trigger"`
 	By         string            `json:"by,omitempty"`
 	RollbackOf string            `json:"rollbackOf,omitempty"`
+	// ClaimedActor is who the webhook's caller said has pushed the image. Nothing has checked that.
+	ClaimedActor string `json:"claimedActor,omitempty"`
 	// Source names the commit, the pull request or the Helm revision. SourceURL may be empty.
 	Source    string `json:"source,omitempty"`
 	SourceURL string `json:"sourceURL,omitempty"`
@@ -39,6 +43,10 @@ type updateView struct {
 	Phase   string `json:"phase"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	// ReplacedBy names the images of the update that has superseded this one.
+	ReplacedBy string `json:"replacedBy,omitempty"`
+	// Crash is set while the update's pods crash.
+	Crash *crash `json:"crash,omitempty"`
 	// Stalled is a rollout that has met trouble and may yet heal.
 	Stalled       bool `json:"stalled,omitempty"`
 	CompletedLate bool `json:"completedLate,omitempty"`
@@ -62,6 +70,8 @@ type updateView struct {
 	RejectedBy      []string     `json:"rejectedBy"`
 	Need            need         `json:"need,omitempty"`
 	Actions         []actionKind `json:"actions"`
+	// Denied says why the viewer lacks actions that are possible.
+	Denied string `json:"denied,omitempty"`
 }
 
 type containerChange struct {
@@ -74,7 +84,8 @@ type containerChange struct {
 func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
 	status, main := &u.Status, u.MainChange()
 	view := updateView{
-		Workload: refOf(w.Key), Record: u.Name, Digests: u.Digests(), Containers: mapSlice(u.Spec.Containers, describeChange),
+		Workload: refOf(w.Key), Record: u.Name, Sequence: u.Spec.Sequence,
+		Digests: u.Digests(), Containers: mapSlice(u.Spec.Containers, describeChange),
 		Trigger: safeLine(string(u.Spec.Trigger)), By: safeLine(u.Spec.By), RollbackOf: safeLine(u.Spec.RollbackOf),
 		Source: u.WriteBack.String(), SourceURL: u.WriteBack.URL,
 		Phase: safeLine(string(main.Phase)), Reason: safeLine(main.Reason), Message: safeLine(main.Message),
@@ -82,7 +93,11 @@ func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
 		CreatedAt: u.CreationTimestamp.UTC(), HeldUntil: timeOf(status.HeldUntil), FinishedAt: timeOf(status.FinishedAt),
 		ApprovedBy: mapSlice(u.Voters(v1alpha1.DecisionApprove), safeLine),
 		RejectedBy: mapSlice(u.Voters(v1alpha1.DecisionReject), safeLine),
-		Notes:      mapSlice(notes(w, u), safeLine), Need: needOf(u), Actions: availableActions(w, u, v),
+		Notes:      mapSlice(notes(w, u), safeLine), Need: needOf(u), ClaimedActor: safeLine(u.ClaimedActor()),
+	}
+	view.Actions, view.Denied = availableActions(w, u, v, actionReject, actionApprove, actionRetry, actionRollback)
+	if status.Phase == v1alpha1.PhaseSuperseded && status.Reason == update.ReasonNewerImage {
+		view.ReplacedBy = safeLine(replacement(w, u))
 	}
 	if stable := u.StableCondition(); stable != nil {
 		view.Stable, view.Soak = stable.Status, w.Soak(u, w.Now)
@@ -99,8 +114,19 @@ func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
 	}
 	if status.Phase == v1alpha1.PhaseRolling || view.Need == needFailure {
 		view.OldServing = w.OldServing(u)
+		if u.InPlace() && (view.Stalled || view.Need == needFailure) {
+			view.Crash = crashOf(w)
+		}
 	}
 	return view
+}
+
+// replacement returns the images of the record that a superseded update's message names. It is empty if that is gone.
+func replacement(w *client.Workload, u *update.Update) string {
+	if next := w.Update(strings.TrimPrefix(u.Status.Message, "replaced by ")); next != nil {
+		return targets(next)
+	}
+	return ""
 }
 
 func describeChange(c v1alpha1.ContainerUpdate) containerChange {
@@ -145,6 +171,7 @@ type need string
 
 const (
 	needDown     need = "down"
+	needRollback need = "rollback"
 	needFailure  need = "failure"
 	needSettings need = "settings"
 	needApproval need = "approval"

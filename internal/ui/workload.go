@@ -25,16 +25,24 @@ type workloadPage struct {
 	Gates      []string           `json:"gates"`
 	Containers []trackedContainer `json:"containers"`
 	// Images has the same rows as the overview's table.
-	Images   []update.ImageStatus `json:"images"`
-	Ready    int                  `json:"ready"`
-	Wanted   int32                `json:"wanted"`
-	PodCount int                  `json:"podCount"`
-	Pods     []pod                `json:"pods"`
+	Images   []*imageRow `json:"images"`
+	Ready    int         `json:"ready"`
+	Wanted   int32       `json:"wanted"`
+	PodCount int         `json:"podCount"`
+	Pods     []pod       `json:"pods"`
 	// Chain is empty unless after settings link the workload with others.
 	Chain []chainStep `json:"chain"`
 	// Updates has the newest first.
 	Updates  []updateView `json:"updates"`
 	Commands []command    `json:"commands"`
+	// Freezes has the namespace's freeze, if it is in force.
+	Freezes []freezeView `json:"freezes"`
+	// Blocks has the newest first.
+	Blocks   []blockView      `json:"blocks"`
+	Versions []earlierVersion `json:"versions"`
+	Crash    *crash           `json:"crash,omitempty"`
+	// ReadOnly says why the viewer may take no action here.
+	ReadOnly string `json:"readOnly,omitempty"`
 }
 
 type trackedContainer struct {
@@ -74,6 +82,10 @@ func (p *Page) requestedWorkload(r *http.Request) (*client.Workload, error) {
 			}
 		}
 	}
+	if watched := p.scope().Namespaces; len(watched) > 0 && !slices.Contains(watched, namespace) {
+		return nil, httpErrorf(http.StatusNotFound, "nothing in namespace %q is tracked here; this page watches only %s",
+			namespace, strings.Join(watched, ", "))
+	}
 	return nil, httpErrorf(http.StatusNotFound, "no %s %q in namespace %q is tracked here", kind, name, namespace)
 }
 
@@ -83,14 +95,17 @@ func (p *Page) workload(r *http.Request) (workloadPage, error) {
 	if err != nil {
 		return workloadPage{}, err
 	}
+	v, rows := p.viewer(r), rowsOf(w)
 	page := workloadPage{
 		Revision: revision, Workload: refOf(w.Key),
 		Warnings: mapSlice(w.Settings.Warnings, safeLine), Gates: mapSlice(w.Settings.Gates.List(), safeLine),
 		Containers: mapSlice(w.Tracked(), func(img *update.ImageState) trackedContainer {
 			return trackedContainer{img.Name, img.Spec.String(), safeLine(img.Rule.String())}
 		}),
-		Images: append([]update.ImageStatus{}, statusesOf(w)...), Wanted: w.Rollout.Replicas, PodCount: len(w.Pods), Commands: commands(w),
-		Updates: mapSlice(w.Updates, func(u *update.Update) updateView { return describeUpdate(w, u, p.viewer(r)) }),
+		Images: rows, Wanted: w.Rollout.Replicas, PodCount: len(w.Pods), Commands: commands(w),
+		Updates: mapSlice(w.Updates, func(u *update.Update) updateView { return describeUpdate(w, u, v) }),
+		Freezes: freezesOf(rows, w.Now), Blocks: describeBlocks(w, v), Versions: earlierVersions(w, v),
+		Crash: crashOf(w), ReadOnly: v.readOnly(w.Key.Namespace),
 	}
 	slices.Reverse(page.Updates)
 	if w.Invalid != nil {

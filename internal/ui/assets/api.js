@@ -10,15 +10,17 @@ export class ApiError extends Error {
   }
 }
 
-async function request(path, options) {
+async function request(path, options, cancel) {
+  const timeout = AbortSignal.timeout(40_000);
+  const signal = cancel ? AbortSignal.any([cancel, timeout]) : timeout;
   // Without no-store, Chromium makes two tabs take turns at the same address.
-  const response = await fetch(`${root}api/v1/${path}`, { cache: "no-store", signal: AbortSignal.timeout(40_000), ...options });
+  const response = await fetch(`${root}api/v1/${path}`, { cache: "no-store", signal, ...options });
   const body = await response.json().catch(() => null);
   if (!response.ok || !body) throw new ApiError(response.status, body?.error ?? `the server answered ${response.status}`);
   return body;
 }
 
-export const get = (path, query) => request(query ? `${path}?${new URLSearchParams(query)}` : path);
+export const get = (path, query, signal) => request(query ? `${path}?${new URLSearchParams(query)}` : path, {}, signal);
 
 export const post = (path, body) =>
   request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });

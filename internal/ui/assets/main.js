@@ -1,7 +1,8 @@
 // Keeps the page up to date, without getting in the way of whoever is using it.
 
-import { confirm, copy } from "./actions.js";
+import { confirm, copy, recheck } from "./actions.js";
 import { get, ApiError, root } from "./api.js";
+import { onLogAnswer } from "./crash.js";
 import { show } from "./dom.js";
 import { overview } from "./overview.js";
 import { sentence } from "./parts.js";
@@ -13,6 +14,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 const path = (location.origin + location.pathname).slice(root.length);
 const load = path.startsWith("workloads/") ? workload(path, refresh) : overview(refresh);
+onLogAnswer(refresh);
 
 // Updates pause while a finger is down or the pointer has just reached a button, so that nothing moves under it.
 const pauseAfter = { pointerdown: 5000, pointerup: 400, pointercancel: 400, pointermove: 3000 };
@@ -27,7 +29,7 @@ for (const [type, ms] of Object.entries(pauseAfter)) {
 // A click on a button that has just appeared or moved is ignored, since it was aimed at something else.
 const clickDelay = 500;
 const arrivals = new WeakMap();
-const placeOf = (button) => `${Math.round(button.getBoundingClientRect().top)} ${button.dataset.update}`;
+const placeOf = (button) => `${Math.round(button.getBoundingClientRect().top)} ${button.dataset.subject}`;
 
 function paint({ title, draw }) {
   const first = !main.querySelector("h1");
@@ -52,6 +54,7 @@ let requested = 0, painted = 0, lastLiveAt;
 async function update() {
   const request = ++requested;
   const view = await load();
+  recheck();
   while (performance.now() < pausedUntil) await sleep(100);
   if (request > painted) {
     painted = request;
@@ -82,6 +85,26 @@ async function loadSession() {
   byId("viewer").title = readOnly ?? "The name on your votes and requests";
 }
 
+// nextChange returns when there is something new, or when the tab has been hidden. Over HTTP/1.1 a browser has six
+// connections to a host for all its tabs, so only the one with the focus holds one open. Other visible ones poll.
+async function nextChange(revision) {
+  const left = new AbortController();
+  const { signal } = left;
+  addEventListener("blur", () => left.abort(), { signal });
+  document.addEventListener("visibilitychange", () => left.abort(), { signal });
+  try {
+    for (const deadline = Date.now() + 20_000; !document.hidden && Date.now() < deadline;) {
+      if (document.hasFocus()) return await get("changes", { after: revision }, signal);
+      if ((await get("changes", null, signal)).revision !== revision) return;
+      await sleep(1000);
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    left.abort();
+  }
+}
+
 async function follow() {
   for (let hasSession = false; ;) {
     // A hidden tab costs the server nothing.
@@ -92,7 +115,7 @@ async function follow() {
       const revision = await update();
       const { outageAt } = await get("changes");
       report(outageAt && new ApiError(503, `the Kubernetes API server did not answer at ${new Date(outageAt).toLocaleTimeString()}`));
-      await Promise.all([get("changes", { after: revision }), sleep(500)]);
+      await Promise.all([nextChange(revision), sleep(500)]);
     } catch (error) {
       hasSession = false;
       report(error);

@@ -1,8 +1,13 @@
 // The first page: what needs a person, what is rolling, every image, then registries and webhooks.
 
 import { get, pathOf } from "./api.js";
+import { blockCard, freezeCards } from "./blocks.js";
 import { h } from "./dom.js";
-import { arrow, card, count, imageState, link, note, number, problemCard, reasonOf, repository, section, sentence, soakLeft, state, table, until, when } from "./parts.js";
+import {
+  arrow, card, count, facts, imageState, link, namespaceList, note, number, problemCard, reasonOf, repository, section, sentence,
+  soakLeft, state, table, until, when,
+} from "./parts.js";
+import { rememberSearch } from "./search.js";
 
 const pageSize = 50;
 const shownAtFirst = 6;
@@ -14,8 +19,10 @@ export function overview(refresh) {
     Object.assign(view, change);
     const query = String(new URLSearchParams(Object.entries(view).filter(([, value]) => value)));
     history.replaceState(null, "", query ? `?${query}` : location.pathname);
+    rememberSearch(location.search);
     refresh();
   };
+  addEventListener("pageshow", () => rememberSearch(location.search));
   let searchTimer;
   addEventListener("input", ({ target }) => {
     clearTimeout(searchTimer);
@@ -34,16 +41,22 @@ export function overview(refresh) {
   };
 }
 
-const needs = (counts) => counts.down + counts.failures + counts.badSettings + counts.approvals;
+const needs = (counts) => counts.down + counts.rollbacks + counts.failures + counts.badSettings + counts.approvals;
 
 function draw(data, page, q) {
   const { counts } = data;
-  const need = (item) => item.update ? card(item.update, link(item.workload)) : problemCard(item, link(item.workload));
+  const need = (item, i) => {
+    if (item.block) return blockCard(item.block, link(item.workload));
+    return (item.update ? card : problemCard)(item.update ?? item, link(item.workload), i < shownAtFirst);
+  };
+  const rolling = (u, i) => card(u, link(u.workload), i < shownAtFirst);
   return [
     headline(data),
+    data.scope.warning && h("p.warning", state("ask", "Warning"), " ", data.scope.warning),
+    freezeCards(data.freezes),
     needs(counts) > 0 && section("needs-you", "Needs you", needs(counts), cards(data.needsYou.map(need), needs(counts))),
-    counts.rolling > 0 && section("rolling", "In progress", counts.rolling, cards(data.rolling.map((u) => card(u, link(u.workload))), counts.rolling)),
-    counts.workloads > 0 ? images(page, q, data.source) : welcome(),
+    counts.rolling > 0 && section("rolling", "In progress", counts.rolling, cards(data.rolling.map(rolling), counts.rolling)),
+    counts.workloads > 0 ? images(page, q, data.source) : welcome(data.scope),
     h("div.pair", { id: "sources" }, registries(data), webhookSenders(data)),
   ];
 }
@@ -59,10 +72,11 @@ function headline(data) {
   const { counts, registries } = data;
   const failing = (registries ?? []).filter((registry) => registry.error || registry.waitUntil).length;
   const { Stalled: stalled, Unpullable: unpullable, Untracked: untracked, RolledBack: rolledBack, NotReady: notReady } = counts.states;
-  const isBad = counts.down || counts.failures || counts.badSettings || unpullable;
+  const isBad = counts.down || counts.rollbacks || counts.failures || counts.badSettings || unpullable;
   const needsAttention = counts.approvals || stalled || untracked || counts.registryErrors || failing;
   const tone = isBad ? "bad" : needsAttention ? "ask" : counts.workloads ? "good" : "idle";
   const totals = [
+    counts.rollbacks && `${count(counts.rollbacks, "rollback")} not done`,
     counts.failures && `${count(counts.failures, "update")} failed`,
     counts.badSettings && `${number(counts.badSettings)} misconfigured`,
     counts.approvals && `${number(counts.approvals)} to approve`,
@@ -74,15 +88,17 @@ function headline(data) {
   ].filter(Boolean).map((part) => part.replaceAll(" ", "\u00a0"));
   const text = [downSummary(data), ...totals].filter(Boolean).join(", ");
   const summary = [
-    `${count(counts.images, "image")} in ${count(counts.workloads, "workload")}`,
+    counts.workloads && `${count(counts.images, "image")} in ${count(counts.workloads, "workload")}`,
+    `watching ${namespaceList(data.scope.namespaces)}${data.scope.selector ? ` for ${data.scope.selector}` : ""}`,
     counts.rolling && `${number(counts.rolling)} in progress`,
     rolledBack && h("strong", `${number(rolledBack)} rolled back`),
+    counts.blocked && h("strong", `${number(counts.blocked)} with blocks`),
     notReady && h("strong", `${number(notReady)} not ready`),
     counts.warnings && h("strong", `${number(counts.warnings)} with warnings`),
   ];
   return h(`div.headline.${tone}`, { id: "headline" },
     h("h1", { "aria-live": "polite" }, text || (counts.workloads ? "Nothing needs you" : "Nothing is tracked yet")),
-    counts.workloads > 0 && h("p.facts", summary.filter(Boolean).map((part) => h("span", part))));
+    facts(summary));
 }
 
 function cards(list, total) {
@@ -93,28 +109,41 @@ function cards(list, total) {
   ];
 }
 
-function welcome() {
+function welcome({ namespaces, selector }) {
+  const namespace = namespaces.length === 1 ? namespaces[0] : "NAMESPACE";
   return section("welcome", "Track a workload", 0, h("div.panel",
-    h("p", "Give a Deployment or another workload a policy, and it appears here."),
-    h("pre", "kubectl annotate deployment/NAME skeg.dev/policy=minor")));
+    h("p", `Give a Deployment or another workload in ${namespaces.length ? namespaceList(namespaces) : "any namespace"} a policy, and it appears here.`,
+      selector && [" Its labels must match ", h("code", selector), "."]),
+    h("pre", `kubectl annotate deployment/NAME -n ${namespace} skeg.dev/policy=minor`)));
+}
+
+// A version that is blocked, or that serves already, is not where the row is heading.
+function versions(row) {
+  const tag = (text) => h("code.version", text);
+  const isStopped = ["RolledBack", "Blocked", "Paused"].includes(row.state);
+  const next = !isStopped && row.available !== row.running && row.available;
+  const blocked = (row.blocked ?? []).filter((version) => version !== next);
+  const names = blocked.length > 3 ? `${blocked.slice(-2).join(", ")} and ${number(blocked.length - 2)} more` : blocked.join(", ");
+  return [
+    h("p.change", row.running && tag(row.running), next && [arrow(), tag(next)]),
+    blocked.length > 0 && h("small", `${names} ${blocked.length === 1 ? "is" : "are"} blocked`),
+  ];
 }
 
 function imageRow(row) {
-  const tag = (text) => h("code.version", text);
   const countsNewPods = ["Failed", "TimedOut", "Stalled", "Rolling"].includes(row.state);
-  const stopped = ["RolledBack", "Blocked", "Paused"].includes(row.state) && row.available;
   const reason = reasonOf(row);
   const warnings = (row.warnings ?? []).filter((warning) => !reason?.includes(warning));
   return h("tr", { "data-key": `${pathOf(row)}/${row.container}` },
     h("th", { scope: "row" }, link(row), h("small", [row.kind, row.container].filter(Boolean).join(" · "))),
-    h("td.name", repository(row.image ?? ""), reason && h("small", reason),
+    h("td.name", row.image ? repository(row.image) : row.images?.map((image) => h("div", image.replace(/@.*/, ""))), reason && h("small", reason),
       warnings.map((warning) => h("small", state("ask", "Warning"), " ", warning))),
-    h("td.tag", h("p.change", row.running && tag(row.running), row.available && !stopped && [arrow(), tag(row.available)]),
-      stopped && h("small", `${row.available} is blocked`)),
+    h("td.tag", versions(row)),
     h("td.policy", row.policy),
     h("td.pods", row.kind !== "CronJob" && [`${row.ready}/${row.wanted}`, countsNewPods && h("small", " new pods")],
       row.oldServing && h("small.old", `${count(row.oldServing, "old pod")} serving`)),
-    h("td.status", { title: row.why }, imageState(row), row.heldUntil && h("small", until(row)), row.soak && h("small", soakLeft(row.soak))));
+    h("td.status", { title: row.why }, imageState(row), row.heldUntil && h("small", until(row)),
+      row.freeze && row.reason !== "Frozen" && h("small", "frozen"), row.soak && h("small", soakLeft(row.soak))));
 }
 
 function images({ images, total, offset }, q, source) {

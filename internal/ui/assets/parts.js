@@ -1,12 +1,14 @@
 // The pieces that the overview and a workload's page share.
 
 import { pathOf, root } from "./api.js";
+import { crashLog } from "./crash.js";
 import { h } from "./dom.js";
 
 export const number = (n) => n.toLocaleString("en");
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const shortDigest = (digest) => digest.split(":").pop().slice(0, 7);
 export const repository = (image) => image.replace(/(:[^:/@]+)?(@.*)?$/, "");
+export const tagOf = (image) => image.slice(repository(image).length).replace(/@.*/, "").slice(1) || "latest";
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 // Each tone has its own sign in the style sheet and each state has a label, so nothing depends on colour alone.
@@ -18,6 +20,15 @@ export function section(id, title, total, ...content) {
 }
 
 export const note = (...text) => h("p.note", text);
+
+export const facts = (list) => h("p.facts", list.filter(Boolean).map((fact) => h("span", fact)));
+
+// An empty list of namespaces means all of them.
+export function namespaceList(names) {
+  if (names.length <= 1) return names.length ? `namespace ${names[0]}` : "all namespaces";
+  const shown = names.length > 12 ? [...names.slice(0, 10), `and ${number(names.length - 10)} more`] : names;
+  return `namespaces ${shown.join(", ")}`;
+}
 
 export function when(stamp) {
   const date = new Date(stamp);
@@ -36,9 +47,11 @@ export function link(workload) {
   return h("a.workload", { href: root + pathOf(workload) }, h("span.muted", `${workload.namespace}/`), workload.name);
 }
 
-function version({ tag, digest }, withDigest) {
+export function version({ tag, digest }, withDigest) {
   return h("code.version", { title: digest }, tag, digest && (withDigest || !tag) && h("span.muted", `@${shortDigest(digest)}`));
 }
+
+export const blockedImage = ({ version, coversLowerTags }) => [h("code.version", version), coversLowerTags && h("span.muted", " and earlier tags")];
 
 export const arrow = () => h("span.arrow", { role: "img", "aria-label": "to" }, "→");
 
@@ -51,29 +64,35 @@ export function changes(update) {
   });
 }
 
-export const actionLabels = { approve: "Approve", reject: "Reject", rollback: "Roll back", retry: "Retry" };
+export const actionLabels = {
+  approve: "Approve", reject: "Reject", rollback: "Roll back", retry: "Retry", unblock: "Lift block", "rollback-to": "Roll back",
+};
 
-// A button carries the update as it was shown, so that its action cannot apply to another one.
-function buttons(update) {
-  const { workload, record, digests, containers, actions } = update;
-  const isPrimary = (action) => action === "rollback" ? update.need : action === "approve";
+// A button carries its subject as it was shown, so that its action cannot apply to anything else.
+export function buttons(actions, subject, versions, primary = []) {
+  const { namespace, name } = subject.workload;
   return actions.length > 0 && h("div.actions", actions.map((action) => h(
-    isPrimary(action) ? "button.primary" : "button",
+    primary.includes(action) ? "button.primary" : "button",
     {
-      type: "button", "data-key": action, "data-action": action, "aria-label": `${actionLabels[action]} ${workload.namespace}/${workload.name} ${containers.map((c) => c.to.tag).join(", ")}`,
-      "data-update": JSON.stringify({ workload, record, digests, containers }),
+      type: "button", "data-key": action, "data-action": action, "data-subject": JSON.stringify(subject),
+      "aria-label": `${actionLabels[action]} ${namespace}/${name} ${versions}`,
     },
     actionLabels[action],
   )));
 }
 
+function updateButtons({ workload, record, digests, containers, actions, need }) {
+  const versions = containers.map((c) => c.to.tag).join(", ");
+  return buttons(actions, { workload, record, digests, containers }, versions, ["approve", need && "rollback"]);
+}
+
 // words turns "AwaitingApproval" into "Awaiting approval", which a search then finds.
 const words = (name) => name.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
-export const held = (reason) => [{ AwaitingApproval: "ask", AwaitingMerge: "ask", StrategyCannotWork: "bad", WriteBackFailed: "bad" }[reason] ?? "idle", words(reason || "Held")];
+export const held = (reason) => [{ AwaitingApproval: "ask", AwaitingMerge: "ask", StrategyCannotWork: "bad", WriteBackFailed: "bad", Frozen: "cold" }[reason] ?? "idle", words(reason || "Held")];
 
 export function until({ reason, heldUntil }) {
-  const [ahead, past] = reason === "AwaitingApproval" ? ["expires ", "expired "] : ["gate opens ", "gate opened "];
+  const [ahead, past] = { AwaitingApproval: ["expires ", "expired "], Frozen: ["ends ", "ended "] }[reason] ?? ["gate opens ", "gate opened "];
   return [new Date(heldUntil) > Date.now() ? ahead : past, when(heldUntil)];
 }
 
@@ -92,9 +111,9 @@ function phase({ phase, reason, rollbackOf, stalled, completedLate, stable }) {
 
 export const soakLeft = ({ until, waiting }) => waiting ? `the soak waits: ${waiting}` : new Date(until) > Date.now() ? ["soak ends ", when(until)] : "the soak is ending";
 
-function facts(update) {
+function updateFacts(update) {
   const { approvalsNeeded, approvedBy, rejectedBy, heldUntil } = update;
-  return h("p.facts", [
+  return facts([
     approvalsNeeded && h("strong", `${approvedBy.length} of ${count(approvalsNeeded, "approval")}`),
     approvedBy.length && `approved by ${approvedBy.join(", ")}`,
     rejectedBy.length && `rejected by ${rejectedBy.join(", ")}`,
@@ -103,7 +122,8 @@ function facts(update) {
     update.soak ? h("strong", soakLeft(update.soak)) : update.stable === "True" && "stable",
     update.finishedAt ? ["ended ", when(update.finishedAt)] : update.startedAt ? ["began ", when(update.startedAt)] : ["seen ", when(update.createdAt)],
     update.by ? `${update.trigger} (${update.by})` : update.trigger,
-  ].filter(Boolean).map((fact) => h("span", fact)));
+    update.claimedActor && ["the webhook's caller claims that ", h("q", update.claimedActor), " pushed it"],
+  ]);
 }
 
 // The old pods are named first, so that a stalled rollout does not read as an outage.
@@ -116,17 +136,23 @@ function progress(update) {
   return h("p.progress", h("progress", { max: Math.max(update.wanted, 1), value: update.available, "aria-hidden": "true" }), podCounts(update));
 }
 
-export function card(update, title) {
+// For these reasons the card's label and its facts say all that the message does.
+const saidElsewhere = ["AwaitingApproval", "Progressing", "PodsReady", "VotedDown"];
+
+export function card(update, title, withLog) {
   const [tone, word] = phase(update);
-  const quiet = update.stable !== "False" && ["AwaitingApproval", "Progressing", "PodsReady"].includes(update.reason);
+  const quiet = update.stable !== "False" && saidElsewhere.includes(update.reason);
+  const message = update.replacedBy ? `Replaced by ${update.replacedBy}` : !quiet && update.message;
   return h(`li.card.${tone}`, { "data-key": `${update.workload.namespace}/${update.record}` },
     h("div.body",
       h("div.head", state(tone, word), title, changes(update)),
-      !quiet && update.message && h(tone === "bad" || update.stalled ? "p.cause" : "p", update.message),
+      message && h(tone === "bad" || update.stalled ? "p.cause" : "p", message),
+      crashLog(update.workload, update.crash, withLog),
       update.phase === "Rolling" ? progress(update) : update.need === "failure" && update.stable !== "False" && h("p", podCounts(update)),
       update.notes.map((text) => h("p", sentence(text))),
-      facts(update)),
-    buttons(update));
+      updateFacts(update),
+      update.need && update.denied && h("small", `No buttons: ${update.denied}`)),
+    updateButtons(update));
 }
 
 const problems = {
@@ -134,10 +160,10 @@ const problems = {
   down: ["No pod is ready", "No update by Skeg is under way"],
 };
 
-export function problemCard({ need, workload, problem }, title) {
+export function problemCard({ need, workload, problem, crash }, title, withLog) {
   const [label, detail] = problems[need];
   return h("li.card.bad", { "data-key": pathOf(workload) },
-    h("div.body", h("div.head", state("bad", label), title), h("p.cause", problem), h("p.facts", detail)));
+    h("div.body", h("div.head", state("bad", label), title), h("p.cause", problem), crashLog(workload, crash, withLog), h("p.facts", detail)));
 }
 
 const tones = {
@@ -147,7 +173,7 @@ const tones = {
 
 export function imageState(row) {
   if (row.state === "Invalid") return state("bad", "Invalid settings");
-  if (row.state === "Held") return state(...held(row.reason));
+  if (row.state === "Held" || row.reason === "Frozen") return state(...held(row.reason));
   return state(tones[row.state] ?? "idle", words(row.state));
 }
 

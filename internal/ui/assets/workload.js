@@ -1,9 +1,15 @@
-// The page of one workload: its pods, its updates, the tags passed over, and commands.
+// The page of one workload: its pods, its updates, its blocks, its earlier versions, the tags passed over, and commands.
 
-import { get, root } from "./api.js";
+import { get } from "./api.js";
+import { blockCard, freezeCards, isOpenRequest } from "./blocks.js";
 import { chain } from "./chain.js";
+import { crashLog } from "./crash.js";
 import { h } from "./dom.js";
-import { card, count, imageState, note, number, problemCard, reasonOf, section, sentence, shortDigest, soakLeft, state, table } from "./parts.js";
+import {
+  buttons, card, count, facts, imageState, note, number, problemCard, reasonOf, section, sentence, shortDigest, soakLeft, state, table,
+  version, when,
+} from "./parts.js";
+import { overviewAddress } from "./search.js";
 
 const colours = 5;
 
@@ -11,7 +17,7 @@ export function workload(path, refresh) {
   let tags, askedAt = 0, askedFor;
   // The registry may be slow, so the rest of the page does not wait for it.
   const askForTags = (data) => {
-    const about = JSON.stringify([data.containers, data.updates.map((u) => u.record + u.phase)]);
+    const about = JSON.stringify([data.containers, data.updates.map((u) => u.record + u.phase), data.blocks.map((b) => b.record + b.inForce)]);
     if (about === askedFor && Date.now() - askedAt < 60_000) return;
     [askedAt, askedFor] = [Date.now(), about];
     get(`${path}/tags`).catch((error) => ({ error: error.message })).then((answer) => {
@@ -32,41 +38,78 @@ export function workload(path, refresh) {
   };
 }
 
-const back = () => h("a.back", { href: root }, "← Overview");
+const back = () => h("a.back", { href: overviewAddress() }, "← Overview");
 
-function imageSummary(row, shown) {
+function imageSummary(row, { warnings, blocks }) {
   if (!row.container) return h("p", imageState(row));
   const image = h("code", { title: row.image }, row.image.replace(/@.*/, (pin) => `@${shortDigest(pin)}`));
-  const facts = [row.container, image, `policy ${row.policy}`, row.running && `serving ${row.running}`, row.soak && soakLeft(row.soak)];
+  const reason = reasonOf(row);
   return [
-    h("p.facts", facts.filter(Boolean).map((fact) => h("span", fact))),
-    h("p", imageState(row), " ", reasonOf(row)),
-    row.warnings?.filter((warning) => !shown.includes(warning)).map((warning) => h("p", state("ask", "Warning"), " ", warning)),
+    facts([row.container, image, `policy ${row.policy}`, row.running && `serving ${row.running}`, row.soak && soakLeft(row.soak)]),
+    h("p", imageState(row), " ", !blocks.some((block) => block.inForce && block.cause === reason) && reason),
+    row.warnings?.filter((warning) => !warnings.includes(warning)).map((warning) => h("p", state("ask", "Warning"), " ", warning)),
   ];
 }
 
+const recordName = ({ record }) => h("span.muted.record", record);
+const isUrgent = (u) => u.need || u.phase === "Rolling";
+
 function draw(data, tags) {
-  const { workload, problem, updates } = data;
-  const urgent = (u) => u.need || u.phase === "Rolling";
-  const title = (u) => h("span.muted.record", u.record);
-  const now = [problem && problemCard({ need: "settings", workload, problem }), ...updates.filter(urgent).map((u) => card(u, title(u)))].filter(Boolean);
-  const earlier = updates.filter((u) => !urgent(u));
+  const { workload, problem, updates, blocks } = data;
+  const now = [
+    problem && problemCard({ need: "settings", workload, problem }),
+    ...blocks.filter(isOpenRequest).map((block) => blockCard(block, recordName(block))),
+    ...updates.filter(isUrgent).map((u) => card(u, recordName(u))),
+  ].filter(Boolean);
   return [
     back(),
     h("div.title", { id: "title" },
       h("h1", h("span.muted", `${workload.namespace}/`), workload.name),
-      h("p.facts", [workload.kind, ...data.gates].map((fact) => h("span", fact))),
-      !problem && data.images.map((row) => imageSummary(row, data.warnings)),
-      data.warnings.map((warning) => h("p", state("ask", "Warning"), " ", warning))),
+      facts([workload.kind, ...data.gates]),
+      !problem && data.images.map((row) => imageSummary(row, data)),
+      data.warnings.map((warning) => h("p", state("ask", "Warning"), " ", warning)),
+      !updates.some((u) => u.crash) && crashLog(workload, data.crash)),
+    freezeCards(data.freezes),
     now.length > 0 && section("now", "Now", 0, h("ul.cards", now)),
     chain(data.chain),
     pods(data),
-    section("timeline", "Timeline", 0, earlier.length ? h("ol.cards.timeline", earlier.map((u) => card(u, title(u)))) :
-      h("p.panel.muted", now.length ? "No earlier update." : "Skeg has not updated this workload yet.")),
+    blockList(blocks.filter((block) => block.inForce && !isOpenRequest(block))),
+    earlierVersions(data),
+    timeline(data, now.length > 0),
     data.containers.length > 0 && section("tags", "Tags passed over", 0,
       tags?.containers?.map((c) => passedOver(c, tags.containers.length > 1)) ?? h("p.panel.muted", tags?.error ?? "Asking the registry…")),
     section("commands", "Commands", 0, h("ul.lines.commands", data.commands.map(command))),
   ];
+}
+
+function blockList(blocks) {
+  const list = (some) => h("ul.cards", some.map((block) => blockCard(block, recordName(block))));
+  const recent = blocks.filter((block) => !block.outdated), outdated = blocks.filter((block) => block.outdated);
+  return blocks.length > 0 && section("blocks", "Blocks", blocks.length, list(recent),
+    outdated.length > 0 && h("details", h("summary", `${number(outdated.length)} from before the last good update`), list(outdated)));
+}
+
+const versionsAtFirst = 5;
+
+function earlierVersions({ workload, versions, containers, readOnly }) {
+  const row = ({ from, to, blocks, replacedAt, wasGood, actions }) => h("li", { "data-key": `${from[0].container}/${to.tag}@${to.digest}` },
+    h("p.change", version(to, true), !wasGood && state("ask", "Not known to be good")),
+    buttons(actions, { workload, from, to, blocks }, `to ${to.tag}@${shortDigest(to.digest)}`),
+    facts([containers.length > 1 && from.map((f) => f.container).join(", "), replacedAt && ["replaced ", when(replacedAt)]]));
+  const list = (some) => h("ul.lines.versions", some.map(row));
+  return versions.length > 0 && section("versions", "Earlier versions", versions.length, list(versions.slice(0, versionsAtFirst)),
+    versions.length > versionsAtFirst &&
+      h("details", h("summary", `${number(versions.length - versionsAtFirst)} more`), list(versions.slice(versionsAtFirst))),
+    readOnly && note(`No buttons: ${readOnly}`));
+}
+
+function timeline({ updates, blocks }, hasOthers) {
+  const entries = [
+    ...updates.filter((u) => !isUrgent(u)).map((u) => [u.sequence, card(u, recordName(u))]),
+    ...blocks.filter((block) => !block.inForce && !isOpenRequest(block)).map((block) => [block.sequence, blockCard(block, recordName(block))]),
+  ].sort(([a], [b]) => b - a).map(([, entry]) => entry);
+  return section("timeline", "Timeline", 0, entries.length ? h("ol.cards.timeline", entries) :
+    h("p.panel.muted", hasOthers ? "No earlier update." : "Skeg has not updated this workload yet."));
 }
 
 // A set of digests keeps its letter and colour for as long as the page is open.
@@ -97,14 +140,15 @@ function pods({ pods, podCount, ready, wanted, workload }) {
       podCount > pods.length && ` ${number(podCount - pods.length)} are not shown.`));
 }
 
-function passedOver({ name, error, reason, passed, passedCount }, named) {
+function passedOver({ name, error, reason, passed, passedCount, olderCount }, named) {
   const rows = (list) => table("passed", ["Tag", "Why not"], list.map(({ tag, reason }) => h("tr", h("th", { scope: "row" }, h("code", tag)), h("td", reason))));
   return h("div.group", { "data-key": name },
     h("p", named && h("strong", `${name}: `), error ? [state("bad", "No answer"), " ", error] : reason),
     passed.length > 0 && rows(passed.slice(0, 8)),
     passed.length > 8 && h("details", h("summary", `${number(passedCount - 8)} more`), rows(passed.slice(8)),
-      passedCount > passed.length && note(`${number(passedCount - passed.length)} lower tags are not shown.`)),
-    note(!error && !passed.length && "No tag was passed over. ", "The registry's answer may be a minute old."));
+      passedCount > passed.length && note(`${number(passedCount - passed.length)} other tags are not shown.`)),
+    note(olderCount ? `${count(olderCount, "matching tag")} from before the pushes that Skeg has put in order will not be deployed. ` :
+      !error && !passed.length && "No tag was passed over. ", "The registry's answer may be a minute old."));
 }
 
 function command({ purpose, command }) {
