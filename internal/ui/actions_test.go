@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/update"
 )
 
 const pushAFix = "This image stays blocked, so push a fix to go forward"
@@ -83,4 +84,37 @@ func TestABrokenSidecarIsRolledBackBeforeALaterGoodUpdate(t *testing.T) {
 	broken.Spec.Requests = []v1alpha1.Request{{Action: v1alpha1.ActionRollback, By: "ada"}}
 
 	f.expectRefusal(t, good, actionRollback, "the rollback of update "+broken.Name+" comes first")
+}
+
+func TestAStaleActionNamesTheNewerImage(t *testing.T) {
+	f := newFixture(t)
+	w := f.deploy("web", "approvals=1")
+	deployed := f.addUpdate(w, "1.1.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	stale := f.addUpdate(w, "1.2.0", v1alpha1.PhasePending, "NewerImage")
+	newer := f.addUpdate(w, "1.3.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	stale.Status.Phase, stale.Status.Message = v1alpha1.PhaseSuperseded, "replaced by "+newer.Name
+
+	for _, kind := range []actionKind{actionApprove, actionReject, "check/approve"} {
+		f.expectRefusal(t, stale, kind, "1.2.0@bbbbbbb")
+		f.expectRefusal(t, stale, kind, "has been replaced by 1.3.0@bbbbbbb")
+	}
+	f.expectRefusal(t, deployed, actionRollback, "the newest update is web-3, to 1.3.0@")
+	expectEqual(t, "the card", f.card(stale).ReplacedBy, update.Short("1.3.0", newDigest))
+	expectEqual(t, "its actions", f.card(stale).Actions, []actionKind{})
+}
+
+func TestWhoeverHasApprovedMayStillReject(t *testing.T) {
+	f := newFixture(t)
+	pending := f.addUpdate(f.deploy("web", "approvals=2"), "1.1.0", v1alpha1.PhasePending, "AwaitingApproval")
+	pending.Spec.Votes = []v1alpha1.Vote{{By: "ada", Decision: v1alpha1.DecisionApprove, Digests: []string{newDigest}}}
+
+	expectEqual(t, "actions", f.card(pending).Actions, []actionKind{actionReject})
+}
+
+func TestAWebhooksActorIsKeptApartFromAuthenticatedNames(t *testing.T) {
+	f := newFixture(t)
+	u := f.addUpdate(f.deploy("web"), "1.1.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	u.Spec.By, u.Annotations = "native", map[string]string{"skeg.dev/claimed-actor": "release\u202e-manager"}
+
+	expectEqual(t, "by and actor", []string{f.card(u).By, f.card(u).ClaimedActor}, []string{"native", "release-manager"})
 }

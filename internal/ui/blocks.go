@@ -119,7 +119,10 @@ func otherBlock(w *client.Workload, c *update.Change) *update.Change {
 		return same
 	}
 	for _, other := range slices.Backward(others.Blocks) {
-		if other.CoversLowerTags() && others.Rule.Lower(c.To.Tag, other.To.Tag) {
+		// A block of a whole tag may have no digest to compare.
+		isSameTag := c.To.Digest == "" && other.To.Tag == c.To.Tag
+		isAbove := other.CoversLowerTags() && others.Rule.Lower(c.To.Tag, other.To.Tag)
+		if isSameTag || isAbove {
 			return other
 		}
 	}

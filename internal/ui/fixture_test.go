@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -17,9 +18,11 @@ import (
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/kube"
+	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/internal/upstream"
 	"skeg.dev/skeg/policy"
@@ -154,6 +157,38 @@ func (f *fixture) addUpdateOf(
 func (f *fixture) addRollback(w *kubernetes.Workload, bad *v1alpha1.ImageUpdate) {
 	u := f.addUpdate(w, bad.Spec.Containers[0].LastGood.Tag, v1alpha1.PhaseSucceeded, "PodsReady")
 	u.Spec.RollbackOf, u.Spec.Containers[0].To.Digest = bad.Name, oldDigest
+}
+
+// withRecordServer serves the fixture's records and accepts any write without storing it. It returns the list of those writes.
+func (f *fixture) withRecordServer() *[]string {
+	var writes []string
+	f.serveRecords(func(w http.ResponseWriter, r *http.Request) {
+		name := path.Base(r.URL.Path)
+		if r.Method != http.MethodGet {
+			writes = append(writes, r.Method+" "+name)
+		}
+		record := &v1alpha1.ImageUpdate{}
+		if r.Method == http.MethodPost {
+			_ = json.NewDecoder(r.Body).Decode(record)
+		}
+		for _, history := range f.histories {
+			if stored := history.Get(name); stored != nil {
+				record = stored
+			}
+		}
+		writeJSON(w, http.StatusOK, record)
+	})
+	return &writes
+}
+
+func (f *fixture) serveRecords(handler http.HandlerFunc) {
+	f.t.Helper()
+	server := httptest.NewServer(handler)
+	f.t.Cleanup(server.Close)
+	var err error
+	if f.options.Records, err = store.NewRecordClient(&rest.Config{Host: server.URL}, "test"); err != nil {
+		f.t.Fatal(err)
+	}
 }
 
 // row returns the first row of the table that has these words.

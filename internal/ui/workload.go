@@ -160,20 +160,21 @@ func commands(w *client.Workload) []command {
 	if !w.HasPolicy() {
 		return all
 	}
-	canRetry := false
 	for _, u := range slices.Backward(w.Updates) {
 		if record := fmt.Sprintf("imageupdate/%s -n %s", u.Name, u.Namespace); checkAction(w, u, "", actionApprove) == nil {
 			all = append(all,
 				command{"Reject " + safeLine(u.Status.Summary.To), "skeg reject " + record},
 				command{"Approve " + safeLine(u.Status.Summary.To) + " in your own name", "skeg approve " + record})
 		}
-		canRetry = canRetry || checkRetry(w, u) == nil
 	}
-	if canRetry {
+	if slices.ContainsFunc(w.All, func(u *update.Update) bool { return u.HasRecentBlock() && checkUnblock(w, u) == nil }) {
 		all = append(all, command{"Let a blocked image be tried again", "skeg retry " + target})
 	}
 	if u, err := w.RollbackTarget(func(*update.Change) bool { return true }); err == nil {
 		all = append(all, command{"Return from " + safeLine(u.Status.Summary.To) + " to the last good image", "skeg rollback " + target})
+	}
+	if slices.ContainsFunc(w.Tracked(), func(img *update.ImageState) bool { return len(img.EarlierImages()) > 0 }) {
+		all = append(all, command{"Go back to any earlier version that the registry has", "skeg rollback " + target + " --to TAG"})
 	}
 	return append(all,
 		command{"Ask the registry now", "skeg check " + target},

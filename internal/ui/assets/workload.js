@@ -43,10 +43,11 @@ const back = () => h("a.back", { href: overviewAddress() }, "← Overview");
 function imageSummary(row, { warnings, blocks }) {
   if (!row.container) return h("p", imageState(row));
   const image = h("code", { title: row.image }, row.image.replace(/@.*/, (pin) => `@${shortDigest(pin)}`));
-  const reason = reasonOf(row);
+  // The list of blocks gives the cause.
+  const isBlockCause = blocks.some((block) => block.inForce && block.cause === reasonOf(row));
   return [
     facts([row.container, image, `policy ${row.policy}`, row.running && `serving ${row.running}`, row.soak && soakLeft(row.soak)]),
-    h("p", imageState(row), " ", !blocks.some((block) => block.inForce && block.cause === reason) && reason),
+    h("p", imageState(row), " ", isBlockCause ? `${row.available} is blocked` : reasonOf(row)),
     row.warnings?.filter((warning) => !warnings.includes(warning)).map((warning) => h("p", state("ask", "Warning"), " ", warning)),
   ];
 }
