@@ -11,6 +11,7 @@ import (
 	"github.com/go-rod/rod"
 	"github.com/go-rod/rod/lib/input"
 	"github.com/go-rod/rod/lib/launcher"
+	"github.com/go-rod/rod/lib/launcher/flags"
 	"github.com/go-rod/rod/lib/proto"
 
 	"skeg.dev/skeg/e2e/harness"
@@ -24,11 +25,12 @@ type tab struct {
 	page *rod.Page
 }
 
-func openTab(t *testing.T, w *harness.World, address string) *tab {
+// openTab takes more flags for Chromium, each written NAME=VALUE.
+func openTab(t *testing.T, w *harness.World, address string, browserFlags ...string) *tab {
 	t.Helper()
 	b := &tab{t: t, w: w}
 	var err error
-	b.page, err = startChromium(t, w).Page(proto.TargetCreateTarget{})
+	b.page, err = startChromium(t, w, browserFlags).Page(proto.TargetCreateTarget{})
 	w.Must(err)
 	b.failOnBrowserErrors()
 	b.resize(1200, 900)
@@ -41,13 +43,17 @@ func openTab(t *testing.T, w *harness.World, address string) *tab {
 	return b
 }
 
-func startChromium(t *testing.T, w *harness.World) *rod.Browser {
+func startChromium(t *testing.T, w *harness.World, browserFlags []string) *rod.Browser {
 	t.Helper()
 	program, err := exec.LookPath("chromium")
 	w.Must(err)
 	chromium := launcher.New().Bin(program).Leakless(false).NoSandbox(os.Geteuid() == 0).
 		Set("disable-gpu").Set("disable-quic").Set("disable-component-update").Set("no-proxy-server").
 		Set("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+	for _, flag := range browserFlags {
+		name, value, _ := strings.Cut(flag, "=")
+		chromium.Set(flags.Flag(name), value)
+	}
 	address, err := chromium.Launch()
 	w.Must(err)
 	t.Cleanup(func() {
@@ -124,13 +130,27 @@ func (b *tab) click(selector string) {
 	b.w.Must(b.find(selector).Click(proto.InputMouseButtonLeft, 1))
 }
 
-// openDialog clicks an action's button until its dialog opens: a button that has just moved ignores clicks.
 func (b *tab) openDialog(action string) {
 	b.t.Helper()
+	b.openDialogOf("[data-action=" + action + "]")
+}
+
+// openDialogOf clicks a button until its dialog opens: a button that has just moved ignores clicks.
+func (b *tab) openDialogOf(button string) {
+	b.t.Helper()
 	b.w.Eventually("the dialog opens", func() bool {
-		b.click("[data-action=" + action + "]")
+		b.click(button)
 		return b.evaluate(`document.querySelector("dialog").open`)
 	})
+}
+
+// confirm takes a button's action once its dialog shows the phrases, and waits until Skeg has accepted it.
+func (b *tab) confirm(button string, phrases ...string) {
+	b.t.Helper()
+	b.openDialogOf(button)
+	b.await("dialog", phrases...)
+	b.click("#confirm")
+	b.w.Eventually("the dialog closes", func() bool { return b.evaluate(`!document.querySelector("dialog").open`) })
 }
 
 func (b *tab) press(keys ...input.Key) {
@@ -149,6 +169,9 @@ func (b *tab) checkPhoneLayout(name string) {
 	b.resize(360, 740)
 	if b.evaluate("document.documentElement.scrollWidth > innerWidth") {
 		b.t.Errorf("%s is wider than a phone", name)
+	}
+	if b.evaluate(`[...document.querySelectorAll("header span, dialog[open]")].some((e) => e.scrollWidth > e.clientWidth)`) {
+		b.t.Errorf("%s has text that a phone cuts off", name)
 	}
 	b.screenshot(name + "-phone")
 	b.resize(1200, 900)

@@ -26,7 +26,7 @@ func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 		Tag: "1.0.0", Replicas: 2, Settings: []string{followMinor, pollOften, "skeg.dev/approvals=1", "skeg.dev/max-restarts=1"},
 	})
 	address := w.FreeAddress()
-	w.Start("--ui-listen="+address, "--ui-actions", "BASIC_AUTH_USER=ops", "BASIC_AUTH_PASSWORD=secret")
+	w.Start("--ui-listen="+address, "--ui-actions", "--failure-log-lines=5", "BASIC_AUTH_USER=ops", "BASIC_AUTH_PASSWORD=secret")
 	page := openTab(t, w, "http://ops:secret@"+address+"/")
 	page.await("main", "Nothing needs you", "1 image in 1 workload", "Answering")
 
@@ -48,7 +48,7 @@ func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 	page.await("#now", "1.1.0 → 1.2.0")
 	w.Must(page.find("[data-action=approve]").Focus())
 	page.press(input.Enter, input.Tab, input.Enter)
-	page.await("#now", "Failed", "exit code 1", "2 old pods serving, 0 of 2 new ready", "push a fix")
+	page.await("#now", "Failed", "exit code 1", harness.LastWords, "2 old pods serving, 0 of 2 new ready", "push a fix")
 	page.await("#pods", "1.1.0@"+digest[7:14]+" Ready", "1.2.0@")
 	page.await("#tags", "2.0.0")
 	page.checkPhoneLayout("failure")
@@ -132,7 +132,7 @@ func TestThePageNamesAWorkloadThatIsDownAndShowsWhatHasNoEffect(t *testing.T) {
 
 	w.Create(harness.Workload{Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}}, harness.Crash)
 	page.await("#headline.bad", w.Namespace+"/web has no ready pod")
-	page.await("#needs-you", "No pod is ready", "exit code 1")
+	page.await("#needs-you", "No pod is ready", "exit code 1", "kubectl logs web-", "this page shows no logs")
 	page.checkPhoneLayout("down")
 	page.click("#needs-you a")
 	page.await("#title", "Not ready", "exit code 1")
@@ -144,7 +144,7 @@ func TestTheLocalPageVotesInTheCallersOwnName(t *testing.T) {
 	app := w.Deploy(harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{followMinor, pollOften, "skeg.dev/approvals=1"}})
 	w.Start()
 	digest := app.Push("1.1.0", "new", harness.Good)
-	address := startLocalPage(t, w)
+	address := startLocalPage(t, w, w.Kubeconfig)
 	call := func(method, path, body string) harness.Reply {
 		return harness.Request(t.Context(), method, address+path, body, "Content-Type: application/json")
 	}
@@ -174,9 +174,9 @@ func TestTheLocalPageVotesInTheCallersOwnName(t *testing.T) {
 }
 
 // startLocalPage runs what skeg ui runs until the test ends, and returns the address that it prints.
-func startLocalPage(t *testing.T, w *harness.World) string {
+func startLocalPage(t *testing.T, w *harness.World, kubeconfig string) string {
 	t.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", w.Kubeconfig)
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	w.Must(err)
 	printed, out := io.Pipe()
 	var running sync.WaitGroup
