@@ -36,16 +36,10 @@ func (s *search) chooseTag(ctx context.Context) error {
 		return err
 	}
 	s.tags = tags
-	if warning := s.Rule.HashWarning(tags[:listed]); warning != "" {
-		s.warn("%s", warning)
+	choice, err := s.choose(ctx, tags, listed)
+	if err != nil {
+		return err
 	}
-	if s.Rule.OrdersByPush() {
-		if s.result.Reason, err = s.orderTags(ctx, tags[:listed]); err != nil || s.result.Reason != "" {
-			s.result.Unclear = true
-			return err
-		}
-	}
-	choice := s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced)
 	if s.result.Moved == nil && len(s.result.Passed) == 0 {
 		s.result.Reason, s.result.Unclear = choice.Reason, choice.Unclear
 	}
@@ -65,6 +59,25 @@ func (s *search) chooseTag(ctx context.Context) error {
 		s.result.Reason = fmt.Sprintf("%s is %s", passed.Tag, passed.Reason)
 	}
 	return nil
+}
+
+// choose applies the rule to the tags, of which the registry has listed tags[:listed].
+func (s *search) choose(ctx context.Context, tags []string, listed int) (policy.Choice, error) {
+	if warning := s.Rule.HashWarning(tags[:listed]); warning != "" {
+		s.warn("%s", warning)
+	}
+	if !s.Rule.OrdersByPush() {
+		return s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced), nil
+	}
+	problem, err := s.orderTags(ctx, tags[:listed])
+	choice := policy.Choice{Reason: problem, Unclear: true}
+	if problem == "" {
+		choice = s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced)
+	}
+	if choice.Unclear {
+		s.warn("%s", choice.Reason) // A push is left undeployed, so someone has to be told.
+	}
+	return choice, err
 }
 
 // tryCandidates walks down the policy's candidates to the first that can be deployed.

@@ -12,6 +12,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 )
 
 // freeze lets the freeze end by itself, so that only the daemon's own timer can bring the update that waits.
@@ -76,7 +77,7 @@ func (w *world) create(record *v1alpha1.ImageUpdate) {
 // checkNotBlocked is for an update that begins. A block counts from when a daemon has acknowledged it.
 func (w *world) checkNotBlocked(u *update.Update, c *update.Change) {
 	img := w.fold().Image(c.Name)
-	if img == nil || u.WriteBack.PullRequest != 0 {
+	if img == nil || w.writeBack == policy.WriteBackPullRequest {
 		return // People may merge what they like.
 	}
 	block := img.ManualBlockOf(update.Version{Tag: c.To.Tag, Digest: targetOf(c)})

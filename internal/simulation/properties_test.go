@@ -111,7 +111,11 @@ func (w *world) noteStart(u *update.Update) {
 			continue
 		}
 		w.seen["rollback"] = true
-		if img := w.fold().Image(c.Name); img != nil && slices.ContainsFunc(img.Blocks, func(bad *update.Change) bool { return bad.Regressed && targetOf(bad) == targetOf(c) }) {
+		// A change that only pinned the running image is blamed together with its record, and leaves nothing else to return to.
+		hasRegressed := func(bad *update.Change) bool {
+			return bad.Regressed && targetOf(bad) == targetOf(c) && bad.LastGood.Digest != bad.To.Digest
+		}
+		if img := w.fold().Image(c.Name); img != nil && slices.ContainsFunc(img.Blocks, hasRegressed) {
 			w.violate("property 11: %s rolls back to %s, which has regressed", u.Name, targetOf(c).Short())
 		}
 		// Without its records, Skeg takes the template's image for one that a person has chosen.

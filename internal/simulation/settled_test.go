@@ -128,6 +128,9 @@ func (w *world) wrongStatus(c *container, status update.ImageStatus) string {
 	if current := w.fold().Image(c.name).Current; current != nil && current.RollbackRequested && w.rollbackIsUpToPeople(current.Update) {
 		failed = false // One person has called the image bad, and another has kept it.
 	}
+	if current := w.fold().Image(c.name).Current; current != nil && current.Regressed && len(current.Update.Changes) > 1 {
+		failed = false // A regression counts against every image of its record, even one that has none to go back to.
+	}
 	var wrong string
 	switch {
 	case len(serving) == 0 && status.Running != "", len(serving) > 0 && !slices.ContainsFunc(serving, shows):

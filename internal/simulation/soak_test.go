@@ -85,7 +85,9 @@ func (w *world) checkSoak(before, after *v1alpha1.ImageUpdate) {
 		w.violate("property 13: the soak of %s went from %s to %s", u.Name, was.Status, is.Status)
 	}
 	allGood := !slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return !w.builds[targetOf(c)].good() })
-	if is.Status == metav1.ConditionFalse && allGood {
+	// After a scale-down, the pod that crashed once may be the only one, and nothing shows then that the image is good.
+	isAlone := w.seen["one crash"] && w.replicas == 1
+	if is.Status == metav1.ConditionFalse && allGood && !isAlone {
 		w.violate("property 13: %s has regressed, although its images are good: %s", u.Name, is.Message)
 	}
 	for _, c := range u.Changes {

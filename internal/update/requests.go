@@ -102,6 +102,11 @@ func (s *State) CheckRollback(u *Update) error {
 	}
 	undo := s.RollbackOf(u)
 	inPlace := filter(u.Changes, func(c *Change) bool { return c.InPlace && !c.lostPolicy() })
+	for _, c := range inPlace {
+		if err := s.checkNoChoice(s.Image(c.Name)); err != nil {
+			return err
+		}
+	}
 	switch {
 	case !u.mayBeRolledBack():
 		return Refuse("update %s is itself a rollback; to go forward again, push a fix or use skeg retry", u.Name)

@@ -33,7 +33,7 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 		return &rollback{img, request, request.LastGood}
 	}
 	c := img.Current
-	if c == nil || c.restoresGoodImage() {
+	if c == nil || c.restoresGoodImage() || s.proposedChoice(img) != nil {
 		return nil
 	}
 	if c.Health == Failed && !s.triedRollback(c) {

@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -19,6 +20,22 @@ func (img *ImageState) openRequest() *Change {
 func (s *State) requestedRollback(img *ImageState) *Change {
 	if c := img.openRequest(); c != nil && !s.triedRollback(c) && img.requestProblem(c) == "" {
 		return c
+	}
+	return nil
+}
+
+// proposedChoice returns the manual block whose rollback of the container waits in a pull request, or nil.
+func (s *State) proposedChoice(img *ImageState) *Change {
+	return last(img.manualBlocks, func(c *Change) bool {
+		undo := s.RollbackOf(c.Update)
+		return undo != nil && undo.AwaitsMerge()
+	})
+}
+
+// checkNoChoice refuses a request while someone's rollback of the container to a chosen version has yet to reach the template.
+func (s *State) checkNoChoice(img *ImageState) error {
+	if c := cmp.Or(s.requestedRollback(img), s.proposedChoice(img)); c != nil {
+		return Refuse("%s has already asked for a rollback to %s", c.Update.Spec.By, img.short(c.LastGood))
 	}
 	return nil
 }

@@ -54,8 +54,8 @@ func (s *State) CheckRollbackTo(choice RollbackChoice) error {
 	if err := s.checkSynced(func(c *Change) bool { return c.Name == img.Name }); err != nil {
 		return err
 	}
-	if c := s.requestedRollback(img); c != nil {
-		return Refuse("%s has already asked for a rollback to %s", c.Update.Spec.By, img.short(c.LastGood))
+	if err := s.checkNoChoice(img); err != nil {
+		return err
 	}
 	if problem := img.rollbackProblem(img.imageOf(choice.To)); problem != "" {
 		return Refuse("%s", problem)

@@ -242,7 +242,7 @@ func (d *decision) endMovedTags() {
 		if c == nil || !c.IsOpen() || result == nil || img.Pending() != nil {
 			continue
 		}
-		if _, moved := d.target(c); moved.Reason != "" {
+		if _, moved := d.target(c); moved.Reason == ReasonTagMoved {
 			d.supersede(c, ReasonTagMoved, moved.Message)
 		}
 	}

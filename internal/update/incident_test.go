@@ -1,0 +1,158 @@
+package update_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
+)
+
+func (f *fixture) block(text string) *v1alpha1.ImageUpdate {
+	f.t.Helper()
+	ref, err := image.Parse(expand(text))
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	record, err := f.fold().NewBlock(ref, f.served[ref.Tag], "admin", f.now)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	f.history = f.history.With(record)
+	return record
+}
+
+// afterTwoUpdates has gone from 1.0.0 over 1.1.0 to 1.2.0, whose digests are a, b and c.
+func afterTwoUpdates(t *testing.T, settings string) *fixture {
+	f := newFixture(t, "app:1.2.0", "policy=minor "+settings)
+	f.addRecord("app:1.0.0@a", "app:1.1.0@b", v1alpha1.PhaseSucceeded)
+	f.addRecord("app:1.1.0@b", "app:1.2.0@c", v1alpha1.PhaseSucceeded)
+	f.push("1.0.0", "a")
+	f.push("1.1.0", "b")
+	f.push("1.2.0", "c")
+	f.replacePods("c")
+	return f
+}
+
+func writtenImage(actions []update.Action) string {
+	if len(actions) != 1 {
+		return fmt.Sprint(len(actions), " actions")
+	}
+	return actions[0].Write.Images["app"].String()
+}
+
+func TestARollbackPassesOverABlockedImage(t *testing.T) {
+	f := afterTwoUpdates(t, "")
+	f.block("app:1.1.0")
+	requested(v1alpha1.ActionRollback)(f.history.Get("2"))
+	if got := writtenImage(f.reconcile()); got != "app:1.0.0" {
+		t.Errorf("wrote %s, want the version before the blocked one", got)
+	}
+
+	f = afterTwoUpdates(t, "")
+	f.block("app:1.1.0")
+	f.block("app:1.0.0")
+	requested(v1alpha1.ActionRollback)(f.history.Get("2"))
+	if actions := f.reconcile(); len(actions) > 0 || !strings.Contains(f.status().Why, "1.0.0, is blocked") {
+		t.Errorf("got %v and %q, want no action and the reason", actions, f.status().Why)
+	}
+}
+
+func TestABlockEndsAPendingUpdateWhileTheRegistryFails(t *testing.T) {
+	f := newFixture(t, "app:1.0.0", "policy=minor approvals=1")
+	f.push("1.1.0", "b")
+	f.reconcile()
+	f.block("app@b")
+	f.facts.Scans = map[string]update.Scan{"app": {Err: errors.New("connection refused")}}
+	f.reconcile()
+	if status := f.history[0].Status; status.Phase != v1alpha1.PhaseSuperseded || status.Reason != update.ReasonBlocked {
+		t.Errorf("got %s %s", status.Phase, status.Reason)
+	}
+}
+
+func TestNoPodIsEvictedForABlockedImage(t *testing.T) {
+	f := movedTag(t, "app", "")
+	if actions := f.reconcile(); len(actions) != 1 || actions[0].Kind != update.Evict {
+		t.Fatalf("got %v, want an eviction", actions)
+	}
+	f.block("app:latest")
+	f.now = f.now.Add(time.Hour)
+	if actions := f.reconcile(); len(actions) > 0 || f.history[0].Status.Reason != update.ReasonBlocked {
+		t.Errorf("got %v and %s, want a wait for the block", actions, f.history[0].Status.Reason)
+	}
+}
+
+// Anyone who may block an image can write such a record by hand, and no gate holds a rollback.
+func TestTheDaemonRefusesARollbackThatIsNone(t *testing.T) {
+	for want, to := range map[string]v1alpha1.Image{
+		"only goes back":  {Image: "app:1.3.0", Tag: "1.3.0"},
+		"is no image of":  {Image: "evil.example.com/app:1.0.0", Tag: "1.0.0"},
+		`"app:../x" is`:   {Image: "app:../x", Tag: "../x"},
+		"cannot tell":     {Image: "app:pr-7", Tag: "pr-7"},
+		"at 1.2.0 alread": {Image: "app:1.2.0", Tag: "1.2.0"},
+		"allow-tags":      {Image: "app:0.9.0", Tag: "0.9.0"},
+	} {
+		f := afterTwoUpdates(t, "allow-tags=1.*,pr-*")
+		record, err := f.fold().NewRollbackTo([]update.RollbackChoice{{Container: "app", To: update.Version{Tag: "1.0.0"}}}, "admin", f.now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		record.Spec.Containers[0].LastGood = to
+		f.history = f.history.With(record)
+		actions := f.reconcile()
+		refused := f.fold().Update(record.Name)
+		if len(actions) > 0 || !strings.Contains(refused.RollbackRefusal(), want) || refused.Blocks() {
+			t.Errorf("%s: got %v and refusal %q; still blocks: %t", to.Image, actions, refused.RollbackRefusal(), refused.Blocks())
+		}
+	}
+}
+
+func TestASecondRollbackGoesFurtherOnlyForSomeoneWhoKnowsOfTheFirst(t *testing.T) {
+	for _, c := range []struct {
+		first string
+		phase v1alpha1.Phase
+		want  string
+	}{
+		{"admin", v1alpha1.PhaseRolling, "1.0.0"},
+		{"other", v1alpha1.PhaseSucceeded, "1.0.0"},
+		{"other", v1alpha1.PhaseRolling, "other is already rolling it back"},
+		{"", v1alpha1.PhaseSucceeded, "automatically; to go further, add --to 1.0.0"},
+		{"", v1alpha1.PhaseFailed, "1.0.0"},
+	} {
+		f := afterTwoUpdates(t, "")
+		requested(v1alpha1.ActionRollback)(f.history.Get("2"))
+		undo := f.addRecord("app:1.2.0@c", "app:1.1.0@b", c.phase, rollbackOf("2"))
+		undo.Spec.By, undo.Spec.Containers[0].LastGood = c.first, undo.Spec.Containers[0].To
+		f.setImage("app:1.1.0")
+		choices, err := f.fold().FurtherRollback("admin")
+		if refuses := strings.Contains(c.want, " "); refuses != (err != nil) || !strings.Contains(fmt.Sprint(choices, err), c.want) {
+			t.Errorf("after a rollback by %q that is %s: got %v, %v; want %s", c.first, c.phase, choices, err, c.want)
+		}
+	}
+}
+
+func TestRecordsAreKeptByAgeWithinABoundAndABlockForGood(t *testing.T) {
+	for _, c := range []struct {
+		records int
+		age     time.Duration
+		kept    int
+	}{{40, 6 * 24 * time.Hour, 40}, {40, 8 * 24 * time.Hour, 10}, {130, time.Hour, 100}} {
+		f := newFixture(t, "app:1.0.0", "policy=minor")
+		f.facts.Retention = 7 * 24 * time.Hour
+		block := f.block("app:9.0.0")
+		f.reconcile()
+		for range c.records {
+			f.addRecord("app:0.9.0@b", "app:1.0.0@a", v1alpha1.PhaseSucceeded)
+		}
+		f.now = f.now.Add(c.age)
+		f.reconcile()
+		pruned := f.plan().Prune
+		if kept := c.records - len(pruned); kept != c.kept || pruned.Get(block.Name) != nil {
+			t.Errorf("%d records of age %s: kept %d, want %d and the block", c.records, c.age, kept, c.kept)
+		}
+	}
+}
