@@ -6,8 +6,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // cannot leave a record without its status, and a restored backup includes the status.
 
 // ImageUpdate is the record of one image update of one workload. Skeg creates it before it changes the workload.
-// Creating an ImageUpdate or editing its images deploys nothing, because Skeg deploys only what the workload's policy
-// chooses. Several records of one workload can be Rolling at once if they are for different containers.
+// Users create only blocks, which ban an image and may ask for a rollback that Skeg checks. Creating any other
+// ImageUpdate or editing its images deploys nothing, because Skeg deploys only what the policy chooses. Several records of one workload can be Rolling at once if they are for different containers.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=iu
@@ -57,10 +57,11 @@ type ImageUpdateSpec struct {
 	Containers []ContainerUpdate `json:"containers"`
 	// Trigger is what caused the update: "poll" (a scheduled check of the registry), "webhook", "drift" (the pods were
 	// found to run another image than their tag points to), "check" (the skeg check command), "retry" (a user's
-	// request), "reapply" (another tool reverted an update) or "rollback".
+	// request), "reapply" (another tool reverted an update) or "rollback". Two triggers mark a record that is no update:
+	// "block" (a user has banned the target image) and "baseline" (the tags that a newest policy has seen).
 	Trigger Trigger `json:"trigger"`
-	// By is the sender of the webhook, or the name of the user who requested the retry or the rollback. It is empty
-	// otherwise.
+	// By is the sender of the webhook, or the name of the user who requested the retry, the rollback or the block. It
+	// is empty otherwise.
 	By string `json:"by,omitempty"`
 	// Strategy is how the pods are moved to the new image: "patch" writes a tag to the workload, "pin" writes a tag
 	// and a digest, "terminate" evicts the old pods without changing the workload, and "restart" sets an annotation on

@@ -56,8 +56,8 @@ spec:
       openAPIV3Schema:
         description: |-
           ImageUpdate is the record of one image update of one workload. Skeg creates it before it changes the workload.
-          Creating an ImageUpdate or editing its images deploys nothing, because Skeg deploys only what the workload's policy
-          chooses. Several records of one workload can be Rolling at once if they are for different containers.
+          Users create only blocks, which ban an image and may ask for a rollback that Skeg checks. Creating any other
+          ImageUpdate or editing its images deploys nothing, because Skeg deploys only what the policy chooses. Several records of one workload can be Rolling at once if they are for different containers.
         properties:
           apiVersion:
             description: |-
@@ -82,8 +82,8 @@ spec:
             properties:
               by:
                 description: |-
-                  By is the sender of the webhook, or the name of the user who requested the retry or the rollback. It is empty
-                  otherwise.
+                  By is the sender of the webhook, or the name of the user who requested the retry, the rollback or the block. It
+                  is empty otherwise.
                 type: string
               containers:
                 description: |-
@@ -226,7 +226,8 @@ spec:
                 description: |-
                   Trigger is what caused the update: "poll" (a scheduled check of the registry), "webhook", "drift" (the pods were
                   found to run another image than their tag points to), "check" (the skeg check command), "retry" (a user's
-                  request), "reapply" (another tool reverted an update) or "rollback".
+                  request), "reapply" (another tool reverted an update) or "rollback". Two triggers mark a record that is no update:
+                  "block" (a user has banned the target image) and "baseline" (the tags that a newest policy has seen).
                 type: string
               votes:
                 description: |-
