@@ -30,7 +30,7 @@ func TestBehindNginxWithTLSAPersonApprovesRollsBackTwoVersionsAndLiftsTheBlock(t
 	page.click("#images a")
 	page.await("#versions", "1.1.0@", "1.0.0@"+app.Old[7:14])
 	page.openDialogOf("#versions li:last-child button")
-	page.await("dialog", "to 1.0.0?", "Container app", "From 1.2.0", app.Old, "Blocks 1.2.0@", "and earlier tags")
+	page.await("dialog", "to 1.0.0@", "Container app", "From 1.2.0", app.Old, "Blocks 1.2.0@", "and earlier tags")
 	page.checkPhoneLayout("rollback-to")
 	page.click("#confirm")
 	app.AwaitServing("old")

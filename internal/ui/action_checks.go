@@ -42,12 +42,16 @@ func (a action) check() error {
 // successor returns the newest update that came after this record for one of its containers, or nil.
 func successor(w *client.Workload, u *update.Update) *update.Update {
 	for _, later := range slices.Backward(w.Updates) {
-		overlaps := slices.ContainsFunc(later.Changes, func(c *update.Change) bool { return u.Change(c.Name) != nil })
-		if later.Spec.Sequence > u.Spec.Sequence && overlaps {
+		if later.Spec.Sequence > u.Spec.Sequence && overlap(later, u) {
 			return later
 		}
 	}
 	return nil
+}
+
+// overlap reports whether two records have a container in common.
+func overlap(a, b *update.Update) bool {
+	return slices.ContainsFunc(a.Changes, func(c *update.Change) bool { return b.Change(c.Name) != nil })
 }
 
 // targets formats the images of a record, with their digests since a tag may have moved.
@@ -98,6 +102,10 @@ func checkAction(w *client.Workload, u *update.Update, voter string, kind action
 func checkRollback(w *client.Workload, u *update.Update) error {
 	if err := w.CheckRollback(u); err != nil {
 		return err
+	}
+	// The daemon would carry out the person's choice, and not the rollback that the dialog describes.
+	if request := w.RequestedRollback(); request != nil && overlap(request, u) {
+		return update.Refuse("%s has already asked for a rollback to %s", request.Spec.By, request.Changes[0].LastGood.Tag)
 	}
 	target, err := w.RollbackTarget(func(c *update.Change) bool { return c.Update == u })
 	if target != nil && target != u {

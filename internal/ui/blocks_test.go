@@ -102,7 +102,7 @@ func TestABaselineIsNeverShown(t *testing.T) {
 func TestARequestForARollbackShowsItsDelayAndItsRefusal(t *testing.T) {
 	f := newFixture(t)
 	w := f.deploy("web")
-	f.addUpdate(w, "1.1.0", v1alpha1.PhaseSucceeded, "PodsReady")
+	deployed := f.addUpdate(w, "1.1.0", v1alpha1.PhaseSucceeded, "PodsReady")
 	request := f.addRollbackTo(w, "1.0.0")
 	shownAfter := func(conditions ...metav1.Condition) string {
 		request.Status.Conditions = conditions
@@ -114,6 +114,7 @@ func TestARequestForARollbackShowsItsDelayAndItsRefusal(t *testing.T) {
 
 	expectEqual(t, "due", shownAfter(), `due "" inForce=true [] needs=0`)
 	f.expectRefusal(t, request, actionUnblock, "would cancel")
+	f.expectRefusal(t, deployed, actionRollback, "on-call has already asked for a rollback to 1.0.0")
 	expectEqual(t, "delayed", shownAfter(metav1.Condition{Type: "RollbackDelayed", Message: "503"}), `delayed "503" inForce=true [] needs=1`)
 	expectEqual(t, "refused", shownAfter(refusal), `refused "it is gone" inForce=false [] needs=1`)
 
@@ -125,10 +126,9 @@ func TestAFreezeIsShownOnceWithWhoWhyAndUntilWhen(t *testing.T) {
 	f := newFixture(t)
 	until := time.Now().Add(time.Hour).UTC().Truncate(time.Second)
 	freeze := func(w *kubernetes.Workload, until time.Time) {
-		w.Metadata.Namespace = policy.ParseNamespace(map[string]string{
+		setNamespace(w, map[string]string{
 			"skeg.dev/freeze-until": until.Format(time.RFC3339), "skeg.dev/freeze-by": "on-call", "skeg.dev/freeze-reason": "<b>holidays</b>",
 		})
-		w.Settings, w.Invalid = policy.Parse(*w.Metadata, policy.Defaults{})
 	}
 	web, api := f.deploy("web"), f.deploy("api")
 	f.addRollback(api, f.addUpdate(api, "1.1.0", v1alpha1.PhaseFailed, "ContainerCrashing"))

@@ -114,6 +114,12 @@ func (f *fixture) deployPod(name string, annotations map[string]string, pod core
 	return w
 }
 
+// setNamespace reads the workload's settings again, under a Namespace with these annotations.
+func setNamespace(w *kubernetes.Workload, annotations map[string]string) {
+	w.Metadata.Namespace = policy.ParseNamespace(annotations)
+	w.Settings, w.Invalid = policy.Parse(*w.Metadata, policy.Defaults{})
+}
+
 func readyPods(w *kubernetes.Workload, n int) []rollout.Pod {
 	pods := make([]rollout.Pod, n)
 	for i := range pods {

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 	"skeg.dev/skeg/trigger/webhook"
@@ -30,6 +32,8 @@ type overview struct {
 	// Registries and Webhooks are null where this process cannot know them.
 	Registries []registryHealth `json:"registries"`
 	Webhooks   []lastWebhook    `json:"webhooks"`
+
+	invalidNamespaces []string
 }
 
 type counts struct {
@@ -60,6 +64,8 @@ type needItem struct {
 	Update   *updateView `json:"update,omitempty"`
 	Block    *blockView  `json:"block,omitempty"`
 	Crash    *crash      `json:"crash,omitempty"`
+	// OnNamespace is true if the invalid settings are those of the workload's Namespace.
+	OnNamespace bool `json:"onNamespace,omitempty"`
 }
 
 type registryHealth struct {
@@ -107,7 +113,7 @@ func isDown(row *update.ImageStatus) bool { return row.State == update.StateNotR
 func (o *overview) addWorkload(w *client.Workload, v viewer) {
 	ref, statuses := refOf(w.Key), w.Status()
 	if w.Invalid != nil {
-		o.addNeed(needItem{Need: needSettings, Workload: ref, Problem: safeLine(statuses[0].Why)})
+		o.addInvalid(w, statuses[0].Why)
 	}
 	if i := slices.IndexFunc(statuses, func(st update.ImageStatus) bool { return isDown(&st) }); i >= 0 {
 		o.addNeed(needItem{Need: needDown, Workload: ref, Problem: safeLine(whyBesidesFreeze(&statuses[i])), Crash: crashOf(w)})
@@ -127,6 +133,18 @@ func (o *overview) addWorkload(w *client.Workload, v viewer) {
 			}
 		}
 	}
+}
+
+// addInvalid lists a mistake on a Namespace once, although it stops all the workloads there.
+func (o *overview) addInvalid(w *client.Workload, why string) {
+	item := needItem{Need: needSettings, Workload: refOf(w.Key), Problem: safeLine(why)}
+	if item.OnNamespace = errors.Is(w.Invalid, policy.ErrNamespace); item.OnNamespace {
+		if slices.Contains(o.invalidNamespaces, w.Key.Namespace) {
+			return
+		}
+		o.invalidNamespaces, item.Problem = append(o.invalidNamespaces, w.Key.Namespace), safeLine(w.Invalid.Error())
+	}
+	o.addNeed(item)
 }
 
 func (o *overview) addNeed(item needItem) {

@@ -55,6 +55,18 @@ func TestFailuresComeFirstAndOnlyWhatNeedsAPersonIsListed(t *testing.T) {
 	expectEqual(t, "workloads and images", []int{o.Counts.Workloads, o.Counts.Images}, []int{6, 5})
 }
 
+func TestAMistakeOnANamespaceIsListedOnce(t *testing.T) {
+	f := newFixture(t)
+	for _, name := range []string{"api", "web"} {
+		setNamespace(f.deploy(name), map[string]string{"skeg.dev/approvals": "two"})
+	}
+
+	o := get[overview](f, "/api/v1/overview")
+
+	expectEqual(t, "needs", mapSlice(o.NeedsYou, func(i needItem) bool { return i.OnNamespace }), []bool{true})
+	expectEqual(t, "mistakes and stopped rows", []int{o.Counts.BadSettings, o.Counts.States[update.StateInvalid]}, []int{1, 2})
+}
+
 func TestAFloodOfFailuresHidesNoApproval(t *testing.T) {
 	f := newFixture(t)
 	for i := range 2 * maxListed {

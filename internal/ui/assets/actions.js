@@ -2,7 +2,7 @@
 
 import { pathOf, post } from "./api.js";
 import { h } from "./dom.js";
-import { actionLabels, blockedImage, repository, sentence, state, tagOf } from "./parts.js";
+import { actionLabels, blockedImage, repository, sentence, shortVersion, state, tagOf } from "./parts.js";
 
 const effects = {
   approve: "Your vote counts for this digest alone.",
@@ -89,7 +89,7 @@ export function confirm(button, afterwards) {
     }
     afterwards();
   };
-  const question = { unblock: `Lift this block of ${name}?`, "rollback-to": `Roll back ${name} to ${to?.tag}?` }[action];
+  const question = { unblock: `Lift this block of ${name}?`, "rollback-to": `Roll back ${name} to ${to && shortVersion(to)}?` }[action];
   dialog.replaceChildren(h("h2", { id: "question" }, question ?? `${actionLabels[action]} ${name}?`), ...describe(action, subject),
     h("p.muted", effects[action]), outcome, h("div.actions", no, yes));
   dialog.showModal();

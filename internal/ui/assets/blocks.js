@@ -1,7 +1,7 @@
 // What keeps updates back on purpose: freezes and blocks. A request for a rollback to a chosen version is a block too.
 
 import { h } from "./dom.js";
-import { arrow, blockedImage, buttons, facts, namespaceList, state, version, when } from "./parts.js";
+import { arrow, blockedImage, buttons, facts, namespaceList, shortVersion, state, version, when } from "./parts.js";
 
 const longTime = { dateStyle: "medium", timeStyle: "long" };
 
@@ -38,7 +38,7 @@ export function blockCard(block, title) {
       h("div.head", state(tone, word), title, images.map(image)),
       rollback?.message ? h("p.cause", rollback.message) : !by && h("p", cause),
       facts([
-        by && (rollback ? `${by} asked for a rollback to ${rollback.to.tag}` : `blocked by ${by}`),
+        by && (rollback ? `${by} asked for a rollback to ${shortVersion(rollback.to)}` : `blocked by ${by}`),
         liftedBy && `lifted by ${liftedBy}`,
         by && when(block.createdAt),
         rollback?.state === "refused" && "this request has changed and blocked nothing",

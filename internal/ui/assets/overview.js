@@ -47,7 +47,8 @@ function draw(data, page, q) {
   const { counts } = data;
   const need = (item, i) => {
     if (item.block) return blockCard(item.block, link(item.workload));
-    return (item.update ? card : problemCard)(item.update ?? item, link(item.workload), i < shownAtFirst);
+    if (item.update) return card(item.update, link(item.workload), i < shownAtFirst);
+    return problemCard(item, item.onNamespace ? h("strong", `namespace ${item.workload.namespace}`) : link(item.workload), i < shownAtFirst);
   };
   const rolling = (u, i) => card(u, link(u.workload), i < shownAtFirst);
   return [

@@ -7,6 +7,7 @@ import { h } from "./dom.js";
 export const number = (n) => n.toLocaleString("en");
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const shortDigest = (digest) => digest.split(":").pop().slice(0, 7);
+export const shortVersion = ({ tag, digest }) => digest ? `${tag}@${shortDigest(digest)}` : tag;
 export const repository = (image) => image.replace(/(:[^:/@]+)?(@.*)?$/, "");
 export const tagOf = (image) => image.slice(repository(image).length).replace(/@.*/, "").slice(1) || "latest";
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -162,7 +163,7 @@ const problems = {
 
 export function problemCard({ need, workload, problem, crash }, title, withLog) {
   const [label, detail] = problems[need];
-  return h("li.card.bad", { "data-key": pathOf(workload) },
+  return h("li.card.bad", { "data-key": `${need} ${pathOf(workload)}` },
     h("div.body", h("div.head", state("bad", label), title), h("p.cause", problem), crashLog(workload, crash, withLog), h("p.facts", detail)));
 }
 

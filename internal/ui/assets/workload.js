@@ -6,8 +6,8 @@ import { chain } from "./chain.js";
 import { crashLog } from "./crash.js";
 import { h } from "./dom.js";
 import {
-  buttons, card, count, facts, imageState, note, number, problemCard, reasonOf, section, sentence, shortDigest, soakLeft, state, table,
-  version, when,
+  buttons, card, count, facts, imageState, note, number, problemCard, reasonOf, section, sentence, shortDigest, shortVersion, soakLeft,
+  state, table, version, when,
 } from "./parts.js";
 import { overviewAddress } from "./search.js";
 
@@ -95,7 +95,7 @@ const versionsAtFirst = 5;
 function earlierVersions({ workload, versions, containers, readOnly }) {
   const row = ({ from, to, blocks, replacedAt, wasGood, actions }) => h("li", { "data-key": `${from[0].container}/${to.tag}@${to.digest}` },
     h("p.change", version(to, true), !wasGood && state("ask", "Not known to be good")),
-    buttons(actions, { workload, from, to, blocks }, `to ${to.tag}@${shortDigest(to.digest)}`),
+    buttons(actions, { workload, from, to, blocks }, `to ${shortVersion(to)}`),
     facts([containers.length > 1 && from.map((f) => f.container).join(", "), replacedAt && ["replaced ", when(replacedAt)]]));
   const list = (some) => h("ul.lines.versions", some.map(row));
   return versions.length > 0 && section("versions", "Earlier versions", versions.length, list(versions.slice(0, versionsAtFirst)),
