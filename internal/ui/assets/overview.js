@@ -131,13 +131,17 @@ function versions(row) {
   ];
 }
 
+// A long name wraps after a slash, and not within a word.
+const breakable = (name) => name.split(/(?<=\/)/).map((part) => [part, h("wbr")]);
+
 function imageRow(row) {
   const countsNewPods = ["Failed", "TimedOut", "Stalled", "Rolling"].includes(row.state);
   const reason = reasonOf(row);
   const warnings = (row.warnings ?? []).filter((warning) => !reason?.includes(warning));
   return h("tr", { "data-key": `${pathOf(row)}/${row.container}` },
     h("th", { scope: "row" }, link(row), h("small", [row.kind, row.container].filter(Boolean).join(" · "))),
-    h("td.name", row.image ? repository(row.image) : row.images?.map((image) => h("div", image.replace(/@.*/, ""))), reason && h("small", reason),
+    h("td.name", row.image ? breakable(repository(row.image)) : row.images?.map((image) => h("div", breakable(image.replace(/@.*/, "")))),
+      reason && h("small", reason),
       warnings.map((warning) => h("small", state("ask", "Warning"), " ", warning))),
     h("td.tag", versions(row)),
     h("td.policy", row.policy),
