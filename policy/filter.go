@@ -90,7 +90,7 @@ func (f *filter) check(tag string) (parsedTag, rejection) {
 	switch {
 	case f.current.tag == "":
 		return entry, rejectNoTag
-	case isArtifact(tag):
+	case IsArtifact(tag):
 		return entry, rejectArtifact
 	case !f.rule.ChoosesTags():
 		return entry, rejectFixedTag
@@ -110,7 +110,7 @@ func (r Rule) checkExcluded(tag string) rejection {
 	if !image.ValidTag(tag) { // Nothing else that a registry lists may reach a pod spec.
 		return rejectInvalid
 	}
-	if isArtifact(tag) {
+	if IsArtifact(tag) {
 		return rejectArtifact
 	}
 	if !r.Allows(tag) {

@@ -59,7 +59,7 @@ func (r Rule) HashWarning(tags []string) string {
 	const maxSample = 200
 	var sample [][]string
 	for i := 0; i < len(tags) && len(sample) < maxSample; i++ {
-		if key, ok := r.match(tags[i]); ok && !isArtifact(tags[i]) {
+		if key, ok := r.match(tags[i]); ok && !IsArtifact(tags[i]) {
 			sample = append(sample, strings.FieldsFunc(key, func(c rune) bool { return strings.ContainsRune("-_.", c) }))
 		}
 	}

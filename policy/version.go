@@ -164,9 +164,9 @@ func (v version) olderThan(other version) bool {
 	return (preRelease || v.checkSuffixChange(other) == accepted) && v.compare(other) < 0
 }
 
-// isArtifact recognises the tags under which cosign and the OCI referrers
+// IsArtifact recognises the tags under which cosign and the OCI referrers
 // fallback keep signatures, attestations and bills of materials.
-func isArtifact(tag string) bool {
+func IsArtifact(tag string) bool {
 	const digestDigits = 64
 	if strings.HasPrefix(tag, "sha256-") || strings.HasPrefix(tag, "sha512-") {
 		if prefixLen(tag[len("sha256-"):], isHex) >= digestDigits {

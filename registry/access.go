@@ -101,7 +101,10 @@ func (c *Client) workingSession(ctx context.Context, a Access, repo image.Reposi
 		return first, nil
 	}
 	working, err := withAccess(ctx, c, a, repo, func(s session) (session, error) {
-		_, err := s.request(ctx, http.MethodGet, "tags/list?n=1", maxBodyBytes)
+		response, err := s.open(ctx, http.MethodGet, tagsPath+"?n=1") //nolint:bodyclose // discard closes it.
+		if err == nil {
+			discard(response)
+		}
 		return s, err
 	})
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/registry/internal/memo"
@@ -51,6 +52,10 @@ type Options struct {
 	CloudIdentity bool
 	// Secrets reads pull secrets. It may be nil.
 	Secrets SecretReader
+	// DropTag, unless nil, names the tags to leave out of every list. They take no memory, and do not change its Sum.
+	DropTag func(tag string) bool
+	// TrackChanges lets Tags.ChangesSince answer. Two equal sets of tags may then differ under ==.
+	TrackChanges bool
 	// UserAgent is "skeg" if empty.
 	UserAgent string
 	// Registerer takes the skeg_registry_* metrics. It may be nil.
@@ -80,6 +85,11 @@ type Access struct {
 type Client struct {
 	hosts   *hostPool
 	sources *credentialSources
+
+	dropTag      func(string) bool
+	trackChanges bool
+	listBudget   *semaphore.Weighted
+	largeLists   largeLists
 
 	workingCredentials *memo.Cache[cacheKey, workingCredential]
 	authorizations     *memo.Cache[cacheKey, authorization]
@@ -111,6 +121,9 @@ func New(options Options) (*Client, error) {
 	return &Client{
 		hosts:              hosts,
 		sources:            sources,
+		dropTag:            options.DropTag,
+		trackChanges:       options.TrackChanges,
+		listBudget:         semaphore.NewWeighted(listBudget),
 		workingCredentials: memo.New[cacheKey, workingCredential](cacheLimits(fetchTimeout, shortCacheTTL)),
 		authorizations:     memo.New[cacheKey, authorization](memo.Limits{Timeout: fetchTimeout, Idle: shortCacheTTL, Entries: maxCacheEntries}),
 		tags:               memo.New[cacheKey, cachedTags](cacheLimits(listingTimeout, shortCacheTTL)),

@@ -68,7 +68,7 @@ func (h *host) sendNow(id fingerprint, request *http.Request) (*http.Response, e
 		cancel()
 		return nil, h.recordFailure(request, err)
 	}
-	response.Body = newBoundedBody(response.Body, cancel)
+	response.Body = newBoundedBody(response, h.pool.bodyBudget, cancel)
 	if err := h.recordResponse(id, response, time.Now()); err != nil {
 		discard(response)
 		return nil, err

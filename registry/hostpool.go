@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/netguard"
 	"skeg.dev/skeg/registry/internal/keyring"
@@ -30,6 +32,7 @@ type hostPool struct {
 	caTransports     map[string]http.RoundTripper // for hosts with their own CA
 	metrics          *metrics
 	pings            *memo.Cache[string, endpoint]
+	bodyBudget       *semaphore.Weighted
 
 	mu     sync.Mutex
 	byName map[string]*host
@@ -51,6 +54,7 @@ func newHostPool(options Options) (*hostPool, error) {
 		defaultTransport: netguard.Transport(&tls.Config{InsecureSkipVerify: options.Insecure}), //nolint:gosec // The operator asked for it.
 		caTransports:     map[string]http.RoundTripper{},
 		pings:            memo.New[string, endpoint](memo.Limits{Timeout: fetchTimeout, Idle: longCacheTTL, Entries: maxCacheEntries}),
+		bodyBudget:       semaphore.NewWeighted(bodyBudget),
 		byName:           map[string]*host{},
 	}
 	for _, text := range options.PlainHTTP {

@@ -1,20 +1,25 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"skeg.dev/skeg/image"
 )
 
 const (
+	tagsPath    = "tags/list"
 	maxPageSize = 1000 // the most that ECR, ACR and distribution allow
 	maxTags     = 250_000
 	maxPages    = 5000
@@ -23,10 +28,11 @@ const (
 var nextLink = regexp.MustCompile(`(?i)<([^>]*)>[^<]*\brel\s*=\s*"?next\b`)
 
 type page struct {
-	tags []string
-	// count and last include entries that are no valid tag.
+	// count and last include the entries that are not kept.
 	count int
 	last  string
+	// sum is a hash of the entries that does not depend on their order.
+	sum uint64
 	// linked is true if the page names a next one, and query is that link's.
 	linked bool
 	query  string
@@ -35,37 +41,51 @@ type page struct {
 // tagLister gathers the pages of one repository.
 type tagLister struct {
 	session
-	size     int // as asked for; 0 leaves it to the registry
-	tags     []string
-	followed map[string]bool
+	size int // as asked for; 0 leaves it to the registry
+	// joined has the tags that are kept, each followed by a space. Entries counts the others too.
+	joined        strings.Builder
+	kept, entries int
+	reservation   reservation
+	followed      map[string]bool
+	seed          maphash.Seed
+	// pageSums has the sum of each page so far.
+	pageSums map[uint64]bool
 	warning  string
-	// previousHash is the hash of the last listing's only page, and first that of this one's first.
+	// previousHash is the hash of the last listing's only page, and firstPageHash that of this one's first. Both are zero for a large page.
 	previousHash, firstPageHash [sha256.Size]byte
 	responses                   int
 }
 
 func (s session) listTags(ctx context.Context, last cachedTags) (cachedTags, error) {
-	l := tagLister{session: s, followed: map[string]bool{}, previousHash: last.singlePageHash}
+	l := tagLister{
+		session: s, followed: map[string]bool{}, seed: maphash.MakeSeed(), pageSums: map[uint64]bool{},
+		previousHash: last.singlePageHash, reservation: reservation{budget: s.client.listBudget},
+	}
+	defer l.reservation.release()
 	current, err := l.firstPage(ctx)
 	if err != nil {
 		return cachedTags{}, err
 	}
-	if l.firstPageHash == l.previousHash {
+	if l.isUnchanged() {
 		return last, nil
 	}
 	for pages, more := 1, true; more; pages++ {
-		if l.tags = append(l.tags, current.tags...); len(l.tags) > maxTags || pages > maxPages {
+		if l.pageSums[current.sum] = true; l.kept > maxTags || pages > maxPages {
 			return cachedTags{}, fmt.Errorf("the list is over the limit of %d tags or %d pages", maxTags, maxPages)
 		}
 		if current, more, err = l.nextPage(ctx, current); err != nil {
-			return cachedTags{}, fmt.Errorf("the list broke off after %d tags: %w", len(l.tags), withoutStatus(err))
+			return cachedTags{}, fmt.Errorf("the list broke off after %d tags: %w", l.entries, withoutStatus(err))
 		}
 	}
-	tags := cachedTags{Tags: newTags(l.tags, l.warning)}
+	tags := cachedTags{Tags: newTags(strings.Fields(l.joined.String()), l.warning)}
 	if l.responses == 1 && l.warning == "" {
 		tags.singlePageHash = l.firstPageHash
 	}
 	return tags, nil
+}
+
+func (l *tagLister) isUnchanged() bool {
+	return l.firstPageHash == l.previousHash && l.firstPageHash != [sha256.Size]byte{}
 }
 
 // firstPage asks for smaller pages if the registry refuses large ones, and remembers what it took.
@@ -111,16 +131,17 @@ func (l *tagLister) nextPage(ctx context.Context, current page) (next page, more
 
 // probeNextPage looks behind a full page that has no usable Link.
 func (l *tagLister) probeNextPage(ctx context.Context, last string) (next page, more bool, err error) {
+	entries := l.entries
 	next, err = l.page(ctx, l.query(last))
 	if err != nil && !refusesQuery(err) {
 		return page{}, false, err
 	}
-	slices.Sort(l.tags)
-	if slices.ContainsFunc(next.tags, func(tag string) bool { _, known := slices.BinarySearch(l.tags, tag); return !known }) {
+	// A registry that ignores the query repeats a page, and one that counts from the given tag repeats that.
+	if repeats := l.pageSums[next.sum] || next.count == 1 && next.last == last; next.count > 0 && !repeats {
 		return next, true, nil
 	}
 	if pagesProperly := len(l.followed) > 0 && next.count == 0 && err == nil; !pagesProperly {
-		l.warning = fmt.Sprintf("the registry ended the list on a full page, at %d tags, so it may be cut short", len(l.tags))
+		l.warning = fmt.Sprintf("the registry ended the list on a full page, at %d tags, so it may be cut short", entries)
 	}
 	return page{}, false, nil
 }
@@ -136,38 +157,59 @@ func (l *tagLister) query(last string) string {
 	return values.Encode()
 }
 
-func (l *tagLister) page(ctx context.Context, query string) (page, error) {
-	got, err := l.request(ctx, http.MethodGet, strings.TrimSuffix("tags/list?"+query, "?"), maxBodyBytes)
+func (l *tagLister) page(ctx context.Context, query string) (p page, err error) {
+	response, err := l.open(ctx, http.MethodGet, strings.TrimSuffix(tagsPath+"?"+query, "?")) //nolint:bodyclose // discard closes it.
 	if err != nil {
 		return page{}, err
 	}
-	// Most polls get the answer that the last one got, and parsing it would be most of their garbage.
+	defer discard(response)
+	if response.ContentLength > maxBodyBytes {
+		return page{}, tooLargeError(maxBodyBytes)
+	}
+	links := strings.Join(response.Header.Values("Link"), ",")
+	var body io.Reader = response.Body
 	if l.responses++; l.responses == 1 {
-		if l.firstPageHash = sha256.Sum256(fmt.Append(got.body, query, got.header.Values("Link"))); l.firstPageHash == l.previousHash {
-			return page{}, nil
+		if body, err = l.hashIfSmall(body, query+" "+links); err != nil || l.isUnchanged() {
+			return page{}, err
 		}
 	}
-	return parsePage(got)
-}
-
-func parsePage(got httpResult) (page, error) {
-	var body struct {
-		Name   string
-		Tags   []string
-		Errors []struct{}
+	if err := decodePage(body, func(tag string) error { return l.add(&p, tag) }); errors.Is(err, errNoTagList) {
+		return page{}, fmt.Errorf("%w (Content-Type %.60q)", err, response.Header.Get("Content-Type"))
+	} else if err != nil {
+		return page{}, err
 	}
-	if json.Unmarshal(got.body, &body) != nil || len(body.Errors) > 0 || body.Name == "" && body.Tags == nil {
-		return page{}, fmt.Errorf("the answer is no tag list (Content-Type %.60q)", got.header.Get("Content-Type"))
-	}
-	p := page{count: len(body.Tags)}
-	if p.count > 0 {
-		p.last = body.Tags[p.count-1]
-	}
-	p.tags = validTags(body.Tags)
 	// Only the query is taken: Artifactory and Nexus get the path wrong, and proxies the host.
-	if link := nextLink.FindStringSubmatch(strings.Join(got.header.Values("Link"), ",")); link != nil {
+	if link := nextLink.FindStringSubmatch(links); link != nil {
 		p.linked = true
 		_, p.query, _ = strings.Cut(link[1], "?")
 	}
 	return p, nil
+}
+
+// hashIfSmall sets firstPageHash, and returns a reader of the whole body. Most
+// polls get the answer that the last one got, and parsing it would be most of their work.
+func (l *tagLister) hashIfSmall(body io.Reader, headers string) (io.Reader, error) {
+	start, err := io.ReadAll(io.LimitReader(body, freeBytes))
+	if err != nil {
+		return nil, readError(err, maxBodyBytes)
+	}
+	if len(start) == freeBytes {
+		return io.MultiReader(bytes.NewReader(start), body), nil
+	}
+	l.firstPageHash = sha256.Sum256(append(start, headers...))
+	return bytes.NewReader(start), nil
+}
+
+// add counts an entry of a page, and keeps it if it can be of use. Past the limit it only counts.
+func (l *tagLister) add(p *page, tag string) error {
+	p.count, p.last, p.sum, l.entries = p.count+1, tag, p.sum+maphash.String(l.seed, tag), l.entries+1
+	if drop := l.client.dropTag; drop != nil && drop(tag) || !image.ValidTag(tag) {
+		return nil
+	}
+	if l.kept++; l.kept > maxTags {
+		return nil
+	}
+	l.joined.WriteString(tag)
+	l.joined.WriteByte(' ')
+	return l.reservation.grow(len(tag) + 1)
 }

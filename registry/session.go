@@ -29,29 +29,39 @@ func (s session) key(reference string) cacheKey {
 	return cacheKey{repository: s.repository, credential: s.credential.id, reference: reference}
 }
 
-// request asks for a resource of the repository, such as "tags/list".
+// request reads a resource of the repository, such as "manifests/latest".
 func (s session) request(ctx context.Context, method, resource string, limit int64) (httpResult, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "https://"+s.host.address+"/v2/"+s.path+"/"+resource, nil)
+	response, err := s.open(ctx, method, resource) //nolint:bodyclose // discard closes it.
 	if err != nil {
 		return httpResult{}, err
 	}
-	if strings.HasPrefix(resource, "manifests/") {
-		request.Header.Set("Accept", manifestTypes)
-	}
-	response, err := (&http.Client{Transport: s}).Do(request) //nolint:bodyclose // discard closes it.
-	if err != nil {
-		return httpResult{}, withoutURL(err)
-	}
 	defer discard(response)
-	if response.StatusCode != http.StatusOK {
-		_, sent, _ := strings.Cut(response.Request.Header.Get("Authorization"), " ")
-		return httpResult{}, checkStatus(response, append(secretsOf(s.credential.login), sent)...)
-	}
 	if method == http.MethodHead {
 		return httpResult{header: response.Header}, nil
 	}
 	body, err := readBody(response, limit)
 	return httpResult{header: response.Header, body: body}, err
+}
+
+// open returns the answer if its status is 200. The caller must close its body.
+func (s session) open(ctx context.Context, method, resource string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+s.host.address+"/v2/"+s.path+"/"+resource, nil)
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(resource, "manifests/") {
+		request.Header.Set("Accept", manifestTypes)
+	}
+	response, err := (&http.Client{Transport: s}).Do(request)
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	if response.StatusCode != http.StatusOK {
+		defer discard(response)
+		_, sent, _ := strings.Cut(response.Request.Header.Get("Authorization"), " ")
+		return nil, checkStatus(response, append(secretsOf(s.credential.login), sent)...)
+	}
+	return response, nil
 }
 
 // RoundTrip adds the credential to requests for the registry itself, and to no others.

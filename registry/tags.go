@@ -17,7 +17,13 @@ type Tags struct {
 	joined  string // one allocation, where a slice would cost more than the tags
 	sum     uint64
 	warning string
+	// changes has the tags that came or went since the list whose sum is earlierSum. That is zero if they are not known.
+	changes    string
+	earlierSum uint64
 }
+
+// maxChanges is how many changes are noted. After more, it is as cheap to go through the whole list.
+const maxChanges = 100
 
 // cachedTags is what is kept of a listing.
 type cachedTags struct {
@@ -28,10 +34,8 @@ type cachedTags struct {
 
 // NewTags is for code that stands in for a Client, such as a test's model of a
 // registry. Like a listing, it leaves out whatever is no tag.
-func NewTags(list ...string) Tags { return newTags(validTags(slices.Clone(list)), "") }
-
-func validTags(list []string) []string {
-	return slices.DeleteFunc(list, func(tag string) bool { return !image.ValidTag(tag) })
+func NewTags(list ...string) Tags {
+	return newTags(slices.DeleteFunc(slices.Clone(list), func(tag string) bool { return !image.ValidTag(tag) }), "")
 }
 
 func newTags(list []string, warning string) Tags {
@@ -39,6 +43,38 @@ func newTags(list []string, warning string) Tags {
 	joined := strings.Join(slices.Compact(list), " ")
 	sum := sha256.Sum256([]byte(joined + "\n" + warning))
 	return Tags{joined: joined, sum: binary.BigEndian.Uint64(sum[:]), warning: warning}
+}
+
+// ChangesSince returns the tags that have come or gone since the list had this Sum. It is false if they are not known.
+func (t Tags) ChangesSince(sum uint64) (changes []string, known bool) {
+	if sum == t.sum {
+		return nil, true
+	}
+	return strings.Fields(t.changes), sum != 0 && sum == t.earlierSum
+}
+
+// withChangesFrom notes how the tags differ from those of the listing before.
+func (t Tags) withChangesFrom(earlier Tags) Tags {
+	if t.sum == earlier.sum {
+		return earlier
+	}
+	var changes []string
+	for a, b := earlier.joined, t.joined; a != "" || b != ""; {
+		before, restA, _ := strings.Cut(a, " ")
+		after, restB, _ := strings.Cut(b, " ")
+		switch {
+		case len(changes) > maxChanges, t.warning != earlier.warning:
+			return t
+		case before == after:
+			a, b = restA, restB
+		case after == "" || before != "" && before < after:
+			changes, a = append(changes, before), restA
+		default:
+			changes, b = append(changes, after), restB
+		}
+	}
+	t.changes, t.earlierSum = strings.Clone(strings.Join(changes, " ")), earlier.sum
+	return t
 }
 
 // List returns a new slice of the tags, in bytewise order. Clone a tag to keep
@@ -67,5 +103,14 @@ func (c *Client) Tags(ctx context.Context, a Access, repo image.Repository, sinc
 
 func (s session) tags(ctx context.Context, since time.Time) (cachedTags, error) {
 	last, _ := s.client.tags.Peek(s.key(""))
-	return s.client.tags.Get(ctx, s.key(""), since, func(ctx context.Context) (cachedTags, error) { return s.listTags(ctx, last) })
+	return s.client.tags.Get(ctx, s.key(""), since, func(ctx context.Context) (cachedTags, error) {
+		list, err := s.listTags(ctx, last)
+		if err == nil && s.client.trackChanges {
+			list.Tags = list.withChangesFrom(last.Tags)
+		}
+		for _, key := range s.client.largeLists.add(s.key(""), len(list.joined)) {
+			s.client.tags.Forget(key)
+		}
+		return list, err
+	})
 }

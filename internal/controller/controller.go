@@ -93,8 +93,8 @@ func (c *Controller) Run(ctx context.Context) {
 	})
 	c.reset(queue)
 	for _, w := range c.Cache.Workloads() {
-		if history := c.Records.History(w); w.HasSettings() || len(history) > 0 {
-			c.limiter.set(w.Key, history.IsRolling(), false)
+		if w.HasSettings() || len(c.Records.History(w)) > 0 {
+			c.limiter.set(w.Key, c.Records.Open(w).IsRolling(), false)
 			queue.Add(w.Key)
 		}
 	}

@@ -112,6 +112,8 @@ func (w *cluster) History(*kubernetes.Workload) update.History {
 }
 
 // Save goes through JSON, which rounds times as the API server does.
+func (w *cluster) Open(workload *kubernetes.Workload) update.History { return w.History(workload) }
+
 func (w *cluster) Save(_ context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

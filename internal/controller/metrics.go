@@ -80,7 +80,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		} else if w.Settings.Managed() {
 			counts[m.workloads]++
 		}
-		for _, u := range m.controller.Records.History(w) {
+		for _, u := range m.controller.Records.Open(w) {
 			switch u.Status.Phase {
 			case v1alpha1.PhaseRolling:
 				counts[m.rolling]++

@@ -92,6 +92,8 @@ type Events interface {
 // Records stores ImageUpdates. History shows the effect of Save and Delete at once.
 type Records interface {
 	History(*kubernetes.Workload) update.History
+	// Open may leave out the records that are finished.
+	Open(*kubernetes.Workload) update.History
 	Save(context.Context, *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error)
 	Delete(context.Context, *v1alpha1.ImageUpdate) error
 }

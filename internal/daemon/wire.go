@@ -19,6 +19,7 @@ import (
 	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/ui"
 	"skeg.dev/skeg/internal/upstream"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/registry"
 	"skeg.dev/skeg/trigger/webhook"
@@ -81,6 +82,7 @@ func (d *daemon) prepare(ctx context.Context) error {
 	}
 	d.cluster = kubernetes.NewClient(d.conn.api, defaults)
 	options.Secrets, options.UserDockerConfig, options.Registerer = d.cluster, !d.conn.inCluster, d.metrics
+	options.DropTag, options.TrackChanges = policy.IsArtifact, true
 	if d.registries, err = registry.New(options); err != nil {
 		return err
 	}

@@ -109,7 +109,12 @@ func (s Source) Each(ctx context.Context, visit func(runtime.Object)) (string, e
 
 // Set is a group of informers. The zero Set has none.
 type Set struct {
-	informers []cache.Controller
+	informers []runner
+}
+
+type runner interface {
+	RunWithContext(context.Context)
+	HasSynced() bool
 }
 
 // Watch adds an informer for objects of the same type as objectType. It caches the result of transform instead of each
@@ -117,31 +122,14 @@ type Set struct {
 func Watch[T metav1.ObjectMetaAccessor](
 	set *Set, source Source, objectType runtime.Object, transform func(runtime.Object) T, onChange func(before, after T),
 ) {
-	listWatch := source.listWatch()
 	// If the server cannot stream a list, client-go reads the whole list before it transforms any object. Transforming
 	// each page as it arrives avoids that peak in memory.
-	listWatch.ListWithContextFunc = func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		var list metainternal.List
-		resourceVersion, err := source.Each(ctx, func(object runtime.Object) {
+	listWatch := source.reportingListWatch(func(ctx context.Context, list *metainternal.List) (err error) {
+		list.ResourceVersion, err = source.Each(ctx, func(object runtime.Object) {
 			list.Items = append(list.Items, transformedObject{transform(object)})
 		})
-		if source.OnConnect != nil {
-			source.OnConnect(ctx, err)
-		}
-		list.ResourceVersion = resourceVersion
-		return &list, err
-	}
-	if source.OnConnect != nil {
-		startWatch := listWatch.WatchFuncWithContext
-		listWatch.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			watcher, err := startWatch(ctx, options)
-			source.OnConnect(ctx, err)
-			return watcher, err
-		}
-	}
-	if source.Optional {
-		tolerateForbidden(listWatch)
-	}
+		return err
+	})
 	var zero T
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: listWatch,
@@ -189,5 +177,5 @@ func (s *Set) Run(ctx context.Context) {
 
 // Synced reports whether every informer has received its initial list.
 func (s *Set) Synced() bool {
-	return !slices.ContainsFunc(s.informers, func(informer cache.Controller) bool { return !informer.HasSynced() })
+	return !slices.ContainsFunc(s.informers, func(informer runner) bool { return !informer.HasSynced() })
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"skeg.dev/skeg/image"
@@ -31,19 +30,16 @@ func (s *search) chooseTag(ctx context.Context) error {
 	if !s.List {
 		return nil
 	}
-	tags, listed, err := s.listTags(ctx)
-	if err != nil {
-		return err
-	}
-	s.tags = tags
-	choice, err := s.choose(ctx, tags, listed)
+	choice, listed, err := s.listAndChoose(ctx)
 	if err != nil {
 		return err
 	}
 	if s.result.Moved == nil && len(s.result.Passed) == 0 {
 		s.result.Reason, s.result.Unclear = choice.Reason, choice.Unclear
+		foundNothing := len(choice.Candidates) == 0 && len(s.result.Warnings) == 0 && s.result.TagOrder == nil
+		s.result.NoCandidates = foundNothing && !s.concernsRule(s.hintedTags())
 	}
-	if err := s.tryCandidates(ctx, s.promotableTags(choice.Candidates), tags[:listed]); err != nil {
+	if err := s.tryCandidates(ctx, s.promotableTags(choice.Candidates), listed); err != nil {
 		return err
 	}
 	switch best := s.result.Best; {
@@ -59,25 +55,6 @@ func (s *search) chooseTag(ctx context.Context) error {
 		s.result.Reason = fmt.Sprintf("%s is %s", passed.Tag, passed.Reason)
 	}
 	return nil
-}
-
-// choose applies the rule to the tags, of which the registry has listed tags[:listed].
-func (s *search) choose(ctx context.Context, tags []string, listed int) (policy.Choice, error) {
-	if warning := s.Rule.HashWarning(tags[:listed]); warning != "" {
-		s.warn("%s", warning)
-	}
-	if !s.Rule.OrdersByPush() {
-		return s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced), nil
-	}
-	problem, err := s.orderTags(ctx, tags[:listed])
-	choice := policy.Choice{Reason: problem, Unclear: true}
-	if problem == "" {
-		choice = s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced)
-	}
-	if choice.Unclear {
-		s.warn("%s", choice.Reason) // A push is left undeployed, so someone has to be told.
-	}
-	return choice, err
 }
 
 // tryCandidates walks down the policy's candidates to the first that can be deployed.
@@ -147,59 +124,6 @@ func (s *search) blockAbove(tag string) *update.Block {
 		}
 	}
 	return nil
-}
-
-// listTags returns the registry's tags, followed by the hinted tags that it does not list. The registry's are tags[:listed].
-func (s *search) listTags(ctx context.Context) (tags []string, listed int, err error) {
-	defer s.prefetch(ctx).Wait()
-	list, err := s.Registry.Tags(ctx, s.access, s.repo, s.Since)
-	if err != nil {
-		tags, err = s.withoutList(ctx, err)
-		return tags, 0, err
-	}
-	tags, s.result.TagsSum = list.List(), list.Sum()
-	listed = len(tags)
-	if warning := list.Warning(); warning != "" {
-		s.warn("%s", warning)
-		s.listMayBeShort = true
-	}
-	if current := s.Current.EffectiveTag(); !s.Follow && current != "" && !slices.Contains(tags, current) {
-		s.warn("the current tag %s is not in the registry", s.Current.With(current, ""))
-	}
-	for _, tag := range slices.Concat(s.hintedTags(), s.Announced) {
-		if !slices.Contains(tags, tag) {
-			tags = append(tags, tag)
-		}
-	}
-	return tags, listed, nil
-}
-
-// prefetch reads the likely winner and the running image while the tags are being listed.
-// The registry client keeps the answers, and any error shows again when they are needed.
-func (s *search) prefetch(ctx context.Context) *sync.WaitGroup {
-	var fetches sync.WaitGroup
-	if len(s.Hints) == 0 {
-		return &fetches
-	}
-	likely := s.Rule.Choose(s.Current.EffectiveTag(), s.hintedTags(), s.Announced).Candidates
-	if len(likely) == 0 || len(s.Blocks) > 0 {
-		return &fetches
-	}
-	// Prefetch only in a hint's first scan, since each Fetch counts as a pull and the scan may be repeated for minutes.
-	if hint, ok := s.hint(likely[0]); ok && s.Since.Sub(hint.Received) < time.Second && !slices.Contains(s.Absent, hint.Tag) {
-		fetches.Go(func() { _, _ = s.Registry.Fetch(ctx, s.access, s.repo, likely[0], s.Since, s.nodePlatforms()) })
-		fetches.Go(func() { s.prefetchRunning(ctx) })
-	}
-	return &fetches
-}
-
-// prefetchRunning fetches the running image's manifest by tag, which saves the HEAD request that s.running would make first.
-func (s *search) prefetchRunning(ctx context.Context) {
-	if s.Current.Digest != "" || len(s.result.Other) > 0 {
-		_, _ = s.running(ctx)
-		return
-	}
-	_, _ = s.Registry.Fetch(ctx, s.access, s.repo, s.Current.EffectiveTag(), time.Time{}, s.nodePlatforms())
 }
 
 // tryTag reports whether the search is over.

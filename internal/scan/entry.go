@@ -50,6 +50,15 @@ func (e *entry) invalidateBefore(t time.Time) {
 // covers reports whether the cached result answers this query, however old it is.
 func (e *entry) covers(query update.Query) bool { return e.Result != nil && e.Query.Covers(query) }
 
+// lastResultFor returns the cached result if it chose among the tags in the same way as this query would, and otherwise nil.
+func (e *entry) lastResultFor(query update.Query) *update.Result {
+	last := e.Query
+	if last.Current == query.Current && reflect.DeepEqual(last.Rule, query.Rule) && reflect.DeepEqual(last.TagOrder, query.TagOrder) {
+		return e.Result
+	}
+	return nil
+}
+
 func (e *entry) inFlight() bool { return !e.InFlightSince.IsZero() }
 
 func (e *entry) isValid() bool { return e.Err == nil && !e.Since.Before(e.validFrom) }

@@ -37,6 +37,11 @@ func (s *search) examine(ctx context.Context, version update.Version) (*update.C
 	if err != nil {
 		return nil, rejection{}, err
 	}
+	// A block may have the digest that a pod reports, which can be that of one platform's manifest or of the config.
+	isPart := func(b update.Block) bool { return b.Digest != "" && contains(manifest, b.Digest) }
+	if i := slices.IndexFunc(s.Blocks, isPart); i >= 0 {
+		return nil, rejection{reason: "blocked: " + s.Blocks[i].Why}, nil
+	}
 	if manifest.Digest == "" && s.registryRefuses(ctx, version.Digest) {
 		s.warnOfRefusal(version.Tag)
 		return nil, rejection{reason: refusedByRegistry, temporary: true}, nil

@@ -12,6 +12,7 @@ import (
 	"skeg.dev/skeg/internal/tagset"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/registry"
 )
 
 const (
@@ -24,11 +25,23 @@ const (
 	maxDatedTags = 100
 )
 
+// chooseNewest is Rule.Choose for a newest rule, which first needs the order of the tags.
+func (s *search) chooseNewest(ctx context.Context, list registry.Tags, listed []string) (choice policy.Choice, err error) {
+	problem := "the registry may have cut its list of tags short, so an old tag could be taken for a new one"
+	if list.Warning() == "" {
+		problem, err = s.orderTags(ctx, listed)
+	}
+	if choice = (policy.Choice{Reason: problem, Unclear: true}); problem == "" {
+		choice = s.Rule.Choose(s.Current.EffectiveTag(), s.tags, s.Announced)
+	}
+	if choice.Unclear {
+		s.warn("%s", choice.Reason) // A push is left undeployed, so someone has to be told.
+	}
+	return choice, err
+}
+
 // orderTags gives a newest rule the order in which the tags have appeared. It returns why the rule cannot choose, if it cannot.
 func (s *search) orderTags(ctx context.Context, listed []string) (problem string, err error) {
-	if s.listMayBeShort {
-		return "the registry may have cut its list of tags short, so an old tag could be taken for a new one", nil
-	}
 	watched := slices.DeleteFunc(slices.Clone(listed), func(tag string) bool { return !s.Rule.Watches(tag) })
 	if len(watched) > maxWatchedTags {
 		return fmt.Sprintf("policy %s matches %d tags, and can keep track of %d; narrow its pattern, or delete old tags",

@@ -37,11 +37,12 @@ func (s *Scanner) poll(subscribers []subscriber, at time.Time) {
 		sub.mu.Unlock()
 	}
 	for f, group := range groups {
-		s.pool.submit(s.ctx, f.repository.Host(), false, func(ctx context.Context) {
+		s.pool.submit(f.repository, false, func(ctx context.Context) bool {
 			unchanged := s.Resolver.isUnchanged(ctx, f, at)
 			for _, idle := range group {
 				idle.finishPoll(at, unchanged)
 			}
+			return unchanged
 		})
 	}
 }

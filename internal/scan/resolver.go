@@ -43,6 +43,8 @@ type Request struct {
 	Urgent bool
 	// Absent has hinted tags that are assumed to be absent, with no request, unless they are listed.
 	Absent []string
+	// Last is the previous result, if that was for the same rule and image. It may be nil.
+	Last *update.Result
 }
 
 // Resolve answers one request. An error means that nothing is known, and not that nothing is new.
@@ -77,8 +79,6 @@ type search struct {
 	result update.Result
 	// tags are the repository's, once they have been listed.
 	tags []string
-	// listMayBeShort is true if the registry may have left tags out of its list.
-	listMayBeShort bool
 	// sawRefused is true once an upstream has been found to refuse a candidate.
 	sawRefused bool
 }

@@ -52,7 +52,7 @@ type Scanner struct {
 	requeue func(kubernetes.Key)
 	onError func(kubernetes.Key, error)
 
-	pool   pool
+	pool   *pool
 	poller *poll.Poller[subscriber]
 	acks   *ackTracker
 }
@@ -60,7 +60,7 @@ type Scanner struct {
 // NewScanner returns a scanner that works until the context ends. It calls requeue whenever a workload should be
 // reconciled, and onError for the first of each run of failed scans.
 func NewScanner(ctx context.Context, o Options, requeue func(kubernetes.Key), onError func(kubernetes.Key, error)) *Scanner {
-	s := &Scanner{Options: o, ctx: ctx, started: time.Now(), requeue: requeue, onError: onError}
+	s := &Scanner{Options: o, ctx: ctx, started: time.Now(), requeue: requeue, onError: onError, pool: newPool(ctx)}
 	s.poller, s.acks = poll.New(s.poll), &ackTracker{Options: &s.Options, hints: map[hintID]*hintAcks{}}
 	return s
 }
@@ -87,7 +87,10 @@ func (s *Scanner) Stop() {
 
 // release lets the registry client drop its cache for a repository, once no workload tracks that.
 func (s *Scanner) release(repository image.Repository) {
-	if s.OnUntracked != nil && repository != "" && len(s.Tracking(repository)) == 0 {
+	if repository == "" || len(s.Tracking(repository)) > 0 {
+		return
+	}
+	if s.pool.forget(repository); s.OnUntracked != nil {
 		s.OnUntracked(repository)
 	}
 }

@@ -192,7 +192,7 @@ func (s *syncer) ensureScan(e *entry) (update.Query, bool) {
 			e.invalidateBefore(s.now.Add(-time.Second))
 		}
 		urgent := e.check || len(query.Hints) > 0 || s.state.HasOpenUpdates()
-		s.start(e, Request{Query: query, Since: e.validFrom, Urgent: urgent, Absent: s.stillAbsent(e)})
+		s.start(e, Request{Query: query, Since: e.validFrom, Urgent: urgent, Absent: s.stillAbsent(e), Last: e.lastResultFor(query)})
 	}
 	return query, covered
 }
@@ -242,7 +242,7 @@ func (w *Workload) start(e *entry, request Request) {
 	scanner := w.scanner
 	e.InFlightSince = time.Now()
 	e.WaitingSince = cmp.Or(e.WaitingSince, e.InFlightSince)
-	scanner.pool.submit(scanner.ctx, request.Current.Repository.Host(), request.Urgent, func(ctx context.Context) {
+	scanner.pool.submit(request.Current.Repository, request.Urgent, func(ctx context.Context) bool {
 		result, err := scanner.Resolver.Resolve(ctx, request)
 		w.mu.Lock()
 		w.debouncer.noteScan(time.Since(e.InFlightSince))
@@ -256,6 +256,7 @@ func (w *Workload) start(e *entry, request Request) {
 			scanner.OnNewResult(w.key)
 		}
 		scanner.requeue(w.key)
+		return err == nil
 	})
 }
 

@@ -118,6 +118,8 @@ func (p *process) History(*kubernetes.Workload) update.History {
 	return p.cachedRecords
 }
 
+func (p *process) Open(w *kubernetes.Workload) update.History { return p.History(w) }
+
 func (p *process) Save(_ context.Context, u *v1alpha1.ImageUpdate) (saved *v1alpha1.ImageUpdate, err error) {
 	err = p.write("save", func() error {
 		before := p.records.Get(u.Name)

@@ -1,14 +1,11 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"skeg.dev/skeg/api/v1alpha1"
@@ -27,30 +24,19 @@ type Records struct {
 	onChange  func(kubernetes.Key)
 	missing   atomic.Bool
 
-	mu        sync.RWMutex
-	histories map[kubernetes.Key]update.History
+	mu    sync.Mutex
+	table *recordTable
 }
 
 // NewRecords returns a cache of the records in these namespaces. It calls onChange for each change.
 func NewRecords(client *RecordClient, namespaces []string, onChange func(kubernetes.Key)) *Records {
-	s := &Records{client: client, onChange: onChange, histories: map[kubernetes.Key]update.History{}}
+	s := &Records{client: client, onChange: onChange, table: newRecordTable()}
 	for _, namespace := range namespaces {
 		source := client.source(namespace)
 		source.OnConnect = s.connected
-		informer.Watch(&s.informers, source, &v1alpha1.ImageUpdate{},
-			func(o runtime.Object) *v1alpha1.ImageUpdate { return compactRecord(o.(*v1alpha1.ImageUpdate)) }, s.changed)
+		informer.Stream(&s.informers, source, &v1alpha1.ImageUpdate{}, recordSink{s, namespace})
 	}
 	return s
-}
-
-func (s *Records) changed(before, after *v1alpha1.ImageUpdate) {
-	if before != nil && (after == nil || workloadOf(before) != workloadOf(after)) {
-		s.drop(before)
-	}
-	if after != nil {
-		s.put(after)
-	}
-	s.onChange(workloadOf(cmp.Or(after, before)))
 }
 
 func (s *Records) connected(ctx context.Context, err error) {
@@ -73,9 +59,19 @@ func (s *Records) Synced() bool { return s.informers.Synced() }
 
 // History returns the workload's records.
 func (s *Records) History(w *kubernetes.Workload) update.History {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return HistoryOf(w, s.histories[w.Key])
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return HistoryOf(w, s.table.get(w.Key))
+}
+
+// Open returns the workload's records that are Pending or Rolling. It is cheap enough to call for every workload.
+func (s *Records) Open(w *kubernetes.Workload) update.History {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.table.entries[w.Key]; e != nil {
+		return HistoryOf(w, e.open)
+	}
+	return nil
 }
 
 // Save stores a record as RecordClient.Save does.
@@ -87,7 +83,6 @@ func (s *Records) Save(ctx context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.
 		}
 		return nil, err
 	}
-	saved.ManagedFields = nil
 	s.put(saved)
 	return saved, nil
 }
@@ -101,25 +96,29 @@ func (s *Records) Delete(ctx context.Context, u *v1alpha1.ImageUpdate) error {
 	return nil
 }
 
-// put keeps the newer of two versions, since a watch lags behind the answer to a write.
-func (s *Records) put(u *v1alpha1.ImageUpdate) {
+// put keeps the newer of two versions, since a watch lags behind the answer to a write. It reports whether the record was known.
+// It drops the managed fields, which an update without them leaves as they are.
+func (s *Records) put(u *v1alpha1.ImageUpdate) (known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	u.ManagedFields = nil
 	key := workloadOf(u)
-	if !slices.ContainsFunc(s.histories[key], func(cached *v1alpha1.ImageUpdate) bool {
-		order, err := resourceversion.CompareResourceVersion(cached.ResourceVersion, u.ResourceVersion)
-		return cached.Name == u.Name && err == nil && order > 0
-	}) {
-		s.histories[key] = s.histories[key].With(u)
+	history := s.table.get(key)
+	cached := history.Get(u.Name)
+	if cached == nil || cached.ResourceVersion != u.ResourceVersion && !isNewer(cached.ResourceVersion, u.ResourceVersion) {
+		s.table.set(key, history.With(u))
 	}
+	return cached != nil
+}
+
+// isNewer is false if the resource versions cannot be compared.
+func isNewer(version, other string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, other)
+	return err == nil && order > 0
 }
 
 func (s *Records) drop(u *v1alpha1.ImageUpdate) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	key := workloadOf(u)
-	s.histories[key] = slices.DeleteFunc(slices.Clone(s.histories[key]), func(cached *v1alpha1.ImageUpdate) bool { return cached.UID == u.UID })
-	if len(s.histories[key]) == 0 {
-		delete(s.histories, key)
-	}
+	s.table.remove(workloadOf(u), func(cached *v1alpha1.ImageUpdate) bool { return cached.UID == u.UID })
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"skeg.dev/skeg/api/v1alpha1"
@@ -100,12 +102,12 @@ func TestTheStoreShowsItsOwnWriteThoughTheWatchLags(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	store.changed(nil, u)
+	recordSink{records: store}.Add(u)
 
 	if history := store.History(web); len(history) != 1 || history[0].ResourceVersion != "42" || notified != web.Key {
 		t.Errorf("notified %v with the history %v", notified, history)
 	}
-	store.changed(u, nil)
+	recordSink{records: store}.Delete(u)
 	expectNames(t, "after a deletion", "", store.History(web)...)
 }
 
@@ -114,7 +116,7 @@ func TestARecordCannotJoinAHistoryInAnotherNamespace(t *testing.T) {
 	u.Namespace = "other"
 	store := NewRecords(nil, nil, func(kubernetes.Key) {})
 
-	store.changed(nil, u)
+	recordSink{records: store}.Add(u)
 
 	expectNames(t, "history", "", store.History(webWorkload())...)
 }
@@ -123,13 +125,13 @@ func TestOnlyANotFoundMakesTheStoreForgetARecord(t *testing.T) {
 	for status, want := range map[int]string{http.StatusNotFound: "", http.StatusConflict: "web-1a2b-7", http.StatusServiceUnavailable: "web-1a2b-7"} {
 		u, _ := storedRecord(t)
 		store := NewRecords(clientOf(t, func(reply http.ResponseWriter, _ *http.Request) { reply.WriteHeader(status) }), nil, func(kubernetes.Key) {})
-		store.changed(nil, u)
+		recordSink{records: store}.Add(u)
 		if _, err := store.Save(t.Context(), u); err == nil {
 			t.Errorf("status %d gives no error", status)
 		}
 		expectNames(t, "after a save", want, store.History(webWorkload())...)
 
-		store.changed(nil, u)
+		recordSink{records: store}.Add(u)
 		if err := store.Delete(t.Context(), u); (err == nil) != (want == "") {
 			t.Errorf("deleting with status %d gives %v", status, err)
 		}
@@ -168,5 +170,63 @@ func TestTheCRDIsMissingFromANotFoundUntilTheNextSuccess(t *testing.T) {
 	}
 	if calls != 1 {
 		t.Errorf("OnMissing was called %d times, want once", calls)
+	}
+}
+
+// fillTable adds enough other workloads to have every earlier history packed.
+func fillTable(sink recordSink, model *v1alpha1.ImageUpdate) {
+	for i := range maxUnpacked {
+		other := model.DeepCopy()
+		other.Namespace, other.UID = fmt.Sprint("other-", i), types.UID(fmt.Sprint("other-", i))
+		sink.Add(other)
+	}
+}
+
+func TestAPackedHistoryComesBackWhole(t *testing.T) {
+	u, _ := storedRecord(t)
+	pending := u.DeepCopy()
+	pending.Name, pending.UID, pending.Spec.Sequence, pending.Status.Phase = "pending", "pending", 8, v1alpha1.PhasePending
+	store := NewRecords(nil, nil, func(kubernetes.Key) {})
+	sink := recordSink{records: store}
+	sink.Add(u.DeepCopy())
+	sink.Add(pending.DeepCopy())
+
+	fillTable(sink, u)
+
+	expectNames(t, "open records", "pending", store.Open(webWorkload())...)
+	if e := store.table.entries[webWorkload().Key]; e.history != nil {
+		t.Error("the history is not packed")
+	}
+	if got := store.History(webWorkload()); !reflect.DeepEqual(got, update.History{u, pending}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestANewListDropsWhatWasDeletedMeanwhileButNotALaterWrite(t *testing.T) {
+	model, _ := storedRecord(t)
+	record := func(name, version string) *v1alpha1.ImageUpdate {
+		u := model.DeepCopy()
+		u.Name, u.UID, u.ResourceVersion = name, types.UID(name), version
+		return u
+	}
+	changes := map[kubernetes.Key]int{}
+	store := NewRecords(nil, nil, func(key kubernetes.Key) { changes[key]++ })
+	sink, moved := recordSink{store, "shop"}, record("moved", "9")
+	for _, u := range []*v1alpha1.ImageUpdate{record("deleted", "5"), record("kept", "6"), record("moved", "7"), record("saved", "11")} {
+		sink.Add(u)
+	}
+	fillTable(recordSink{records: store}, model)
+	moved.Spec.Workload.Name = "api"
+
+	err := sink.List(func(visit func(*v1alpha1.ImageUpdate)) (string, error) {
+		visit(record("kept", "6"))
+		visit(moved)
+		clear(changes)
+		return "10", nil
+	})
+
+	expectNames(t, "history", "kept saved", store.History(webWorkload())...)
+	if err != nil || changes[webWorkload().Key] == 0 || len(store.table.entries) != maxUnpacked+2 {
+		t.Errorf("got error %v, changes %v and %d histories", err, changes, len(store.table.entries))
 	}
 }

@@ -30,7 +30,7 @@ func (u *Update) CheckVote(by string, decision v1alpha1.Decision, now time.Time)
 	expired := status.Reason == policy.ReasonAwaitingApproval && status.HeldUntil != nil && !now.Before(status.HeldUntil.Time)
 	switch {
 	case status.Phase != v1alpha1.PhasePending:
-		return Refuse("update %s is %s; only a Pending one takes votes", u.Name, status.Phase)
+		return Refuse("update %s is %s (%s); only a Pending one takes votes", u.Name, status.Phase, status.Message)
 	case decision == v1alpha1.DecisionApprove && u.AwaitsUpstream():
 		return Refuse("update %s cannot be approved before it has passed upstream: %s", u.Name, status.Message)
 	case expired:

@@ -67,15 +67,15 @@ func (img *ImageState) imageOf(v Version) v1alpha1.Image {
 	return ImageOf(img.Spec.With(v.Tag, ""), v.Digest)
 }
 
-// imageToLeave returns what must be blocked so that a rollback from the template's image stands. A pod
-// may report another digest than the registry does, so without the registry's the whole tag is blocked.
+// imageToLeave returns what must be blocked so that a rollback from the template's image stands. A version
+// that Skeg did not deploy is blocked whole, since its tag may serve another digest by now than the pods have.
 func (img *ImageState) imageToLeave(served image.Digest) v1alpha1.Image {
 	var digest image.Digest
 	switch c := img.Current; {
 	case c != nil:
 		digest = image.Digest(c.To.Digest)
 	case img.Rule.FollowsDigest():
-		digest = cmp.Or(img.Spec.Digest, served)
+		digest = cmp.Or(img.templateDigest(), served)
 	}
 	return ImageOf(img.Spec.With(img.Spec.EffectiveTag(), digest), digest)
 }

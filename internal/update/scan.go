@@ -185,6 +185,8 @@ type Result struct {
 	Warnings []string
 	// TagsSum is a hash of the repository's tags. It is zero if they were not listed.
 	TagsSum uint64
+	// NoCandidates is true if the rule found nothing to examine or to warn of among the listed tags. Reason then says why.
+	NoCandidates bool
 }
 
 // HasCandidate reports whether there is a better tag or a moved one.

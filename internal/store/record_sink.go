@@ -1,0 +1,70 @@
+package store
+
+import (
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/provider/kubernetes"
+)
+
+// recordSink takes the events of the watch on one namespace, or on all if that is empty.
+type recordSink struct {
+	records   *Records
+	namespace string
+}
+
+func (s recordSink) Add(u *v1alpha1.ImageUpdate) {
+	s.records.put(u)
+	s.records.onChange(workloadOf(u))
+}
+
+func (s recordSink) Update(u *v1alpha1.ImageUpdate) {
+	if known := s.records.put(u); !known {
+		// Someone may have edited the record to name another workload.
+		id := s.records.table.idOf(u)
+		s.removeWhere(func(other recordID) bool { return other == id }, func(cached *v1alpha1.ImageUpdate) bool {
+			return cached.UID == u.UID && workloadOf(cached) != workloadOf(u)
+		})
+	}
+	s.records.onChange(workloadOf(u))
+}
+
+func (s recordSink) Delete(u *v1alpha1.ImageUpdate) {
+	s.records.drop(u)
+	s.records.onChange(workloadOf(u))
+}
+
+// List also removes the records that were deleted while no watch ran. One that this process has saved since the list began stays.
+func (s recordSink) List(list func(visit func(*v1alpha1.ImageUpdate)) (string, error)) error {
+	table, listed := s.records.table, map[recordID]bool{}
+	isFirst := len(s.keysWith(func(recordID) bool { return true })) == 0
+	version, err := list(func(u *v1alpha1.ImageUpdate) {
+		// A copy does not keep the whole page in memory.
+		if isFirst {
+			s.Add(u.DeepCopy())
+			return
+		}
+		listed[table.idOf(u)] = true
+		s.Update(u.DeepCopy())
+	})
+	if err == nil && !isFirst {
+		s.removeWhere(func(id recordID) bool { return !listed[id] }, func(cached *v1alpha1.ImageUpdate) bool {
+			return !listed[table.idOf(cached)] && !isNewer(cached.ResourceVersion, version)
+		})
+	}
+	return err
+}
+
+func (s recordSink) keysWith(test func(recordID) bool) []kubernetes.Key {
+	s.records.mu.Lock()
+	defer s.records.mu.Unlock()
+	return s.records.table.keysWith(s.namespace, test)
+}
+
+// removeWhere drops the records that pass both tests. The first is cheap, and spares most workloads the second.
+func (s recordSink) removeWhere(mayMatch func(recordID) bool, matches func(*v1alpha1.ImageUpdate) bool) {
+	for _, key := range s.keysWith(mayMatch) {
+		s.records.mu.Lock()
+		s.records.table.remove(key, matches)
+		s.records.mu.Unlock()
+		s.records.onChange(key)
+	}
+}

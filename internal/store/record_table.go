@@ -1,0 +1,113 @@
+package store
+
+import (
+	"bytes"
+	"compress/flate"
+	"encoding/json"
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	"k8s.io/utils/lru"
+
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/provider/kubernetes"
+)
+
+// maxUnpacked is how many workloads have their histories ready for use. It is a few times the number of the controller's workers.
+const maxUnpacked = 64
+
+// recordTable has each workload's records. Most are finished and seldom read, and those of one workload are much alike,
+// so it keeps them compressed. That takes a tenth of the memory, and loses nothing. It is not safe for concurrent use.
+type recordTable struct {
+	entries  map[kubernetes.Key]*tableEntry
+	unpacked *lru.Cache
+	seed     maphash.Seed
+	writer   *flate.Writer
+}
+
+// tableEntry has at least one of history and packed.
+type tableEntry struct {
+	history update.History
+	packed  []byte
+	// open has the records that are not finished, and ids has a hash of each record's UID. Both are there without unpacking.
+	open update.History
+	ids  []recordID
+}
+
+type recordID uint64
+
+func newRecordTable() *recordTable {
+	t := &recordTable{entries: map[kubernetes.Key]*tableEntry{}, seed: maphash.MakeSeed()}
+	t.unpacked = lru.NewWithEvictionFunc(maxUnpacked, func(key lru.Key, _ any) { t.pack(t.entries[key.(kubernetes.Key)]) })
+	return t
+}
+
+func (t *recordTable) idOf(u *v1alpha1.ImageUpdate) recordID {
+	return recordID(maphash.String(t.seed, string(u.UID)))
+}
+
+func (t *recordTable) get(key kubernetes.Key) update.History {
+	e := t.entries[key]
+	if e == nil {
+		return nil
+	}
+	if e.history == nil {
+		if err := json.NewDecoder(flate.NewReader(bytes.NewReader(e.packed))).Decode(&e.history); err != nil {
+			panic(fmt.Errorf("unpack the records of %s: %w", key, err)) // This process has written them.
+		}
+	}
+	t.unpacked.Add(key, nil)
+	return e.history
+}
+
+func (t *recordTable) set(key kubernetes.Key, history update.History) {
+	if len(history) == 0 {
+		delete(t.entries, key)
+		return
+	}
+	e := &tableEntry{history: history, ids: make([]recordID, len(history))}
+	for i, u := range history {
+		if e.ids[i] = t.idOf(u); u.Status.Phase == v1alpha1.PhasePending || u.Status.Phase == v1alpha1.PhaseRolling {
+			e.open = append(e.open, u)
+		}
+	}
+	t.entries[key] = e
+	t.unpacked.Add(key, nil)
+}
+
+// pack ignores errors, since a record always encodes and a buffer takes every write.
+func (t *recordTable) pack(e *tableEntry) {
+	if e == nil {
+		return
+	}
+	if e.packed == nil {
+		var packed bytes.Buffer
+		if t.writer == nil {
+			t.writer, _ = flate.NewWriter(nil, flate.DefaultCompression)
+		}
+		t.writer.Reset(&packed)
+		_ = json.NewEncoder(t.writer).Encode(e.history)
+		_ = t.writer.Close()
+		e.packed = bytes.Clone(packed.Bytes())
+	}
+	e.history = nil
+}
+
+// keysWith returns the workloads of a namespace, or of all if it is empty, that have a record whose ID passes the test.
+func (t *recordTable) keysWith(namespace string, test func(recordID) bool) (keys []kubernetes.Key) {
+	for key, e := range t.entries {
+		if (namespace == "" || key.Namespace == namespace) && slices.ContainsFunc(e.ids, test) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// remove drops those of a workload's records that pass the test.
+func (t *recordTable) remove(key kubernetes.Key, test func(*v1alpha1.ImageUpdate) bool) {
+	if history := t.get(key); slices.ContainsFunc(history, test) {
+		t.set(key, slices.DeleteFunc(slices.Clone(history), test))
+	}
+}
