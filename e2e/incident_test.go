@@ -137,3 +137,22 @@ func TestADryRunOfEachCommandChangesNothing(t *testing.T) {
 
 	expectEqual(t, "the workload's version", version(), before)
 }
+
+func TestRollbackOfAFollowedTagByNameLeavesWhatRunsAndSparesTheFix(t *testing.T) {
+	w := cluster.World(t)
+	sh := shell{t, w}
+	app := w.Deploy(harness.Workload{Settings: polledDigest()})
+	w.Start()
+	app.Retag("1.4.2", app.Push("latest", "new", harness.Good))
+	app.ExpectSuccess("new")
+	sh.expect("freeze --until 1h", 0)
+	app.Push("latest", "fixed", harness.Good)
+	app.AwaitUpdate(2, v1alpha1.PhasePending, "Frozen")
+
+	sh.expect("rollback --dry-run --image "+app.Image+":1.4.2", 0, "asked for a rollback")
+	sh.expect("rollback --image "+app.Image+":latest", 0, "asked for a rollback")
+
+	app.AwaitServing("old")
+	sh.expect("unfreeze", 0)
+	app.AwaitServing("fixed")
+}

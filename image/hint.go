@@ -15,4 +15,6 @@ type Hint struct {
 	// Authenticated is true if the caller showed a valid credential.
 	Authenticated bool
 	Received      time.Time
+	// FirstReceived is when the tag was first announced, if this hint repeats one that had not been acted on. Otherwise it is zero.
+	FirstReceived time.Time
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -176,4 +177,22 @@ func FuzzSettings(f *testing.F) {
 			checkChoice(t, rule, "1.0.0", []string{"0.9", "1.0.1", "2.0.0-rc1", "latest"})
 		}
 	})
+}
+
+func TestATagThatDoesNotConcernARuleNeverChangesItsChoice(t *testing.T) {
+	random, unconcerned := newSeededRand(), 0
+	for _, rule := range everyKindOfRule(t) {
+		for range 400 {
+			tags := randomTags(random, 40)
+			current := tags[0]
+			fewer := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !rule.Concerns(current, tag) })
+			unconcerned += len(tags) - len(fewer)
+			if all, some := rule.Choose(current, tags, nil), rule.Choose(current, fewer, nil); !reflect.DeepEqual(all, some) {
+				t.Fatalf("%s on %s: %+v from %q, but %+v from %q", rule, current, all, tags, some, fewer)
+			}
+		}
+	}
+	if unconcerned < 20000 {
+		t.Errorf("only %d tags were left out", unconcerned)
+	}
 }

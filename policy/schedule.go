@@ -119,9 +119,10 @@ func (s Schedule) maxJitter() time.Duration {
 	return 30 * time.Second
 }
 
-// hashOffset maps a repository evenly onto the durations below a limit.
+// hashOffset maps a repository evenly onto the durations below a limit. It goes in steps of up to a
+// second, since waking the process costs more than a request does, and the polls of one step share that.
 func hashOffset(repository image.Repository, limit time.Duration) time.Duration {
 	sum := sha256.Sum256([]byte(repository))
 	fraction := float64(binary.BigEndian.Uint32(sum[:])) / (1 << 32)
-	return time.Duration(fraction * float64(limit)).Truncate(time.Millisecond)
+	return time.Duration(fraction * float64(limit)).Truncate(min(limit/60, time.Second))
 }

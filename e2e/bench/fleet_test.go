@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	samples      = 9
-	burstUpdates = 100
+	samples       = 9
+	burstUpdates  = 100
+	idleIntervals = 4
 	// sampleInterval is a pause that lets the cluster finish the work of one sample before the next begins.
 	sampleInterval = 500 * time.Millisecond
 )
@@ -33,11 +34,13 @@ func BenchmarkFleet(b *testing.B) {
 	printHeading("fleet: %d workloads of %d repositories, polled every %s",
 		len(f.groups)*workloadsPerRepository, len(f.groups), f.interval)
 	f.create(f.groups)
+	release := f.measureRelease()
 	skeg := f.Start(pollEvery(f.interval))
-	// Skip the first interval, in which the daemon scans every repository because it has just started.
-	time.Sleep(f.interval + harness.QuietPeriod)
+	f.skipFirstInterval()
 
-	f.measureIdle(skeg)
+	cpu := f.measureIdle(skeg)
+	printResult("CPU of the latest release while idle", release, "s a minute")
+	printResult("  this build against it", cpu/release, "times")
 	f.measureUpdates(skeg)
 	f.awaitQuietCluster()
 	printResult("peak memory", f.usage(skeg).peak, "MiB")
@@ -48,18 +51,37 @@ func BenchmarkFleet(b *testing.B) {
 	f.measureRestart()
 }
 
-func (f fleet) measureIdle(skeg *harness.Daemon) {
+// skipFirstInterval passes the time in which a daemon scans every repository because it has just started.
+func (f fleet) skipFirstInterval() { time.Sleep(f.interval + harness.QuietPeriod) }
+
+// measureRelease returns the CPU seconds that the latest release takes for an idle minute.
+func (f fleet) measureRelease() float64 {
+	release := f.StartProgram(f.BuildPreviousBinary(), pollEvery(f.interval))
+	defer release.Kill()
+	f.skipFirstInterval()
+	before := f.usage(release)
+	time.Sleep(f.idleTime())
+	return (f.usage(release).cpuSeconds - before.cpuSeconds) / f.idleTime().Minutes()
+}
+
+// idleTime has several polls, and two of the collections that Go makes however idle a program is.
+func (f fleet) idleTime() time.Duration { return idleIntervals * f.interval }
+
+// measureIdle returns the CPU seconds of an idle minute.
+func (f fleet) measureIdle(skeg *harness.Daemon) float64 {
 	requestsBefore, before := f.apiRequests(), f.usage(skeg)
 	f.registry.reset()
-	time.Sleep(f.interval)
+	time.Sleep(f.idleTime())
 	polls, after, requestsAfter := f.registry.requests(), f.usage(skeg), f.apiRequests()
+	cpu := (after.cpuSeconds - before.cpuSeconds) / f.idleTime().Minutes()
 
-	printResult("repositories polled in one interval", polls.repositories(), fmt.Sprintf("of %d", len(f.groups)))
-	printResult("registry requests per repository", float64(polls.total())/float64(len(f.groups)), "an interval")
-	printResult("API requests while idle", float64(requestsAfter-requestsBefore)/f.interval.Minutes(), "a minute")
-	printResult("CPU while idle", (after.cpuSeconds-before.cpuSeconds)/f.interval.Minutes(), "s a minute")
+	printResult("repositories polled", polls.repositories(), fmt.Sprintf("of %d", len(f.groups)))
+	printResult("registry requests per repository", float64(polls.total())/float64(idleIntervals*len(f.groups)), "an interval")
+	printResult("API requests while idle", float64(requestsAfter-requestsBefore)/f.idleTime().Minutes(), "a minute")
+	printResult("CPU while idle", cpu, "s a minute")
 	printResult("resident memory while idle", after.resident, "MiB")
 	printResult("live heap while idle", after.liveHeap, "MiB")
+	return cpu
 }
 
 func (f fleet) measureUpdates(skeg *harness.Daemon) {

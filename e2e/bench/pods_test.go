@@ -32,7 +32,7 @@ func BenchmarkPods(b *testing.B) {
 
 	repositories := len(groups) + 1 // The sidecar has a repository too.
 	without := s.measureStart(repositories)
-	s.runPods(groups, workloads*podsPerWorkload)
+	s.runPods(groups, podsPerWorkload)
 	with := s.measureStart(repositories)
 
 	printMemoryComparison("pods", without, with)
@@ -46,7 +46,8 @@ func BenchmarkPods(b *testing.B) {
 
 // runPods scales the workloads up, so that Kubernetes itself creates the pods. They are never scheduled, so runPods
 // sets their status to Running as a kubelet would.
-func (s *fixture) runPods(groups []group, total int) {
+func (s *fixture) runPods(groups []group, replicas int) {
+	total := len(groups) * workloadsPerRepository * replicas
 	var running atomic.Int64
 	pending := make(chan *corev1.Pod, total)
 	s.watch(s.Kube.CoreV1().RESTClient(), "pods", &corev1.Pod{}, func(object runtime.Object) {
@@ -65,7 +66,7 @@ func (s *fixture) runPods(groups []group, total int) {
 		stop()
 		s.Must(kubelet.Wait())
 	}()
-	scale := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, podsPerWorkload)
+	scale := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)
 	s.forEach(groups, func(ctx context.Context, g group, n int) error {
 		_, err := s.deployments.Patch(ctx, g.workloadName(n), types.MergePatchType, scale, metav1.PatchOptions{})
 		return err

@@ -37,6 +37,8 @@ type registry struct {
 	builds        map[string]map[string]int
 	content       map[digest.Digest][]byte
 	requestCounts requestCounts
+	// lists answers in the registry's place for the tags of these repositories.
+	lists map[string]http.HandlerFunc
 }
 
 // requestCounts counts requests by repository. Pings are under the empty name.
@@ -58,7 +60,7 @@ func (t requestCounts) repositories() int {
 }
 
 func (w bench) newRegistry() *registry {
-	r := &registry{builds: map[string]map[string]int{}, content: map[digest.Digest][]byte{}, requestCounts: requestCounts{}}
+	r := &registry{builds: map[string]map[string]int{}, content: map[digest.Digest][]byte{}, requestCounts: requestCounts{}, lists: map[string]http.HandlerFunc{}}
 	server := httptest.NewServer(r)
 	w.b.Cleanup(server.Close)
 	r.host = server.Listener.Addr().String()
@@ -100,8 +102,12 @@ func (r *registry) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
 	if parts := registryRoute.FindStringSubmatch(request.URL.Path); parts != nil {
 		repository, resource, reference = parts[1], parts[2], parts[3]
 	}
-	body := r.responseBody(repository, resource, reference)
+	body, list := r.responseBody(repository, resource, reference), r.listOf(repository)
 	time.Sleep(registryDelay)
+	if resource == "tags" && list != nil {
+		list(reply, request)
+		return
+	}
 	if body == nil {
 		harness.Refuse(reply, http.StatusNotFound, "MANIFEST_UNKNOWN")
 		return
@@ -115,6 +121,20 @@ func (r *registry) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
 	_, _ = reply.Write(body) //nolint:gosec // No browser reads it.
 }
 
+func (r *registry) setList(groups []group, list http.HandlerFunc) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, g := range groups {
+		r.lists[g.repository] = list
+	}
+}
+
+func (r *registry) listOf(repository string) http.HandlerFunc {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lists[repository]
+}
+
 func (r *registry) responseBody(repository, resource, reference string) []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -122,7 +142,7 @@ func (r *registry) responseBody(repository, resource, reference string) []byte {
 	switch {
 	case resource == "":
 		return []byte("{}")
-	case resource == "tags":
+	case resource == "tags" && r.lists[repository] == nil:
 		tags, _ := json.Marshal(slices.Sorted(maps.Keys(r.tags(repository)))) // Strings always encode.
 		return fmt.Appendf(nil, `{"name":%q,"tags":%s}`, repository, tags)
 	case r.tags(repository)[reference] > 0:

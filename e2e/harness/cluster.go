@@ -25,6 +25,8 @@ type Cluster struct {
 	Kube kubernetes.Interface
 	// Kubeconfig is the path of the administrator's kubeconfig.
 	Kubeconfig string
+	// Config is that kubeconfig, with no limit on the rate of requests.
+	Config *rest.Config
 	// Registry is the host and port of the real registry.
 	Registry string
 	// HostIP is the address at which pods and the node reach the tests' servers.
@@ -74,7 +76,7 @@ func (c *Cluster) makeClients() error {
 	}
 	config.QPS = -1
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
-	config.WarningHandler = rest.NoWarnings{}
+	config.WarningHandler, c.Config = rest.NoWarnings{}, config
 	if c.Kube, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ type Daemon struct {
 	URL string
 
 	w         *World
+	program   string
 	env, args []string
 	log       string
 	cmd       *exec.Cmd
@@ -28,7 +29,13 @@ type Daemon struct {
 // Start launches a daemon and waits until it is ready.
 func (w *World) Start(options ...string) *Daemon {
 	w.t.Helper()
-	d := w.Launch(options...)
+	return w.StartProgram(w.Skeg(), options...)
+}
+
+// StartProgram is Start for another build of Skeg.
+func (w *World) StartProgram(program string, options ...string) *Daemon {
+	w.t.Helper()
+	d := w.launchProgram(program, options)
 	d.awaitReady()
 	return d
 }
@@ -37,9 +44,14 @@ func (w *World) Start(options ...string) *Daemon {
 // ("--dry-run", "--name=value") or a variable ("NAME=value").
 func (w *World) Launch(options ...string) *Daemon {
 	w.t.Helper()
+	return w.launchProgram(w.Skeg(), options)
+}
+
+func (w *World) launchProgram(program string, options []string) *Daemon {
+	w.t.Helper()
 	address := w.FreeAddress()
 	d := &Daemon{
-		URL: "http://" + address, w: w, log: filepath.Join(w.t.TempDir(), "skeg.log"),
+		URL: "http://" + address, w: w, program: program, log: filepath.Join(w.t.TempDir(), "skeg.log"),
 		args: []string{"run", "--listen", address},
 		env: []string{
 			"KUBERNETES_CONFIG=" + w.Kubeconfig, "RESTRICTED_NAMESPACE=" + w.Namespace,
@@ -80,7 +92,7 @@ func (d *Daemon) launch() {
 	d.w.t.Helper()
 	log, err := os.OpenFile(d.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	d.w.Must(err)
-	cmd, exited := d.w.command(d.w.t.Context(), d.env, d.w.Skeg(), d.args...), make(chan struct{})
+	cmd, exited := d.w.command(d.w.t.Context(), d.env, d.program, d.args...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = log, log
 	d.w.Must(cmd.Start())
 	d.w.Must(log.Close())

@@ -21,15 +21,26 @@ type PreviousVersion struct {
 // BuildPreviousVersion builds the commit that hack/release names, and pushes its image.
 func (w *World) BuildPreviousVersion() PreviousVersion {
 	w.t.Helper()
-	source := strings.TrimSpace(w.build(w.Root, filepath.Join(w.Root, "hack", "release-source")))
+	source := w.previousSource()
 	previous := PreviousVersion{
-		Skeg:  filepath.Join(w.t.TempDir(), "skeg"),
+		Skeg:  w.BuildPreviousBinary(),
 		Chart: filepath.Join(source, "chart", "skeg"),
 		Tag:   "previous-" + rand.Text()[:8],
 	}
-	w.build(source, "go", "build", "-o", previous.Skeg, "./cmd/skeg")
 	w.build(source, "make", "image", "IMAGE="+w.skegRepository()+":"+previous.Tag, "PLATFORMS=", "VERSION=previous")
 	return previous
+}
+
+// BuildPreviousBinary builds only the binary of that commit, and returns its path.
+func (w *World) BuildPreviousBinary() string {
+	w.t.Helper()
+	path := filepath.Join(w.t.TempDir(), "skeg")
+	w.build(w.previousSource(), "go", "build", "-o", path, "./cmd/skeg")
+	return path
+}
+
+func (w *World) previousSource() string {
+	return strings.TrimSpace(w.build(w.Root, filepath.Join(w.Root, "hack", "release-source")))
 }
 
 // build runs a build tool in a folder and returns what it printed. Unlike Run, it has

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/update"
 )
@@ -22,7 +22,7 @@ func blockCommand() *cobra.Command {
 		return nil
 	}
 	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
-		done, has, err := o.block(ctx, s, w)
+		done, has, err := o.block(ctx, s, w, false)
 		if has {
 			done += "; the workload has that image, and keeps it until skeg rollback"
 		}
@@ -37,16 +37,16 @@ func blockCommand() *cobra.Command {
 }
 
 // block blocks the image that --image names in one workload. It also reports whether the workload's template has that image.
-func (o *mutateOptions) block(ctx context.Context, s *session, w *client.Workload) (done string, has bool, err error) {
+func (o *mutateOptions) block(ctx context.Context, s *session, w *client.Workload, forRollback bool) (done string, has bool, err error) {
 	actor, err := s.actor(ctx)
 	if err != nil {
 		return "", false, err
 	}
-	version := update.Version{Tag: o.image.Tag, Digest: o.image.Digest}
-	if version.Digest == "" {
-		version.Digest = s.served(ctx, w, o.image)
+	// The registry is asked once for all workloads, so that they block the same image and a dead registry costs one wait.
+	if o.served == nil && o.image.Digest == "" {
+		o.served = new(s.Served(ctx, w, o.image.Repository, o.image.Tag))
 	}
-	u, err := actor.Block(ctx, w.State, o.image, version.Digest)
+	u, err := actor.Block(ctx, w.State, update.BlockRequest{Image: o.image, Served: *cmp.Or(o.served, &o.image.Digest), ForRollback: forRollback})
 	state := w.State
 	if already, ok := errors.AsType[update.AlreadyBlockedError](err); ok {
 		done = update.Short(o.image.Tag, o.image.Digest) + " is " + already.Error()
@@ -58,14 +58,6 @@ func (o *mutateOptions) block(ctx context.Context, s *session, w *client.Workloa
 	return done, slices.ContainsFunc(o.selectedImages(w), func(img *update.ImageState) bool { return state.Image(img.Name).HasBlockedImage() }), nil
 }
 
-// served asks a registry about a tag once for all workloads, so that they block the same image and a dead registry costs one wait.
-func (s *session) served(ctx context.Context, w *client.Workload, ref image.Reference) image.Digest {
-	if s.servedDigest == nil {
-		s.servedDigest = new(s.Served(ctx, w, ref.Repository, ref.Tag))
-	}
-	return *s.servedDigest
-}
-
 func retryCommand() *cobra.Command {
 	o := &mutateOptions{allowsAll: true, takesVersion: true}
 	o.appliesTo = func(w *client.Workload) bool { return len(o.retryTargets(w)) > 0 }
@@ -74,7 +66,11 @@ func retryCommand() *cobra.Command {
 		if err != nil {
 			return "", err
 		}
-		lifted, err := actor.Retry(ctx, w.State, o.retryTargets(w))
+		targets := o.retryTargets(w)
+		if err := o.checkOnlySelected(targets); err != nil {
+			return "", err
+		}
+		lifted, err := actor.Retry(ctx, w.State, targets)
 		return describeRetry(w, lifted), err
 	}
 	return o.command(&cobra.Command{
@@ -91,6 +87,18 @@ func (o *mutateOptions) retryTargets(w *client.Workload) []*update.Update {
 	return w.RetryTargets(func(c *update.Change) bool {
 		return o.selectsChange(c) && (o.named || o.imageText != "" || !c.Update.IsPlainBlock())
 	})
+}
+
+// checkOnlySelected refuses to lift, for one named image, the block of a record that holds another image too.
+func (o *mutateOptions) checkOnlySelected(targets []*update.Update) error {
+	for _, u := range targets {
+		for _, c := range u.Changes {
+			if o.namesVersion() && c.Blocked && !o.selectsChange(c) {
+				return update.Refuse("update %s blocks that image together with %s; a retry without a tag lifts both", u.Name, c.To.Image)
+			}
+		}
+	}
+	return nil
 }
 
 // describeRetry lists the images that are unblocked, and those whose blocks stay and still matter.

@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/cosign"
 	"skeg.dev/skeg/internal/daemon"
@@ -94,8 +93,6 @@ type session struct {
 	scope  client.Scope
 	// user is empty until it is needed.
 	user string
-	// servedDigest is what the tag of --image serves. It is nil until the registry has been asked.
-	servedDigest *image.Digest
 }
 
 func (f *configFlags) loader() clientcmd.ClientConfig {

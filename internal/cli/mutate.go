@@ -19,6 +19,8 @@ type mutateOptions struct {
 	imageText string
 	image     image.Reference
 	all       bool
+	// served is what the tag of --image serves. It is nil unless the registry has been asked.
+	served *image.Digest
 
 	// allowsAll is true if the command may change every workload in scope.
 	allowsAll bool
@@ -175,7 +177,8 @@ func (o *mutateOptions) selectsChange(c *update.Change) bool {
 	to, _ := image.Parse(c.To.Image)
 	sameTag := o.image.Tag == "" || o.image.Tag == c.To.Tag
 	sameDigest := o.image.Digest == "" || string(o.image.Digest) == c.To.Digest
-	return to.Repository == o.image.Repository && sameTag && sameDigest
+	underOtherTag := o.served != nil && *o.served != "" && string(*o.served) == c.To.Digest
+	return to.Repository == o.image.Repository && (sameTag && sameDigest || underOtherTag)
 }
 
 func (s *session) actor(ctx context.Context) (client.Actor, error) {

@@ -71,7 +71,7 @@ func (o *rollbackOptions) request(ctx context.Context, s *session, w *client.Wor
 	if !o.namesVersion() {
 		return o.rollBack(ctx, s, w)
 	}
-	blocked, has, err := o.block(ctx, s, w)
+	blocked, has, err := o.block(ctx, s, w, true)
 	if apierrors.IsForbidden(err) {
 		// A role from before there were manual blocks allows rollbacks only.
 		_, targetErr := w.RollbackTarget(o.selectsChange)

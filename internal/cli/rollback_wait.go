@@ -30,7 +30,7 @@ func (o *rollbackOptions) listRecords(ctx context.Context, s *session) (historyB
 	return historyByWorkload{key: history}, err
 }
 
-// awaitDaemon warns of each rollback that does not start. The requests are stored either way, so that is no error, unless the daemon refuses one.
+// awaitDaemon warns of each rollback that does not start. The requests are stored either way, so that is no error, unless one is impossible.
 func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list func(context.Context) (historyByWorkload, error)) (refused error) {
 	if len(o.requests) == 0 {
 		return nil
@@ -46,8 +46,10 @@ func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list fu
 		}
 		o.requests = slices.DeleteFunc(o.requests, func(r rollbackRequest) bool {
 			started, delay := r.progress(histories[r.workload.Key])
-			if record := histories[r.workload.Key].Get(r.record); record != nil && update.ReadUpdate(record).RollbackRefusal() != "" {
-				delay, refused = update.ReadUpdate(record).RollbackRefusal(), update.ErrRefused
+			if record := histories[r.workload.Key].Get(r.record); record != nil && !started {
+				if impossible := update.ReadUpdate(record).RollbackImpossible(); impossible != "" {
+					delay, refused = impossible, update.ErrRefused
+				}
 			}
 			if delay != "" {
 				warn(r, delay)

@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/store"
 	"skeg.dev/skeg/internal/update"
@@ -54,9 +53,9 @@ func (a Actor) Rollback(ctx context.Context, s *update.State, u *update.Update) 
 	return a.request(ctx, s, u, v1alpha1.ActionRollback, (*update.State).CheckRollback)
 }
 
-// Block stores a manual block of an image. Served is what its tag serves, if that is known.
-func (a Actor) Block(ctx context.Context, s *update.State, ref image.Reference, served image.Digest) (*update.Update, error) {
-	return a.create(ctx, s, func(s *update.State) (*v1alpha1.ImageUpdate, error) { return s.NewBlock(ref, served, a.By, time.Now()) })
+// Block stores a manual block of an image.
+func (a Actor) Block(ctx context.Context, s *update.State, request update.BlockRequest) (*update.Update, error) {
+	return a.create(ctx, s, func(s *update.State) (*v1alpha1.ImageUpdate, error) { return s.NewBlock(request, a.By, time.Now()) })
 }
 
 // RollbackTo asks for containers to go back to the chosen versions, and blocks the images that they have.

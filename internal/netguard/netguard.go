@@ -60,7 +60,7 @@ func Transport(config *tls.Config) *http.Transport {
 		TLSHandshakeTimeout:    connectTimeout,
 		MaxResponseHeaderBytes: 256 << 10,
 		MaxIdleConns:           256,
-		MaxIdleConnsPerHost:    32,
+		MaxIdleConnsPerHost:    64,
 		IdleConnTimeout:        2 * time.Minute,
 		ForceAttemptHTTP2:      true,
 		// A dead HTTP/2 connection would otherwise swallow every request to its host.

@@ -21,9 +21,11 @@ func OfRecord(w *update.Workload, record *v1alpha1.ImageUpdate, stored v1alpha1.
 		Record: record.Name, Next: a.Next, WriteBack: u.WriteBack,
 	}
 	for _, c := range a.Changes {
-		n.Changes = append(n.Changes, Change{
-			Container: c.Name, From: c.From.Image, To: c.To.Image, FromDigest: image.Digest(c.From.Digest), ToDigest: image.Digest(c.To.Digest),
-		})
+		change := Change{Container: c.Name, To: c.To.Image, ToDigest: image.Digest(c.To.Digest)}
+		if !u.IsBlock() {
+			change.From, change.FromDigest = c.From.Image, image.Digest(c.From.Digest)
+		}
+		n.Changes = append(n.Changes, change)
 	}
 	if progress := record.Status.Rollout; a.IsVerdict {
 		n.Ready, n.Wanted, n.Took = progress.Available, progress.Wanted, stored.At.Sub(progress.StartedAt.Time)

@@ -97,7 +97,7 @@ func webhookMessage(n Notice) string {
 	var images []string
 	for _, c := range n.Changes {
 		from, to := splitImage(c.From, c.FromDigest), splitImage(c.To, c.ToDigest)
-		if len(images) == 0 {
+		if len(images) == 0 && c.From != "" {
 			headline += " " + from.version() + "->" + to.version()
 		}
 		images = append(images, c.To)

@@ -215,3 +215,26 @@ func TestARegistryThatFailsIsAnErrorAndNotNothingNew(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLastChoiceStandsOnlyWhileNoChangeConcernsTheRule(t *testing.T) {
+	f := newFixture(t, "1.0.0")
+	f.Registry = must(registry.New(registry.Options{PlainHTTP: []string{f.repo.RegistryStr()}, TrackChanges: true}))
+	request := Request{Query: f.query("patch", "1.0.0")}
+	next := func() update.Result {
+		request.Since = time.Now()
+		result := must(f.Resolve(t.Context(), request))
+		request.Last = &result
+		return result
+	}
+	next()
+	request.Last.Reason = "as before"
+
+	f.push("2.0.0", build("amd64"))
+	if r := next(); r.Reason != "as before" {
+		t.Errorf("after a tag for others, the rule was applied again: %s", r.Reason)
+	}
+	f.push("1.0.1", build("amd64"))
+	if r := next(); r.Best == nil || r.NoCandidates {
+		t.Errorf("got %+v, want the new patch", r)
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/tagset"
@@ -57,15 +56,19 @@ func (s *search) orderTags(ctx context.Context, listed []string) (problem string
 	if err != nil {
 		return "", err
 	}
-	if len(arrived) > 0 {
-		if err := s.addPushes(ctx, &order, arrived); err != nil {
-			return "", err
-		}
-		if len(seen) > len(watched)+maxDeletedTags {
+	if err := s.addPushes(ctx, &order, arrived); err != nil {
+		return "", err
+	}
+	if changed := s.markUnlisted(&order, listed); changed || len(arrived) > 0 {
+		if len(arrived) > 0 && len(seen) > len(watched)+maxDeletedTags {
 			seen = tagset.Set{}.With(append(watched, s.Current.EffectiveTag()))
 		}
 		order.Seen = seen.With(arrived).Encode()
 		s.result.TagOrder, s.Rule = &order, order.Apply(s.Rule, s.Blocks)
+	}
+	if order.Doubtful != "" && order.Doubtful != s.Current.EffectiveTag() {
+		s.warn("tag %s is not deployed, since it appeared while the registry's list was behind, and may be older than the push before it; "+
+			"if it is the newest, push again or set the image yourself", order.Doubtful)
 	}
 	if order.Skipped > 0 {
 		return fmt.Sprintf("%d tags appeared together, and the build dates of at most %d are compared; push again, or set the image yourself",
@@ -117,11 +120,62 @@ func (s *search) newTags(ctx context.Context, watched []string, seen tagset.Set)
 func (s *search) addPushes(ctx context.Context, order *update.TagOrder, arrived []string) error {
 	// A tag that cannot be a candidate needs no place, unless the container has it.
 	arrived = slices.DeleteFunc(slices.Clone(arrived), func(tag string) bool { return s.Rule.Excludes(tag) && tag != s.Current.EffectiveTag() })
+	if len(arrived) == 0 {
+		return nil
+	}
 	if len(arrived) > maxDatedTags {
 		// The earlier pushes go too, since each of them may be older than one of these that a person then deploys.
 		order.Pushes, order.Skipped = nil, len(arrived)
 		return nil
 	}
+	arrived, err := s.withoutDoubtful(ctx, order, arrived)
+	if err != nil {
+		return err
+	}
+	return s.placePushes(ctx, order, arrived)
+}
+
+// markUnlisted notes whether the list has the last push, and reports whether that has changed. A hinted tag is asked for until it has.
+func (s *search) markUnlisted(order *update.TagOrder, listed []string) (changed bool) {
+	if len(order.Pushes) == 0 {
+		return false
+	}
+	order.Pushes = slices.Clone(order.Pushes)
+	last := &order.Pushes[len(order.Pushes)-1]
+	_, isListed := slices.BinarySearch(listed, last.Tags[0])
+	// A tag that was listed once and is gone says nothing about the list's delay.
+	isNew := s.TagOrder == nil || !slices.ContainsFunc(s.TagOrder.Pushes, func(p update.Push) bool { return p.Tags[0] == last.Tags[0] })
+	was := last.Unlisted
+	if last.Unlisted = !isListed && (was || isNew); last.Unlisted {
+		s.awaitTag(last.Tags[0])
+	}
+	return last.Unlisted != was
+}
+
+// withoutDoubtful drops the tags that may be older than the last push, if the list was behind when that was found.
+// A tag counts as later if it was built later. If the dates do not tell, it takes a webhook.
+func (s *search) withoutDoubtful(ctx context.Context, order *update.TagOrder, arrived []string) (later []string, err error) {
+	if len(order.Pushes) == 0 || !order.Pushes[len(order.Pushes)-1].Unlisted {
+		return arrived, nil
+	}
+	last, _, err := s.dateOf(ctx, order.Pushes[len(order.Pushes)-1].Tags[0])
+	for i := 0; i < len(arrived) && err == nil; i++ {
+		var next datedTag
+		next, _, err = s.dateOf(ctx, arrived[i])
+		_, isLater := s.hint(next.Tag)
+		if policy.IsRealBuildDate(last.built) && policy.IsRealBuildDate(next.built) && !next.built.Equal(last.built) {
+			isLater = next.built.After(last.built)
+		}
+		if isLater || next.Tag == s.Current.EffectiveTag() {
+			later = append(later, next.Tag)
+		} else {
+			order.Doubtful = next.Tag
+		}
+	}
+	return later, err
+}
+
+func (s *search) placePushes(ctx context.Context, order *update.TagOrder, arrived []string) error {
 	groups, err := s.groupByBuildDate(ctx, arrived)
 	if err != nil {
 		return err
@@ -152,7 +206,7 @@ func (s *search) addPushes(ctx context.Context, order *update.TagOrder, arrived 
 func (s *search) announcedPushes(tags []string) (pushes []update.Push) {
 	for _, tag := range tags {
 		if hint, ok := s.hint(tag); ok {
-			pushes = append(pushes, update.Push{Tags: []string{tag}, At: hint.Received})
+			pushes = append(pushes, update.Push{Tags: []string{tag}, At: cmp.Or(hint.FirstReceived, hint.Received)})
 		}
 	}
 	slices.SortStableFunc(pushes, func(a, b update.Push) int { return a.At.Compare(b.At) })
@@ -165,60 +219,4 @@ func contradicts(byDate []dateGroup, announced []update.Push) bool {
 		return false
 	}
 	return !slices.Contains(byDate[len(byDate)-1].tags, announced[len(announced)-1].Tags[0])
-}
-
-// dateGroup has the tags that their build dates cannot tell apart.
-type dateGroup struct {
-	tags []string
-	// interchangeable is true if their order does not matter, since they all name one image.
-	interchangeable bool
-}
-
-// datedTag is a tag with what its image says about its age.
-type datedTag struct {
-	update.Version
-	built time.Time
-}
-
-// groupByBuildDate returns the tags oldest first.
-func (s *search) groupByBuildDate(ctx context.Context, tags []string) (groups []dateGroup, err error) {
-	if len(tags) == 1 {
-		return []dateGroup{{tags: tags}}, nil
-	}
-	var dated []datedTag
-	for _, tag := range tags {
-		digest, err := s.digest(ctx, tag)
-		var manifest image.Manifest
-		if digest != "" {
-			manifest, err = s.manifest(ctx, digest)
-		}
-		switch {
-		case err != nil:
-			return nil, err
-		case manifest.Digest != "" && len(manifest.Builds) == 0:
-			// It holds no image for these nodes, so it must not keep the others waiting.
-			groups = append(groups, dateGroup{tags: []string{tag}})
-		default:
-			dated = append(dated, datedTag{update.Version{Tag: tag, Digest: digest}, created(manifest)})
-		}
-	}
-	return append(groups, groupByDate(dated)...), nil
-}
-
-func groupByDate(tags []datedTag) (groups []dateGroup) {
-	// A tag without a real date may be the newest of all.
-	allKnown := !slices.ContainsFunc(tags, func(t datedTag) bool { return !policy.IsRealBuildDate(t.built) })
-	slices.SortFunc(tags, func(a, b datedTag) int { return cmp.Or(a.built.Compare(b.built), cmp.Compare(a.Tag, b.Tag)) })
-	for len(tags) > 0 {
-		first, n := tags[0], len(tags)
-		if i := slices.IndexFunc(tags, func(t datedTag) bool { return t.built.After(first.built) }); i >= 0 && allKnown {
-			n = i
-		}
-		group := dateGroup{interchangeable: first.Digest != ""}
-		for _, t := range tags[:n] {
-			group.tags, group.interchangeable = append(group.tags, t.Tag), group.interchangeable && t.Digest == first.Digest
-		}
-		groups, tags = append(groups, group), tags[n:]
-	}
-	return groups
 }

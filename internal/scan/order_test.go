@@ -97,7 +97,9 @@ func TestATieEndsWithABlockAndNeverBeginsBetweenNamesOfOneImage(t *testing.T) {
 	w.push("sha-a", buildAt("amd64", day(1)))
 	w.push("sha-b", buildAt("amd64", day(1)))
 	w.expect("")
-	w.Blocks = []update.Block{{Version: update.Version{Tag: "sha-b"}, WholeTag: true, Only: true}}
+	w.Blocks = []update.Block{{Version: update.Version{Tag: "sha-b"}, WholeTag: true}}
+	w.expect("") // The block of a rollback says nothing for the other tag.
+	w.Blocks[0].Only = true
 	w.Rule = w.TagOrder.Apply(w.Rule, w.Blocks)
 	w.expect("sha-a")
 
@@ -118,6 +120,62 @@ func TestATagThatTheRegistryServesLateKeepsThePlaceOfItsWebhook(t *testing.T) {
 	w.expect("sha-next")
 	w.push("sha-slow", build("amd64"))
 	w.expect("sha-next")
+}
+
+// laggingRegistry leaves the tags that are hidden out of its list.
+type laggingRegistry struct {
+	Registry
+	hidden *[]string
+}
+
+func (r laggingRegistry) Tags(ctx context.Context, a registry.Access, repo image.Repository, since time.Time) (registry.Tags, error) {
+	tags, err := r.Registry.Tags(ctx, a, repo, since)
+	return registry.NewTags(slices.DeleteFunc(tags.List(), func(tag string) bool { return slices.Contains(*r.hidden, tag) })...), err
+}
+
+func TestAListThatLagsNeverMakesAnEarlierPushSeemNew(t *testing.T) {
+	for name, c := range map[string]struct {
+		built     time.Time
+		announced bool
+		want      string
+	}{
+		"a late webhook":                {day(1), true, "sha-b"},
+		"the list catches up":           {day(1), false, "sha-b"},
+		"an equal date, and no webhook": {day(2), false, "sha-b"},
+		"an equal date, and a webhook":  {day(2), true, "sha-a"},
+		"a later build":                 {day(3), false, "sha-a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, hidden := newWatcher(t, "sha-0"), []string{"sha-a", "sha-b"}
+			w.Registry = laggingRegistry{w.Registry, &hidden}
+			w.push("sha-a", buildAt("amd64", c.built))
+			w.push("sha-b", buildAt("amd64", day(2)))
+			w.announce("sha-b", time.Now())
+			w.expect("sha-b")
+			if c.announced {
+				w.announce("sha-a", time.Now())
+			} else {
+				hidden = nil
+			}
+			if r := w.expect(c.want); (c.want == "sha-b") != strings.Contains(strings.Join(r.Warnings, ""), "sha-a is not deployed") {
+				t.Errorf("got warnings %q", r.Warnings)
+			}
+			hidden = nil
+			w.expect(c.want)
+			w.push("sha-cached", buildAt("amd64", day(1)))
+			w.expect("sha-cached")
+		})
+	}
+}
+
+func TestARepeatedWebhookKeepsThePlaceOfTheFirst(t *testing.T) {
+	w := newWatcher(t, "sha-0")
+	w.push("sha-a", buildAt("amd64", day(1)))
+	w.push("sha-b", buildAt("amd64", day(1)))
+	w.announce("sha-b", time.Now().Add(-time.Second))
+	w.announce("sha-a", time.Now())
+	w.Hints[0].FirstReceived = time.Now().Add(-time.Minute)
+	w.expect("sha-b")
 }
 
 // paddedRegistry lists further tags that it has no images for.
@@ -183,6 +241,14 @@ func TestForceIgnoresAWebhookForAnImageThatItHasLeft(t *testing.T) {
 	q.Left[0].Digest = digestOf(platform)
 	f.expectBest(q, "")
 	q.Left[0].Digest = ""
+	f.expectBest(q, "")
+}
+
+func TestABlockOfWhatAPodReportsHoldsForTheWholeIndex(t *testing.T) {
+	f, platform := newFixture(t, "1.0.0"), build("amd64")
+	f.push("1.1.0", index(platform, build("arm64")))
+	q := f.query("minor", "1.0.0")
+	q.Blocks = []update.Block{{Version: update.Version{Digest: digestOf(platform)}, Only: true}}
 	f.expectBest(q, "")
 }
 

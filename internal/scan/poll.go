@@ -7,8 +7,8 @@ import (
 	"skeg.dev/skeg/internal/update"
 )
 
-// maxIdle is a safeguard. A change that requeues nothing, such as a node's new label, is seen at a poll after this long.
-const maxIdle = 5 * time.Minute
+// maxIdle is a safeguard. A change that requeues nothing, such as a record's growing old, is seen at a poll after this long.
+const maxIdle = 30 * time.Minute
 
 // subscriber is one container of one workload.
 type subscriber struct {

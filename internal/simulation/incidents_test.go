@@ -26,7 +26,7 @@ func (w *world) freeze() {
 func (w *world) block(c *container) {
 	digest := pick(w.rng, c.pushed[max(0, len(c.pushed)-2):]...)
 	ref := image.Reference{Name: string(c.repository), Repository: c.repository, Tag: w.builds[digest].tag}
-	if record, err := w.fold().NewBlock(ref, digest, "operator", time.Now()); err == nil {
+	if record, err := w.fold().NewBlock(update.BlockRequest{Image: ref, Served: digest}, "operator", time.Now()); err == nil {
 		w.logf("someone blocks %s in %s", digest.Short(), record.Name)
 		w.seen["block"] = true
 		w.create(record)

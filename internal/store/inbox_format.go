@@ -29,6 +29,7 @@ type storedHint struct {
 	Actor         string           `json:"actor,omitempty"`
 	Authenticated bool             `json:"authenticated,omitempty"`
 	Received      time.Time        `json:"received"`
+	FirstReceived time.Time        `json:"firstReceived,omitzero"`
 }
 
 // encodeHint derives the key from a hash of the value, so that replicas can choose keys without coordinating. Readers
@@ -40,10 +41,14 @@ func encodeHint(hint image.Hint) (key, value string, err error) {
 	stored := storedHint{
 		Repository: hint.Repository, Tag: hint.Tag, Digest: hint.Digest,
 		Sender: hint.Sender, Actor: hint.Actor, Authenticated: hint.Authenticated, Received: hint.Received.UTC(),
+		FirstReceived: hint.FirstReceived.UTC(),
 	}
 	data, err := json.Marshal(stored)
-	// The actor gets the room that is left, so that it never costs a push.
-	for err == nil && len(data) > maxInboxValueBytes && stored.Actor != "" {
+	// The optional fields get the room that is left, so that they never cost a push.
+	for err == nil && len(data) > maxInboxValueBytes && (stored.Actor != "" || !stored.FirstReceived.IsZero()) {
+		if stored.Actor == "" {
+			stored.FirstReceived = time.Time{}
+		}
 		stored.Actor = sanitize.Cut(stored.Actor, len(stored.Actor)/2)
 		data, err = json.Marshal(stored)
 	}
@@ -68,6 +73,7 @@ func decodeHint(key, value string) (image.Hint, error) {
 	hint := image.Hint{
 		Repository: stored.Repository, Tag: stored.Tag, Digest: stored.Digest,
 		Sender: stored.Sender, Actor: stored.Actor, Authenticated: stored.Authenticated, Received: stored.Received,
+		FirstReceived: stored.FirstReceived,
 	}
 	return hint, validateHint(hint)
 }

@@ -40,6 +40,9 @@ func (entries inboxEntries) newest() *inboxEntry { return entries[len(entries)-1
 func (entries inboxEntries) hint() image.Hint {
 	hint := entries.newest().hint
 	hint.Authenticated = slices.ContainsFunc(entries, func(entry *inboxEntry) bool { return entry.hint.Authenticated })
+	if first := entries[0].hint; len(entries) > 1 {
+		hint.FirstReceived = cmp.Or(first.FirstReceived, first.Received)
+	}
 	return hint
 }
 
@@ -108,6 +111,7 @@ func (s *inboxState) put(hint image.Hint, now time.Time) error {
 // authenticated if either hint was.
 func supersedeHint(previous, next image.Hint) image.Hint {
 	next.Authenticated = next.Authenticated || previous.Authenticated
+	next.FirstReceived = cmp.Or(previous.FirstReceived, previous.Received)
 	// A registry's own webhook for the same push names no actor, and must not erase the one that the CI job named.
 	mayBeSamePush := next.Digest == previous.Digest || next.Digest == "" || previous.Digest == ""
 	if next.Actor == "" && mayBeSamePush {

@@ -134,7 +134,7 @@ func TestALaterHintReplacesAnEarlierOneButKeepsItsAuthentication(t *testing.T) {
 			synctest.Wait()
 			b.mustPut(t, later)
 			waitForInboxIdle()
-			later.Authenticated = true
+			later.Authenticated, later.FirstReceived = true, earlier.Received
 			next := startInbox(t, s)
 			waitForInboxIdle()
 			for _, r := range []*inboxReplica{a, b, next} {

@@ -30,7 +30,7 @@ func (f *fixture) addRecord(w *kubernetes.Workload, build func(*update.State) (*
 
 func (f *fixture) addBlock(w *kubernetes.Workload, tag string) *v1alpha1.ImageUpdate {
 	return f.addRecord(w, func(s *update.State) (*v1alpha1.ImageUpdate, error) {
-		return s.NewBlock(w.Containers[0].Image.With(tag, ""), "", "on-call", time.Now())
+		return s.NewBlock(update.BlockRequest{Image: w.Containers[0].Image.With(tag, "")}, "on-call", time.Now())
 	})
 }
 

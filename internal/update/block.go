@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -91,15 +92,29 @@ func (d *decision) endBlocked() {
 	}
 }
 
-// NewBlock returns the record that blocks an image in each container that tracks its repository. The reference has a tag, a
-// digest or both. Served is what its tag serves, if that is known. Of a tag that a container follows, only that digest is blocked.
-func (s *State) NewBlock(ref image.Reference, served image.Digest, by string, now time.Time) (*v1alpha1.ImageUpdate, error) {
+// BlockRequest is an image that a person wants blocked.
+type BlockRequest struct {
+	// Image has a tag, a digest or both.
+	Image image.Reference
+	// Served is what its tag serves, if that is known.
+	Served image.Digest
+	// ForRollback makes a followed tag stand for the image that the container has, and not for a newer one that the tag serves.
+	ForRollback bool
+}
+
+// NewBlock returns the record that blocks an image in each container that tracks its repository.
+func (s *State) NewBlock(request BlockRequest, by string, now time.Time) (*v1alpha1.ImageUpdate, error) {
 	var changes []v1alpha1.ContainerUpdate
 	var earlier *Change
+	ref := request.Image
 	for _, img := range filter(s.Images, func(img *ImageState) bool { return img.Spec.Repository == ref.Repository }) {
-		to := img.imageToBlock(ref, served)
+		to, err := s.imageToBlock(img, request)
+		if err != nil {
+			return nil, err
+		}
+		// A tag that was blocked before its push is blocked again for its digest.
 		isSame := func(c *Change) bool {
-			return c.Update.IsBlock() && !c.RollbackRequested && c.To.Image == to.Image
+			return c.isPlainBlock() && c.To.Image == to.Image && (to.Digest == "" || c.To.Digest == to.Digest)
 		}
 		if same := last(img.Blocks, isSame); same != nil {
 			earlier = same
@@ -121,16 +136,29 @@ type AlreadyBlockedError struct{ By string }
 
 func (e AlreadyBlockedError) Error() string { return "already blocked by " + e.By }
 
-func (img *ImageState) imageToBlock(ref image.Reference, served image.Digest) v1alpha1.Image {
-	if ref.Digest != "" {
-		to := img.Spec.With(ref.Tag, ref.Digest)
-		return v1alpha1.Image{Image: to.String(), Tag: ref.Tag, Digest: string(ref.Digest)}
+// imageToBlock never returns the whole of a tag that the container follows. That would block its rollback and every fix.
+func (s *State) imageToBlock(img *ImageState, request BlockRequest) (v1alpha1.Image, error) {
+	ref, digest := request.Image, request.Served
+	// Invalid settings hide the policy.
+	follows := img.Rule.FollowsDigest() || s.Invalid != nil && isMovingName(ref.Tag)
+	switch pending := img.Pending(); {
+	case ref.Digest != "":
+		return v1alpha1.Image{Image: img.Spec.With(ref.Tag, ref.Digest).String(), Tag: ref.Tag, Digest: string(ref.Digest)}, nil
+	case !follows || ref.Tag != img.Spec.EffectiveTag():
+		return ImageOf(img.Spec.With(ref.Tag, ""), digest), nil
+	case request.ForRollback:
+		digest = cmp.Or(img.templateDigest(), digest)
+	case digest == "" && pending != nil && pending.movesTag():
+		digest = image.Digest(pending.To.Digest)
 	}
-	if served != "" && img.Rule.FollowsDigest() && ref.Tag == img.Spec.EffectiveTag() {
-		return ImageOf(img.Spec.With(ref.Tag, served), served)
+	if digest == "" {
+		return v1alpha1.Image{}, Refuse("it follows tag %s, and the registry does not tell you which image that is; name it as REPO@DIGEST", ref.Tag)
 	}
-	return ImageOf(img.Spec.With(ref.Tag, ""), served)
+	return ImageOf(img.Spec.With(ref.Tag, digest), digest), nil
 }
+
+// isMovingName reports whether a tag reads like latest or main, and not like the name of one build.
+func isMovingName(tag string) bool { return !strings.ContainsAny(tag, "0123456789") }
 
 func (s *State) newBlockRecord(changes []v1alpha1.ContainerUpdate, by string, now time.Time) *v1alpha1.ImageUpdate {
 	record := s.newRecord(now)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
@@ -77,8 +78,10 @@ func (s *State) gateHold(u *Update, signatureError string, now time.Time) policy
 
 // approvalRequestedAt is when people were first asked to approve. Another gate may have held the record long before that.
 func (s *State) approvalRequestedAt(u *Update, now time.Time) time.Time {
-	if condition := u.condition(conditionApprovalRequested); condition != nil {
+	if condition := u.condition(conditionApprovalRequested); condition != nil && condition.Status == metav1.ConditionTrue {
 		return condition.LastTransitionTime.Time
+	} else if condition != nil {
+		return now.Truncate(time.Second)
 	}
 	// The first release stored this time only in the notice.
 	for _, notice := range u.Status.Notices {
@@ -87,6 +90,15 @@ func (s *State) approvalRequestedAt(u *Update, now time.Time) time.Time {
 		}
 	}
 	return now.Truncate(time.Second)
+}
+
+// stopApprovalClock has the deadline for approvals start afresh after a freeze, since nobody approves during one.
+func stopApprovalClock(record *v1alpha1.ImageUpdate, now time.Time) {
+	if meta.IsStatusConditionTrue(record.Status.Conditions, conditionApprovalRequested) {
+		meta.SetStatusCondition(&record.Status.Conditions, metav1.Condition{
+			Type: conditionApprovalRequested, Status: metav1.ConditionFalse, Reason: policy.ReasonFrozen, LastTransitionTime: storedTime(now),
+		})
+	}
 }
 
 // firstSeen is when the youngest of the update's images was first seen.

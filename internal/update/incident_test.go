@@ -9,7 +9,9 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/tagset"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 )
 
 func (f *fixture) block(text string) *v1alpha1.ImageUpdate {
@@ -18,7 +20,7 @@ func (f *fixture) block(text string) *v1alpha1.ImageUpdate {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	record, err := f.fold().NewBlock(ref, f.served[ref.Tag], "admin", f.now)
+	record, err := f.fold().NewBlock(update.BlockRequest{Image: ref, Served: f.served[ref.Tag]}, "admin", f.now)
 	if err != nil {
 		f.t.Fatal(err)
 	}
@@ -154,5 +156,78 @@ func TestRecordsAreKeptByAgeWithinABoundAndABlockForGood(t *testing.T) {
 		if kept := c.records - len(pruned); kept != c.kept || pruned.Get(block.Name) != nil {
 			t.Errorf("%d records of age %s: kept %d, want %d and the block", c.records, c.age, kept, c.kept)
 		}
+	}
+}
+
+func TestABlockOfAFollowedTagIsAlwaysOfOneDigest(t *testing.T) {
+	for name, c := range map[string]struct {
+		settings, served string
+		forRollback      bool
+		want             string
+	}{
+		"what the tag serves":            {served: "b", want: "app:latest@b"},
+		"the running image":              {served: "b", forRollback: true, want: "app:latest@a"},
+		"the same, with no registry":     {forRollback: true, want: "app:latest@a"},
+		"the pending one":                {settings: "approvals=1", want: "app:latest@b"},
+		"under invalid settings":         {settings: "timeout=soon", served: "b", want: "app:latest@b"},
+		"nothing to tell which is meant": {settings: "paused=true policy=force"},
+	} {
+		f := movedTag(t, "app:latest", c.settings)
+		if c.settings == "approvals=1" {
+			f.reconcile()
+		}
+		request := update.BlockRequest{Image: f.Containers[0].Spec, ForRollback: c.forRollback}
+		if c.served != "" {
+			request.Served = image.Digest(digest(c.served))
+		}
+		record, err := f.fold().NewBlock(request, "admin", f.now)
+		if (err != nil) != (c.want == "") || err == nil && record.Spec.Containers[0].To.Image != expand(c.want) {
+			t.Errorf("%s: got %+v, %v; want %s", name, record, err, c.want)
+		}
+	}
+}
+
+func TestASecondBlockAddsTheDigestThatTheFirstCouldNotKnow(t *testing.T) {
+	f := newFixture(t, "app:latest", "policy=digest")
+	f.block("app:1.4.2")
+	f.push("1.4.2", "b")
+	f.push("latest", "b")
+	f.block("app:1.4.2")
+	if f.fold().Images[0].BlockOf(update.Version{Tag: "latest", Digest: image.Digest(digest("b"))}) == nil {
+		t.Error("the image is not blocked under its other tag")
+	}
+}
+
+func TestUnderNewestARollbackTakesNoTagThatIsUnseenOrDoesNotMatch(t *testing.T) {
+	f := newFixture(t, "app:sha-b", "policy=newest:sha-*")
+	baseline := f.addRecord("app:sha-a@a", "app:sha-a@a", v1alpha1.PhaseRecorded)
+	baseline.Spec.Trigger, baseline.Status.Rollout = v1alpha1.TriggerBaseline, nil
+	baseline.Annotations = map[string]string{
+		"skeg.dev/tag-order": `{"policy": "newest:sha-*", "pushes": [{"tags": ["sha-b"]}]}`,
+		"skeg.dev/seen-tags": string(tagset.Set{}.With([]string{"sha-a", "sha-b"}).Encode()),
+	}
+	for tag, allowed := range map[string]bool{"sha-a": true, "sha-unseen": false, "pr-123": false} {
+		if err := f.fold().CheckRollbackTo(update.RollbackChoice{Container: "app", To: update.Version{Tag: tag}}); (err == nil) != allowed {
+			t.Errorf("%s: got %v", tag, err)
+		}
+	}
+}
+
+func TestTheDeadlineForApprovalsStartsAfreshAfterAFreeze(t *testing.T) {
+	f := newFixture(t, "app:1.0.0", "policy=minor approvals=1")
+	f.push("1.1.0", "b")
+	f.reconcile()
+	thaw := f.now.Add(72 * time.Hour)
+	f.Settings, _ = policy.Parse(policy.Metadata{
+		Annotations: map[string]string{"skeg.dev/policy": "minor", "skeg.dev/approvals": "1"}, Containers: []policy.Container{{Name: "app"}},
+		Namespace: policy.ParseNamespace(map[string]string{"skeg.dev/freeze-until": thaw.Format(time.RFC3339)}),
+	}, policy.Defaults{})
+	f.reconcile()
+
+	f.now = thaw.Add(time.Hour)
+	f.reconcile()
+
+	if status := f.history[0].Status; status.Reason != policy.ReasonAwaitingApproval || status.HeldUntil.Sub(f.now) < 23*time.Hour {
+		t.Errorf("got %s %s until %v, want a wait for a whole day", status.Phase, status.Reason, status.HeldUntil)
 	}
 }

@@ -76,6 +76,9 @@ func (d *decision) hold(u *Update, hold policy.Hold) bool {
 		if hold.Reason == policy.ReasonAwaitingApproval {
 			setCondition(record, conditionApprovalRequested, hold.Reason, "", d.approvalRequestedAt(u, d.now))
 		}
+		if hold.Reason == policy.ReasonFrozen {
+			stopApprovalClock(record, d.now)
+		}
 		d.notePromotion(u, record)
 		if !hold.Expired {
 			d.addNotice(record, EventWaiting, hold.Reason, hold.Message)

@@ -20,7 +20,7 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 	if r := s.dueRollback(img, triggers.Served); r != nil && s.canRestore(r) {
 		q.Restore, q.RestoreIndex = versionOf(r.to), img.deployedDigest(r.to.Tag)
 		if r.isChosen() {
-			q.RestoreCheck = img.restoreCheck(q.Restore)
+			q.RestoreCheck = s.restoreCheck(img, q.Restore)
 		}
 	}
 	if img.Rule.ChoosesTags() {

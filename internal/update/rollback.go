@@ -300,6 +300,14 @@ func (u *Update) RollbackDelay() string {
 	return ""
 }
 
+// RollbackImpossible says why the daemon has refused the update's rollback, or has found no image to return to. It is empty otherwise.
+func (u *Update) RollbackImpossible() string {
+	if u.isRollbackImpossible() {
+		return u.RollbackDelay()
+	}
+	return u.RollbackRefusal()
+}
+
 // isRollbackImpossible reports whether the daemon last found no earlier image to return to.
 func (u *Update) isRollbackImpossible() bool {
 	condition := u.condition(conditionRollbackDelayed)

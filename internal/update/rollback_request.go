@@ -3,7 +3,6 @@ package update
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
@@ -110,8 +109,10 @@ func (u *Update) RollbackRefusal() string {
 }
 
 // restoreCheck returns what the registry must show about a version that a person has chosen.
-func (img *ImageState) restoreCheck(v Version) *RestoreCheck {
-	check := &RestoreCheck{HasRun: img.hasRun(v), IsLower: img.Rule.Lower(v.Tag, img.Spec.EffectiveTag())}
+func (s *State) restoreCheck(img *ImageState, v Version) *RestoreCheck {
+	// Whoever may push can give a new build a low name. That must not be enough to pass a gate that judges each image.
+	trustsName := !img.Rule.OrdersByPush() && !s.Settings.Gates.Pins()
+	check := &RestoreCheck{HasRun: img.hasRun(v), IsLower: trustsName && img.Rule.Lower(v.Tag, img.Spec.EffectiveTag())}
 	for _, c := range img.Changes {
 		if c.Update.isPending() && !c.Update.IsRollback() {
 			check.Pending = append(check.Pending, image.Digest(c.To.Digest))
@@ -124,7 +125,7 @@ func (img *ImageState) restoreCheck(v Version) *RestoreCheck {
 // the container would otherwise never see its next push. Under force, only a name without a digit is taken to be such a tag.
 func (img *ImageState) chosenImage(to v1alpha1.Image, digest image.Digest) v1alpha1.Image {
 	owned, tag := img.withoutTemporaryPin(), to.Tag
-	isMoving := !img.Rule.ChoosesTags() || !strings.ContainsAny(owned.EffectiveTag(), "0123456789")
+	isMoving := !img.Rule.ChoosesTags() || isMovingName(owned.EffectiveTag())
 	if img.Rule.FollowsDigest() && isMoving {
 		tag = owned.EffectiveTag()
 	}

@@ -31,8 +31,12 @@ func (s *State) NewRollbackTo(choices []RollbackChoice, by string, now time.Time
 			return nil, err
 		}
 		img := s.Image(choice.Container)
+		left := img.imageToLeave(choice)
+		if left.Digest == "" && (img.Rule.FollowsDigest() || left.Tag == choice.To.Tag) {
+			return nil, Refuse("neither a ready pod nor the registry shows which image of tag %s to block; set the image yourself", left.Tag)
+		}
 		changes = append(changes, v1alpha1.ContainerUpdate{
-			Name: img.Name, From: ImageOf(img.Spec, img.Spec.Digest), To: img.imageToLeave(choice.Served), LastGood: img.imageOf(choice.To),
+			Name: img.Name, From: ImageOf(img.Spec, img.Spec.Digest), To: left, LastGood: img.imageOf(choice.To),
 		})
 	}
 	record := s.newBlockRecord(changes, by, now)
@@ -69,13 +73,13 @@ func (img *ImageState) imageOf(v Version) v1alpha1.Image {
 
 // imageToLeave returns what must be blocked so that a rollback from the template's image stands. A version
 // that Skeg did not deploy is blocked whole, since its tag may serve another digest by now than the pods have.
-func (img *ImageState) imageToLeave(served image.Digest) v1alpha1.Image {
+func (img *ImageState) imageToLeave(choice RollbackChoice) v1alpha1.Image {
 	var digest image.Digest
 	switch c := img.Current; {
 	case c != nil:
 		digest = image.Digest(c.To.Digest)
-	case img.Rule.FollowsDigest():
-		digest = cmp.Or(img.templateDigest(), served)
+	case img.Rule.FollowsDigest(), choice.To.Tag == img.Spec.EffectiveTag():
+		digest = cmp.Or(img.templateDigest(), choice.Served)
 	}
 	return ImageOf(img.Spec.With(img.Spec.EffectiveTag(), digest), digest)
 }
@@ -118,6 +122,8 @@ func (img *ImageState) FindVersion(tag, digest string) (Version, error) {
 		return found[0], nil
 	case digest == "":
 		return Version{Tag: tag}, nil
+	case len(found) == 0 && err == nil && !img.Rule.FollowsDigest():
+		return Version{}, Refuse("no image on record has that digest; give its tag too, as TAG@DIGEST")
 	case len(found) == 0 && err == nil:
 		return Version{img.Spec.EffectiveTag(), whole}, nil
 	case len(found) == 0:
@@ -179,7 +185,7 @@ func (img *ImageState) rollbackProblem(to v1alpha1.Image) string {
 		return fmt.Sprintf("container %s is at %s already", img.Name, name)
 	case block != nil:
 		return fmt.Sprintf("%s is blocked: %s; skeg retry lifts that", name, block.BlockCause())
-	case img.Rule.Lower(current, v.Tag):
+	case img.Rule.Lower(current, v.Tag), !img.hasRun(v) && img.RuleAfterPush(v.Tag).Lower(current, v.Tag):
 		return fmt.Sprintf("%s is later than %s, and a rollback only goes back", name, current)
 	case img.hasRun(v):
 		return ""
@@ -187,6 +193,8 @@ func (img *ImageState) rollbackProblem(to v1alpha1.Image) string {
 		return name + " is waiting to be deployed, and a rollback must not take it past the gates"
 	case !img.Rule.Allows(v.Tag):
 		return "allow-tags does not allow " + v.Tag
+	case img.Rule.OrdersByPush() && !img.Rule.Watches(v.Tag):
+		return fmt.Sprintf("%s does not match policy %s, and no record shows that it has run here", v.Tag, img.Rule)
 	case img.ordersByName() && v.Tag != current && !img.Rule.Lower(v.Tag, current):
 		return fmt.Sprintf("policy %s cannot tell that %s is earlier than %s, and no record shows that it has run here", img.Rule, name, current)
 	}

@@ -101,7 +101,7 @@ type Query struct {
 type RestoreCheck struct {
 	// HasRun is true if the container has had the image, so that it has passed the gates.
 	HasRun bool
-	// IsLower is true if the rule puts its tag below the current one.
+	// IsLower is true if its tag is enough to show that it is earlier than the current one.
 	IsLower bool
 	// Pending has the digests that gates hold.
 	Pending []image.Digest

@@ -23,6 +23,8 @@ type TagOrder struct {
 	Pushes []Push `json:"pushes,omitempty"`
 	// Skipped counts the tags that last appeared together, if they were too many to put in order.
 	Skipped int `json:"skipped,omitempty"`
+	// Doubtful is a tag that appeared after the last push, and that may have been pushed before it. It is never deployed.
+	Doubtful string `json:"doubtful,omitempty"`
 	// Seen has every matching tag that is not new any more.
 	Seen tagset.Encoded `json:"-"`
 }
@@ -32,6 +34,8 @@ type Push struct {
 	Tags []string `json:"tags"`
 	// At is when a webhook announced the tag, or else when the scan that found it was asked for.
 	At time.Time `json:"at"`
+	// Unlisted is true while the registry's list has not shown the tag. Until it does, it may lack earlier pushes too.
+	Unlisted bool `json:"unlisted,omitempty"`
 }
 
 // Append adds a push that is later than all the others.
@@ -39,7 +43,7 @@ func (o *TagOrder) Append(push Push) {
 	if n := len(o.Pushes); n > 0 && push.At.Before(o.Pushes[n-1].At) {
 		push.At = o.Pushes[n-1].At
 	}
-	o.Pushes, o.Skipped = append(slices.Clip(o.Pushes), push), 0
+	o.Pushes, o.Skipped, o.Doubtful = append(slices.Clip(o.Pushes), push), 0, ""
 }
 
 // Insert adds a push at the time of its webhook. The registry may have been slow to serve it, and later pushes may be known already.
@@ -58,7 +62,7 @@ func (o *TagOrder) Apply(rule policy.Rule, blocks []Block) policy.Rule {
 	for _, push := range o.Pushes {
 		var rest []string
 		for _, tag := range push.Tags {
-			if slices.ContainsFunc(blocks, func(b Block) bool { return b.WholeTag && b.Tag == tag }) {
+			if slices.ContainsFunc(blocks, func(b Block) bool { return b.WholeTag && b.Only && b.Tag == tag }) {
 				groups = append(groups, []string{tag})
 			} else {
 				rest = append(rest, tag)
@@ -92,6 +96,7 @@ func (s *State) foldTagOrder(img *ImageState) {
 		return
 	}
 	order := decodeAnnotation[TagOrder](u.ImageUpdate, tagOrderAnnotation)
+	order.Pushes = filter(order.Pushes, func(p Push) bool { return len(p.Tags) > 0 }) // Only a hand could have written another.
 	seen, stored := u.Annotations[seenTagsAnnotation]
 	if order.Seen = tagset.Encoded(seen); stored && order.Policy == img.Rule.String() {
 		img.baseline, img.TagOrder, img.Rule = u, &order, order.Apply(img.Rule, img.queryBlocks())
@@ -138,8 +143,8 @@ func (img *ImageState) trimOrder(order TagOrder) TagOrder {
 		if count >= maxOrderedTags {
 			push.Tags = filter(push.Tags, matters)
 		}
-		if count += len(push.Tags); len(push.Tags) > 0 {
-			kept = append(kept, Push{Tags: push.Tags, At: push.At.UTC()})
+		if count, push.At = count+len(push.Tags), push.At.UTC(); len(push.Tags) > 0 {
+			kept = append(kept, push)
 		}
 	}
 	slices.Reverse(kept)

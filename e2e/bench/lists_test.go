@@ -1,0 +1,123 @@
+package bench
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"skeg.dev/skeg/e2e/harness"
+)
+
+const (
+	largeRepositories = 40
+	largeList         = 50_000
+)
+
+func singleGroups(prefix string, count int) []group {
+	groups := make([]group, count)
+	for i := range groups {
+		groups[i] = group{fmt.Sprintf("bench/%s-%d", prefix, i), 1, "patch", "poll"}
+	}
+	return groups
+}
+
+// answerWith gives the whole list as its first page, and nothing after that.
+func answerWith(contentType string, body []byte) http.HandlerFunc {
+	return func(reply http.ResponseWriter, request *http.Request) {
+		reply.Header().Set("Content-Type", contentType)
+		if request.URL.Query().Has("last") {
+			_, _ = reply.Write([]byte(`{"tags": []}`))
+		} else {
+			_, _ = reply.Write(body)
+		}
+	}
+}
+
+func answerWithTags(tags []string) http.HandlerFunc {
+	body, _ := json.Marshal(map[string][]string{"tags": tags}) // Strings always encode.
+	return answerWith("application/json", body)
+}
+
+// BenchmarkLists measures the peak memory with large answers to every request for tags.
+func BenchmarkLists(b *testing.B) {
+	s, groups := newBench(b).newFixture(), singleGroups("large", largeRepositories)
+	printHeading("lists: %d repositories with large answers", len(groups))
+	s.create(groups)
+	signatures, versions := []string{newestTag}, []string{newestTag}
+	for n := range largeList {
+		signatures, versions = append(signatures, fmt.Sprintf("sha256-%064x.sig", n)), append(versions, fmt.Sprintf("0.%d.%d", n/100, n%100))
+	}
+
+	s.registry.setList(groups, answerWithTags(signatures))
+	printResult("peak memory with 50,000 signature tags each", s.measureStart(len(groups)).peak, "MiB")
+	s.registry.setList(groups, answerWithTags(versions))
+	printResult("peak memory with 50,000 versions each", s.measureStart(len(groups)).peak, "MiB")
+	s.registry.setList(groups, answerWith("text/html", append([]byte("<html>"), bytes.Repeat([]byte("x"), 30<<20)...)))
+	printResult("peak memory with 30 MiB of HTML each", s.measureStart(len(groups)).peak, "MiB")
+
+	skeg, began := s.Start(), time.Now()
+	s.Eventually("each repository has its error", func() bool { return strings.Count(skeg.Log(), "no tag list") >= len(groups) })
+	printResult("  all errors are logged after", time.Since(began).Seconds(), "s")
+}
+
+// BenchmarkPolicies measures what one push costs in a repository that has a line of releases for each of many policies.
+func BenchmarkPolicies(b *testing.B) {
+	const policies, interval = 200, 20 * time.Second
+	s, g := newBench(b).newFixture(), group{"bench/monorepo", policies, "", "poll"}
+	printHeading("policies: one new tag among %d, with %d different policies", largeList, policies)
+	const perLine = largeList / policies
+	for n := range largeList {
+		s.registry.push(g.repository, fmt.Sprintf("2.%d.%d", n/perLine, n%perLine))
+	}
+	s.create([]group{g}, func(d *appsv1.Deployment) {
+		var line int
+		_, _ = fmt.Sscanf(d.Name, "monorepo-%d", &line)
+		forms := []string{"semver:~2.%d", "glob:2.%d.*", `regexp:^2\.%d\.\d+$`, "semver:2.%d.x"}
+		d.Annotations["skeg.dev/policy"] = fmt.Sprintf(forms[line%len(forms)], line)
+		d.Spec.Template.Spec.Containers[0].Image = s.registry.image(g.repository, fmt.Sprintf("2.%d.%d", line, perLine-1))
+	})
+	skeg := s.Start(pollEvery(interval))
+	time.Sleep(interval + harness.QuietPeriod)
+	printResult("CPU for the start, in which each policy reads all tags", s.usage(skeg).cpuSeconds, "s")
+
+	for line, how := range []string{"poll", "webhook"} {
+		tag, before := fmt.Sprintf("2.%d.%d", line, perLine), s.usage(skeg)
+		if s.registry.push(g.repository, tag); how == "webhook" {
+			skeg.Webhook("native", s.webhookPayload(g.repository, tag))
+		}
+		s.Must(s.awaitImage(g.workloadName(line), s.registry.image(g.repository, tag)))
+		time.Sleep(harness.QuietPeriod)
+		printResult("CPU for a new tag, by "+how, s.usage(skeg).cpuSeconds-before.cpuSeconds, "s")
+	}
+	printResult("peak memory", s.usage(skeg).peak, "MiB")
+}
+
+// BenchmarkHanging measures one healthy repository on a host where many others never answer.
+func BenchmarkHanging(b *testing.B) {
+	const interval, intervals = 10 * time.Second, 15
+	s, hanging, healthy := newBench(b).newFixture(), singleGroups("hanging", 200), singleGroups("healthy", 1)[0]
+	printHeading("hanging: one healthy repository beside %d that hang, polled every %s", len(hanging), interval)
+	s.create(append(hanging, healthy))
+	s.registry.setList(hanging, func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() })
+	skeg := s.Start(pollEvery(interval))
+	announce := func(tag string) float64 {
+		began := time.Now()
+		s.pushAndAnnounce(skeg, healthy, tag)
+		s.Must(s.awaitTag(healthy, tag))
+		return time.Since(began).Seconds()
+	}
+
+	printResult("webhook to patch, just after the start", announce("1.0.200"), "s")
+	time.Sleep(harness.QuietPeriod)
+	s.registry.reset()
+	time.Sleep(intervals * interval)
+	printResult("polls of the healthy one", s.registry.requests()[healthy.repository], fmt.Sprintf("of %d", intervals))
+	printResult("webhook to patch, later", announce("1.0.201"), "s")
+	printResult("peak memory", s.usage(skeg).peak, "MiB")
+}
