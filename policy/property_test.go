@@ -185,9 +185,10 @@ func TestATagThatDoesNotConcernARuleNeverChangesItsChoice(t *testing.T) {
 		for range 400 {
 			tags := randomTags(random, 40)
 			current := tags[0]
-			fewer := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !rule.Concerns(current, tag) })
+			fewer := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !rule.Concerns(current)(tag) })
 			unconcerned += len(tags) - len(fewer)
-			if all, some := rule.Choose(current, tags, nil), rule.Choose(current, fewer, nil); !reflect.DeepEqual(all, some) {
+			announced := tags[1:][:random.IntN(2)]
+			if all, some := rule.Choose(current, tags, announced), rule.Choose(current, fewer, announced); !reflect.DeepEqual(all, some) {
 				t.Fatalf("%s on %s: %+v from %q, but %+v from %q", rule, current, all, tags, some, fewer)
 			}
 		}

@@ -36,7 +36,22 @@ func (s *search) listAndChoose(ctx context.Context) (choice policy.Choice, liste
 		choice, err = s.chooseNewest(ctx, list, listed)
 		return choice, listed, err
 	}
-	return s.Rule.Choose(s.Current.EffectiveTag(), s.tags, s.Announced), listed, nil
+	concerned := s.concernedTags()
+	if warning := s.Rule.HashWarning(concerned); warning != "" {
+		s.warn("%s", warning)
+	}
+	return s.Rule.Choose(s.Current.EffectiveTag(), concerned, s.Announced), listed, nil
+}
+
+// concernedTags leaves out the tags that make no difference to the rule, which goes through its list several times.
+func (s *search) concernedTags() (concerned []string) {
+	concerns := s.Rule.Concerns(s.Current.EffectiveTag())
+	for _, tag := range s.tags {
+		if concerns(tag) {
+			concerned = append(concerned, tag)
+		}
+	}
+	return concerned
 }
 
 // lastChoiceStands reports whether the last scan found no candidate, and nothing that has changed since concerns the rule.
@@ -50,9 +65,7 @@ func (s *search) lastChoiceStands(list registry.Tags) bool {
 
 func (s *search) concernsRule(tags []string) bool {
 	followsWebhooks := s.Rule.FollowsDigest() && len(s.Announced) > 0
-	return followsWebhooks || slices.ContainsFunc(slices.Concat(tags, s.Announced), func(tag string) bool {
-		return s.Rule.Concerns(s.Current.EffectiveTag(), tag)
-	})
+	return followsWebhooks || slices.ContainsFunc(slices.Concat(tags, s.Announced), s.Rule.Concerns(s.Current.EffectiveTag()))
 }
 
 func (s *search) warnOfList(list registry.Tags, listed []string) {
@@ -62,9 +75,6 @@ func (s *search) warnOfList(list registry.Tags, listed []string) {
 	current := s.Current.EffectiveTag()
 	if _, isListed := slices.BinarySearch(listed, current); !s.Follow && current != "" && !isListed {
 		s.warn("the current tag %s is not in the registry", s.Current.With(current, ""))
-	}
-	if warning := s.Rule.HashWarning(listed); warning != "" {
-		s.warn("%s", warning)
 	}
 }
 

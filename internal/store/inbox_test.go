@@ -160,6 +160,9 @@ func TestDoneNeverRemovesAVersionThatTheLeaderHasNotSeen(t *testing.T) {
 				leader.Done(first)
 				waitForInboxIdle()
 				expectHints(t, "hints", leader.Hints(webRepository), second)
+				if skew == 0 {
+					second.FirstReceived = first.Received // The leader still had the first when it learned of the second.
+				}
 				expectHints(t, "announced", leader.notifiedHints(), first, second)
 			})
 		})
