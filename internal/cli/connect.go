@@ -78,7 +78,7 @@ func (f *configFlags) bindScope(cmd *cobra.Command) {
 
 func optionsCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "options", Short: "List the flags that reach clusters and registries", Args: cobra.NoArgs,
+		Use: "options", Short: "List the shared cluster and registry flags", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			_, _ = fmt.Fprint(cmd.OutOrStdout(), new(configFlags).flags().FlagUsagesWrapped(80))
 		},

@@ -66,7 +66,7 @@ func doctorCommand() *cobra.Command {
 	}
 	flags.bindScope(cmd)
 	output.bind(cmd)
-	cmd.Flags().StringVar(&d.daemonNamespace, "daemon-namespace", "", "seek Skeg and Keel in this namespace alone")
+	cmd.Flags().StringVar(&d.daemonNamespace, "daemon-namespace", "", "look for Skeg and Keel only in this namespace")
 	return cmd
 }
 

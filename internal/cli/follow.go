@@ -26,18 +26,18 @@ func (o *followOptions) bindFollowFlags(cmd *cobra.Command, timeoutUsage string)
 	o.output.bind(cmd)
 	fs := cmd.Flags()
 	fs.Var((*flagvalue.Duration)(&o.Timeout), "timeout", timeoutUsage)
-	fs.BoolVar(&o.FailFast, "fail-fast", false, "take the first pull error or crash as the verdict")
-	fs.BoolVar(&o.ThroughGates, "through-gates", false, "keep waiting while a gate holds")
+	fs.BoolVar(&o.FailFast, "fail-fast", false, "fail at the first pull error or crash")
+	fs.BoolVar(&o.ThroughGates, "through-gates", false, "keep waiting while a gate holds the update")
 	fs.BoolVar(&o.Stable, "stable", false, "wait for the soak too, and fail on a regression")
 	fs.Int64Var(&o.LogLines, "tail", o.LogLines, "lines of a failed container's log to show")
-	fs.BoolVarP(&o.quiet, "quiet", "q", false, "show the verdict alone")
+	fs.BoolVarP(&o.quiet, "quiet", "q", false, "show only the result")
 }
 
 func statusCommand() *cobra.Command {
 	o := followOptions{FollowOptions: client.FollowOptions{LogLines: 10}}
 	cmd := &cobra.Command{
-		Use: "status WORKLOAD", Short: "Follow a rollout to its verdict, and say why",
-		Long: "Follow a workload to its verdict, and say why. Skeg need not manage it.\n" +
+		Use: "status WORKLOAD", Short: "Follow a rollout, and explain its result",
+		Long: "Follow a rollout, and explain its result. Skeg need not manage the workload.\n" +
 			"It takes a " + client.OneOf(client.StatusKinds()) + ".\n\n" + exitCodes,
 		Example: "  skeg status deploy/web\n\n  # Give up at the first crash, or after five minutes\n  skeg status job/migrate --fail-fast --timeout 5m",
 		Args:    oneTarget, ValidArgsFunction: o.completeWorkload(client.StatusKinds()),

@@ -105,7 +105,7 @@ func freezeCommand() *cobra.Command {
 	cmd := o.command(&cobra.Command{
 		Use: "freeze --until WHEN", Short: "Hold a namespace's updates for a time",
 		Long: "Hold a namespace's updates for a time, for workloads created later too.\n" +
-			"Rollbacks go on. A time without a zone is local, and a date means its start.",
+			"Rollbacks are not held. A time without a zone is local, and a date means\nthe start of that day.",
 		Example: "  skeg freeze -n prod --until 2027-01-04 --reason holidays\n\n" +
 			"  # Every namespace, and those created meanwhile\n  skeg freeze -A --until 2h --reason \"incident 482\"",
 		RunE: o.run,

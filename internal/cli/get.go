@@ -25,7 +25,7 @@ type getOptions struct {
 func getCommand() *cobra.Command {
 	var o getOptions
 	cmd := &cobra.Command{
-		Use: "get [WORKLOAD | TYPE]", Short: "List the tracked images, trouble first",
+		Use: "get [WORKLOAD | TYPE]", Short: "List the tracked images, problems first",
 		Example: "  # Every tracked image in the cluster\n  skeg get -A\n\n" +
 			"  # With containers, images and records, and without asking any registry\n  skeg get -o wide --records-only",
 		Args: cobra.MaximumNArgs(2), ValidArgsFunction: o.completeWorkload(client.UpdatableKinds()),

@@ -28,7 +28,7 @@ type historyOptions struct {
 func historyCommand() *cobra.Command {
 	var o historyOptions
 	cmd := &cobra.Command{
-		Use: "history [WORKLOAD]", Short: "List the updates on record, oldest first",
+		Use: "history [WORKLOAD]", Short: "List past and current updates, oldest first",
 		Example: "  skeg history deploy/web\n\n  # With times, records and causes\n  skeg history deploy/web -o wide\n\n" +
 			"  # What changed last week, and who did it?\n  skeg history -A --since 7d",
 		Args: cobra.MaximumNArgs(2), ValidArgsFunction: o.completeWorkload(client.UpdatableKinds()),

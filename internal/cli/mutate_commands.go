@@ -26,10 +26,10 @@ func unpinCommand() *cobra.Command {
 	}
 	cmd := o.command(&cobra.Command{
 		Use: "unpin", Short: "Take the digest off an image, and leave its tag",
-		Long:    "Take the digest off an image, and leave its tag. The pods restart.\nIt refuses if the tag serves a blocked image, or could pass a gate.",
+		Long:    "Take the digest off an image, and leave its tag. The pods restart.\nIt refuses if the tag points to a blocked image, or could bypass a gate.",
 		Example: "  skeg unpin deploy/web",
 	})
-	cmd.Flags().BoolVar(&force, "force", false, "unpin whatever the tag serves")
+	cmd.Flags().BoolVar(&force, "force", false, "unpin, whichever image the tag points to")
 	return cmd
 }
 
@@ -84,7 +84,7 @@ func resumeCommand() *cobra.Command {
 		return done, s.Cluster.Mark(ctx, w.Key, marks)
 	}
 	return o.command(&cobra.Command{
-		Use: "resume", Short: "Let updates go on after skeg pause",
+		Use: "resume", Short: "Resume updates after skeg pause",
 		Example: "  skeg resume deploy/web\n  skeg resume -A",
 	})
 }

@@ -33,7 +33,7 @@ func printUsage(cmd *cobra.Command) error {
 		fmt.Fprintf(&text, "Use \"%s [command] --help\" for more information about a command.\n\n", cmd.CommandPath())
 	}
 	if cmd.Flags().Lookup("as") != nil {
-		fmt.Fprintf(&text, "Use \"%s options\" for the flags that reach clusters and registries.\n\n", cmd.Root().DisplayName())
+		fmt.Fprintf(&text, "Use \"%s options\" for the shared cluster and registry flags.\n\n", cmd.Root().DisplayName())
 	}
 	_, err := io.WriteString(cmd.OutOrStderr(), strings.TrimSuffix(text.String(), "\n"))
 	return err

@@ -53,7 +53,7 @@ func versionCommand() *cobra.Command {
 	o.bind(cmd)
 	o.output.bind(cmd)
 	cmd.Flags().BoolVar(&o.clientOnly, "client", false, "do not ask the cluster")
-	cmd.Flags().StringVar(&o.daemonNamespace, "daemon-namespace", "", "seek the daemon in this namespace alone")
+	cmd.Flags().StringVar(&o.daemonNamespace, "daemon-namespace", "", "look for the daemon only in this namespace")
 	return cmd
 }
 

@@ -26,21 +26,21 @@ type voteOptions struct {
 
 func approveCommand() *cobra.Command {
 	return voteCommand(v1alpha1.DecisionApprove, &cobra.Command{
-		Use: "approve WORKLOAD|RECORD", Short: "Vote for a waiting update",
+		Use: "approve WORKLOAD|RECORD", Short: "Approve a waiting update",
 		Example: "  skeg approve deploy/web\n\n  # Only if it is still the image that was tested\n  skeg approve deploy/web --digest $DIGEST",
 	})
 }
 
 func rejectCommand() *cobra.Command {
 	return voteCommand(v1alpha1.DecisionReject, &cobra.Command{
-		Use: "reject WORKLOAD|RECORD", Short: "End a waiting update, and block its image",
+		Use: "reject WORKLOAD|RECORD", Short: "Reject a waiting update, and block its image",
 		Example: "  skeg reject deploy/web\n  skeg reject imageupdate/web-1f3a-7",
 	})
 }
 
 func voteCommand(decision v1alpha1.Decision, cmd *cobra.Command) *cobra.Command {
 	o := &voteOptions{decision: decision}
-	cmd.Long = cmd.Short + ". The vote is in the name that\nKubernetes knows you by, and holds for the digest that is shown."
+	cmd.Long = cmd.Short + ". The vote is under your\nKubernetes user name, and counts only for the digest that is shown."
 	cmd.Args, cmd.ValidArgsFunction, cmd.RunE = oneTarget, o.completeWorkload(client.UpdatableKinds()), o.run
 	o.bind(cmd)
 	o.bindDryRun(cmd)

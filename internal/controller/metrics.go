@@ -26,7 +26,7 @@ func newMetrics(c *Controller) *metrics {
 	counter := func(name, help string) prometheus.CounterOpts { return prometheus.CounterOpts{Name: name, Help: help} }
 	m := &metrics{
 		controller: c,
-		updates:    factory.NewCounterVec(counter("skeg_updates_total", "Updates that have ended, by verdict."), []string{"phase"}),
+		updates:    factory.NewCounterVec(counter("skeg_updates_total", "Updates that have ended, by phase."), []string{"phase"}),
 		evictions:  factory.NewCounter(counter("skeg_evictions_total", "Old pods evicted.")),
 		errors:     factory.NewCounter(counter("skeg_reconcile_errors_total", "Reconciles and deliveries that failed and were tried again.")),
 		duration: factory.NewHistogram(prometheus.HistogramOpts{

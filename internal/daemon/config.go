@@ -66,7 +66,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.StringVar(&c.server, "server", "", "address of the API server, in place of the kubeconfig's")
 	fs.StringSliceVarP(&c.namespaces, "namespace", "n", nil, "namespaces to watch (default: all)")
 	fs.StringVarP(&c.selector, "selector", "l", "", "watch only the workloads that match this label selector")
-	fs.StringVar(&c.instance, "instance", "", "name of this instance's Lease and ConfigMaps (default: skeg, with a hash of a narrowed scope)")
+	fs.StringVar(&c.instance, "instance", "", "name of this instance's Lease and ConfigMaps (default: skeg, plus a hash if -n or -l narrows the scope)")
 	// This is not a slice flag, because the errors of one would quote a kubeconfig that was pasted by mistake.
 	fs.StringArrayVar(&c.upstreams, "upstream", nil, "NAME=KUBECONFIG: another cluster that the after setting may name, which is only read")
 	fs.StringVar(&c.listen, "listen", ":9300", "address for webhooks, health and metrics")
@@ -90,7 +90,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 
 func (c *webhookConfig) flags(fs *pflag.FlagSet) {
 	// This is not a slice flag, because the errors of one would quote the token.
-	fs.StringArrayVar(&c.tokens, "webhook-token", nil, "token that webhooks must show; give two, or separate them by a comma, to rotate")
+	fs.StringArrayVar(&c.tokens, "webhook-token", nil, "token that webhooks must send; give two, or separate them by a comma, to rotate")
 	fs.BoolVar(&c.logOnly, "webhook-log-only", false, "log a webhook that lacks the token, but accept it")
 	fs.BoolVar(&c.basic, "authenticated-webhooks", false, "require the Basic credentials below on webhooks")
 	fs.StringVar(&c.basicUser, "basic-auth-user", "", "user name for Basic authentication")

@@ -31,7 +31,7 @@ func (c *pageConfig) flags(fs *pflag.FlagSet) {
 	fs.StringVar(&c.listen, "ui-listen", "", "address for the web page, which needs the Basic credentials or --ui-proxy-header (default: no page)")
 	fs.BoolVar(&c.actions, "ui-actions", false, "let the web page approve, reject, roll back, retry and lift blocks")
 	fs.StringVar(&c.proxyHeader, "ui-proxy-header", "", "header in which an authenticating proxy names the web page's user")
-	fs.StringSliceVar(&c.trustedProxies, "ui-trusted-proxies", nil, "addresses or CIDRs that --ui-proxy-header is believed from (default: loopback)")
+	fs.StringSliceVar(&c.trustedProxies, "ui-trusted-proxies", nil, "addresses or CIDRs that may set --ui-proxy-header (default: loopback)")
 }
 
 // checkPage makes sure that a page has exactly one kind of authentication.

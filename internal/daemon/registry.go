@@ -20,7 +20,7 @@ type RegistryConfig struct {
 // Flags binds the configuration to flags.
 func (c *RegistryConfig) Flags(fs *pflag.FlagSet) {
 	fs.StringSliceVar(&c.mirrors, "registry-mirror", nil, "HOST=MIRROR: ask the mirror in place of the host")
-	fs.StringSliceVar(&c.cas, "registry-ca", nil, "HOST=FILE: also trust the authorities in this PEM file for the host")
+	fs.StringSliceVar(&c.cas, "registry-ca", nil, "HOST=FILE: also trust the CA certificates in this PEM file for the host")
 	fs.StringSliceVar(&c.plainHTTP, "registry-plain-http", nil, "hosts to reach over HTTP")
 	fs.BoolVar(&c.insecure, "insecure-registry", false, "check no registry's certificate, and fall back to HTTP")
 	fs.StringVar(&c.dockerConfig, "docker-registry-cfg", "", "registry credentials, as the JSON of a Docker config")
