@@ -2,25 +2,25 @@ image:
   # No image is published yet, and this name resolves nowhere. Push your own
   # with `make image IMAGE=HOST/REPO:TAG`, and name it here.
   repository: skeg.invalid/skeg
-  # Default: the chart's appVersion. Quote one such as "2.0", which YAML reads as 2.
+  # Default: the chart's appVersion. Quote a tag such as "2.0", or YAML reads it as 2.
   tag: ""
   # sha256:..., to pin the image.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# One replica leads and applies updates. All of them take webhooks.
+# One replica leads and applies updates. All of them accept webhooks.
 replicaCount: 2
 
-# Namespaces to manage. Empty means all, with a ClusterRole; a list installs with Roles alone.
+# Namespaces to manage. Empty means all, with a ClusterRole. With a list, Skeg gets only Roles in them.
 watchNamespaces: []
 # Manage only the workloads that match this label selector, such as "team=shop".
 labelSelector: ""
 # Decide and log, but change nothing. Skeg then gets no permission to write.
 dryRun: false
-# How many workloads may roll at once. 0 means any number.
+# How many workloads may roll out at once. 0 means any number.
 maxConcurrentRollouts: 0
-# How long to keep a record that is not among a workload's newest 10, such as 90d. Empty means 30d.
+# How long to keep a record (an ImageUpdate) that is not among a workload's newest 10, such as 90d. Empty means 30d.
 recordRetention: ""
 # Lines of a failed container's log to put in a notice. Above 0, Skeg may read pods/log.
 failureLogLines: 0
@@ -43,11 +43,11 @@ log:
 registries:
   # HOST: MIRROR. Skeg asks the mirror in place of the host.
   mirrors: {}
-  # FROM: TO. A webhook that announces host FROM means the host TO that workloads use.
+  # FROM: TO. A webhook for the host FROM also matches workloads that use the host TO.
   aliases: {}
   # Hosts to reach over HTTP.
   plainHTTP: []
-  # Check no registry's certificate, and fall back to HTTP.
+  # Skip certificate checks and fall back to HTTP, for every registry.
   insecure: false
   # A kubernetes.io/dockerconfigjson Secret with credentials for the images of every namespace.
   existingSecret: ""
@@ -83,20 +83,21 @@ ui:
   proxyPort: 4180
 
 crd:
-  # auto: install and upgrade the CRD, unless it is there and belongs to someone else.
-  # true: always render it, as Argo CD needs. false: never. Uninstalling keeps it in any case.
+  # auto: install and upgrade the CRD, unless it exists and this release did not install it.
+  # true: always render it, as Argo CD needs. false: never. Uninstalling never deletes it.
   install: auto
 
-# Lets people add their own vote, request or block, and change nothing else. Limits a freezer to freezes.
+# A ValidatingAdmissionPolicy that lets people add their own vote, request or block to the ImageUpdates,
+# and change nothing else. A second one limits the freezer role to setting and ending freezes.
 admissionPolicy:
-  # auto: on, unless watchNamespaces is set, since a policy is a cluster-wide object.
+  # auto: on, unless watchNamespaces is set, since an admission policy is a cluster-wide object.
   enabled: auto
   # A label selector for the namespaces in which it is enforced for ImageUpdates. Default: all that are watched.
   namespaceSelector: {}
 
 # Write-back to Helm releases, and Keel's settings in their values.
 helm:
-  # The namespaces of those releases. Skeg may read and write every Secret there, since RBAC cannot single out Helm's.
+  # The namespaces of those releases. Skeg may read and write every Secret there, since RBAC cannot select only Helm's.
   namespaces: []
 
 # Write-back to Git.
@@ -105,14 +106,14 @@ gitops:
   readSources: auto
   # Namespaces with such objects, if they are not among watchNamespaces: flux-system, argocd.
   namespaces: []
-  # Patching GitRepositories and Applications, to ask for a sync after a commit. That right can also change what they deploy.
+  # Patching GitRepositories and Applications, to ask for a sync after a commit. This permission can also change what they deploy.
   requestSync: false
   # The namespace of Argo CD's Applications. Default: argocd.
   argoCDNamespace: ""
 
 rbac:
   create: true
-  # Reading Secrets by name in the watched namespaces: pull secrets and verify keys.
+  # Reading Secrets by name in the watched namespaces: pull secrets, Git Secrets and verify keys.
   secrets:
     enabled: true
     # Only Secrets of these names. Empty means any name.
@@ -153,7 +154,7 @@ ingress:
   hosts: []
   tls: []
 
-# The same for the Gateway API.
+# Exposes /v1/webhooks through the Gateway API.
 httpRoute:
   enabled: false
   annotations: {}
@@ -233,14 +234,14 @@ readinessProbe:
   httpGet: {path: /readyz, port: http}
   periodSeconds: 3
   timeoutSeconds: 5
-# How long a pod that is told to stop goes on taking webhooks, while the Service withdraws it.
+# How long a terminating pod keeps accepting webhooks, while it is removed from the Service.
 preStopSeconds: 5
 
-# Further flags of `skeg run`. Those that hold secrets are refused: use their variables.
+# Further flags of `skeg run`. The chart refuses flags that hold secrets: set their variables from a Secret.
 extraArgs: []
 extraEnv: []
 extraEnvFrom: []
-# Outside OpenShift, one of these runs as user 65532 unless it or podSecurityContext sets runAsUser.
+# Outside OpenShift, each of these containers runs as user 65532 unless it or podSecurityContext sets runAsUser.
 extraContainers: []
 extraVolumes: []
 extraVolumeMounts: []

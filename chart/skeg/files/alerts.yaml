@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica of Skeg applies updates.
-          description: Look at its pods, their logs and its Lease. Rollouts that have begun get no verdict meanwhile.
+          description: Look at its pods, their logs and its Lease. Rollouts that have begun get no result meanwhile.
       - alert: SkegUpdateFailed
         expr: sum by (namespace, job, phase) (increase(skeg_updates_total{job="skeg", phase=~"Failed|TimedOut"}[15m])) > 0
         labels: {severity: warning}
@@ -43,7 +43,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Webhooks from {{ $labels.sender }} got 503.
-          description: The inbox is full or the API server is away. A sender that does not retry has lost that push.
+          description: The inbox is full or the API server is unreachable. A sender that does not retry has lost that push.
       - alert: SkegWebhooksUnauthorized
         expr: sum by (namespace, job, sender) (increase(skeg_webhook_requests_total{job="skeg", outcome="unauthorized"}[15m])) > 0
         labels: {severity: info}
