@@ -84,7 +84,7 @@ func TestHelmPutsTheOldImageBackByForceOrWithoutServerSideApply(t *testing.T) {
 
 			expectHelmSuccess(t, upgrade(flag))
 
-			expectMention(t, app.AwaitNotice("Reverted").Message, `"helm"`, "that stands")
+			expectMention(t, app.AwaitNotice("Reverted").Message, `"helm"`, "Skeg leaves that in place")
 			expectUntouched(w, app, ":1.0.0", 1)
 		})
 	}

@@ -95,8 +95,8 @@ func TestARevertByHandStandsEvenUnderReapply(t *testing.T) {
 	w.Kubectl("rollout", "undo", "deployment/undone")
 	w.Kubectl("set", "image", "deployment/set", "app="+set.Image+":1.0.0")
 
-	expectMention(t, undone.AwaitNotice("Reverted").Message, `field manager "kubectl`, "that stands")
-	expectMention(t, set.AwaitNotice("Reverted").Message, `field manager "kubectl-set"`, "that stands")
+	expectMention(t, undone.AwaitNotice("Reverted").Message, `field manager "kubectl`, "Skeg leaves that in place")
+	expectMention(t, set.AwaitNotice("Reverted").Message, `field manager "kubectl-set"`, "Skeg leaves that in place")
 	w.Eventually("the workload has a Warning Event", func() bool { return len(undone.Events(corev1.EventTypeWarning)) > 0 })
 	undone.AwaitDelivered()
 	skeg.Restart()

@@ -30,7 +30,7 @@ const (
 	rejectPrefix        rejection = "has another prefix than the current tag"
 	rejectOlderAlpine   rejection = "built on an older Alpine than the current tag"
 	rejectFloating      rejection = "a short name for a longer version"
-	rejectBelowFloating rejection = "may be lower than what the current tag serves"
+	rejectBelowFloating rejection = "may be lower than the version that the current tag points to"
 	rejectNoMinor       rejection = "the current tag names no minor version to keep"
 	rejectReleaseLine   rejection = "may be of another release line than the current tag"
 	rejectUnstable      rejection = "not a stable version"

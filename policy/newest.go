@@ -32,7 +32,7 @@ func (r Rule) pushRank(tag string) int {
 // chooseNewest takes candidates that are newest first, and stops at the first two whose order is unknown.
 func (r Rule) chooseNewest(current string, candidates []string) Choice {
 	if len(candidates) == 0 {
-		return Choice{Reason: fmt.Sprintf("policy %s has seen no push since %s, or since its first look at the tags", r.text, current)}
+		return Choice{Reason: fmt.Sprintf("policy %s has seen no push since %s, or since Skeg first listed the tags", r.text, current)}
 	}
 	for i := 1; i < len(candidates); i++ {
 		if r.pushRank(candidates[i]) != r.pushRank(candidates[i-1]) {

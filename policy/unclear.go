@@ -24,7 +24,7 @@ func (f *filter) unclearReason(tags []string) string {
 	case f.lacksMinor():
 		return current + " is a floating tag, and names no minor version for policy patch to keep: " + floatingAdvice
 	}
-	return fmt.Sprintf("%s is a floating tag, and policy %s allows no tag that is sure to be above what it serves: %s",
+	return fmt.Sprintf("%s is a floating tag, and policy %s allows no tag that is sure to be above the version that it points to: %s",
 		current, f.rule.text, floatingAdvice)
 }
 

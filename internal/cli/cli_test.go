@@ -34,7 +34,7 @@ func TestAUsageErrorIsOneLineWithACodeOfItsOwn(t *testing.T) {
 		"unfreeze -A -n prod":                "not both",
 		"unfreeze --namespace=":              "is empty",
 		"history --since=":                   "want a duration",
-		"history --since 2999-01-01":         "yet to come",
+		"history --since 2999-01-01":         "in the future",
 		"rollback -A":                        "--image",
 		"pause deploy/web --image nginx":     "not both",
 		"check --image nginx:1":              "no tag",

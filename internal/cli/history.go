@@ -83,7 +83,7 @@ func (o *historyOptions) parseSince(cmd *cobra.Command, now time.Time) (time.Tim
 	case err != nil:
 		return since, exitErrorf(exitUsage, "--since %q: %w", o.since, err)
 	case since.After(now):
-		return since, exitErrorf(exitUsage, "--since %q is %s, which is yet to come", o.since, formatInstant(since))
+		return since, exitErrorf(exitUsage, "--since %q is %s, which is in the future", o.since, formatInstant(since))
 	}
 	return since, nil
 }

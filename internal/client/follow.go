@@ -92,7 +92,7 @@ func (r Report) timedOut(after time.Duration) Report {
 		r.Result = NoMatch
 		return r
 	}
-	r.Result, r.Message = TimedOut, fmt.Sprintf("no verdict after %s: %s", after, r.Message)
+	r.Result, r.Message = TimedOut, fmt.Sprintf("no result after %s: %s", after, r.Message)
 	r.Workloads = slices.Clone(r.Workloads)
 	for i := range r.Workloads {
 		if r.Workloads[i].Result == Waiting {

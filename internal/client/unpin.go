@@ -53,10 +53,10 @@ func (w *Workload) Pinned(only image.Repository) []*update.ImageState {
 func (c *Client) checkUnpin(ctx context.Context, w *Workload, img *update.ImageState) error {
 	served, err := c.Registry.Digest(ctx, w.RegistryAccess(), img.Spec.Repository, img.Spec.Tag, time.Now())
 	if err != nil && !errors.Is(err, registry.ErrNotFound) {
-		return fmt.Errorf("find what tag %s serves: %w", img.Spec.Tag, err)
+		return fmt.Errorf("find the digest of tag %s: %w", img.Spec.Tag, err)
 	}
 	if err := w.CheckUnpin(img, served, w.Now); err != nil {
-		return fmt.Errorf("%w; --force unpins all the same", err)
+		return fmt.Errorf("%w; --force unpins anyway", err)
 	}
 	return nil
 }

@@ -230,7 +230,7 @@ func (t *target) judgeWithoutChange(r WorkloadReport) WorkloadReport {
 		return r.fromOpen(t.Workload, flapping.Change(t.img.Name))
 	case len(higher) > 0:
 		c := higher[len(higher)-1]
-		return r.from(t.Workload, c, Superseded).with(Superseded, update.ReasonNewerImage, fmt.Sprintf("the higher tag %s stands in its way (%s)", c.To.Tag, c.Phase))
+		return r.from(t.Workload, c, Superseded).with(Superseded, update.ReasonNewerImage, fmt.Sprintf("it is passed over for the higher tag %s (%s)", c.To.Tag, c.Phase))
 	case t.err != nil:
 		return t.waitForRegistry(r)
 	case t.promotion().Stability != update.Stable && !t.newPodsGetWanted():
@@ -246,7 +246,7 @@ func (t *target) judgeWithoutChange(r WorkloadReport) WorkloadReport {
 	case t.newPodsGetWanted() && (r.Ready > 0 || r.culprit.Pod != ""):
 		return r
 	case t.wanted.Tag == current && !t.tagServesWanted():
-		return r.with(Waiting, reasonNotPushed, fmt.Sprintf("tag %s does not serve this digest yet", current))
+		return r.with(Waiting, reasonNotPushed, fmt.Sprintf("tag %s does not point to this digest yet", current))
 	}
 	trigger := "a webhook, or skeg check"
 	if t.Settings.Poll {

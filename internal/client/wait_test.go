@@ -141,7 +141,7 @@ func TestWithNoPodsWaitPromisesAnUpdateOnlyIfOneMustCome(t *testing.T) {
 	}{
 		"the tag may never have moved": {idle(false, ""), "a", Waiting, doubt},
 		"only webhooks count":          {with(idle(false, ""), func(s *fixture) { s.Settings.Poll = false }), "a", Waiting, "follows a webhook"},
-		"the tag serves another":       {idle(false, ""), "b", Waiting, "does not serve this digest"},
+		"the tag serves another":       {idle(false, ""), "b", Waiting, "does not point to this digest"},
 		"the last update was another":  {after(idle(false, ""), "b", v1alpha1.PhaseApplied, ""), "a", Waiting, promise},
 		"another is pinned":            {idle(false, digest("b")), "a", Waiting, promise},
 		"it is pinned":                 {idle(false, digest("a")), "a", Applied, ""},

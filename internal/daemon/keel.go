@@ -126,7 +126,7 @@ func overriddenWarnings(fs *pflag.FlagSet, env environment, used []string) []str
 			if slices.Contains(used, name) {
 				winner = name
 			} else if isKeels := i > 0; isKeels && env[name] != "" {
-				warnings = append(warnings, fmt.Sprintf("Keel's %s has no effect: %s is set too, and holds", name, winner))
+				warnings = append(warnings, fmt.Sprintf("Keel's %s has no effect: %s is set too, and overrides it", name, winner))
 			}
 		}
 	})

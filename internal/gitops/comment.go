@@ -54,7 +54,7 @@ func (c commenter) Send(receiver string, n notify.Notice, done func()) {
 	go func() {
 		err := classify(c.writer.comment(c.ctx, n))
 		if err != nil {
-			c.writer.Log.WithField("record", n.Record).WithError(err).Warn("the verdict could not be posted on the pull request")
+			c.writer.Log.WithField("record", n.Record).WithError(err).Warn("the result could not be posted on the pull request")
 		}
 		if err == nil || deliver.IsRefused(err) || time.Since(n.Time) > maxCommentAge {
 			done()

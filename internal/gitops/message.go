@@ -123,6 +123,6 @@ func requestBody(j *job, marker string) string {
 	case j.Update.IsRollback():
 		advice = "Merge it to go back to the last good image. Close it to keep the image that failed."
 	}
-	advice = cmp.Or(advice, "Merge it to deploy the image; Skeg then posts the pods' verdict here. Close it to reject the image.")
+	advice = cmp.Or(advice, "Merge it to deploy the image; Skeg then posts the result of the rollout here. Close it to reject the image.")
 	return fmt.Sprintf("%s\n%s\n\n%s%s -->\n", text, advice, marker, j.ID())
 }

@@ -84,7 +84,7 @@ func (f urlError) Error() string { return string(f) }
 func shoutrrrReceiver(address string) (scheme string, r receiver, err error) {
 	u, err := url.Parse(address)
 	if err != nil {
-		return "", r, errors.New("cannot be parsed; percent-encode the signs in a password")
+		return "", r, errors.New("cannot be parsed; percent-encode the special characters in a password")
 	}
 	scheme, _, _ = strings.Cut(u.Scheme, "+")
 	services := shoutrrrServices()

@@ -65,7 +65,7 @@ func (h genericHook) check() error {
 	}
 	for name, values := range h.header {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(values[0]) {
-			return urlError("has a header with a sign that HTTP does not allow")
+			return urlError("has a header with a character that HTTP does not allow")
 		}
 	}
 	return nil

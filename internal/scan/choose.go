@@ -158,7 +158,7 @@ func (s *search) resolveTag(ctx context.Context, tag string) (*update.Candidate,
 		if s.wasRefused(tag) {
 			return nil, rejection{reason: refusedByRegistry, temporary: true}, err
 		}
-		return nil, rejection{reason: "not served by the registry yet", temporary: true}, err
+		return nil, rejection{reason: "not in the registry yet", temporary: true}, err
 	}
 	candidate, rejected, err := s.examineIfPromoted(ctx, update.Version{Tag: tag, Digest: digest}, s.examineIfNew)
 	if hint, _ := s.hint(tag); candidate == nil && hint.Digest != "" && hint.Digest != digest {

@@ -28,7 +28,7 @@ func (s *search) follow(ctx context.Context) error {
 	}
 	s.result.Served, s.result.Reason = served, fmt.Sprintf("tag %s has not moved", tag)
 	if len(s.Running) == 0 {
-		s.result.Reason = fmt.Sprintf("tag %s serves %s; there is no pod to compare it with", tag, served.Short())
+		s.result.Reason = fmt.Sprintf("tag %s points to %s; there is no pod to compare it with", tag, served.Short())
 	}
 	if err := s.partitionRunning(ctx); err != nil {
 		return err

@@ -117,7 +117,7 @@ func (i *Inbox) Put(ctx context.Context, hints []image.Hint) error {
 	i.mu.Lock()
 	for _, hint := range hints {
 		if err := i.state.put(hint, time.Now()); err != nil {
-			putErr = fmt.Errorf("keep hint for %s:%s: %w", hint.Repository, hint.Tag, err)
+			putErr = fmt.Errorf("store the webhook for %s:%s: %w", hint.Repository, hint.Tag, err)
 		}
 	}
 	write := i.nextWrite

@@ -53,10 +53,10 @@ func encodeHint(hint image.Hint) (key, value string, err error) {
 		data, err = json.Marshal(stored)
 	}
 	if err != nil {
-		return "", "", fmt.Errorf("encode hint: %w", err)
+		return "", "", fmt.Errorf("encode webhook: %w", err)
 	}
 	if len(data) > maxInboxValueBytes {
-		return "", "", fmt.Errorf("the hint takes %d bytes, over the limit of %d", len(data), maxInboxValueBytes)
+		return "", "", fmt.Errorf("the webhook takes %d bytes, over the limit of %d", len(data), maxInboxValueBytes)
 	}
 	sum := sha256.Sum256(data)
 	return keyPrefix + hex.EncodeToString(sum[:16]), string(data), nil
@@ -68,7 +68,7 @@ func decodeHint(key, value string) (image.Hint, error) {
 	}
 	var stored storedHint
 	if err := json.Unmarshal([]byte(value), &stored); err != nil {
-		return image.Hint{}, fmt.Errorf("decode hint: %w", err)
+		return image.Hint{}, fmt.Errorf("decode webhook: %w", err)
 	}
 	hint := image.Hint{
 		Repository: stored.Repository, Tag: stored.Tag, Digest: stored.Digest,
@@ -88,7 +88,7 @@ func validateHint(hint image.Hint) error {
 		return fmt.Errorf("%.200q is not a canonical image name with a tag", name)
 	}
 	if hint.Received.IsZero() {
-		return errors.New("the hint has no time of receipt")
+		return errors.New("the webhook has no time of receipt")
 	}
 	return nil
 }

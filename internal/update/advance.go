@@ -260,7 +260,7 @@ func (d *decision) supersedeReason(u, newest *Update) (reason, message string) {
 	case successor != nil:
 		return ReasonNewerImage, "replaced by " + successor.Name
 	case u.Status.Reason == policy.ReasonTagFlapping:
-		return reasonFlappedBack, "the tag has come to rest on the image that runs"
+		return reasonFlappedBack, "the flapping tag has stopped on the image that already runs"
 	}
 	return reasonNoLongerWanted, "the policy no longer calls for this update"
 }

@@ -24,7 +24,7 @@ func (d *decision) draftHold(draft *draft) policy.Hold {
 	case draft.strategyProblem != "":
 		return policy.Hold{Reason: ReasonStrategyCannotWork, Message: draft.strategyProblem}
 	case d.needsSlot(draft.Update) && !d.facts.SlotFree:
-		return policy.Hold{Reason: ReasonQueued, Message: fmt.Sprintf("waiting for a turn, as max-concurrent-rollouts is %d", d.facts.MaxRollouts)}
+		return policy.Hold{Reason: ReasonQueued, Message: fmt.Sprintf("waiting for another rollout to finish, as max-concurrent-rollouts is %d", d.facts.MaxRollouts)}
 	}
 	return policy.Hold{}
 }

@@ -117,7 +117,7 @@ func (d *decision) noteUndoneRestart() {
 		return // The next update has written its own name, and the rest of its change has yet to arrive.
 	}
 	d.needLiveRead()
-	message := "the restart was undone, as by kubectl rollout undo; that stands until a newer image or skeg retry" + d.ownerAdvice()
+	message := "the restart was undone, as by kubectl rollout undo; Skeg leaves that in place until a newer image or skeg retry" + d.ownerAdvice()
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		record.Status.Override = &v1alpha1.Override{At: storedTime(d.now), Reverted: true}
 		d.addNotice(record, EventReverted, ReasonReverted, message)
@@ -181,7 +181,7 @@ func (d *decision) revertMessage(img *ImageState, kind overrideKind) string {
 	case img.Last.Update.IsRollback():
 		message += "the rollback is undone, and new pods may get the image that failed"
 	default:
-		message += "that stands until a newer image or skeg retry"
+		message += "Skeg leaves that in place until a newer image or skeg retry"
 	}
 	if written := img.Last.Update.WriteBack; img.Writer.ByHand && written.String() != "" {
 		return fmt.Sprintf("%s. The workload's source still has %s, so revert it there too", message, written)

@@ -173,11 +173,11 @@ func (s *State) CheckUnpin(img *ImageState, served image.Digest, now time.Time) 
 	case s.writeBackMethod() != "":
 		return Refuse("with write-back the pin is in the workload's source, so remove it there")
 	case block != nil && moved:
-		return Refuse("tag %s serves %s, which update %s blocks", tag, served.Short(), block.Update.Name)
+		return Refuse("tag %s points to %s, which update %s blocks", tag, served.Short(), block.Update.Name)
 	case served == "":
 		return Refuse("tag %s is not in the registry", tag)
 	case s.Settings.Gates.Pins():
-		return Refuse("a bare tag could move past after, approvals, min-age or verify")
+		return Refuse("without its pin, a moved tag could bypass after, approvals, min-age or verify")
 	case held && moved:
 		return Refuse("tag %s has moved to %s, and a gate holds that: %s", tag, served.Short(), hold.Message)
 	case len(rolling) > 0:

@@ -35,7 +35,7 @@ func (d *decision) showBlock(st *ImageStatus, img *ImageState, c *Change) {
 		st.Available, st.Reason = c.BlockedImage(), ReasonBlocked
 	}
 	if c.isPlainBlock() && c == img.blockOfTemplate() {
-		st.Why += ", and the workload still has it; skeg rollback leaves it"
+		st.Why += ", and the workload still has it; run skeg rollback to go back"
 	}
 	// The record's own reason is that of the rollout, which may have gone well.
 	if c.RollbackRequested {

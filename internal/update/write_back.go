@@ -139,7 +139,7 @@ func (d *decision) noteReplacedInGit(img *ImageState, c *Change, held image.Refe
 	kind, reason := overrideReplaced, reasonChangedByOther
 	message := fmt.Sprintf("someone set %s to %s in Git, before %s was synced", c.Name, held, c.Update.WriteBack)
 	if held.String() == c.From.Image || inGit.revertsChange(c, "") {
-		kind, reason, message = overrideReverted, ReasonReverted, message+"; that stands"
+		kind, reason, message = overrideReverted, ReasonReverted, message+"; Skeg leaves that in place"
 	}
 	d.edit(c.Update, func(record *v1alpha1.ImageUpdate) {
 		d.setOverride(record, &inGit, kind)
