@@ -27,6 +27,7 @@ linters:
             - "**/policy/*.go"
             - "**/provider/rollout/*.go"
             - "**/internal/update/*.go"
+            - "**/internal/tagset/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -39,6 +40,7 @@ linters:
             - skeg.dev/skeg/api/v1alpha1
             - skeg.dev/skeg/image
             - skeg.dev/skeg/internal/sanitize
+            - skeg.dev/skeg/internal/tagset
             - skeg.dev/skeg/policy
             - skeg.dev/skeg/provider/rollout
         decisions-touch-no-system:
@@ -48,6 +50,7 @@ linters:
             - "**/policy/*.go"
             - "**/provider/rollout/*.go"
             - "**/internal/update/*.go"
+            - "**/internal/tagset/*.go"
             - "!$test"
           deny:
             - {pkg: os, desc: "decisions take values and return values"}

@@ -189,15 +189,15 @@ func (r paddedRegistry) Tags(ctx context.Context, a registry.Access, repo image.
 	return registry.NewTags(append(tags.List(), *r.extra...)...), err
 }
 
-func hashes(from, to int) (tags []string) {
-	for i := from; i < to; i++ {
+func hashes(count int) (tags []string) {
+	for i := range count {
 		tags = append(tags, fmt.Sprintf("sha-%07x", i))
 	}
 	return tags
 }
 
 func TestALargeRepositoryCostsNoRequestPerTag(t *testing.T) {
-	f, extra := newFixture(t, "sha-0"), hashes(0, 5000)
+	f, extra := newFixture(t, "sha-0"), hashes(5000)
 	f.Registry = paddedRegistry{f.Registry, &extra}
 	w := &watcher{f, f.query("newest:sha-*", "sha-0")}
 	w.push("sha-unused", build("amd64"))
@@ -209,10 +209,10 @@ func TestALargeRepositoryCostsNoRequestPerTag(t *testing.T) {
 	// A list that lacks most tags for a while must not make them new.
 	extra = nil
 	w.expect("sha-new")
-	extra = hashes(0, 5000)
+	extra = hashes(5000)
 	w.expect("sha-new")
 
-	extra = hashes(0, 5001+maxDatedTags)
+	extra = hashes(5001+maxDatedTags)
 	if r := w.expect(""); !r.Unclear || !strings.Contains(r.Reason, "101 tags appeared together") {
 		t.Errorf("got %q, want a wait for too many new tags", r.Reason)
 	}
@@ -222,7 +222,7 @@ func TestALargeRepositoryCostsNoRequestPerTag(t *testing.T) {
 		t.Errorf("made %d requests", requests)
 	}
 
-	extra = hashes(0, maxWatchedTags+1)
+	extra = hashes(maxWatchedTags+1)
 	if r := w.expect(""); !r.Unclear || !strings.Contains(r.Reason, "narrow its pattern") {
 		t.Errorf("got %q, want a refusal", r.Reason)
 	}
