@@ -27,7 +27,7 @@ func (s *search) listAndChoose(ctx context.Context) (choice policy.Choice, liste
 	listed = list.List()
 	s.warnOfList(list, listed)
 	s.tags = slices.Clip(listed)
-	for _, tag := range slices.Concat(s.hintedTags(), s.Announced) {
+	for _, tag := range slices.Concat(s.hintedTags(), s.Announced, s.Held) {
 		if _, isListed := slices.BinarySearch(listed, tag); !isListed && !slices.Contains(s.tags[len(listed):], tag) {
 			s.tags = append(s.tags, tag)
 		}
@@ -65,7 +65,7 @@ func (s *search) lastChoiceStands(list registry.Tags) bool {
 
 func (s *search) concernsRule(tags []string) bool {
 	followsWebhooks := s.Rule.FollowsDigest() && len(s.Announced) > 0
-	return followsWebhooks || slices.ContainsFunc(slices.Concat(tags, s.Announced), s.Rule.Concerns(s.Current.EffectiveTag()))
+	return followsWebhooks || slices.ContainsFunc(slices.Concat(tags, s.Announced, s.Held), s.Rule.Concerns(s.Current.EffectiveTag()))
 }
 
 func (s *search) warnOfList(list registry.Tags, listed []string) {

@@ -291,3 +291,12 @@ func TestAChosenVersionMustBeEarlierRunnableAndSigned(t *testing.T) {
 		}
 	}
 }
+
+func TestATagThatWaitsAtAGateStaysACandidateWhileTheListLags(t *testing.T) {
+	f, hidden := newFixture(t, "1.0.0", "1.1.0"), []string{"1.1.0"}
+	f.Registry = laggingRegistry{f.Registry, &hidden}
+	q := f.query("minor", "1.0.0")
+	f.expectBest(q, "")
+	q.Held = []string{"1.1.0", "1.2.0"}
+	f.expectBest(q, "1.1.0")
+}

@@ -29,7 +29,7 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 		isDue := img.Retry != nil || img.Pending() != nil || img.wasJustUnblocked()
 		// The order of pushes needs a first look, and must not miss what is pushed while no daemon runs.
 		q.List = s.Settings.Poll || prompted || isDue || img.Rule.OrdersByPush()
-		q.Announced, q.Left = img.announcedTags(triggers.Hints), img.leftImages(triggers.Hints)
+		q.Announced, q.Held, q.Left = img.announcedTags(triggers.Hints), img.heldTags(), img.leftImages(triggers.Hints)
 	}
 	if s.IsFollower() {
 		q.Upstreams, q.PendingDigests = s.upstreamQuery(), img.pendingDigests()
@@ -156,6 +156,15 @@ func (img *ImageState) announcedTags(hints []Hint) []string {
 		}
 	}
 	return append(tags, pending...)
+}
+
+func (img *ImageState) heldTags() (tags []string) {
+	for _, c := range img.Changes {
+		if c.Update.Stage == Gated && !c.Update.IsRollback() && !c.movesTag() {
+			tags = append(tags, c.To.Tag)
+		}
+	}
+	return tags
 }
 
 // leftImages returns the images under the hinted tags that the container has moved on from, or that a newer candidate has

@@ -75,6 +75,8 @@ type Query struct {
 	Hints   []Hint
 	// Announced are the tags that authenticated webhooks have named, newest first.
 	Announced []string
+	// Held are the tags of the updates that wait at a gate. A list that lags must not end those.
+	Held []string
 	// Left has the images under hinted tags that the container has moved on from. A webhook does not bring those back.
 	Left []Version
 	// TagOrder is nil unless the rule orders tags by their pushes and has its baseline.
