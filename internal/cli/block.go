@@ -46,16 +46,14 @@ func (o *mutateOptions) block(ctx context.Context, s *session, w *client.Workloa
 	if o.served == nil && o.image.Digest == "" {
 		o.served = new(s.Served(ctx, w, o.image.Repository, o.image.Tag))
 	}
-	u, err := actor.Block(ctx, w.State, update.BlockRequest{Image: o.image, Served: *cmp.Or(o.served, &o.image.Digest), ForRollback: forRollback})
-	state := w.State
+	request := update.BlockRequest{Image: o.image, Served: *cmp.Or(o.served, &o.image.Digest), ForRollback: forRollback}
+	u, err := actor.Block(ctx, w.State, request)
 	if already, ok := errors.AsType[update.AlreadyBlockedError](err); ok {
-		done = update.Short(o.image.Tag, o.image.Digest) + " is " + already.Error()
+		return update.Short(o.image.Tag, o.image.Digest) + " is " + already.Error(), w.HasImage(request), nil
 	} else if err != nil {
 		return "", false, err
-	} else {
-		done, state = "blocked "+u.Changes[0].BlockedImage(), update.Fold(w.Workload, w.History().With(u.ImageUpdate))
 	}
-	return done, slices.ContainsFunc(o.selectedImages(w), func(img *update.ImageState) bool { return state.Image(img.Name).HasBlockedImage() }), nil
+	return "blocked " + u.Changes[0].BlockedImage(), w.HasImage(request), nil
 }
 
 func retryCommand() *cobra.Command {
@@ -109,10 +107,10 @@ func describeRetry(w *client.Workload, lifted []*update.Update) string {
 			switch name := c.BlockedImage(); {
 			case slices.Contains(lifted, c.Update):
 				unblocked = appendNew(unblocked, name)
-			case !c.Outdated || c.Update.IsPlainBlock():
-				if c.CoversLowerTags() && img.Rule.ChoosesTags() {
-					name += " and lower tags"
-				}
+			case c.Outdated && !c.Update.IsPlainBlock(), isCovered(img, c, lifted):
+			case c.CoversLowerTags() && img.Rule.ChoosesTags():
+				kept = appendNew(kept, name+" and lower tags")
+			default:
 				kept = appendNew(kept, name)
 			}
 		}
@@ -125,6 +123,15 @@ func describeRetry(w *client.Workload, lifted []*update.Update) string {
 		done += "; still blocked: " + strings.Join(kept, ", ")
 	}
 	return done
+}
+
+// isCovered reports whether another block that stays says all that this one would.
+func isCovered(img *update.ImageState, c *update.Change, lifted []*update.Update) bool {
+	return slices.ContainsFunc(img.Blocks, func(other *update.Change) bool {
+		stays := !slices.Contains(lifted, other.Update) && !other.Outdated && other.CoversLowerTags()
+		sameTag := c.To.Tag == other.To.Tag && !c.CoversLowerTags() && img.Rule.ChoosesTags()
+		return stays && (sameTag || img.Rule.Lower(c.To.Tag, other.To.Tag))
+	})
 }
 
 func appendNew(list []string, item string) []string {

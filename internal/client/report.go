@@ -187,6 +187,9 @@ func (r WorkloadReport) fromEnded(w *Workload, c *update.Change) WorkloadReport 
 	case undo == nil:
 	case undo.EndedWell():
 		r.Message += "; rolled back to " + undo.Status.Summary.To
+		if r.Ready < r.Wanted {
+			r.OldServing = w.ReadyPods() // Otherwise the failed update's count would read as an outage.
+		}
 	case undo.AwaitsMerge():
 		r.Message += fmt.Sprintf("; merge %s to roll back to %s", undo.WriteBack, undo.Status.Summary.To)
 	case undo.Failure() != nil, undo.Status.Phase == v1alpha1.PhaseRejected:

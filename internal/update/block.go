@@ -66,8 +66,14 @@ func (img *ImageState) blockOfTemplate() *Change {
 	return img.ManualBlockOf(Version{img.Spec.EffectiveTag(), img.templateDigest()})
 }
 
-// HasBlockedImage reports whether a person has blocked the image that the template has.
-func (img *ImageState) HasBlockedImage() bool { return img.blockOfTemplate() != nil }
+// HasImage reports whether the pod template has the image that a request would block.
+func (s *State) HasImage(request BlockRequest) bool {
+	return slices.ContainsFunc(s.Images, func(img *ImageState) bool {
+		to, err := s.imageToBlock(img, request)
+		block := Block{Version: versionOf(to), WholeTag: !strings.Contains(to.Image, "@")}
+		return err == nil && img.Spec.Repository == request.Image.Repository && block.Matches(Version{img.Spec.EffectiveTag(), img.templateDigest()})
+	})
+}
 
 // wasJustUnblocked reports whether a manual block has been lifted since the container's last update.
 func (img *ImageState) wasJustUnblocked() bool {

@@ -231,3 +231,14 @@ func TestTheDeadlineForApprovalsStartsAfreshAfterAFreeze(t *testing.T) {
 		t.Errorf("got %s %s until %v, want a wait for a whole day", status.Phase, status.Reason, status.HeldUntil)
 	}
 }
+
+func TestAWorkloadHasOnlyTheImageThatItsTemplateLeadsTo(t *testing.T) {
+	f := afterTwoUpdates(t, "")
+	f.block("app:1.2.0")
+	for text, want := range map[string]bool{"app:1.2.0": true, "app@c": true, "app:1.3.0": false, "app:1.2.0@d": false, "other:1.2.0": false} {
+		ref, _ := image.Parse(expand(text))
+		if got := f.fold().HasImage(update.BlockRequest{Image: ref}); got != want {
+			t.Errorf("%s: got %t", text, got)
+		}
+	}
+}
