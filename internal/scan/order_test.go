@@ -212,7 +212,7 @@ func TestALargeRepositoryCostsNoRequestPerTag(t *testing.T) {
 	extra = hashes(5000)
 	w.expect("sha-new")
 
-	extra = hashes(5001+maxDatedTags)
+	extra = hashes(5001 + maxDatedTags)
 	if r := w.expect(""); !r.Unclear || !strings.Contains(r.Reason, "101 tags appeared together") {
 		t.Errorf("got %q, want a wait for too many new tags", r.Reason)
 	}
