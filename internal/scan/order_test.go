@@ -222,7 +222,7 @@ func TestALargeRepositoryCostsNoRequestPerTag(t *testing.T) {
 		t.Errorf("made %d requests", requests)
 	}
 
-	extra = hashes(maxWatchedTags+1)
+	extra = hashes(maxWatchedTags + 1)
 	if r := w.expect(""); !r.Unclear || !strings.Contains(r.Reason, "narrow its pattern") {
 		t.Errorf("got %q, want a refusal", r.Reason)
 	}
