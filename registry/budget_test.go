@@ -104,12 +104,12 @@ func TestLargeListsShareABudgetThatSmallOnesDoNotNeed(t *testing.T) {
 		_, err := w.Tags(t.Context(), Access{}, app, time.Now())
 		return err
 	}
-	w.listBudget.TryAcquire(listBudget)
+	w.lists.budget.TryAcquire(listBudget)
 	if errLarge, errSmall := list(large), list(listOf("a")); !errors.Is(errLarge, errOverBudget) || errSmall != nil {
 		t.Errorf("got %v for a large list, and %v for a small one", errLarge, errSmall)
 	}
-	w.listBudget.Release(listBudget)
-	if err := list(large); err != nil || !w.listBudget.TryAcquire(listBudget) {
+	w.lists.budget.Release(listBudget)
+	if err := list(large); err != nil || !w.lists.budget.TryAcquire(listBudget) {
 		t.Errorf("got %v, or the budget was not given back", err)
 	}
 }

@@ -85,11 +85,7 @@ type Access struct {
 type Client struct {
 	hosts   *hostPool
 	sources *credentialSources
-
-	dropTag      func(string) bool
-	trackChanges bool
-	listBudget   *semaphore.Weighted
-	largeLists   largeLists
+	lists   *listSettings
 
 	workingCredentials *memo.Cache[cacheKey, workingCredential]
 	authorizations     *memo.Cache[cacheKey, authorization]
@@ -99,6 +95,14 @@ type Client struct {
 	configs            *memo.Cache[cacheKey, imageConfig]
 	// recentReads has the manifests and the configs that a credential read last, newest first.
 	recentReads *memo.Cache[cacheKey, []string]
+}
+
+// listSettings is how a Client reads and keeps tag lists.
+type listSettings struct {
+	dropTag      func(string) bool
+	trackChanges bool
+	budget       *semaphore.Weighted
+	large        largeLists
 }
 
 // cacheKey includes the credential, so that an answer reaches only those who could have fetched it.
@@ -121,9 +125,7 @@ func New(options Options) (*Client, error) {
 	return &Client{
 		hosts:              hosts,
 		sources:            sources,
-		dropTag:            options.DropTag,
-		trackChanges:       options.TrackChanges,
-		listBudget:         semaphore.NewWeighted(listBudget),
+		lists:              &listSettings{dropTag: options.DropTag, trackChanges: options.TrackChanges, budget: semaphore.NewWeighted(listBudget)},
 		workingCredentials: memo.New[cacheKey, workingCredential](cacheLimits(fetchTimeout, shortCacheTTL)),
 		authorizations:     memo.New[cacheKey, authorization](memo.Limits{Timeout: fetchTimeout, Idle: shortCacheTTL, Entries: maxCacheEntries}),
 		tags:               memo.New[cacheKey, cachedTags](cacheLimits(listingTimeout, shortCacheTTL)),

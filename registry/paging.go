@@ -59,7 +59,7 @@ type tagLister struct {
 func (s session) listTags(ctx context.Context, last cachedTags) (cachedTags, error) {
 	l := tagLister{
 		session: s, followed: map[string]bool{}, seed: maphash.MakeSeed(), pageSums: map[uint64]bool{},
-		previousHash: last.singlePageHash, reservation: reservation{budget: s.client.listBudget},
+		previousHash: last.singlePageHash, reservation: reservation{budget: s.client.lists.budget},
 	}
 	defer l.reservation.release()
 	current, err := l.firstPage(ctx)
@@ -203,7 +203,7 @@ func (l *tagLister) hashIfSmall(body io.Reader, headers string) (io.Reader, erro
 // add counts an entry of a page, and keeps it if it can be of use. Past the limit it only counts.
 func (l *tagLister) add(p *page, tag string) error {
 	p.count, p.last, p.sum, l.entries = p.count+1, tag, p.sum+maphash.String(l.seed, tag), l.entries+1
-	if drop := l.client.dropTag; drop != nil && drop(tag) || !image.ValidTag(tag) {
+	if drop := l.client.lists.dropTag; drop != nil && drop(tag) || !image.ValidTag(tag) {
 		return nil
 	}
 	if l.kept++; l.kept > maxTags {

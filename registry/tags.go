@@ -105,10 +105,10 @@ func (s session) tags(ctx context.Context, since time.Time) (cachedTags, error) 
 	last, _ := s.client.tags.Peek(s.key(""))
 	return s.client.tags.Get(ctx, s.key(""), since, func(ctx context.Context) (cachedTags, error) {
 		list, err := s.listTags(ctx, last)
-		if err == nil && s.client.trackChanges {
+		if err == nil && s.client.lists.trackChanges {
 			list.Tags = list.withChangesFrom(last.Tags)
 		}
-		for _, key := range s.client.largeLists.add(s.key(""), len(list.joined)) {
+		for _, key := range s.client.lists.large.add(s.key(""), len(list.joined)) {
 			s.client.tags.Forget(key)
 		}
 		return list, err
