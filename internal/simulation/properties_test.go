@@ -242,7 +242,11 @@ func (w *world) checkEviction(victim *pod) {
 	if len(rolling) == 0 {
 		return
 	}
+	// A later update may still wait for its commit to be synced, and no pod is evicted for that one.
 	u := rolling[len(rolling)-1]
+	if converging := state.InStage(update.Converging); len(converging) > 0 {
+		u = converging[len(converging)-1]
+	}
 	isReplacement := victim.created.After(u.Status.Rollout.LastProgressAt.Time) && victim.created.After(w.editedAt)
 	if w.replicas == 1 && w.countReady() == 1 && victim.ready() && isReplacement {
 		w.violate("property 8: %s took the workload down a second time, by evicting %s", u.Name, victim.name)
