@@ -45,7 +45,7 @@ func TestWaitCheckRollbackAndRetryTakeANewTagThereAndBack(t *testing.T) {
 	sh.expect(waitFor+":1.1.0", 1, "rollback")
 	sh.expect("status deploy/web", 0)
 	expectEqual(t, "serves the old build", app.Serves("old"), true)
-	sh.expect("rollback deploy/web", 1, "has had its rollback")
+	sh.expect("rollback deploy/web", 1, "no earlier good image")
 	sh.expect("explain deploy/web", 0, "RolledBack", "until skeg retry")
 
 	sh.expect("retry deploy/web", 0, "unblocked 1.1.0")

@@ -140,7 +140,7 @@ func TestReapplyUpdatesOnceMoreAndThenGivesWay(t *testing.T) {
 	w.Consistently("it stands", harness.QuietPeriod, func() bool { return app.SpecImage() == app.Image+":1.0.0" })
 }
 
-func TestTheHistoryKeepsTheLastTenRecords(t *testing.T) {
+func TestTheHistoryKeepsRecentRecordsAndTheLastTenAtAnyAge(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}})
 	skeg := w.Start()
@@ -151,6 +151,10 @@ func TestTheHistoryKeepsTheLastTenRecords(t *testing.T) {
 		app.AwaitUpdate(n, v1alpha1.PhaseApplied, "")
 	}
 
+	app.AwaitDelivered()
+	expectEqual(t, "records while all are recent", len(app.Updates()), 12)
+	skeg.Kill()
+	w.Start("--record-retention=0")
 	w.Eventually("ten records are left", func() bool { return len(app.Updates()) == 10 })
 	expectEqual(t, "the oldest one's tag", app.Updates()[0].Spec.Containers[0].To.Tag, "1.3.0")
 }
