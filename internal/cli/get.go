@@ -122,7 +122,8 @@ func printStatuses(out *printer, statuses []update.ImageStatus, namespaces, wide
 			st.Why = ""
 		}
 		if st.Soak != nil {
-			st.Why = strings.TrimSuffix(st.Soak.Describe(time.Now())+"; "+st.Why, "; ")
+			// It comes last, so that it does not read as the reason for a hold.
+			st.Why = strings.TrimPrefix(st.Why+"; "+st.Soak.Describe(time.Now()), "; ")
 		}
 		table = append(table, slices.Concat(
 			cells(st.Namespace, resourceName(st.Kind, st.Name), st.Container, st.Policy, st.Running, st.Available),

@@ -112,7 +112,8 @@ func (o *voteOptions) find(ctx context.Context, s *session, args []string) (*upd
 	}
 	gated := update.Fold(update.Workload{}, history).InStage(update.Gated)
 	if len(gated) == 0 {
-		return nil, exitErrorf(exitNoMatch, "no update of %s is waiting %s", resourceName(key.Kind, key.Name), s.describeScope())
+		return nil, exitErrorf(exitNoMatch, "no update of %s is waiting %s; if an image has just been pushed, skeg check makes the daemon look for it",
+			resourceName(key.Kind, key.Name), s.describeScope())
 	}
 	return o.choose(gated)
 }

@@ -227,6 +227,10 @@ func (s *State) PendingHold(u *Update, now time.Time) policy.Hold {
 func (d *decision) showAvailable(st *ImageStatus, img *ImageState) {
 	st.State, st.Available = StateAvailable, img.short(st.Next.To)
 	switch hold := st.Next.Hold; {
+	case hold.Reason == policy.ReasonAwaitingApproval:
+		// There is no record to vote on yet, and so no deadline.
+		st.State, st.Reason = StateHeld, hold.Reason
+		st.Why = "it needs approval, which can be given once the daemon has found it; skeg check makes the daemon look now"
 	case isHeld(hold):
 		st.State, st.Reason, st.Why, st.HeldUntil = StateHeld, hold.Reason, hold.Message, hold.Until.UTC()
 	case d.Settings.Poll:

@@ -103,3 +103,11 @@ func TestAMissingPinShowsUntilTheRegistryHasConfirmedThatItIsBack(t *testing.T) 
 		}
 	}
 }
+
+func TestAnImageThatTheDaemonHasNotFoundHasNoDeadlineForItsApproval(t *testing.T) {
+	f := newFixture(t, "app:1.0.0", "policy=minor approvals=1")
+	f.push("1.1.0", "b")
+	if st := f.status(); st.State != update.StateHeld || !st.HeldUntil.IsZero() || !strings.Contains(st.Why, "skeg check") {
+		t.Errorf("got %s until %s: %s", st.State, st.HeldUntil, st.Why)
+	}
+}
