@@ -43,8 +43,10 @@ func TestThePageWatchesARolloutApprovesItAndRollsAFailureBack(t *testing.T) {
 	app.ExpectSuccess("new")
 	page.await("main", "Nothing needs you", "1.1.0 minor 2/2 Current")
 
-	app.Push("1.2.0", "broken", harness.Crash)
+	// The click comes first, since the push adds a card that moves the link.
 	page.click("#images a")
+	page.await("#timeline", "Succeeded")
+	app.Push("1.2.0", "broken", harness.Crash)
 	page.await("#now", "1.1.0 → 1.2.0")
 	w.Must(page.find("[data-action=approve]").Focus())
 	page.press(input.Enter, input.Tab, input.Enter)

@@ -39,11 +39,12 @@ func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list fu
 		out.wrap(out.colourize(yellow, "Warning: "), o.displayName(r.workload)+": "+text)
 	}
 	var listErr error
-	_ = wait.PollUntilContextTimeout(ctx, rollbackPollInterval, rollbackStartTimeout, true, func(ctx context.Context) (bool, error) {
-		histories, err := list(ctx)
-		if ctx.Err() == nil {
-			listErr = err
-		}
+	_ = wait.PollUntilContextTimeout(ctx, rollbackPollInterval, rollbackStartTimeout, true, func(context.Context) (bool, error) {
+		// Each request has its own timeout, or the end of the wait would look like an error of the last one.
+		listCtx, cancel := context.WithTimeout(ctx, rollbackStartTimeout)
+		defer cancel()
+		histories, err := list(listCtx)
+		listErr = err
 		o.requests = slices.DeleteFunc(o.requests, func(r rollbackRequest) bool {
 			started, delay := r.progress(histories[r.workload.Key])
 			if record := histories[r.workload.Key].Get(r.record); record != nil && !started {
