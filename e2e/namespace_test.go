@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,6 +74,10 @@ func TestABadSettingOfANamespaceIsReportedOnceAndHoldsItsWorkloads(t *testing.T)
 	sh := shell{t, w}
 	annotateNamespace(w, followMinor, pollOften, "skeg.dev/min-age=soon")
 	first, second := outdated(w, "first"), outdated(w, "second", "skeg.dev/policy=major")
+	// Another installation that reports it first must not keep this one's receivers from hearing of it.
+	other := w.Start("--instance=other", "--selector=team=other", "WEBHOOK_ENDPOINT=")
+	w.Eventually("the other has reported it", func() bool { return strings.Contains(w.Kubectl("get", "events"), "InvalidSettings") })
+	other.Kill()
 	daemon := w.Start()
 
 	w.Eventually("a notice arrives", func() bool { return len(w.Sink.Notices()) > 0 })
@@ -81,7 +86,7 @@ func TestABadSettingOfANamespaceIsReportedOnceAndHoldsItsWorkloads(t *testing.T)
 	expectEqual(t, "notices", len(w.Sink.Notices()), 1)
 	expectMention(t, w.Sink.Notices()[0].Message, "min-age", "soon")
 	events := w.Kubectl("get", "events", "--field-selector=type=Warning", "-o=jsonpath={.items[*].involvedObject.kind}")
-	expectEqual(t, "objects with a warning", events, "Namespace")
+	expectEqual(t, "objects with a warning", strings.Join(slices.Compact(strings.Fields(events)), " "), "Namespace")
 	expectEqual(t, "mentions by get", strings.Count(sh.expect("get", 0, "Invalid").Output(), `"soon"`), 1)
 	expectEqual(t, "mentions by doctor", strings.Count(sh.expect("doctor", 1).Output(), `"soon"`), 1)
 

@@ -133,9 +133,11 @@ func (d *daemon) wire(ctx context.Context) error {
 }
 
 func (d *daemon) wireController(ctx context.Context) {
+	events := d.cluster.Events(ctx)
+	events.Instance = d.setup.Home + "/" + d.setup.Instance
 	deliverers, notifier := d.deliverers(ctx)
 	options := controller.Options{
-		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: d.cluster.Events(ctx),
+		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: events,
 		Records: d.records, Upstreams: d.upstreams, Notifier: notifier, Deliverers: deliverers, LastOutage: d.conn.lastOutage,
 		Scan: scan.Options{
 			Resolver: scan.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},

@@ -23,6 +23,9 @@ type Event struct {
 
 // Events writes Events on workloads.
 type Events struct {
+	// Instance names the installation. Several may watch one Namespace, and each has to tell its own receivers about it.
+	Instance string
+
 	client   typedcorev1.EventsGetter
 	recorder record.EventRecorder
 }
@@ -44,16 +47,17 @@ func (e *Events) Add(w *Workload, event Event) {
 // AddOnce writes an Event unless the workload has it already, from this process
 // or an earlier one. It reports whether it wrote.
 func (e *Events) AddOnce(ctx context.Context, w *Workload, event Event) (bool, error) {
-	return e.addOnce(ctx, w.reference(), event)
+	return e.addOnce(ctx, w.reference(), "", event)
 }
 
 // AddOnceToNamespace is AddOnce for a Namespace. The Event is stored in that namespace, where its users look and where a Role can allow it.
 func (e *Events) AddOnceToNamespace(ctx context.Context, n *Namespace, event Event) (bool, error) {
-	return e.addOnce(ctx, &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Namespace: n.Name, Name: n.Name, UID: n.uid}, event)
+	object := &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Namespace: n.Name, Name: n.Name, UID: n.uid}
+	return e.addOnce(ctx, object, e.Instance, event)
 }
 
-func (e *Events) addOnce(ctx context.Context, object *corev1.ObjectReference, event Event) (bool, error) {
-	sum := sha256.Sum256([]byte(string(object.UID) + event.Reason + event.Message))
+func (e *Events) addOnce(ctx context.Context, object *corev1.ObjectReference, instance string, event Event) (bool, error) {
+	sum := sha256.Sum256([]byte(instance + string(object.UID) + event.Reason + event.Message))
 	name := fmt.Sprintf("%s.%x", strings.TrimRight(object.Name[:min(len(object.Name), 200)], ".-"), sum[:8])
 	events, now := e.client.Events(object.Namespace), metav1.Now()
 	if _, err := events.Get(ctx, name, metav1.GetOptions{}); err == nil {
