@@ -83,18 +83,39 @@ func (p *pool) submit(repository image.Repository, urgent bool, work task) {
 	switch {
 	case r.workers > 0:
 		p.addWorkers(r, 1)
-	case urgent && !r.isUrgent && !p.hanging[repository]:
-		host.routine = slices.DeleteFunc(host.routine, func(other *repositoryQueue) bool { return other == r })
-		r.isUrgent, host.urgent = true, append(host.urgent, r)
 	case !isKnown && p.hanging[repository]:
 		host.hanging = append(host.hanging, r)
 	case !isKnown:
 		host.routine = append(host.routine, r)
 	}
-	if i := slices.Index(host.hanging, r); urgent && i > 0 {
-		host.hanging = slices.Insert(slices.Delete(host.hanging, i, i+1), 0, r)
+	if urgent {
+		r.moveAhead()
 	}
 	p.dispatch(host)
+}
+
+// makeUrgent moves the repository's scans ahead, if they still wait for their turn.
+func (p *pool) makeUrgent(repository image.Repository) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if host := p.hosts[repository.Host()]; host != nil && host.repositories[repository] != nil {
+		host.repositories[repository].moveAhead()
+		p.dispatch(host)
+	}
+}
+
+// moveAhead puts a waiting repository among the urgent ones. One that is known to hang only goes first among those that do.
+func (r *repositoryQueue) moveAhead() {
+	host := r.host
+	if r.workers > 0 || r.isUrgent {
+		return
+	}
+	if i := slices.Index(host.hanging, r); i >= 0 {
+		host.hanging = slices.Insert(slices.Delete(host.hanging, i, i+1), 0, r)
+		return
+	}
+	host.routine = slices.DeleteFunc(host.routine, func(other *repositoryQueue) bool { return other == r })
+	r.isUrgent, host.urgent = true, append(host.urgent, r)
 }
 
 // dispatch starts the repositories for which the host has room.

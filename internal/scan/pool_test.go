@@ -67,3 +67,20 @@ func TestARegistryThatAnswersNothingGetsABoundedNumberOfRequests(t *testing.T) {
 		p.running.Wait()
 	})
 }
+
+func TestAScanThatBecomesUrgentLeavesTheQueueAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, running, done := newPool(t.Context()), new(atomic.Int32), new(atomic.Bool)
+		hang(p, 200, running)
+		p.submit("registry.test/healthy", false, func(context.Context) bool { return !done.Swap(true) })
+		p.makeUrgent("registry.test/unknown")
+		if synctest.Wait(); done.Load() {
+			t.Fatal("the routine scan did not have to wait")
+		}
+		p.makeUrgent("registry.test/healthy")
+		if synctest.Wait(); !done.Load() {
+			t.Error("the scan still waits")
+		}
+		p.running.Wait()
+	})
+}

@@ -182,7 +182,11 @@ func (s *syncer) ensureScan(e *entry) (update.Query, bool) {
 	if !covered {
 		query.Running = s.sightingsToCompare(e, img, query)
 	}
+	urgent := e.check || len(query.Hints) > 0 || s.state.HasOpenUpdates()
 	switch {
+	case e.inFlight() && urgent:
+		// The next scan can start only after this one, which may be a routine poll at the end of a long queue.
+		s.scanner.pool.makeUrgent(img.Spec.Repository)
 	case e.inFlight(), covered && e.isValid():
 	case s.now.Before(e.RetryAt):
 		s.requeueBy(e.RetryAt)
@@ -191,7 +195,6 @@ func (s *syncer) ensureScan(e *entry) (update.Query, bool) {
 			// Otherwise a container that other hints keep busy would never get a fresh result.
 			e.invalidateBefore(s.now.Add(-time.Second))
 		}
-		urgent := e.check || len(query.Hints) > 0 || s.state.HasOpenUpdates()
 		s.start(e, Request{Query: query, Since: e.validFrom, Urgent: urgent, Absent: s.stillAbsent(e), Last: e.lastResultFor(query)})
 	}
 	return query, covered
