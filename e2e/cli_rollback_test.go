@@ -28,8 +28,7 @@ func TestRollbackUndoesTheBrokenSidecarAndNotTheLaterGoodApp(t *testing.T) {
 	sh.expect("rollback deploy/web", 0, "asked for a rollback to 1.0.0", "1.1.0")
 
 	app.AwaitServing("new")
-	images := w.Kubectl("get", "deploy/web", "-o", "jsonpath={.spec.template.spec.containers[*].image}")
-	expectEqual(t, "images", images, app.Image+":1.2.0 "+proxy.Image+":1.0.0")
+	expectEqual(t, "images", templateImages(w), app.Image+":1.2.0 "+proxy.Image+":1.0.0")
 }
 
 func TestTwoFailuresShowWhatServesAndStatusFollowsTheRollback(t *testing.T) {

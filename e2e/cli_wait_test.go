@@ -115,6 +115,7 @@ func TestVotesAndPausesFromTheCommandLineOpenAndCloseGates(t *testing.T) {
 
 	app.Push("1.2.0", "newer", harness.Good)
 	sh.expect(waitFor+":1.2.0", 3)
+	sh.expect("approve deploy/web"+alice, 0)
 	sh.expect("reject deploy/web"+alice, 0, "Rejected")
 	sh.expect(waitFor+":1.2.0", 1, "rejected by")
 	sh.expect("unpin deploy/web", 1, "approvals")

@@ -76,8 +76,8 @@ type ImageUpdateSpec struct {
 	// +listMapKey=by
 	// +kubebuilder:validation:MaxItems=100
 	Votes []Vote `json:"votes,omitempty"`
-	// Requests lists the retries and rollbacks that users have requested, oldest first. Only the last request is in
-	// effect. The skeg retry and skeg rollback commands add them.
+	// Requests lists the retries and rollbacks that users have requested, oldest first. For each container, only the
+	// last request that concerns it is in effect. The skeg retry and skeg rollback commands add them.
 	// +kubebuilder:validation:MaxItems=100
 	Requests []Request `json:"requests,omitempty"`
 }
@@ -189,6 +189,10 @@ type Request struct {
 	By string `json:"by"`
 	// At is the time at which the user made the request.
 	At metav1.Time `json:"at"`
+	// Image limits the request to the containers whose to.image is this one. If it is empty, the request concerns
+	// all of the record's containers.
+	// +kubebuilder:validation:MaxLength=1024
+	Image string `json:"image,omitempty"`
 }
 
 // Action is what a Request asks for.

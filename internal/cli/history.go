@@ -196,7 +196,7 @@ func describeActors(u *update.Update) string {
 		parts = append(parts, "rejected by "+strings.Join(voters, ", "))
 	}
 	for _, request := range u.Spec.Requests {
-		parts = append(parts, strings.ToLower(string(request.Action))+" asked by "+request.By)
+		parts = append(parts, strings.ToLower(string(request.Action))+" asked by "+update.DescribeRequester(request))
 	}
 	if override := u.Status.Override; override != nil {
 		parts = append(parts, "overridden by "+cmp.Or(override.Manager, "an unknown tool"))

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
@@ -19,9 +18,11 @@ type rollbackOptions struct {
 	toText, container string
 	to                versionArgument
 	requests          []rollbackRequest
+	// blockErr is set if the caller was not allowed to block the image that --image names.
+	blockErr error
 }
 
-// rollbackRequest is a request that this command has stored.
+// rollbackRequest is a stored request for a rollback.
 type rollbackRequest struct {
 	workload *client.Workload
 	// record names the update to roll back, or the block that asks for a chosen version.
@@ -32,6 +33,9 @@ func rollbackCommand() *cobra.Command {
 	o := &rollbackOptions{mutateOptions: mutateOptions{takesVersion: true}}
 	o.checkFlags, o.appliesTo, o.mutate = o.parseFlags, o.canRollBack, o.request
 	o.afterAll = func(cmd *cobra.Command, s *session) error {
+		if len(o.requests) == 0 {
+			return o.blockErr
+		}
 		return o.awaitDaemon(cmd.Context(), newPrinter(cmd.ErrOrStderr()), func(ctx context.Context) (historyByWorkload, error) {
 			return o.listRecords(ctx, s)
 		})
@@ -66,88 +70,68 @@ func (o *rollbackOptions) canRollBack(w *client.Workload) bool {
 	return err == nil || o.toText != "" || o.namesVersion()
 }
 
-// request blocks the image that --image names before anything else, so that it stays blocked even if the rollback is refused.
 func (o *rollbackOptions) request(ctx context.Context, s *session, w *client.Workload) (string, error) {
-	if !o.namesVersion() {
-		return o.rollBack(ctx, s, w)
+	if o.namesVersion() {
+		return o.leaveImage(ctx, s, w)
 	}
-	blocked, has, err := o.block(ctx, s, w, true)
-	if apierrors.IsForbidden(err) {
-		// A role from before there were manual blocks allows rollbacks only.
-		_, targetErr := w.RollbackTarget(o.selectsChange)
-		blocked, has = "not blocked by name, since you may not create ImageUpdates", targetErr == nil
-	} else if err != nil {
-		return "", err
-	}
-	switch {
-	case !has:
-		return blocked, nil
-	case o.toText == "" && slices.ContainsFunc(w.All, w.AwaitsRollback):
-		return blocked + "; a rollback is due already", nil
-	}
-	if w, err = o.reread(ctx, s, w); err != nil {
-		return "", err
-	}
-	done, err := o.rollBack(ctx, s, w)
-	if err != nil {
-		return "", fmt.Errorf("%s, but the workload still has it: %w", blocked, err)
-	}
-	return done, nil
+	done, _, err := o.rollBack(ctx, s, w, o.selectsChange)
+	return done, err
 }
 
-// reread returns the workload with the record that this command has just added.
-func (o *rollbackOptions) reread(ctx context.Context, s *session, w *client.Workload) (*client.Workload, error) {
-	if o.dryRun {
-		return w, nil
-	}
-	return s.Get(ctx, w.Key)
-}
-
-func (o *rollbackOptions) rollBack(ctx context.Context, s *session, w *client.Workload) (string, error) {
+// rollBack stores one request, for an update with a selected change. It returns the names of the containers that go back.
+func (o *rollbackOptions) rollBack(
+	ctx context.Context, s *session, w *client.Workload, selected func(*update.Change) bool,
+) (done string, containers []string, err error) {
 	actor, err := s.actor(ctx)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	var choices []update.RollbackChoice
+	selectsLatest := w.Latest != nil && w.Latest.AnyChange(selected)
 	switch {
 	case o.toText != "":
 		choices, err = o.choose(w)
-	case o.named && o.imageText == "", o.namesVersion() && o.selectsLatest(w):
+	case o.named && o.imageText == "", o.namesVersion() && selectsLatest:
 		// Among many workloads, a repeated command must not take further back those that it has rolled back already.
 		choices, err = w.FurtherRollback(actor.By)
 	}
 	switch {
 	case err != nil:
-		return "", err
+		return "", nil, err
 	case choices != nil:
 		return o.rollBackTo(ctx, s, actor, w, choices)
 	}
-	return o.undoUpdate(ctx, actor, w)
+	return o.undoUpdate(ctx, actor, w, selected)
 }
 
-// selectsLatest reports whether the workload's last update or rollback was to the image that --image names.
-func (o *rollbackOptions) selectsLatest(w *client.Workload) bool {
-	return w.Latest != nil && slices.ContainsFunc(w.Latest.Changes, o.selectsChange)
-}
-
-func (o *rollbackOptions) undoUpdate(ctx context.Context, actor client.Actor, w *client.Workload) (string, error) {
-	u, err := w.RollbackTarget(o.selectsChange)
+func (o *rollbackOptions) undoUpdate(
+	ctx context.Context, actor client.Actor, w *client.Workload, selected func(*update.Change) bool,
+) (done string, containers []string, err error) {
+	u, err := w.RollbackTarget(selected)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	if err := actor.Rollback(ctx, w.State, u); err != nil {
-		return "", err
+		return "", nil, err
 	}
-	o.requests = append(o.requests, rollbackRequest{w, u.Name})
+	o.await(w, u)
 	var good, blocked []string
 	for _, c := range u.Changes {
 		if c.InPlace {
 			to := w.Image(c.Name).RollbackImage(c)
-			good = append(good, update.Short(to.Tag, to.Digest))
-			blocked = append(blocked, update.Short(c.To.Tag, image.Digest(c.To.Digest)))
+			good = appendNew(good, update.Short(to.Tag, to.Digest))
+			blocked = appendNew(blocked, update.Short(c.To.Tag, image.Digest(c.To.Digest)))
+			containers = append(containers, c.Name)
 		}
 	}
-	return describeRollback(good, blocked), nil
+	return describeRollback(good, blocked), containers, nil
+}
+
+// await has the command wait at its end until the daemon has begun the rollback that the record asks for.
+func (o *rollbackOptions) await(w *client.Workload, u *update.Update) {
+	if !slices.ContainsFunc(o.requests, func(r rollbackRequest) bool { return r.workload.Key == w.Key && r.record == u.Name }) {
+		o.requests = append(o.requests, rollbackRequest{w, u.Name})
+	}
 }
 
 func describeRollback(good, blocked []string) string {

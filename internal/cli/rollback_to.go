@@ -51,7 +51,7 @@ func (o *rollbackOptions) choose(w *client.Workload) (choices []update.RollbackC
 		return nil, w.CheckRollbackTo(update.RollbackChoice{})
 	case len(images) == 0:
 		return nil, exitErrorf(exitNoMatch, "it has no such container or image with a policy; those with one are %s", containerNames(w.Images))
-	case slices.ContainsFunc(images, func(img *update.ImageState) bool { return img.Spec.Repository != images[0].Spec.Repository }):
+	case hasSeveralRepositories(images):
 		return nil, exitErrorf(exitUsage, "say with --container which of %s is to go back", containerNames(images))
 	}
 	for _, img := range images {
@@ -64,6 +64,10 @@ func (o *rollbackOptions) choose(w *client.Workload) (choices []update.RollbackC
 	return choices, nil
 }
 
+func hasSeveralRepositories(images []*update.ImageState) bool {
+	return slices.ContainsFunc(images, func(img *update.ImageState) bool { return img.Spec.Repository != images[0].Spec.Repository })
+}
+
 func containerNames(images []*update.ImageState) string {
 	names := make([]string, len(images))
 	for i, img := range images {
@@ -74,18 +78,19 @@ func containerNames(images []*update.ImageState) string {
 
 func (o *rollbackOptions) rollBackTo(
 	ctx context.Context, s *session, actor client.Actor, w *client.Workload, choices []update.RollbackChoice,
-) (string, error) {
+) (done string, containers []string, err error) {
 	if err := s.PrepareRollback(ctx, w, choices); err != nil {
-		return "", err
+		return "", nil, err
 	}
 	u, err := actor.RollbackTo(ctx, w.State, choices)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	o.requests = append(o.requests, rollbackRequest{w, u.Name})
+	o.await(w, u)
 	var good, blocked []string
 	for i, c := range u.Changes {
 		good, blocked = appendNew(good, update.Short(choices[i].To.Tag, choices[i].To.Digest)), appendNew(blocked, c.BlockedImage())
+		containers = append(containers, c.Name)
 	}
-	return describeRollback(good, blocked), nil
+	return describeRollback(good, blocked), containers, nil
 }

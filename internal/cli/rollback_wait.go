@@ -32,9 +32,6 @@ func (o *rollbackOptions) listRecords(ctx context.Context, s *session) (historyB
 
 // awaitDaemon warns of each rollback that does not start. The requests are stored either way, so that is no error, unless one is impossible.
 func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list func(context.Context) (historyByWorkload, error)) (refused error) {
-	if len(o.requests) == 0 {
-		return nil
-	}
 	warn := func(r rollbackRequest, text string) {
 		out.wrap(out.colourize(yellow, "Warning: "), o.displayName(r.workload)+": "+text)
 	}
@@ -46,16 +43,20 @@ func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list fu
 		histories, err := list(listCtx)
 		listErr = err
 		o.requests = slices.DeleteFunc(o.requests, func(r rollbackRequest) bool {
-			started, delay := r.progress(histories[r.workload.Key])
-			if record := histories[r.workload.Key].Get(r.record); record != nil && !started {
-				if impossible := update.ReadUpdate(record).RollbackImpossible(); impossible != "" {
-					delay, refused = impossible, update.ErrRefused
-				}
+			state := update.Fold(r.workload.Workload, histories[r.workload.Key])
+			switch u := state.Update(r.record); {
+			case u == nil:
+				return false
+			case state.RollbackOf(u) != nil:
+			case u.RollbackImpossible() != "":
+				warn(r, u.RollbackImpossible())
+				refused = update.ErrRefused
+			case u.RollbackDelay() != "":
+				warn(r, u.RollbackDelay())
+			default:
+				return false
 			}
-			if delay != "" {
-				warn(r, delay)
-			}
-			return started || delay != ""
+			return true
 		})
 		return len(o.requests) == 0, nil
 	})
@@ -70,17 +71,4 @@ func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list fu
 		}
 	}
 	return refused
-}
-
-// progress reports whether the rollback has a record. If it has none, delay is the daemon's reason, if it gave one.
-func (r rollbackRequest) progress(history update.History) (started bool, delay string) {
-	state := update.Fold(r.workload.Workload, history)
-	u := state.Update(r.record)
-	if u == nil {
-		return false, ""
-	}
-	if state.RollbackOf(u) != nil {
-		return true, ""
-	}
-	return false, u.RollbackDelay()
 }

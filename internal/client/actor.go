@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -44,13 +45,13 @@ func (a Actor) Vote(ctx context.Context, seen *update.Update, decision v1alpha1.
 		if !slices.Equal(u.Digests(), seen.Digests()) {
 			return update.Refuse("update %s is now for another digest than you saw; look at it again", u.Name)
 		}
-		return a.Records.AppendVote(ctx, record, v1alpha1.Vote{By: a.By, Decision: decision, Digests: seen.Digests(), At: metav1.Now()})
+		return a.Records.SetVote(ctx, record, v1alpha1.Vote{By: a.By, Decision: decision, Digests: seen.Digests(), At: metav1.Now()})
 	})
 }
 
 // Rollback asks for one of the workload's updates to be undone.
 func (a Actor) Rollback(ctx context.Context, s *update.State, u *update.Update) error {
-	return a.request(ctx, s, u, v1alpha1.ActionRollback, (*update.State).CheckRollback)
+	return a.request(ctx, s, u, v1alpha1.Request{Action: v1alpha1.ActionRollback}, (*update.State).CheckRollback)
 }
 
 // Block stores a manual block of an image.
@@ -98,30 +99,37 @@ func writeBackoff() wait.Backoff {
 	return wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
 }
 
-// Retry lifts the blocks of these updates. It returns those for which it did, oldest first, even after an error.
-func (a Actor) Retry(ctx context.Context, s *update.State, updates []*update.Update) ([]*update.Update, error) {
-	if len(updates) == 0 {
+// Retry adds these requests, which are in the order of their records. It returns those that it added, even after an error.
+func (a Actor) Retry(ctx context.Context, s *update.State, retries []update.Retry) ([]update.Retry, error) {
+	if len(retries) == 0 {
 		return nil, update.Refuse("nothing to retry: no image is blocked")
 	}
 	// The newest goes first. If a lower tag were unblocked before a higher one, the daemon might deploy it.
-	for i, u := range slices.Backward(updates) {
-		if err := a.request(ctx, s, u, v1alpha1.ActionRetry, (*update.State).CheckRetry); err != nil {
-			return updates[i+1:], err
+	for i, r := range slices.Backward(retries) {
+		request := v1alpha1.Request{Action: v1alpha1.ActionRetry, Image: r.Image}
+		err := a.request(ctx, s, r.Update, request, (*update.State).CheckRetry)
+		if apierrors.IsInvalid(err) && strings.Contains(err.Error(), "unknown field") {
+			err = update.Refuse("update %s blocks another image too, and to lift only one block needs this release's CRD; "+
+				"install it with %s, or leave out the tag to lift both", r.Update.Name, kube.CRDInstallCommand)
+		}
+		if err != nil {
+			return retries[i+1:], err
 		}
 	}
-	return updates, nil
+	return retries, nil
 }
 
 // request adds a request to a record, if the record as it is now passes the check.
 func (a Actor) request(
-	ctx context.Context, s *update.State, seen *update.Update, action v1alpha1.Action, check func(*update.State, *update.Update) error,
+	ctx context.Context, s *update.State, seen *update.Update, request v1alpha1.Request, check func(*update.State, *update.Update) error,
 ) error {
 	return a.retryOnConflict(ctx, seen, func(record *v1alpha1.ImageUpdate) error {
 		now := update.Fold(s.Workload, s.History().With(record))
 		if err := check(now, now.Update(record.Name)); err != nil {
 			return err
 		}
-		return a.Records.AppendRequest(ctx, record, v1alpha1.Request{Action: action, By: a.By, At: metav1.Now()})
+		request.By, request.At = a.By, metav1.Now()
+		return a.Records.AppendRequest(ctx, record, request)
 	})
 }
 

@@ -65,7 +65,7 @@ func TestVotesAndRequestsKeepUnknownFieldsAndConcurrentWrites(t *testing.T) {
 			return a.Vote(t.Context(), s.Updates[0], v1alpha1.DecisionReject)
 		}},
 		{"Failed", "Retry", func(a Actor, s *update.State) error {
-			_, err := a.Retry(t.Context(), s, s.Updates)
+			_, err := a.Retry(t.Context(), s, update.RetriesOf(s.Updates...))
 			return err
 		}},
 		{"Succeeded", "Rollback", func(a Actor, s *update.State) error { return a.Rollback(t.Context(), s, s.Updates[0]) }},

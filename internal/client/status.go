@@ -148,7 +148,7 @@ func subject(w *Workload, followedOne bool) *update.Update {
 		return nil
 	}
 	// An automatic rollback that went well does not make a success of the update that failed.
-	if undone := w.Update(u.Spec.RollbackOf); undone != nil && undone.Failure() != nil && undone.LastRequest().Action == "" {
+	if undone := w.Update(u.Spec.RollbackOf); undone != nil && undone.AnyChange(hasUnansweredFailure) {
 		return undone
 	}
 	if u != retried && u != broken && u.EndedWell() && !waitsForPerson(u.Status.Reason) {
@@ -156,6 +156,9 @@ func subject(w *Workload, followedOne bool) *update.Update {
 	}
 	return u
 }
+
+// hasUnansweredFailure reports whether the change's rollout failed, and nobody has asked for its retry or its rollback.
+func hasUnansweredFailure(c *update.Change) bool { return c.RolloutFailed && c.Request.Action == "" }
 
 func wasJustRequested(w *Workload, u *update.Update) bool {
 	return w.Now.Sub(u.LastRequest().At.Time).Abs() < requestTimeout

@@ -190,7 +190,7 @@ func (t *target) isInconclusive(c *update.Change) bool {
 }
 
 func (t *target) hasFailed(c *update.Change) bool {
-	return c.RolloutFailed && c.Update.LastRequest().Action != v1alpha1.ActionRetry
+	return c.RolloutFailed && c.Request.Action != v1alpha1.ActionRetry
 }
 
 func (t *target) judgeChange(r WorkloadReport, c *update.Change) WorkloadReport {

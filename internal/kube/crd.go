@@ -28,9 +28,9 @@ var CRDManifest string
 // CRDInstallCommand is the command with which an administrator installs the CRD if the daemon is not allowed to.
 const CRDInstallCommand = "skeg crd | kubectl apply --server-side --force-conflicts -f -"
 
-// CRDOldestCompatibleRevision is the oldest schema revision that this build works with. Revision 2 differs from
-// revision 1 only in its descriptions. Raise this when the schema gains a field, since the API server drops the
-// fields that its CRD lacks. The chart's templates/_crd.tpl has the same number, and a test compares them.
+// CRDOldestCompatibleRevision is the oldest schema revision that this build works with. Revision 1 lacks only a
+// request's image, which the daemon never adds. Raise this when the daemon writes a new field, since the API server
+// drops the fields that its CRD lacks. The chart's templates/_crd.tpl has the same number, and a test compares them.
 const CRDOldestCompatibleRevision = 1
 
 const (

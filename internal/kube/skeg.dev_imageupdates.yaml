@@ -176,8 +176,8 @@ spec:
                 type: array
               requests:
                 description: |-
-                  Requests lists the retries and rollbacks that users have requested, oldest first. Only the last request is in
-                  effect. The skeg retry and skeg rollback commands add them.
+                  Requests lists the retries and rollbacks that users have requested, oldest first. For each container, only the
+                  last request that concerns it is in effect. The skeg retry and skeg rollback commands add them.
                 items:
                   description: Request is a user's request to retry or roll back an
                     update.
@@ -198,6 +198,12 @@ spec:
                       description: By is the name of the user who made the request,
                         as Kubernetes authenticated it.
                       maxLength: 512
+                      type: string
+                    image:
+                      description: |-
+                        Image limits the request to the containers whose to.image is this one. If it is empty, the request concerns
+                        all of the record's containers.
+                      maxLength: 1024
                       type: string
                   required:
                   - action

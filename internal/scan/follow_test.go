@@ -6,6 +6,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 )
 
 func TestAMovedTagIsFoundByWhatThePodsRun(t *testing.T) {
@@ -20,6 +21,22 @@ func TestAMovedTagIsFoundByWhatThePodsRun(t *testing.T) {
 	for _, q := range []update.Query{f.query("digest", "api", api), f.query("digest", "cron")} {
 		if found := f.resolve(q); found.Moved != nil || found.Served == "" {
 			t.Errorf("%s with pods on %v: got %+v, want no move", q.Current.Tag, q.Running, found)
+		}
+	}
+}
+
+func TestAMovedTagIsNoUpdateUnlessAllowTagsAllowsIt(t *testing.T) {
+	f := newFixture(t)
+	old := f.push("main", build("amd64"))
+	f.push("main", build("amd64"))
+	for allowed, want := range map[string]bool{"ma*": true, "release-*": false} {
+		q := f.query("digest", "main", old)
+		q.Rule = must(policy.Parse(policy.Metadata{
+			Annotations: map[string]string{"skeg.dev/policy": "digest", "skeg.dev/allow-tags": allowed},
+			Containers:  []policy.Container{{Name: "app", Role: policy.RoleMain}},
+		}, policy.Defaults{})).Rules[0]
+		if found := f.resolve(q); (found.Moved != nil) != want {
+			t.Errorf("allow-tags=%s: got %+v", allowed, found)
 		}
 	}
 }

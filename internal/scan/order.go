@@ -144,7 +144,7 @@ func (s *search) markUnlisted(order *update.TagOrder, listed []string) (changed 
 	last := &order.Pushes[len(order.Pushes)-1]
 	_, isListed := slices.BinarySearch(listed, last.Tags[0])
 	// A tag that was listed once and is gone says nothing about the list's delay.
-	isNew := s.TagOrder == nil || !slices.ContainsFunc(s.TagOrder.Pushes, func(p update.Push) bool { return p.Tags[0] == last.Tags[0] })
+	isNew := !slices.ContainsFunc(s.TagOrder.Pushes, func(p update.Push) bool { return p.Tags[0] == last.Tags[0] })
 	was := last.Unlisted
 	if last.Unlisted = !isListed && (was || isNew); last.Unlisted {
 		s.awaitTag(last.Tags[0])

@@ -37,7 +37,7 @@ func (w *world) block(c *container) {
 func (w *world) liftPlainBlocks() {
 	for _, u := range w.fold().BlockingRecords(func(c *update.Change) bool { return c.Update.IsPlainBlock() }) {
 		w.seen["lifted block"] = true
-		w.request(u, v1alpha1.ActionRetry)
+		w.request(u, v1alpha1.Request{Action: v1alpha1.ActionRetry})
 	}
 }
 
@@ -104,7 +104,7 @@ func (w *world) noteBlockOrBaseline(before *v1alpha1.ImageUpdate, u *update.Upda
 
 // unanswered says what the daemon still owes a manual block or a baseline.
 func (w *world) unanswered(u *update.Update) string {
-	asksForRollback := u.LastRequest().Action == v1alpha1.ActionRollback
+	asksForRollback := u.AnyChange(func(c *update.Change) bool { return c.RollbackRequested })
 	switch {
 	case u.Status.Phase != v1alpha1.PhaseRecorded:
 		return u.Name + " has no phase"

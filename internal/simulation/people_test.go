@@ -33,7 +33,7 @@ func (w *world) intervene(c *container) {
 	case n < 10:
 		w.requestRollback()
 	case n < 13:
-		w.requestRetry()
+		w.requestRetry(c)
 	case n < 14 && w.rng.IntN(2) == 0:
 		w.deleteRecords()
 	case w.rng.IntN(4) == 0:
@@ -137,21 +137,32 @@ func (w *world) requestRollback() {
 		for _, c := range u.Changes {
 			w.builds[targetOf(c)].mayBeBlocked = true
 		}
-		w.request(u, v1alpha1.ActionRollback)
+		w.request(u, v1alpha1.Request{Action: v1alpha1.ActionRollback})
 	}
 }
 
-func (w *world) requestRetry() {
-	for _, u := range slices.Backward(w.fold().RetryTargets(anyChange)) {
-		w.request(u, v1alpha1.ActionRetry)
+// requestRetry lifts the recent blocks, or only those of one container's image.
+func (w *world) requestRetry(c *container) {
+	state := w.fold()
+	retries := update.RetriesOf(state.RetryTargets(anyChange)...)
+	if img := state.Image(c.name); img != nil && len(img.Blocks) > 0 && w.rng.IntN(2) == 0 {
+		newest := img.Blocks[len(img.Blocks)-1]
+		retries = state.RetriesOfImage(func(change *update.Change) bool { return change.To.Digest == newest.To.Digest })
+	}
+	for _, retry := range slices.Backward(retries) {
+		if retry.Image != "" {
+			w.seen["retry of one image"] = true
+		}
+		w.request(retry.Update, v1alpha1.Request{Action: v1alpha1.ActionRetry, Image: retry.Image})
 	}
 }
 
-func (w *world) request(u *update.Update, action v1alpha1.Action) {
-	w.logf("request on %s: %s", u.Name, action)
-	w.seen["request for a "+strings.ToLower(string(action))] = true
-	record := u.DeepCopy()
-	record.Spec.Requests = append(record.Spec.Requests, v1alpha1.Request{Action: action, By: "operator", At: metav1.Now()})
+func (w *world) request(u *update.Update, request v1alpha1.Request) {
+	w.logf("request on %s: %s %s", u.Name, request.Action, request.Image)
+	w.seen["request for a "+strings.ToLower(string(request.Action))] = true
+	record := w.records.Get(u.Name).DeepCopy()
+	request.By, request.At = "operator", metav1.Now()
+	record.Spec.Requests = append(record.Spec.Requests, request)
 	w.store(record)
 }
 
@@ -220,7 +231,7 @@ func (w *world) followAdvice() {
 		}
 		// An image that pods have run may be blocked, as under on-failure: rollback.
 		if u.Blocks() && u.Status.Rollout.MostAvailable > 0 {
-			w.request(u, v1alpha1.ActionRetry)
+			w.request(u, v1alpha1.Request{Action: v1alpha1.ActionRetry})
 		}
 	}
 }

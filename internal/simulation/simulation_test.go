@@ -62,7 +62,7 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 					"lost status", "deleted records", "request for a rollback", "request for a retry",
 					"commit on top of an unsynced one", "merged request", "closed request", "withdrawn request", "request taken over", "NotSynced", "WriteBackFailed",
 					"overlapping rollouts", "one crash", "reboot", "soak StayedUp", "soak SoakInterrupted", "soak ContainerCrashing", "soak PodNotReady",
-					"block", "lifted block", "request for a chosen version", "Frozen", "new tag order",
+					"block", "lifted block", "retry of one image", "request for a chosen version", "Frozen", "new tag order",
 					"follower: promotion", "follower: promotion of an earlier image")
 			}
 			for _, what := range expected {

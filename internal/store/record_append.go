@@ -8,6 +8,7 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -15,8 +16,9 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 )
 
-// AppendVote adds a vote to a record, or replaces that person's earlier one, on condition that the record has not changed since it was read.
-func (c *RecordClient) AppendVote(ctx context.Context, u *v1alpha1.ImageUpdate, vote v1alpha1.Vote) error {
+// SetVote adds a vote to a record, or replaces that person's earlier one.
+// It fails if the record has changed since it was read.
+func (c *RecordClient) SetVote(ctx context.Context, u *v1alpha1.ImageUpdate, vote v1alpha1.Vote) error {
 	if i := slices.IndexFunc(u.Spec.Votes, func(v v1alpha1.Vote) bool { return v.By == vote.By }); i >= 0 {
 		return c.patch(ctx, u, operation{Op: "replace", Path: fmt.Sprint("/spec/votes/", i), Value: vote})
 	}
@@ -50,7 +52,7 @@ func (c *RecordClient) patch(ctx context.Context, u *v1alpha1.ImageUpdate, chang
 	if err != nil {
 		return fmt.Errorf("encode a patch for ImageUpdate %s/%s: %w", u.Namespace, u.Name, err)
 	}
-	err = addressed(c.rest.Patch(types.JSONPatchType), u).Param("fieldManager", c.manager).Body(patch).Do(ctx).Error()
+	err = c.strictWrite(c.rest.Patch(types.JSONPatchType), u).Body(patch).Do(ctx).Error()
 	if apierrors.IsForbidden(err) {
 		err = c.patchByUpdate(ctx, u, patch)
 	}
@@ -75,8 +77,14 @@ func (c *RecordClient) patchByUpdate(ctx context.Context, u *v1alpha1.ImageUpdat
 	if err != nil {
 		return err
 	}
-	update := addressed(c.rest.Put(), u).Param("fieldManager", c.manager).SetHeader("Content-Type", runtime.ContentTypeJSON)
+	update := c.strictWrite(c.rest.Put(), u).SetHeader("Content-Type", runtime.ContentTypeJSON)
 	return update.Body(patched).Do(ctx).Error()
+}
+
+// strictWrite makes the API server refuse a field that an older CRD lacks. It would otherwise drop the field,
+// and a request for one image would then count for all the images of its record.
+func (c *RecordClient) strictWrite(request *rest.Request, u *v1alpha1.ImageUpdate) *rest.Request {
+	return addressed(request, u).Param("fieldManager", c.manager).Param("fieldValidation", metav1.FieldValidationStrict)
 }
 
 func addressed(request *rest.Request, u *v1alpha1.ImageUpdate) *rest.Request {

@@ -19,7 +19,7 @@ import (
 const maxUnpacked = 64
 
 // recordTable has each workload's records. Most are finished and seldom read, and those of one workload are much alike,
-// so it keeps them compressed. That takes a tenth of the memory, and loses nothing. It is not safe for concurrent use.
+// so it keeps them compressed. That takes about a quarter of the memory, and loses nothing. It is not safe for concurrent use.
 type recordTable struct {
 	entries  map[kubernetes.Key]*tableEntry
 	unpacked *lru.Cache

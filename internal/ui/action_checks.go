@@ -98,7 +98,7 @@ func checkAction(w *client.Workload, u *update.Update, voter string, kind action
 	return u.CheckVote(voter, v1alpha1.DecisionApprove, w.Now)
 }
 
-// checkRollback allows what skeg rollback would do if its --image named this update.
+// checkRollback allows the rollback of an update unless another rollback is due.
 func checkRollback(w *client.Workload, u *update.Update) error {
 	if err := w.CheckRollback(u); err != nil {
 		return err
@@ -107,11 +107,11 @@ func checkRollback(w *client.Workload, u *update.Update) error {
 	if request := w.RequestedRollback(); request != nil && overlap(request, u) {
 		return update.Refuse("%s has already asked for a rollback to %s", request.Spec.By, request.Changes[0].LastGood.Tag)
 	}
-	target, err := w.RollbackTarget(func(c *update.Change) bool { return c.Update == u })
-	if target != nil && target != u {
-		return update.Refuse("the rollback of update %s comes first; look at it again when that is done", target.Name)
+	// A second click must not undo a good update while the rollback of the broken one is still due.
+	if first, _ := w.RollbackTarget(func(*update.Change) bool { return true }); first != nil && first != u && w.AwaitsRollback(first) {
+		return update.Refuse("the rollback of update %s comes first; look at it again when that is done", first.Name)
 	}
-	return err
+	return nil
 }
 
 // checkUnblock allows lifting any one block, unless that would cancel a rollback.

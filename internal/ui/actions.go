@@ -167,7 +167,7 @@ func (p *Page) perform(ctx context.Context, a action) (response actionResponse, 
 	case actionRollback:
 		err = actor.Rollback(ctx, state, u)
 	case actionRetry, actionUnblock:
-		_, err = actor.Retry(ctx, state, []*update.Update{u})
+		_, err = actor.Retry(ctx, state, update.RetriesOf(u))
 	case actionRollbackTo:
 		if u, err = p.rollBackTo(ctx, actor, a); err == nil {
 			response.Record, response.Blocked = u.Name, mapSlice(u.Changes, (*update.Change).BlockedImage)

@@ -113,16 +113,9 @@ func otherBlock(w *client.Workload, c *update.Change) *update.Change {
 	if !c.Blocked {
 		return nil
 	}
-	others := *w.Image(c.Name)
-	others.Blocks = slices.DeleteFunc(slices.Clone(others.Blocks), func(other *update.Change) bool { return other == c })
-	if same := others.BlockOf(versionOf(c.To)); same != nil {
-		return same
-	}
-	for _, other := range slices.Backward(others.Blocks) {
-		// A block of a whole tag may have no digest to compare.
-		isSameTag := c.To.Digest == "" && other.To.Tag == c.To.Tag
-		isAbove := other.CoversLowerTags() && others.Rule.Lower(c.To.Tag, other.To.Tag)
-		if isSameTag || isAbove {
+	img := w.Image(c.Name)
+	for _, other := range slices.Backward(img.Blocks) {
+		if other != c && img.Covers(other, c) {
 			return other
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/scan"
@@ -16,10 +15,6 @@ import (
 type version struct {
 	Tag    string       `json:"tag"`
 	Digest image.Digest `json:"digest,omitempty"`
-}
-
-func versionOf(i v1alpha1.Image) update.Version {
-	return update.Version{Tag: i.Tag, Digest: image.Digest(i.Digest)}
 }
 
 // containerImage is what a container has now. The digest tells two builds of one tag apart, and may be unknown.
@@ -111,12 +106,12 @@ func pastOf(img *update.ImageState, v update.Version) (replacedAt time.Time, was
 		if !c.Update.Delivered() {
 			continue
 		}
-		if versionOf(c.From) == v {
+		if update.VersionOf(c.From) == v {
 			replacedAt = c.Update.Status.Rollout.StartedAt.UTC()
 		}
-		if versionOf(c.To) == v {
+		if update.VersionOf(c.To) == v {
 			wasGood = c.EndedWell()
-		} else if versionOf(c.LastGood) == v {
+		} else if update.VersionOf(c.LastGood) == v {
 			wasGood = true
 		}
 	}

@@ -150,7 +150,7 @@ func notes(w *client.Workload, u *update.Update) []string {
 	case v1alpha1.ActionRollback:
 		all = append(all, "Rollback requested by "+request.By)
 	case v1alpha1.ActionRetry:
-		all = append(all, "Retry requested by "+request.By)
+		all = append(all, "Retry requested by "+update.DescribeRequester(request))
 	}
 	if delay := u.RollbackDelay(); delay != "" {
 		all = append(all, delay)

@@ -50,7 +50,7 @@ func (d *decision) advance() {
 func (d *decision) advanceScope() {
 	for _, u := range d.uncommitted() {
 		// Wait out a short registry failure, since superseding a pending update would discard its votes.
-		if u.anyChange(func(c *Change) bool { return d.waitForResult(c.Name) }) {
+		if u.AnyChange(func(c *Change) bool { return d.waitForResult(c.Name) }) {
 			return
 		}
 	}
@@ -140,7 +140,7 @@ func (d *decision) dependsOnPods(u *Update) bool {
 	if d.Rollout.Replicas > 0 {
 		return true
 	}
-	return len(d.Pods) > 0 && u.anyChange((*Change).movesTag)
+	return len(d.Pods) > 0 && u.AnyChange((*Change).movesTag)
 }
 
 // needsSlot reports whether the update counts towards the limit on concurrent
@@ -171,7 +171,7 @@ func (d *decision) advanceOtherPending(newest *Update) {
 	for i, u := range d.uncommitted() {
 		switch promotion := d.promotion(u); {
 		case newest != nil && u.Name == newest.Name, awaited != nil && u.Name == awaited.Name:
-		case u.anyChange(func(c *Change) bool { return d.lacksResult(c.Name) }):
+		case u.AnyChange(func(c *Change) bool { return d.lacksResult(c.Name) }):
 			d.holdWithoutResult(u)
 		case d.keepsPullRequest(u, newest):
 		case i < maxEarlierCandidates && d.keepsAwaiting(u, promotion):
@@ -237,7 +237,7 @@ func (d *decision) keepsEarlierCandidate(u, newest *Update) bool {
 	if d.Settings.Gates.MinAge() == 0 || takenBack || u.IsRollback() || u.Status.Reason == policy.ReasonTagFlapping {
 		return false
 	}
-	return d.overtakenBy(u) == nil && !u.anyChange(func(c *Change) bool {
+	return d.overtakenBy(u) == nil && !u.AnyChange(func(c *Change) bool {
 		result := d.results[c.Name]
 		if result == nil {
 			return true
@@ -249,7 +249,7 @@ func (d *decision) keepsEarlierCandidate(u, newest *Update) bool {
 // overtakenBy returns a newer update that has gone ahead for one of this update's containers, or nil.
 func (s *State) overtakenBy(u *Update) *Update {
 	return last(s.Updates, func(later *Update) bool {
-		overlaps := u.anyChange(func(c *Change) bool { return later.Change(c.Name) != nil })
+		overlaps := u.AnyChange(func(c *Change) bool { return later.Change(c.Name) != nil })
 		wentAhead := later.Delivered() || later.AwaitsSync() || later.AwaitsMerge()
 		return later.Spec.Sequence > u.Spec.Sequence && wentAhead && !later.IsRollback() && overlaps
 	})

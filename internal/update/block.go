@@ -17,22 +17,29 @@ import (
 func (u *Update) IsBlock() bool { return u.Spec.Trigger == v1alpha1.TriggerBlock }
 
 // IsPlainBlock reports whether the record is a manual block that asks for no rollback.
-func (u *Update) IsPlainBlock() bool { return u.anyChange((*Change).isPlainBlock) }
+func (u *Update) IsPlainBlock() bool { return u.AnyChange((*Change).isPlainBlock) }
 
 func (u *Update) blocksTargetOf(other *Update) bool {
-	return u.anyChange(func(c *Change) bool {
-		return other.Change(c.Name) != nil && c.block().Matches(other.Change(c.Name).target())
+	return u.AnyChange(func(c *Change) bool {
+		return other.Change(c.Name) != nil && c.blocksImage(other.Change(c.Name).target())
 	})
 }
 
 // foldManualBlock sets whether the change, which belongs to a manual block, is in force.
 func (c *Change) foldManualBlock(img *ImageState) {
-	c.Blocked = !c.Update.retried() && c.Update.RollbackRefusal() == "" && img.sameRepository(c.To)
+	c.Blocked = !c.retried() && c.Update.RollbackRefusal() == "" && img.sameRepository(c.To)
 }
 
 // blocksWholeTag reports whether a manual block holds for any digest that its tag gets.
 func (c *Change) blocksWholeTag() bool {
-	return c.Update.IsBlock() && !strings.Contains(c.To.Image, "@")
+	return c.Update.IsBlock() && namesWholeTag(c.To)
+}
+
+func namesWholeTag(i v1alpha1.Image) bool { return !strings.Contains(i.Image, "@") }
+
+// blocksImage reports whether the change's block, if it is in force, is for exactly this image.
+func (c *Change) blocksImage(v Version) bool {
+	return Block{Version: c.target(), WholeTag: c.blocksWholeTag()}.Matches(v)
 }
 
 // block returns a blocked change in the form that a scan takes.
@@ -53,32 +60,44 @@ func (img *ImageState) queryBlocks() (blocks []Block) {
 
 // BlockOf returns the newest change that blocks exactly this image, or nil.
 func (img *ImageState) BlockOf(v Version) *Change {
-	return last(img.Blocks, func(c *Change) bool { return c.block().Matches(v) })
+	return last(img.Blocks, func(c *Change) bool { return c.blocksImage(v) })
 }
 
 // ManualBlockOf returns the newest manual block of this image that is in force, or nil.
 func (img *ImageState) ManualBlockOf(v Version) *Change {
-	return last(img.Blocks, func(c *Change) bool { return c.Update.IsBlock() && c.block().Matches(v) })
+	return last(img.Blocks, func(c *Change) bool { return c.Update.IsBlock() && c.blocksImage(v) })
 }
 
 // blockOfTemplate returns the manual block of the template's image, or nil.
 func (img *ImageState) blockOfTemplate() *Change {
-	return img.ManualBlockOf(Version{img.Spec.EffectiveTag(), img.templateDigest()})
+	return img.ManualBlockOf(img.templateVersion())
 }
 
-// HasImage reports whether the pod template has the image that a request would block.
-func (s *State) HasImage(request BlockRequest) bool {
-	return slices.ContainsFunc(s.Images, func(img *ImageState) bool {
+// ImagesMatching returns the containers whose image in the pod template is the one that a request would block.
+func (s *State) ImagesMatching(request BlockRequest) []*ImageState {
+	return filter(s.Images, func(img *ImageState) bool {
 		to, err := s.imageToBlock(img, request)
-		block := Block{Version: versionOf(to), WholeTag: !strings.Contains(to.Image, "@")}
-		return err == nil && img.Spec.Repository == request.Image.Repository && block.Matches(Version{img.Spec.EffectiveTag(), img.templateDigest()})
+		block := Block{Version: VersionOf(to), WholeTag: namesWholeTag(to)}
+		return err == nil && img.Spec.Repository == request.Image.Repository && block.Matches(img.templateVersion())
 	})
+}
+
+func (img *ImageState) templateVersion() Version {
+	return Version{img.Spec.EffectiveTag(), img.templateDigest()}
+}
+
+// Covers reports whether one of the container's blocks also keeps the image of another from being deployed.
+func (img *ImageState) Covers(block, other *Change) bool {
+	// A block of a whole tag may have no digest to compare.
+	isSameTag := other.To.Digest == "" && block.To.Tag == other.To.Tag
+	isAbove := block.CoversLowerTags() && img.Rule.Lower(other.To.Tag, block.To.Tag)
+	return block.blocksImage(other.target()) || isSameTag || isAbove
 }
 
 // wasJustUnblocked reports whether a manual block has been lifted since the container's last update.
 func (img *ImageState) wasJustUnblocked() bool {
 	return slices.ContainsFunc(img.manualBlocks, func(c *Change) bool {
-		return c.Update.retried() && (img.Last == nil || !c.Update.LastRequest().At.Time.Before(img.Last.Update.Status.Rollout.StartedAt.Time))
+		return c.retried() && (img.Last == nil || !c.Request.At.Time.Before(img.Last.Update.Status.Rollout.StartedAt.Time))
 	})
 }
 

@@ -43,6 +43,8 @@ type Change struct {
 	RolloutFailed bool
 	// Regressed is true if the image failed during its soak. Ready pods do not undo that.
 	Regressed bool
+	// Request is the last request that concerns this change. It is zero if there is none.
+	Request v1alpha1.Request
 	// RollbackRequested is true if a person has asked to roll the change back.
 	RollbackRequested bool
 	// override is empty until it is on record that someone else has replaced the image.
@@ -58,7 +60,12 @@ func readChange(u *Update, spec v1alpha1.ContainerUpdate, note changeNote, index
 		c.Phase, c.Reason, c.Message = note.Phase, note.Reason, note.Message
 	}
 	c.RolloutFailed, c.Regressed = isFailure(c.Phase) && !c.verified(), note.Regressed
-	c.RollbackRequested = u.LastRequest().Action == v1alpha1.ActionRollback && !c.lostPolicy()
+	for _, request := range u.Spec.Requests {
+		if request.Image == "" || request.Image == c.To.Image {
+			c.Request = request
+		}
+	}
+	c.RollbackRequested = c.Request.Action == v1alpha1.ActionRollback && !c.lostPolicy()
 	if c.override = c.readOverride(index); c.override != "" && index < len(u.Status.Override.Images) {
 		c.replacement = u.Status.Override.Images[index]
 	}
@@ -104,7 +111,7 @@ func (c *Change) Reverted() bool {
 // foldHealth sets the fields that depend on the container's other changes.
 func (c *Change) foldHealth(img *ImageState) {
 	u := c.Update
-	if c.RollbackRequested && len(u.Changes) > 1 && c.replacedBefore(img, u.LastRequest().At.Time) {
+	if c.RollbackRequested && len(u.Changes) > 1 && c.replacedBefore(img, c.Request.At.Time) {
 		c.RollbackRequested = false // The request was about the record's other containers.
 	}
 	switch {
@@ -120,12 +127,20 @@ func (c *Change) foldHealth(img *ImageState) {
 	c.Blocked = unwanted && c.mayBlock() && img.sameRepository(c.To)
 }
 
+func (c *Change) retried() bool { return c.Request.Action == v1alpha1.ActionRetry }
+
+// resumable reports whether the update timed out only because an eviction was refused.
+// The change's image is then not blocked, and a new record continues the rollout.
+func (c *Change) resumable() bool {
+	return c.Update.condition(conditionResumable) != nil && c.Request.Action != v1alpha1.ActionRollback
+}
+
 func (c *Change) hasFailed() bool {
-	excused := c.Update.retried() || c.Update.resumable() || c.note.Excused
+	excused := c.retried() || c.resumable() || c.note.Excused
 	return c.RollbackRequested || c.RolloutFailed && !excused
 }
 
-func (c *Change) mayBlock() bool { return !c.restoresGoodImage() && !c.Update.retried() }
+func (c *Change) mayBlock() bool { return !c.restoresGoodImage() && !c.retried() }
 
 // replacedBefore reports whether the container had already moved on from this change at that time.
 func (c *Change) replacedBefore(img *ImageState, t time.Time) bool {
@@ -161,7 +176,7 @@ func (c *Change) isPlainBlock() bool { return c.Update.IsBlock() && !c.RollbackR
 func (c *Change) BlockCause() string {
 	switch {
 	case c.RollbackRequested:
-		return c.Update.LastRequest().By + " asked for a rollback"
+		return c.Request.By + " asked for a rollback"
 	case c.Update.IsBlock():
 		return c.Update.Spec.By + " has blocked it"
 	case c.Phase == v1alpha1.PhaseRejected && c.Reason != reasonPullRequestClosed:
@@ -181,7 +196,7 @@ func (c *Change) restoresGoodImage() bool { return c.Update.IsRollback() && !c.R
 // movesTag reports whether the change is to a new digest under the same tag.
 func (c *Change) movesTag() bool { return c.From.Tag == c.To.Tag }
 
-func (c *Change) target() Version { return versionOf(c.To) }
+func (c *Change) target() Version { return VersionOf(c.To) }
 
 func (c *Change) sameTarget(other *Change) bool {
 	return c.Name == other.Name && c.target() == other.target()

@@ -137,7 +137,7 @@ func (d *decision) observeDelivery() {
 		delivery := d.deliveryOf(u)
 		d.adoptAdmittedImages(u, delivery.Generation == d.Rollout.Generation || d.restartedFor(u))
 		u = d.Update(u.Name)
-		inTemplate := u.anyChange(func(c *Change) bool { return c.IsOpen() && d.Image(c.Name) != nil }) && d.writeFor(u).isEmpty()
+		inTemplate := u.AnyChange(func(c *Change) bool { return c.IsOpen() && d.Image(c.Name) != nil }) && d.writeFor(u).isEmpty()
 		if inTemplate || delivery.Generation != 0 || d.hasLanded(u) {
 			d.converge(u)
 			continue

@@ -60,8 +60,8 @@ func (d *decision) draftFrom(awaited bool, choose func(*ImageState, *Result) *Ca
 		spec.Containers = append(spec.Containers, d.changeTo(img, candidate.Version))
 		signatureError = cmp.Or(candidate.SignatureError, signatureError)
 		if retry := img.Retry; retry != nil && retry.target() == candidate.Version {
-			spec.Trigger, spec.By = v1alpha1.TriggerRetry, retry.Update.LastRequest().By
-			if retry.override == overrideReapply && !retry.Update.retried() {
+			spec.Trigger, spec.By = v1alpha1.TriggerRetry, retry.Request.By
+			if retry.override == overrideReapply && !retry.retried() {
 				spec.Trigger, spec.By = v1alpha1.TriggerReapply, ""
 			}
 		}
@@ -207,7 +207,7 @@ func (d *decision) lastGoodBefore(img *ImageState, from image.Digest, to Version
 		return string(image.DigestOfImageID(s.ImageID)) == good.Digest
 	})
 	isNewUnderOtherDigest := good.Tag == to.Tag && isServed
-	isNew := versionOf(good) == to || isNewUnderOtherDigest
+	isNew := VersionOf(good) == to || isNewUnderOtherDigest
 	sameUnpinnedTag := to.Tag == img.Spec.EffectiveTag() && img.Spec.Digest == ""
 	switch {
 	case isRecorded:

@@ -28,7 +28,7 @@ func (u *Update) lastFlip() flip {
 // steadyUntil is when a flapping tag will have stayed as it is for long enough. It is zero if no tag of the update is flapping.
 func (s *State) steadyUntil(u *Update) time.Time {
 	// A follower's records are no account of its tag's moves, and only an image that has passed its soak can reach it.
-	if u.isRollbackOrRetry() || s.IsFollower() || !u.anyChange(s.isFlap) {
+	if u.isRollbackOrRetry() || s.IsFollower() || !u.AnyChange(s.isFlap) {
 		return time.Time{}
 	}
 	return u.lastFlip().At.Add(flapWindow)
@@ -141,7 +141,7 @@ func (d *decision) holdFlapping(newest *draft) bool {
 
 // isAnotherFlip reports whether next only moves the held update's flapping tags to digests that they served recently.
 func (s *State) isAnotherFlip(held, next *Update) bool {
-	return !next.isRollbackOrRetry() && !next.anyChange(func(c *Change) bool {
+	return !next.isRollbackOrRetry() && !next.AnyChange(func(c *Change) bool {
 		flapping := held.Change(c.Name)
 		if flapping == nil || c.To.Tag != flapping.To.Tag || !s.isFlap(flapping) {
 			return true

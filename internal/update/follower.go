@@ -66,7 +66,7 @@ func (d *decision) noteStableOrigin(u *Update, record *v1alpha1.ImageUpdate) {
 			return earlier.IsStable() && !earlier.note.CrashedLater && earlier.To.Digest == c.From.Digest
 		})
 		isStable := slices.ContainsFunc(images, func(i UpstreamImage) bool {
-			return i.Container == c.Name && i.Version == versionOf(c.From) && i.Stability == Stable
+			return i.Container == c.Name && i.Version == VersionOf(c.From) && i.Stability == Stable
 		})
 		if isStable && !isOnRecord {
 			editNote(record, c.Name, func(note *changeNote) { note.FromStable = true })
@@ -169,7 +169,7 @@ func (s *State) upstreamWarning(img *ImageState) string {
 	case c != nil:
 		message, deployed = s.upstreamFailure(c)
 	case img.Running.Digest != "":
-		promotion := s.upstreams().Check(NewPromotable(img.Rule, img.Spec, versionOf(img.Running)))
+		promotion := s.upstreams().Check(NewPromotable(img.Rule, img.Spec, VersionOf(img.Running)))
 		message, deployed = promotion.Message, promotion.Stability == Refused && promotion.Deployed
 	}
 	switch {

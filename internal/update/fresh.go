@@ -27,7 +27,7 @@ func (d *decision) registryProblem(container string) string {
 }
 
 func (d *decision) hasRegistryProblem(u *Update) bool {
-	return u.anyChange(func(c *Change) bool { return d.registryProblem(c.Name) != "" })
+	return u.AnyChange(func(c *Change) bool { return d.registryProblem(c.Name) != "" })
 }
 
 // lacksResult reports whether the registry is being asked about the container, and there is no result to act on.

@@ -131,7 +131,7 @@ func (s *State) resumed(u *Update) *Update {
 	if img == nil || img.Retry == nil || img.Retry.override != "" {
 		return nil
 	}
-	if earlier := img.Retry.Update; earlier.resumable() && slices.Equal(earlier.Digests(), u.Digests()) {
+	if earlier := img.Retry.Update; img.Retry.resumable() && slices.Equal(earlier.Digests(), u.Digests()) {
 		return earlier
 	}
 	return nil

@@ -100,7 +100,7 @@ func (d *decision) rolloutGoal(g goal) rollout.Goal {
 		Terminate: d.usesTerminateStrategy(), Timeout: settings.Timeout, MaxRestarts: settings.MaxRestarts, FailFast: settings.FailFast,
 		EarlierRestarts: g.lead.earlierRestarts(), WatchedSince: d.facts.WatchedSince, Refused: d.refusalCause(),
 		// An earlier try has timed out on a refused eviction and reported that, so this one waits without timing out.
-		WaitForEviction: d.wouldResume(g.lead) && slices.ContainsFunc(d.earlierTries(g.lead), (*Update).resumable),
+		WaitForEviction: d.wouldResume(g.lead) && slices.ContainsFunc(d.earlierTries(g.lead), (*Update).hasResumableChange),
 	}
 	switch {
 	case d.Invalid != nil:
@@ -177,7 +177,7 @@ func (s *State) wouldResume(u *Update) bool {
 // earlierTries returns the other updates that were for one of this update's images.
 func (s *State) earlierTries(u *Update) []*Update {
 	return filter(s.Updates, func(other *Update) bool {
-		return other.Name != u.Name && u.anyChange(func(c *Change) bool {
+		return other.Name != u.Name && u.AnyChange(func(c *Change) bool {
 			earlier := other.Change(c.Name)
 			return earlier != nil && earlier.To.Digest == c.To.Digest
 		})
@@ -188,7 +188,7 @@ func (s *State) earlierTries(u *Update) []*Update {
 func (d *decision) initialProgress(u *Update, pods []rollout.Pod) rollout.Progress {
 	progress := rollout.Begin(pods, d.now)
 	progress.Wanted = d.Rollout.Replicas
-	progress.ExitsByDesign = u.anyChange(d.lastGoodKeepsExiting)
+	progress.ExitsByDesign = u.AnyChange(d.lastGoodKeepsExiting)
 	for _, earlier := range d.earlierTries(u) {
 		progress.ExitsByDesign = progress.ExitsByDesign || earlier.ExitsByDesign()
 		progress.CrashedAfter = max(progress.CrashedAfter, earlier.crashedAfter())

@@ -237,8 +237,47 @@ func TestAWorkloadHasOnlyTheImageThatItsTemplateLeadsTo(t *testing.T) {
 	f.block("app:1.2.0")
 	for text, want := range map[string]bool{"app:1.2.0": true, "app@c": true, "app:1.3.0": false, "app:1.2.0@d": false, "other:1.2.0": false} {
 		ref, _ := image.Parse(expand(text))
-		if got := f.fold().HasImage(update.BlockRequest{Image: ref}); got != want {
+		if got := len(f.fold().ImagesMatching(update.BlockRequest{Image: ref})) > 0; got != want {
 			t.Errorf("%s: got %t", text, got)
 		}
+	}
+}
+
+func TestALowerTagIsProofOfAgeOnlyWhereNoGateJudgesEachImage(t *testing.T) {
+	for settings, want := range map[string]bool{"": true, "approvals=1": false, "min-age=1h": false, "verify=release": false} {
+		f := afterTwoUpdates(t, settings)
+		record, err := f.fold().NewRollbackTo([]update.RollbackChoice{{Container: "app", To: update.Version{Tag: "0.9.0"}}}, "admin", f.now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		f.history = f.history.With(record)
+		if check := f.query().RestoreCheck; check == nil || check.IsLower != want || check.HasRun {
+			t.Errorf("%q: got %+v, want IsLower to be %t", settings, check, want)
+		}
+	}
+}
+
+func TestADigestAloneNamesOnlyAnImageWhoseTagIsKnown(t *testing.T) {
+	f := afterTwoUpdates(t, "")
+	if v, err := f.fold().Image("app").FindVersion("", digest("a")); err != nil || v.Tag != "1.0.0" {
+		t.Errorf("a digest on record: got %v and %v", v, err)
+	}
+	if _, err := f.fold().Image("app").FindVersion("", digest("d")); !errors.Is(err, update.ErrRefused) {
+		t.Errorf("an unknown digest: got %v, want a refusal", err)
+	}
+	f.set("policy=digest")
+	if v, err := f.fold().Image("app").FindVersion("", digest("d")); err != nil || v.Tag != "1.2.0" {
+		t.Errorf("an unknown digest under a followed tag: got %v and %v", v, err)
+	}
+}
+
+func TestARequestForOneImageLeavesTheOthersOfItsRecordAsTheyWere(t *testing.T) {
+	record := &v1alpha1.ImageUpdate{Spec: v1alpha1.ImageUpdateSpec{
+		Containers: []v1alpha1.ContainerUpdate{{Name: "app", To: v1alpha1.Image{Image: "app:2"}}, {Name: "proxy", To: v1alpha1.Image{Image: "proxy:2"}}},
+		Requests:   []v1alpha1.Request{{Action: v1alpha1.ActionRollback, By: "first"}, {Action: v1alpha1.ActionRetry, By: "second", Image: "app:2"}},
+	}}
+	u := update.ReadUpdate(record)
+	if app, proxy := u.Change("app"), u.Change("proxy"); app.RollbackRequested || !proxy.RollbackRequested || proxy.Request.By != "first" {
+		t.Errorf("got %+v for the app and %+v for the proxy", app.Request, proxy.Request)
 	}
 }

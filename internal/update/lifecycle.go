@@ -306,7 +306,7 @@ func (d *decision) markRecorded(u *Update) {
 func (d *decision) verifyLate(u *Update, changes []*Change, outcome rollout.Outcome) {
 	// If the record itself failed and all its failed changes have healed, that goes in its status. Otherwise it goes in the notes.
 	isLeftOut := func(c *Change) bool { return c.RolloutFailed && (c.hasVerdictInNote() || !slices.Contains(changes, c)) }
-	whole := isFailure(u.Status.Phase) && u.Failure() != nil && !u.anyChange(isLeftOut)
+	whole := isFailure(u.Status.Phase) && u.Failure() != nil && !u.AnyChange(isLeftOut)
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		if slices.ContainsFunc(changes, func(c *Change) bool { return c.RolloutFailed }) {
 			d.addNotice(record, EventCompletedLate, string(outcome.Reason), outcome.Message)

@@ -164,7 +164,7 @@ func (d *decision) mayReapply(c *Change, writer Writer) bool {
 		return false
 	}
 	return !slices.ContainsFunc(d.Updates, func(earlier *Update) bool {
-		reapplied := earlier.anyChange(func(c *Change) bool { return c.override == overrideReapply })
+		reapplied := earlier.AnyChange(func(c *Change) bool { return c.override == overrideReapply })
 		return earlier.Name != c.Update.Name && reapplied && d.now.Sub(earlier.Status.Override.At.Time) < time.Hour
 	})
 }

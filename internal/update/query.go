@@ -18,7 +18,7 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 		Follow: img.followsTag(triggers.Hints), Eligible: s.eligibleVersions(img, now), Verify: s.Settings.Gates.VerifyKeys(),
 	}
 	if r := s.dueRollback(img, triggers.Served); r != nil && s.canRestore(r) {
-		q.Restore, q.RestoreIndex = versionOf(r.to), img.deployedDigest(r.to.Tag)
+		q.Restore, q.RestoreIndex = VersionOf(r.to), img.deployedDigest(r.to.Tag)
 		if r.isChosen() {
 			q.RestoreCheck = s.restoreCheck(img, q.Restore)
 		}
@@ -32,7 +32,7 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 		q.Announced, q.Held, q.Left = img.announcedTags(triggers.Hints), img.heldTags(), img.leftImages(triggers.Hints)
 	}
 	if s.IsFollower() {
-		q.Upstreams, q.PendingDigests = s.upstreamQuery(), img.pendingDigests()
+		q.Upstreams, q.PendingDigests = s.upstreamQuery(), digestsOf(filter(img.waitingChanges(), (*Change).movesTag))
 	}
 	if len(s.Platforms) == 0 {
 		q.Ready = s.readySightings(img)
@@ -174,7 +174,7 @@ func (img *ImageState) leftImages(hints []Hint) (left []Version) {
 		return nil
 	}
 	add := func(i v1alpha1.Image) {
-		v := versionOf(i)
+		v := VersionOf(i)
 		isHinted := slices.ContainsFunc(hints, func(h Hint) bool { return h.Tag == v.Tag })
 		isDue := slices.ContainsFunc([]*Change{img.Retry, img.Pending()}, func(c *Change) bool { return c != nil && c.target() == v })
 		if isHinted && !isDue && img.sameRepository(i) && !slices.Contains(left, v) {
@@ -192,12 +192,14 @@ func (img *ImageState) leftImages(hints []Hint) (left []Version) {
 	return left
 }
 
-// pendingDigests returns the digests of the pending moves of the container's tag.
-func (img *ImageState) pendingDigests() (digests []image.Digest) {
-	for _, c := range img.Changes {
-		if c.Update.isPending() && c.movesTag() && !c.Update.IsRollback() {
-			digests = append(digests, image.Digest(c.To.Digest))
-		}
+// waitingChanges returns the container's updates that have yet to reach the template. It leaves out rollbacks.
+func (img *ImageState) waitingChanges() []*Change {
+	return filter(img.Changes, func(c *Change) bool { return c.Update.isPending() && !c.Update.IsRollback() })
+}
+
+func digestsOf(changes []*Change) (digests []image.Digest) {
+	for _, c := range changes {
+		digests = append(digests, image.Digest(c.To.Digest))
 	}
 	return digests
 }

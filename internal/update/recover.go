@@ -66,7 +66,7 @@ func (d *decision) recoverRecords() {
 // inferOutcome handles a record that was restored without its status, as Velero does by default. What became of
 // it follows from the other records and from the template. If they show nothing, it counts as pending.
 func (d *decision) inferOutcome(u *Update) {
-	inTemplate := u.anyChange(func(c *Change) bool { return d.Image(c.Name) != nil && d.Image(c.Name).templateMatches(c.To) })
+	inTemplate := u.AnyChange(func(c *Change) bool { return d.Image(c.Name) != nil && d.Image(c.Name).templateMatches(c.To) })
 	switch undo := d.RollbackOf(u); {
 	case undo != nil:
 		d.restoreOutcome(u, v1alpha1.PhaseFailed, "it was rolled back by "+undo.Name)
@@ -139,9 +139,9 @@ func (s *State) isPrunable(u *Update) bool {
 	if u == s.All[len(s.All)-1] || u == last(s.All, (*Update).IsUpdate) {
 		return false
 	}
-	return !u.anyChange(func(c *Change) bool {
+	return !u.AnyChange(func(c *Change) bool {
 		img := s.Image(c.Name)
-		if c.isPlainBlock() && !u.retried() {
+		if c.isPlainBlock() && !c.retried() {
 			return true // Only a person ends such a block.
 		}
 		if img == nil {

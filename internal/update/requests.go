@@ -51,7 +51,7 @@ func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 	}
 	var newest, broken *Update
 	for _, u := range s.Updates {
-		if !u.Delivered() || !u.mayBeRolledBack() || !u.anyChange(selected) {
+		if !u.Delivered() || !u.mayBeRolledBack() || !u.AnyChange(selected) {
 			continue
 		}
 		if newest == nil || u.order() > newest.order() {
@@ -65,7 +65,8 @@ func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 		return nil, Refuse("nothing to roll back: no update by Skeg is on record")
 	}
 	// A second request must not undo a good update while the rollback of the broken one is still due.
-	if waiting := last(s.Updates, func(u *Update) bool { return s.isBroken(u) && s.AwaitsRollback(u) }); broken == nil && waiting != nil {
+	waiting := last(s.Updates, func(u *Update) bool { return u.AnyChange(selected) && s.isBroken(u) && s.AwaitsRollback(u) })
+	if broken == nil && waiting != nil {
 		return waiting, s.CheckRollback(waiting)
 	}
 	target := cmp.Or(broken, newest)
@@ -74,19 +75,19 @@ func (s *State) RollbackTarget(selected func(*Change) bool) (*Update, error) {
 
 // checkSynced refuses a rollback while a selected change has been committed and has not arrived.
 func (s *State) checkSynced(selected func(*Change) bool) error {
-	if u := last(s.Updates, func(u *Update) bool { return u.AwaitsSync() && !u.IsRollback() && u.anyChange(selected) }); u != nil {
+	if u := last(s.Updates, func(u *Update) bool { return u.AwaitsSync() && !u.IsRollback() && u.AnyChange(selected) }); u != nil {
 		return Refuse("update %s is in Git as %s, and has yet to be synced; revert it there, or wait for the sync", u.Name, u.WriteBack)
 	}
 	return nil
 }
 
 func (u *Update) mayBeRolledBack() bool {
-	return u.anyChange(func(c *Change) bool { return !c.restoresGoodImage() })
+	return u.AnyChange(func(c *Change) bool { return !c.restoresGoodImage() })
 }
 
 // isBroken reports whether one of the update's images is in the template, and has failed or is failing.
 func (s *State) isBroken(u *Update) bool {
-	return u.anyChange(func(c *Change) bool {
+	return u.AnyChange(func(c *Change) bool {
 		if !c.InPlace {
 			return false
 		}
@@ -110,7 +111,7 @@ func (s *State) CheckRollback(u *Update) error {
 	switch {
 	case !u.mayBeRolledBack():
 		return Refuse("update %s is itself a rollback; to go forward again, push a fix or use skeg retry", u.Name)
-	case u.anyChange(s.triedRollback) && len(filter(inPlace, s.triedRollback)) == len(inPlace):
+	case u.AnyChange(s.triedRollback) && len(filter(inPlace, s.triedRollback)) == len(inPlace):
 		return Refuse("update %s has had its rollback, %s; to go forward again, push a fix or use skeg retry", u.Name, undo.Name)
 	case !s.tracksAnyOf(u):
 		return Refuse("the image of update %s has no policy now, so the daemon leaves it alone; give it one, or set the image yourself", u.Name)
@@ -122,46 +123,6 @@ func (s *State) CheckRollback(u *Update) error {
 		return Refuse("nothing to return to: update %s knows no earlier good image", u.Name)
 	}
 	return nil
-}
-
-// Blocks reports whether any of the update's images is blocked.
-func (u *Update) Blocks() bool {
-	return u.anyChange(func(c *Change) bool { return c.Blocked })
-}
-
-// CheckRetry returns why the update has no block to lift, or nil if it has one.
-func (*State) CheckRetry(u *Update) error {
-	if !u.Blocks() {
-		return Refuse("update %s no longer blocks its image", u.Name)
-	}
-	return nil
-}
-
-// HasRecentBlock reports whether the update blocks an image, and no later update of that container has gone well.
-func (u *Update) HasRecentBlock() bool {
-	return u.anyChange(func(c *Change) bool { return c.Blocked && !c.Outdated })
-}
-
-// RetryTargets returns the records whose blocks a retry should lift, among those with a selected change. A block from before a later
-// good update is left out, unless there are only such blocks. So is a plain block, since a person may have made it for a graver reason.
-func (s *State) RetryTargets(selected func(*Change) bool) []*Update {
-	blocking := s.BlockingRecords(selected)
-	byUpdates := filter(blocking, func(u *Update) bool { return !u.IsPlainBlock() })
-	recent := filter(byUpdates, (*Update).HasRecentBlock)
-	if len(recent) == 0 && len(byUpdates) < len(blocking) {
-		return filter(blocking, (*Update).IsPlainBlock)
-	} else if len(recent) == 0 {
-		return blocking
-	}
-	// A plain block of the same image goes too, or the retry would have no effect.
-	return filter(blocking, func(u *Update) bool {
-		return slices.Contains(recent, u) || u.IsPlainBlock() && slices.ContainsFunc(recent, u.blocksTargetOf)
-	})
-}
-
-// BlockingRecords returns the records with a selected change that blocks its image, oldest first.
-func (s *State) BlockingRecords(selected func(*Change) bool) []*Update {
-	return filter(s.All, func(u *Update) bool { return u.Blocks() && u.anyChange(selected) })
 }
 
 // CheckUnpin returns why the container should keep its pin, given what its bare tag serves. It is nil if it need not.

@@ -69,7 +69,7 @@ func (s *State) triedRollback(bad *Change) bool {
 
 // isUpToPeople reports whether the update's pull request is open, or a person has refused it, or has reverted its commit before the sync.
 func (u *Update) isUpToPeople() bool {
-	revertedInGit := !u.Delivered() && u.anyChange((*Change).Reverted)
+	revertedInGit := !u.Delivered() && u.AnyChange((*Change).Reverted)
 	return u.AwaitsMerge() || u.Status.Phase == v1alpha1.PhaseRejected && u.WriteBack.PullRequest != 0 || revertedInGit
 }
 
@@ -106,13 +106,13 @@ func (s *State) rollsBackByDefault(c *Change) bool {
 		}
 	default:
 	}
-	return c.Update.anyChange(func(sibling *Change) bool { return sibling.InPlace && sibling.LastGood.Tag == sibling.To.Tag })
+	return c.Update.AnyChange(func(sibling *Change) bool { return sibling.InPlace && sibling.LastGood.Tag == sibling.To.Tag })
 }
 
 // canRestore reports whether the rollback has an earlier image to ask the registry for.
 func (s *State) canRestore(r *rollback) bool {
 	sameImage := r.to.Tag == r.bad.To.Tag && (r.to.Digest == "" || r.to.Digest == r.bad.To.Digest)
-	if s.Rollout.Paused || r.to.Tag == "" || sameImage || !r.img.sameRepository(r.to) || r.img.ManualBlockOf(versionOf(r.to)) != nil {
+	if s.Rollout.Paused || r.to.Tag == "" || sameImage || !r.img.sameRepository(r.to) || r.img.ManualBlockOf(VersionOf(r.to)) != nil {
 		return false
 	}
 	if r.to.Digest == "" {
@@ -141,7 +141,7 @@ func (d *decision) rollbackHold(r *rollback) policy.Hold {
 	if result := d.results[r.img.Name]; result != nil {
 		impossible = result.Restore == nil
 	}
-	switch block := r.img.ManualBlockOf(versionOf(r.to)); {
+	switch block := r.img.ManualBlockOf(VersionOf(r.to)); {
 	case d.Rollout.Paused:
 		return policy.Hold{Reason: string(rollout.ReasonPaused), Message: "no rollback begins while the " + string(d.Key.Kind) + " is paused"}
 	case block != nil:
@@ -207,10 +207,11 @@ func (d *decision) dueRollbacks() []*rollback {
 func (d *decision) rollbackDraft() *draft {
 	due := d.dueRollbacks()
 	for _, bad := range slices.Backward(d.All) {
-		spec := v1alpha1.ImageUpdateSpec{Trigger: v1alpha1.TriggerRollback, RollbackOf: bad.Name, By: bad.LastRequest().By}
+		spec := v1alpha1.ImageUpdateSpec{Trigger: v1alpha1.TriggerRollback, RollbackOf: bad.Name}
 		for _, r := range due {
 			if restore := d.restoreFor(r); r.bad.Update == bad && restore != nil {
 				spec.Containers = append(spec.Containers, d.rollbackChange(r, restore))
+				spec.By = cmp.Or(spec.By, r.bad.Request.By)
 			}
 		}
 		if spec.Containers != nil {
@@ -315,9 +316,21 @@ func (u *Update) isRollbackImpossible() bool {
 }
 
 // AwaitsRollback reports whether a rollback of the update is due, has not been written, and is not known to be impossible.
-func (s *State) AwaitsRollback(u *Update) bool {
-	return !u.isRollbackImpossible() && u.anyChange(func(c *Change) bool {
-		img := s.Image(c.Name)
-		return c.InPlace && s.dueRollback(img, "") != nil || img != nil && s.requestedRollback(img) == c
-	})
+func (s *State) AwaitsRollback(u *Update) bool { return u.AnyChange(s.ChangeAwaitsRollback) }
+
+// ChangeAwaitsRollback is AwaitsRollback for one of the update's changes.
+func (s *State) ChangeAwaitsRollback(c *Change) bool {
+	img := s.Image(c.Name)
+	if img == nil || c.Update.isRollbackImpossible() {
+		return false
+	}
+	return c.InPlace && s.dueRollback(img, "") != nil || s.requestedRollback(img) == c
+}
+
+// DueRequest returns the record in which a person has asked for the container's rollback, for as long as that is due.
+func (s *State) DueRequest(img *ImageState) *Update {
+	if r := s.dueRollback(img, ""); r != nil && r.bad.RollbackRequested && !r.bad.Update.isRollbackImpossible() {
+		return r.bad.Update
+	}
+	return nil
 }

@@ -81,7 +81,7 @@ func (d *decision) closeRequests() {
 func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message string) {
 	undo := d.RollbackOf(c.Update)
 	switch {
-	case undo != nil && !c.Update.anyChange(func(other *Change) bool { return d.Image(other.Name) != nil && !d.triedRollback(other) }):
+	case undo != nil && !c.Update.AnyChange(func(other *Change) bool { return d.Image(other.Name) != nil && !d.triedRollback(other) }):
 		return ReasonRolledBack, "see update " + undo.Name
 	case d.triedRollback(c), undo != nil && (undo.Stage == Delivering || undo.AwaitsSync()):
 		return "", ""
@@ -94,7 +94,7 @@ func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message s
 		return "", ""
 	}
 	d.needLiveRead()
-	if img.Current != nil && img.Current.Update.IsRollback() && img.isTemplateImage(versionOf(c.LastGood)) {
+	if img.Current != nil && img.Current.Update.IsRollback() && img.isTemplateImage(VersionOf(c.LastGood)) {
 		return ReasonRolledBack, "see update " + img.Current.Update.Name
 	}
 	return reasonRollbackImpossible, fmt.Sprintf("cannot roll back %s to %s: %s", img.Name, img.short(c.LastGood), problem)
@@ -112,13 +112,10 @@ func (u *Update) RollbackRefusal() string {
 func (s *State) restoreCheck(img *ImageState, v Version) *RestoreCheck {
 	// Whoever may push can give a new build a low name. That must not be enough to pass a gate that judges each image.
 	trustsName := !img.Rule.OrdersByPush() && !s.Settings.Gates.Pins()
-	check := &RestoreCheck{HasRun: img.hasRun(v), IsLower: trustsName && img.Rule.Lower(v.Tag, img.Spec.EffectiveTag())}
-	for _, c := range img.Changes {
-		if c.Update.isPending() && !c.Update.IsRollback() {
-			check.Pending = append(check.Pending, image.Digest(c.To.Digest))
-		}
+	return &RestoreCheck{
+		HasRun: img.hasRun(v), IsLower: trustsName && img.Rule.Lower(v.Tag, img.Spec.EffectiveTag()),
+		Pending: digestsOf(img.waitingChanges()),
 	}
-	return check
 }
 
 // chosenImage returns a person's choice in the form that the template should get. A tag that is followed stays, since

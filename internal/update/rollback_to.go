@@ -89,7 +89,7 @@ func (img *ImageState) EarlierImages() []Version {
 	var versions []Version
 	for _, c := range slices.Backward(img.Changes) {
 		for _, i := range []v1alpha1.Image{c.To, c.From, c.LastGood} {
-			if v := versionOf(i); c.Update.Delivered() && v.Digest != "" && img.sameRepository(i) && !slices.Contains(versions, v) {
+			if v := VersionOf(i); c.Update.Delivered() && v.Digest != "" && img.sameRepository(i) && !slices.Contains(versions, v) {
 				versions = append(versions, v)
 			}
 		}
@@ -172,24 +172,24 @@ func (img *ImageState) goodBefore(restore *Change) Version {
 	if img.rollbackProblem(good) != "" {
 		return Version{}
 	}
-	return versionOf(good)
+	return VersionOf(good)
 }
 
 // rollbackProblem says why the container must not go back to an image, as far as that is known without the registry.
 func (img *ImageState) rollbackProblem(to v1alpha1.Image) string {
-	v, current, name := versionOf(to), img.Spec.EffectiveTag(), img.short(to)
-	switch block := img.BlockOf(v); {
+	v, current, name := VersionOf(to), img.Spec.EffectiveTag(), img.short(to)
+	switch block, hasRun := img.BlockOf(v), img.hasRun(v); {
 	case !img.isWellFormed(to):
 		return fmt.Sprintf("%q is no image of %s", to.Image, img.Spec.Name)
 	case img.isTemplateImage(v):
 		return fmt.Sprintf("container %s is at %s already", img.Name, name)
 	case block != nil:
 		return fmt.Sprintf("%s is blocked: %s; skeg retry lifts that", name, block.BlockCause())
-	case img.Rule.Lower(current, v.Tag), !img.hasRun(v) && img.RuleAfterPush(v.Tag).Lower(current, v.Tag):
+	case img.Rule.Lower(current, v.Tag), !hasRun && img.RuleAfterPush(v.Tag).Lower(current, v.Tag):
 		return fmt.Sprintf("%s is later than %s, and a rollback only goes back", name, current)
-	case img.hasRun(v):
+	case hasRun:
 		return ""
-	case slices.ContainsFunc(img.Changes, func(c *Change) bool { return c.isHeldAs(v) }):
+	case slices.ContainsFunc(img.waitingChanges(), func(c *Change) bool { return c.leadsTo(v) }):
 		return name + " is waiting to be deployed, and a rollback must not take it past the gates"
 	case !img.Rule.Allows(v.Tag):
 		return "allow-tags does not allow " + v.Tag
@@ -228,8 +228,10 @@ func (img *ImageState) templateDigest() image.Digest {
 	return img.Spec.Digest
 }
 
-// isHeldAs reports whether the change waits to deploy this version.
-func (c *Change) isHeldAs(v Version) bool {
-	sameTag := v.Digest == "" && c.To.Tag == v.Tag
-	return c.Update.isPending() && !c.Update.IsRollback() && (sameTag || c.To.Digest == string(v.Digest))
+// leadsTo reports whether the change is to this version, which may lack its digest.
+func (c *Change) leadsTo(v Version) bool {
+	if v.Digest == "" {
+		return c.To.Tag == v.Tag
+	}
+	return c.To.Digest == string(v.Digest)
 }

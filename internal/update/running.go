@@ -120,7 +120,7 @@ func (img *ImageState) skipFailed(good v1alpha1.Image) v1alpha1.Image {
 }
 
 // RollbackImage returns the image that a rollback of the change would restore.
-func (img *ImageState) RollbackImage(c *Change) Version { return versionOf(img.skipFailed(c.LastGood)) }
+func (img *ImageState) RollbackImage(c *Change) Version { return VersionOf(img.skipFailed(c.LastGood)) }
 
 // hasFailed reports whether the image with this digest failed or was rolled back.
 func (img *ImageState) hasFailed(digest string) bool {

@@ -57,7 +57,8 @@ type Version struct {
 	Digest image.Digest
 }
 
-func versionOf(i v1alpha1.Image) Version { return Version{Tag: i.Tag, Digest: image.Digest(i.Digest)} }
+// VersionOf returns the tag and the digest of a recorded image.
+func VersionOf(i v1alpha1.Image) Version { return Version{Tag: i.Tag, Digest: image.Digest(i.Digest)} }
 
 // Query is what to ask the registry about one container. It has every input of a Result except the registry's content.
 type Query struct {

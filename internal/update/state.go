@@ -178,7 +178,7 @@ func (s *State) Tracked() []*ImageState {
 
 // tracksAnyOf reports whether any of the update's containers still has a policy.
 func (s *State) tracksAnyOf(u *Update) bool {
-	return u.anyChange(func(c *Change) bool { return s.Image(c.Name) != nil })
+	return u.AnyChange(func(c *Change) bool { return s.Image(c.Name) != nil })
 }
 
 // Update returns the named update, or nil.
@@ -240,11 +240,11 @@ func (img *ImageState) withoutTemporaryPin() image.Reference {
 
 func (img *ImageState) retry() *Change {
 	for _, c := range slices.Backward(img.Changes) {
-		resumes := c.Update.resumable() && c.RolloutFailed && c.override == ""
+		resumes := c.resumable() && c.RolloutFailed && c.override == ""
 		switch {
 		case c.restoresGoodImage(), c.Update.isPending():
 			continue
-		case c.Update.retried(), c.override == overrideReapply, resumes:
+		case c.retried(), c.override == overrideReapply, resumes:
 			return c
 		case c.Update.Delivered(), c.Blocked:
 			return nil // This change cancels or has used up any earlier retry.

@@ -14,8 +14,8 @@ func (img *ImageState) blockToShow() *Change {
 	isAhead := func(c *Change) bool { return c.Blocked && !img.Rule.Lower(c.To.Tag, img.Spec.EffectiveTag()) }
 	newest := last(img.Changes, func(c *Change) bool { return !c.restoresGoodImage() && (c.Update.Delivered() || c.Blocked) })
 	manual := last(img.manualBlocks, func(c *Change) bool {
-		// After a rollback, that is the news, although skeg rollback --image also adds a plain block.
-		if newest != nil && newest.Blocked && c.block().Matches(newest.target()) && c.isPlainBlock() {
+		// The command skeg rollback --image adds a plain block too. The status should show the rollback, and not that block.
+		if newest != nil && newest.Blocked && c.blocksImage(newest.target()) && c.isPlainBlock() {
 			return false
 		}
 		isRecent := newest == nil || c.Update.Spec.Sequence > newest.Update.Spec.Sequence

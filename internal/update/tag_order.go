@@ -96,7 +96,8 @@ func (s *State) foldTagOrder(img *ImageState) {
 		return
 	}
 	order := decodeAnnotation[TagOrder](u.ImageUpdate, tagOrderAnnotation)
-	order.Pushes = filter(order.Pushes, func(p Push) bool { return len(p.Tags) > 0 }) // Only a hand could have written another.
+	// Skeg stores no push without tags, but someone may have edited the annotation.
+	order.Pushes = filter(order.Pushes, func(p Push) bool { return len(p.Tags) > 0 })
 	seen, stored := u.Annotations[seenTagsAnnotation]
 	if order.Seen = tagset.Encoded(seen); stored && order.Policy == img.Rule.String() {
 		img.baseline, img.TagOrder, img.Rule = u, &order, order.Apply(img.Rule, img.queryBlocks())

@@ -48,11 +48,11 @@ func (u *Update) IsRollback() bool { return u.Spec.RollbackOf != "" }
 
 // InPlace reports whether any container still has the image that this update gave it.
 func (u *Update) InPlace() bool {
-	return u.anyChange(func(c *Change) bool { return c.InPlace })
+	return u.AnyChange(func(c *Change) bool { return c.InPlace })
 }
 
 // EndedWell reports whether the update succeeded, was applied or completed late, and has not turned out bad since.
-func (u *Update) EndedWell() bool { return u.anyChange((*Change).EndedWell) }
+func (u *Update) EndedWell() bool { return u.AnyChange((*Change).EndedWell) }
 
 // Failure returns the first change whose rollout failed or timed out and has not completed since, or nil.
 func (u *Update) Failure() *Change {
@@ -68,7 +68,7 @@ func (u *Update) MainChange() *Change {
 	return cmp.Or(u.Failure(), u.Changes[max(i, 0)])
 }
 
-// LastRequest returns the request that is in force. It is zero if there is none.
+// LastRequest returns the newest request, which may concern only some of the changes. It is zero if there is none.
 func (u *Update) LastRequest() v1alpha1.Request {
 	if n := len(u.Spec.Requests); n > 0 {
 		return u.Spec.Requests[n-1]
@@ -124,13 +124,7 @@ func (u *Update) isPending() bool { return u.Stage == Gated || u.Stage == Delive
 // order is the update's place among the workload's rollouts. The update must have begun.
 func (u *Update) order() int64 { return u.Status.Rollout.Order }
 
-func (u *Update) retried() bool { return u.LastRequest().Action == v1alpha1.ActionRetry }
-
-// resumable reports whether the update timed out only because an eviction was refused.
-// Its image is then not blocked, and a new record continues the rollout.
-func (u *Update) resumable() bool {
-	return u.condition(conditionResumable) != nil && u.LastRequest().Action != v1alpha1.ActionRollback
-}
+func (u *Update) hasResumableChange() bool { return u.AnyChange((*Change).resumable) }
 
 func (u *Update) condition(kind string) *metav1.Condition {
 	return meta.FindStatusCondition(u.Status.Conditions, kind)
@@ -144,4 +138,5 @@ func (u *Update) sameTargets(other *Update) bool {
 	return u.Spec.RollbackOf == other.Spec.RollbackOf && slices.EqualFunc(u.Changes, other.Changes, (*Change).sameTarget)
 }
 
-func (u *Update) anyChange(test func(*Change) bool) bool { return slices.ContainsFunc(u.Changes, test) }
+// AnyChange reports whether one of the update's changes passes the test.
+func (u *Update) AnyChange(test func(*Change) bool) bool { return slices.ContainsFunc(u.Changes, test) }

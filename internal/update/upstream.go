@@ -100,7 +100,7 @@ func (s *State) refuseBlocked(u *Upstream) {
 func (s *State) isUnrecorded(i UpstreamImage) bool {
 	img := s.Image(i.Container)
 	return img == nil || !slices.ContainsFunc(img.Changes, func(c *Change) bool {
-		return c.Update.Delivered() && (c.target() == i.Version || versionOf(c.From) == i.Version)
+		return c.Update.Delivered() && (c.target() == i.Version || VersionOf(c.From) == i.Version)
 	})
 }
 
@@ -158,7 +158,7 @@ func (s *State) upstreamImage(container string, i v1alpha1.Image) UpstreamImage 
 	if tracked := filter(s.Images, func(img *ImageState) bool { return img.Role == policy.RoleMain }); len(tracked) > 0 {
 		main = tracked[0].Name
 	}
-	return UpstreamImage{Container: container, Repository: ref.Repository, Version: versionOf(i), Main: container == main}
+	return UpstreamImage{Container: container, Repository: ref.Repository, Version: VersionOf(i), Main: container == main}
 }
 
 // changeImage returns what a record shows about its image.

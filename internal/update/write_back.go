@@ -78,7 +78,7 @@ func (d *decision) keepsPullRequest(u, newest *Update) bool {
 	}
 	if u.IsRollback() {
 		bad := d.Update(u.Spec.RollbackOf)
-		return bad != nil && bad.Blocks() && !u.anyChange(func(c *Change) bool {
+		return bad != nil && bad.Blocks() && !u.AnyChange(func(c *Change) bool {
 			img := d.Image(c.Name)
 			return img == nil || !img.templateMatches(c.From) || len(img.committed()) > 0
 		})
@@ -86,7 +86,7 @@ func (d *decision) keepsPullRequest(u, newest *Update) bool {
 	if newest == nil || d.overtakenBy(u) != nil || isHeld(d.gateHold(u, "", d.now)) || d.promotion(u).Stability != Stable {
 		return false
 	}
-	return !u.anyChange(func(c *Change) bool {
+	return !u.AnyChange(func(c *Change) bool {
 		img, next, result := d.Image(c.Name), newest.Change(c.Name), d.results[c.Name]
 		if next == nil || result == nil || slices.Contains(result.Withdrawn, c.target()) {
 			return true
@@ -99,7 +99,7 @@ func (d *decision) keepsPullRequest(u, newest *Update) bool {
 // request has been merged, or it was only waiting for its turn when a workload that shares its value went ahead.
 func (d *decision) observeMerge(u *Update) {
 	wasQueued := d.writeBackMethod() != "" && u.Status.Reason == ReasonQueued
-	writes := u.anyChange(func(c *Change) bool { return d.Image(c.Name) != nil && c.From.Image != c.To.Image })
+	writes := u.AnyChange(func(c *Change) bool { return d.Image(c.Name) != nil && c.From.Image != c.To.Image })
 	if !u.IsProposed() && !wasQueued || !writes || len(d.writeFor(u).Images) > 0 {
 		return
 	}
