@@ -58,11 +58,11 @@ func (v *Verifier) Verify(
 	if err != nil {
 		return err
 	}
-	c := verifyKey{a.Namespace, a.ServiceAccount, strings.Join(a.Secrets, " "), repo, digest, keys.sum}
-	return v.results.get(c, since, func() (error, bool) { //nolint:revive,staticcheck // The error is the value.
+	cacheKey := verifyKey{a.Namespace, a.ServiceAccount, strings.Join(a.Secrets, " "), repo, digest, keys.sum}
+	return v.results.get(cacheKey, since, func() (error, bool) { //nolint:revive,staticcheck // The error is the value.
 		// The search must not use registry data from before now, because later callers judge how fresh this result is
 		// by the time at which the search began.
-		s := &search{Verifier: v, verifyKey: c, access: a, since: time.Now(), publicKeys: keys}
+		s := &search{Verifier: v, verifyKey: cacheKey, access: a, since: time.Now(), publicKeys: keys}
 		return s.run(ctx), s.requestErr == nil
 	})
 }

@@ -1,7 +1,6 @@
 package forge_test
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -137,9 +136,10 @@ func testLifeCycle(t *testing.T, w world) {
 	wantEqual(t, strings.Contains(created.URL, w.remote.URL().Key()), true)
 	w.check(t, want)
 
-	_, err = w.forge.Create(t.Context(), branch, "main", "Again", "")
-	wantIs(t, err, forge.ErrExists)
-	if _, err = w.forge.Create(t.Context(), "missing", "main", "None", ""); err == nil || errors.Is(err, forge.ErrExists) {
+	if _, err = w.forge.Create(t.Context(), branch, "main", "Again", ""); err == nil || !strings.Contains(err.Error(), "already exists") {
+		t.Errorf("got error %v for a second request", err)
+	}
+	if _, err = w.forge.Create(t.Context(), "missing", "main", "None", ""); err == nil {
 		t.Errorf("got error %v for a missing branch", err)
 	}
 

@@ -25,8 +25,6 @@ const (
 var (
 	// ErrNotFound means that the pull request or the repository does not exist, or that the token may not see it.
 	ErrNotFound = errors.New("not found")
-	// ErrExists means that a pull request between the same branches is open already.
-	ErrExists = errors.New("the pull request exists already")
 
 	errNotJSON  = errors.New("the answer is not the expected JSON")
 	errArchived = errors.New("the repository is archived")
@@ -50,11 +48,6 @@ type statusError struct {
 func (e *statusError) Error() string { return fmt.Sprintf("HTTP %d: %s", e.code, e.message) }
 
 func (e *statusError) Is(target error) bool {
-	// GitHub reports a duplicate as invalid input, and the others as a conflict, which has other causes too.
-	rejected := e.code == http.StatusConflict || e.code == http.StatusUnprocessableEntity
-	if target == ErrExists {
-		return rejected && strings.Contains(e.message, "already exists")
-	}
 	return target == ErrNotFound && e.code == http.StatusNotFound
 }
 
@@ -86,22 +79,13 @@ func rateLimit(response *http.Response, message string, now time.Time) *RateLimi
 	return &RateLimitError{RetryAt: now.Add(min(wait, maxRateLimitWait))}
 }
 
-// cleanError keeps the chain of an error and replaces its text.
-type cleanError struct {
-	text  string
-	cause error
-}
-
-func (e *cleanError) Error() string { return e.text }
-func (e *cleanError) Unwrap() error { return e.cause }
-
 // wrap names the action and makes the text safe to show, as any part of it may come from the forge.
 func wrap(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
 	}
 	text := fmt.Sprintf(format, args...) + ": " + withoutURL(err).Error()
-	return &cleanError{text: sanitize.Cut(sanitize.Line(text), maxErrorLength), cause: err}
+	return sanitize.Error(sanitize.Cut(sanitize.Line(text), maxErrorLength), err)
 }
 
 // withoutURL drops the method and URL that an http.Client puts before each error.

@@ -54,7 +54,7 @@ type Forge interface {
 	// List returns the recent requests from one branch into another, in every state, newest first, and none from forks.
 	// HeadCommit and ClosedBy can cost further calls, so they are set only for the newest and the open ones.
 	List(ctx context.Context, head, base string) ([]PullRequest, error)
-	// Create returns ErrExists if a request between the branches is open already.
+	// Create fails if a request between the branches is open already.
 	Create(ctx context.Context, head, base, title, body string) (PullRequest, error)
 	Update(ctx context.Context, number int, title, body string) error
 	// Close does nothing to a request that is closed or merged already.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -23,7 +22,6 @@ type Commit struct {
 	Message   string
 	Author    Author
 	Committer Author
-	Time      time.Time // It is the committer's time.
 }
 
 func newCommit(c *object.Commit) Commit {
@@ -32,7 +30,6 @@ func newCommit(c *object.Commit) Commit {
 		Message:   c.Message,
 		Author:    Author{Name: c.Author.Name, Email: c.Author.Email},
 		Committer: Author{Name: c.Committer.Name, Email: c.Committer.Email},
-		Time:      c.Committer.When,
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+
+	"skeg.dev/skeg/internal/netguard"
 )
 
 // Credentials say who Skeg is to a server, and how to recognize the server. The zero value is anonymous.
@@ -96,11 +98,8 @@ func readRoots(bundle string) (*x509.CertPool, error) {
 	if bundle == "" {
 		return nil, nil
 	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM([]byte(bundle)) {
+	roots, ok := netguard.SystemRootsWith([]byte(bundle))
+	if !ok {
 		return nil, errors.New(`the Secret's "ca.crt" or "caFile" holds no PEM certificate`)
 	}
 	return roots, nil

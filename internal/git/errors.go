@@ -28,15 +28,6 @@ const (
 	maxErrorLength = 700
 )
 
-// cleanError keeps the chain of an error and replaces its text.
-type cleanError struct {
-	text  string
-	cause error
-}
-
-func (e *cleanError) Error() string { return e.text }
-func (e *cleanError) Unwrap() error { return e.cause }
-
 // wrap prepares an error to leave the package. Any part of its text may come from the server,
 // which may repeat the credentials that it was sent.
 func (r *Remote) wrap(ctx context.Context, action string, err error) error {
@@ -49,7 +40,7 @@ func (r *Remote) wrap(ctx context.Context, action string, err error) error {
 	}
 	text := redact(sanitize.Line(err.Error()), r.secrets()...)
 	text = sanitize.Cut(strings.Join(strings.Fields(text), " "), maxErrorLength)
-	return &cleanError{text: fmt.Sprintf("%s %s: %s", action, r.url, text), cause: err}
+	return sanitize.Error(fmt.Sprintf("%s %s: %s", action, r.url, text), err)
 }
 
 func redact(text string, secrets ...string) string {

@@ -100,7 +100,7 @@ func (r *Remote) updateBranch(ctx context.Context, branch string, expected Hash,
 	if err != nil || rejection == "" {
 		return asRefusal(err)
 	}
-	// Each server has its own words for a lost race, and a hook may be the first to notice it.
+	// Servers word a lost race differently, and a hook may reject the push first, so check if the branch has moved.
 	now, err := r.Branches(ctx)
 	moved := err == nil && now.Heads[branch] != expected
 	if moved || isContention(rejection) {

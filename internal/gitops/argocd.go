@@ -88,7 +88,10 @@ func (app *application) gitSources() []source {
 			}
 		}
 		// A chart from a Helm repository has no path, and neither has a source that only lends its files to another.
-		if place.url != from.RepoURL || from.Chart == "" && (from.Path != "" || from.Ref == "") {
+		valuesAreElsewhere := place.url != from.RepoURL
+		onlyLendsFiles := from.Path == "" && from.Ref != ""
+		hasPath := from.Chart == "" && !onlyLendsFiles
+		if valuesAreElsewhere || hasPath {
 			found = append(found, place)
 		}
 	}

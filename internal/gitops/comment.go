@@ -88,10 +88,14 @@ func (w *Writer) comment(ctx context.Context, n notify.Notice) error {
 	if err != nil {
 		return err
 	}
-	// The number comes from the record, which others may edit.
 	request, err := host.Get(ctx, n.WriteBack.PullRequest)
-	if id := n.Namespace + "/" + n.Record + "/"; err != nil || !hasMarker(request.Body, proposedMarker, id) && !hasMarker(request.Body, withdrawnMarker, id) {
+	if err != nil {
 		return err
+	}
+	// Others may edit the number in the record, so comment only on a request whose marker names this record.
+	idPrefix := n.Namespace + "/" + n.Record + "/"
+	if !hasMarker(request.Body, proposedMarker, idPrefix) && !hasMarker(request.Body, withdrawnMarker, idPrefix) {
+		return nil
 	}
 	return host.Comment(ctx, request.Number, n.ID, w.commentText(n))
 }

@@ -18,7 +18,7 @@ const (
 	maxReplicaLag = time.Minute
 )
 
-// commitAll answers the jobs that are about the branch itself, with one commit for all that still need one.
+// commitAll handles the jobs that have no open pull request, with one commit for all that still need one.
 func (c *checkout) commitAll(ctx context.Context, jobs []*job) {
 	for pushes := 1; len(jobs) > 0; pushes++ {
 		writing, commit, err := c.commitOnce(ctx, jobs)
@@ -29,11 +29,13 @@ func (c *checkout) commitAll(ctx context.Context, jobs []*job) {
 				continue
 			}
 		}
-		if fail(writing, err); err == nil {
-			for _, j := range writing {
-				j.receipt = j.commitReceipt(commit)
-				j.receipt.Head = string(commit)
-			}
+		if err != nil {
+			fail(writing, err)
+			return
+		}
+		for _, j := range writing {
+			j.receipt = j.commitReceipt(commit)
+			j.receipt.Head = string(commit)
 		}
 		return
 	}
@@ -56,7 +58,7 @@ func (c *checkout) commitOnce(ctx context.Context, jobs []*job) ([]*job, git.Has
 		return jobs, "", err
 	}
 	var writing []*job
-	all := newChanges(c.tree)
+	all := c.newChanges()
 	for _, j := range jobs {
 		var edits []edit
 		if j.receipt, edits, j.err = c.inspect(j); len(edits) == 0 || j.kind != update.Deliver {
@@ -105,6 +107,6 @@ func (c *checkout) inspect(j *job) (update.Receipt, []edit, error) {
 	case own < 0 && j.needsHistory():
 		return receipt, nil, nil // The old value may only mean that the server lags.
 	}
-	receipt.Head, receipt.Instead = string(c.head()), instead(edits)
+	receipt.Head, receipt.Instead = string(c.head()), heldImages(edits)
 	return receipt, nil, nil
 }

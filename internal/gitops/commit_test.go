@@ -209,6 +209,32 @@ func TestASharedValueMovesOnlyOnceEveryTrackedWorkloadWantsIt(t *testing.T) {
 	}
 }
 
+func TestAValueThatIsSharedByAnAliasOrALinkWaitsForAllWhoUseIt(t *testing.T) {
+	const image = "{repository: " + repository + ", tag: %s}"
+	for name, c := range map[string]struct {
+		files     gittest.Files
+		workerKey string
+	}{
+		"alias": {gittest.Files{"values.yaml": fmt.Sprintf("web: "+image+"\nworker: "+image+"\n", "&tag 1.0.0", "*tag")}, "values.yaml:worker.tag"},
+		"link":  {gittest.Files{"values.yaml": fmt.Sprintf("web: "+image+"\n", "1.0.0"), "prod.yaml": gittest.Symlink + "values.yaml"}, "prod.yaml:web.tag"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, _, repo := newRepository(t, gittest.Options{}, c.files)
+			web := f.change(f.workload("web", "git-url="+repo.URL, "write-back-key=values.yaml:web.tag"), "1.1.0")
+			worker := f.workload("worker", "git-url="+repo.URL, "write-back-key="+c.workerKey)
+
+			_, err := f.Deliver(t.Context(), *web)
+			expectError(t, err, "deployment/shop/worker", "has no update to that image")
+
+			f.change(worker, "1.1.0")
+			f.must(update.Deliver, web)
+			if got := repo.Read("main", "values.yaml"); got != strings.Replace(c.files["values.yaml"], "1.0.0", "1.1.0", 1) {
+				t.Errorf("got %q", got)
+			}
+		})
+	}
+}
+
 func TestASignedCommitOverSSH(t *testing.T) {
 	t.Parallel()
 	server, key := gittest.NewSSHServer(t), gittest.NewSSHKey(t, "ed25519", "")

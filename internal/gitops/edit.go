@@ -8,6 +8,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/deliver"
+	"skeg.dev/skeg/internal/git"
 	"skeg.dev/skeg/internal/imageyaml"
 	"skeg.dev/skeg/provider/kubernetes"
 )
@@ -17,7 +18,7 @@ type edit struct {
 	container string
 	place     imageyaml.Place
 	to        image.Reference
-	// unexpected says why the place cannot be taken for the workload's present image. It is nil if it can.
+	// unexpected is the error of Find if the place holds a version that Skeg does not know for the workload, else nil.
 	unexpected error
 }
 
@@ -52,19 +53,15 @@ func findEdits(tree *imageyaml.Tree, j *job) ([]edit, error) {
 		if place.Key.IsZero() {
 			return nil, err
 		}
-		if to := j.Images[container]; !isSameVersion(place.Image, to) {
+		if to := j.Images[container]; !imageyaml.SameVersion(place.Image, to) {
 			edits = append(edits, edit{container, place, to, err})
 		}
 	}
 	return edits, nil
 }
 
-func isSameVersion(a, b image.Reference) bool {
-	return a.EffectiveTag() == b.EffectiveTag() && a.Digest == b.Digest
-}
-
-// instead returns what the edits' places hold, spelled as the workload spells its images.
-func instead(edits []edit) map[string]image.Reference {
+// heldImages returns what the edits' places hold, spelled as the workload spells its images.
+func heldImages(edits []edit) map[string]image.Reference {
 	held := map[string]image.Reference{}
 	for _, e := range edits {
 		held[e.container] = e.to.With(e.place.Image.Tag, e.place.Image.Digest)
@@ -75,28 +72,43 @@ func instead(edits []edit) map[string]image.Reference {
 // changes is a tree with the edits of one or more jobs.
 type changes struct {
 	*imageyaml.Tree
-	written map[imageyaml.Key]image.Reference
+	snapshot *git.Snapshot
+	written  []writtenValue
 }
 
-func newChanges(tree *imageyaml.Tree) *changes {
-	return &changes{Tree: tree, written: map[imageyaml.Key]image.Reference{}}
+type writtenValue struct {
+	edit
+	at imageyaml.Location
 }
+
+func (c *checkout) newChanges() *changes { return &changes{Tree: c.tree, snapshot: c.snapshot} }
 
 // apply makes all of the edits, or none. It never changes the tree that it started from.
 func (c *changes) apply(edits []edit) error {
-	tree, written := c.Clone(), map[imageyaml.Key]image.Reference{}
+	tree, written := c.Clone(), slices.Clone(c.written)
 	for _, e := range edits {
-		for _, earlier := range []map[imageyaml.Key]image.Reference{c.written, written} {
-			if other, ok := earlier[e.place.Key]; ok && !isSameVersion(other, e.to) {
-				return &deliver.WaitError{Message: fmt.Sprintf("%s is shared with a container that is due to get %s", e.place.Key, other)}
+		next := writtenValue{e, locate(c.snapshot, e.place)}
+		for _, earlier := range written {
+			if err := next.checkAfter(earlier); err != nil {
+				return err
 			}
 		}
 		if err := tree.Set(e.place, e.to); err != nil {
 			return deliver.Refused(fmt.Errorf("container %s: %w", e.container, err))
 		}
-		written[e.place.Key] = e.to
+		written = append(written, next)
 	}
-	c.Tree = tree
-	maps.Copy(c.written, written)
+	c.Tree, c.written = tree, written
+	return nil
+}
+
+// checkAfter returns a WaitError if the two values cannot be written in one commit.
+func (v writtenValue) checkAfter(earlier writtenValue) error {
+	switch path := earlier.place.Location().File; {
+	case v.at == earlier.at && !imageyaml.SameVersion(earlier.to, v.to):
+		return &deliver.WaitError{Message: fmt.Sprintf("%s is shared with a container that is due to get %s", v.place.Key, earlier.to)}
+	case v.at.File == earlier.at.File && v.place.Location().File != path:
+		return &deliver.WaitError{Message: fmt.Sprintf("%s is in a file that is also being changed as %s", v.place.Key, path)}
+	}
 	return nil
 }

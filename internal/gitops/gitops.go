@@ -92,13 +92,13 @@ func changedImages(u *update.Update) map[string]image.Reference {
 	return images
 }
 
-// classify marks the errors that a retry alone will not cure, and those that only call for patience.
+// classify turns a permanent error into a refusal, and a rate limit into a wait. Any other error is retried.
 func classify(err error) error {
 	if limit, ok := errors.AsType[*forge.RateLimitError](err); ok {
 		return &deliver.WaitError{Message: err.Error(), Until: limit.RetryAt}
 	}
-	for _, lasting := range []error{git.ErrRefused, git.ErrNoBranch, git.ErrTooLarge} {
-		if errors.Is(err, lasting) {
+	for _, permanent := range []error{git.ErrRefused, git.ErrNoBranch, git.ErrTooLarge} {
+		if errors.Is(err, permanent) {
 			return deliver.Refused(err)
 		}
 	}

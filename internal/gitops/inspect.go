@@ -14,7 +14,8 @@ import (
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
-// Inspector answers people's questions, and writes nothing. It fetches a branch once for all workloads that ask for it in a row.
+// Inspector previews updates and checks access for the command line, and writes nothing. It keeps the last branch,
+// so that consecutive workloads on that branch share one fetch.
 type Inspector struct {
 	writer *Writer
 	last   *checkout
@@ -55,7 +56,7 @@ func (i *Inspector) Preview(ctx context.Context, w *kubernetes.Workload, contain
 		return preview, err
 	}
 	if preview.Key = place.Key.String(); to != (image.Reference{}) {
-		edited := newChanges(i.last.tree)
+		edited := i.last.newChanges()
 		err = edited.apply([]edit{{container: container.Name, place: place, to: to}})
 		preview.Diff = edited.Diff()
 	}

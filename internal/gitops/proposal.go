@@ -21,7 +21,7 @@ import (
 const maxBranchNames = 5
 
 // branchNames returns the names for the branch of the job's pull request, which all updates
-// of one workload and image repository share. A rollback has its own, so that it can stand beside a fix.
+// of one workload and image repository share. A rollback has its own, so that it can be open beside a fix.
 func (c *checkout) branchNames(j *job) []string {
 	ref, _ := image.Parse(j.Update.Changes[0].To.Image)
 	key, kind := j.Workload.Key, "update"
@@ -79,15 +79,15 @@ func (c *checkout) pushProposal(ctx context.Context, j *job, request forge.PullR
 		return "", err
 	}
 	push := git.Push{Parent: c.snapshot, Branch: p.name, Message: c.writer.commitMessage([]*job{j})}
-	wanted := newChanges(c.tree)
+	wanted := c.newChanges()
 	switch {
 	case p.replaceable:
 		push.Message += fmt.Sprintf("%s: %s\n", baseTrailer, c.head())
 	case j.owns(request):
-		return p.name, nil // People have taken this one in hand.
+		return p.name, nil // People have added commits for this update, so leave the branch alone.
 	default:
 		// The newer image goes on top of their commits.
-		push.Parent, wanted = p.snapshot, newChanges(treeOf(p.snapshot))
+		push.Parent, wanted = p.snapshot, &changes{Tree: treeOf(p.snapshot), snapshot: p.snapshot}
 		if edits, err = findEdits(wanted.Tree, j); err != nil || len(edits) == 0 {
 			return p.name, err
 		}

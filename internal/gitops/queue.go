@@ -82,8 +82,8 @@ func (w *Writer) nextBatch(key branchKey, q *queue) ([]*job, time.Duration) {
 		delete(w.queues, key)
 		return nil, 0
 	}
-	commits := slices.ContainsFunc(q.jobs, func(j *job) bool { return j.kind == update.Deliver })
-	if wait := min(quietPeriod-time.Since(q.lastAt), maxBatchDelay-time.Since(q.firstAt)); commits && wait > 0 {
+	hasDelivery := slices.ContainsFunc(q.jobs, func(j *job) bool { return j.kind == update.Deliver })
+	if wait := min(quietPeriod-time.Since(q.lastAt), maxBatchDelay-time.Since(q.firstAt)); hasDelivery && wait > 0 {
 		return nil, wait
 	}
 	var batch, rest []*job
@@ -131,7 +131,7 @@ func fail(jobs []*job, err error) {
 
 // requestSyncs only logs a failure, since the tool finds the commit at its next poll anyway.
 func (w *Writer) requestSyncs(ctx context.Context, jobs []*job) {
-	asked := map[Object]bool{{}: true}
+	asked := map[Object]bool{{}: true} // The zero Object means that there is no tool to ask.
 	for _, j := range jobs {
 		if isNew := j.receipt.Commit != "" && j.Update.WriteBack.Commit == ""; !isNew || asked[j.syncer] {
 			continue

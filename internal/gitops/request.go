@@ -53,10 +53,17 @@ func (c *checkout) openForge(ctx context.Context) (err error) {
 
 // owns reports whether the request is for this update. One that Skeg has withdrawn and closed no longer is.
 func (j *job) owns(request forge.PullRequest) bool {
-	return hasMarker(request.Body, proposedMarker, j.ID()) || hasMarker(request.Body, withdrawnMarker, j.ID()) && request.State != forge.StateClosed
+	// A person or a bot may have rewritten the description, and dropped the marker.
+	isOnRecord := request.URL != "" && request.URL == j.Update.WriteBack.URL
+	lostMarker := isOnRecord && !hasMarker(request.Body, proposedMarker, "") && !hasMarker(request.Body, withdrawnMarker, "")
+	if lostMarker || hasMarker(request.Body, proposedMarker, j.ID()) {
+		return true
+	}
+	return hasMarker(request.Body, withdrawnMarker, j.ID()) && request.State != forge.StateClosed
 }
 
-// findRequest returns the one that the record names, or the job's own, or the workload's standing one. It is zero if there is none.
+// findRequest returns the request that the record names, else one with the job's marker, else an open one that an
+// earlier update has left on the workload's branch. It is zero if there is none.
 func (c *checkout) findRequest(ctx context.Context, j *job) (forge.PullRequest, error) {
 	if number := j.Update.WriteBack.PullRequest; number != 0 {
 		request, err := c.forge.Get(ctx, number)
@@ -67,7 +74,7 @@ func (c *checkout) findRequest(ctx context.Context, j *job) (forge.PullRequest, 
 			return request, err
 		}
 	}
-	var standing forge.PullRequest
+	var reusable forge.PullRequest
 	for i, name := range c.branchNames(j) {
 		if i > 0 && c.branches.Heads[name] == "" {
 			continue
@@ -80,11 +87,11 @@ func (c *checkout) findRequest(ctx context.Context, j *job) (forge.PullRequest, 
 			if j.owns(request) {
 				return request, nil
 			} else if request.State == forge.StateOpen {
-				standing = request
+				reusable = request
 			}
 		}
 	}
-	return standing, nil
+	return reusable, nil
 }
 
 func openReceipt(request forge.PullRequest) update.Receipt {
@@ -101,7 +108,7 @@ func endedReceipt(request forge.PullRequest) update.Receipt {
 	return receipt
 }
 
-// propose makes the request, which may be zero, propose the job's change to the branch as it is now.
+// propose brings the pull request up to date with the job and the base branch. If the request is zero, it opens one.
 func (c *checkout) propose(ctx context.Context, j *job, request forge.PullRequest) (update.Receipt, error) {
 	if err := c.fetch(ctx, 1); err != nil {
 		return update.Receipt{}, err
@@ -137,7 +144,8 @@ func (c *checkout) propose(ctx context.Context, j *job, request forge.PullReques
 	return receipt, err
 }
 
-// takeOver gives a request another update's text. One that was merged before the push would then seem to have brought that update.
+// takeOver gives a request another update's text. It first checks that the request is still open, because one that
+// was merged before the push would otherwise seem to have delivered that update.
 func (c *checkout) takeOver(ctx context.Context, number int, title, body string) error {
 	request, err := c.forge.Get(ctx, number)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/deliver"
+	"skeg.dev/skeg/internal/forge"
 	"skeg.dev/skeg/internal/forge/forgetest"
 	"skeg.dev/skeg/internal/git/gittest"
 	"skeg.dev/skeg/internal/notify"
@@ -171,5 +172,21 @@ func checkSharedRequest(t *testing.T, f forgeFixture) {
 
 	if expectError(t, err, "deployment/shop/pay", "has no update to that image"); f.branchOf("shelf") != "" {
 		t.Error("a request stays open that would give pay the image that it has rejected")
+	}
+}
+
+func TestARequestWithoutAMarkerIsTheUpdatesOnlyIfItsRecordNamesIt(t *testing.T) {
+	const url = "https://git.test/shop/pull/7"
+	f := newFixture(t, nil)
+	j := &job{ChangeSet: *f.change(f.workload("web", "git-url=https://git.test/shop.git"), "1.1.0")}
+	j.Update.WriteBack.URL = url
+	for request, want := range map[*forge.PullRequest]bool{
+		{URL: url, Body: "Rewritten."}:                                   true,
+		{URL: "https://git.test/other/pull/7", Body: "Someone else's."}:  false,
+		{URL: url, Body: "Taken over.\n" + proposedMarker + "other -->"}: false,
+	} {
+		if got := j.owns(*request); got != want {
+			t.Errorf("%+v: got %t", request, got)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/deliver"
+	"skeg.dev/skeg/internal/git"
 	"skeg.dev/skeg/internal/imageyaml"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -16,7 +17,7 @@ import (
 type sharing struct {
 	finder    *finder
 	workloads []*kubernetes.Workload
-	users     map[sharedImage]map[imageyaml.Key][]user
+	users     map[sharedImage]map[imageyaml.Location][]user
 }
 
 // sharedImage is an image as one namespace's directory holds it.
@@ -30,8 +31,9 @@ type user struct {
 	container string
 }
 
-// checkEdits returns why the job may not make its edits, and notes in it whom they would move too. A value that several
-// workloads share moves only once all of them want it to, or one's update would carry another past its gates. A rollback does not wait.
+// checkEdits returns why the job may not make its edits, and sets j.sharedWith. A value that several workloads share
+// changes only once all of them are due for the update, since it would otherwise bypass the gates of the others.
+// A rollback does not wait.
 func (c *checkout) checkEdits(ctx context.Context, j *job, edits []edit) error {
 	j.sharedWith = nil
 	for _, e := range edits {
@@ -59,13 +61,13 @@ func (c *checkout) usersOf(ctx context.Context, j *job, place imageyaml.Place) (
 	if c.sharing == nil {
 		all := c.writer.Workloads.Workloads()
 		slices.SortFunc(all, func(a, b *kubernetes.Workload) int { return compareKeys(a.Key, b.Key) })
-		c.sharing = &sharing{finder: c.writer.newFinder(), workloads: all, users: map[sharedImage]map[imageyaml.Key][]user{}}
+		c.sharing = &sharing{finder: c.writer.newFinder(), workloads: all, users: map[sharedImage]map[imageyaml.Location][]user{}}
 	}
 	id := sharedImage{place.Image, j.Workload.Key.Namespace, j.dir}
 	if users, known := c.sharing.users[id]; known {
-		return users[place.Key], nil
+		return users[locate(c.snapshot, place)], nil
 	}
-	users := map[imageyaml.Key][]user{}
+	users := map[imageyaml.Location][]user{}
 	for _, w := range c.sharing.workloads {
 		for _, container := range w.Containers {
 			if container.Image.Repository != place.Image.Repository {
@@ -79,7 +81,7 @@ func (c *checkout) usersOf(ctx context.Context, j *job, place imageyaml.Place) (
 		}
 	}
 	c.sharing.users[id] = users
-	return users[place.Key], nil
+	return users[locate(c.snapshot, place)], nil
 }
 
 func compareKeys(a, b kubernetes.Key) int {
@@ -89,20 +91,29 @@ func compareKeys(a, b kubernetes.Key) int {
 // valueOf returns the value in this checkout that gives the container this image. It is zero if there is none.
 func (c *checkout) valueOf(
 	ctx context.Context, j *job, w *kubernetes.Workload, container kubernetes.Container, held image.Reference,
-) (imageyaml.Key, error) {
+) (imageyaml.Location, error) {
 	from, err := c.sharing.finder.sourceOf(ctx, w, map[string]image.Reference{container.Name: container.Image})
 	switch {
 	case deliver.IsRefused(err) && w.Key.Namespace == j.Workload.Key.Namespace:
 		from = j.source // A neighbour whose source is unknown may well come from the same files.
 	case deliver.IsRefused(err):
-		return imageyaml.Key{}, nil
+		return imageyaml.Location{}, nil
 	case err != nil:
-		return imageyaml.Key{}, err
+		return imageyaml.Location{}, err
 	}
 	if !isSameRepository(c.target.remote.String(), from.url) || cmp.Or(from.branch, c.branches.Default) != c.branch {
-		return imageyaml.Key{}, nil
+		return imageyaml.Location{}, nil
 	}
 	// The container's own image comes first, so that a workload on another version finds its own value, and not this one.
 	place, _ := findPlace(c.tree, w, from, container.Name, []image.Reference{container.Image, held})
-	return place.Key, nil
+	return locate(c.snapshot, place), nil
+}
+
+// locate returns the same location for a value, whichever alias or symbolic link has led to it.
+func locate(snapshot *git.Snapshot, place imageyaml.Place) imageyaml.Location {
+	at := place.Location()
+	if file, err := snapshot.Resolve(at.File); err == nil {
+		at.File = file
+	}
+	return at
 }

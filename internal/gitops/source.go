@@ -108,7 +108,7 @@ type subject struct {
 	images map[string]image.Reference
 }
 
-// follow returns the source of an object with these marks.
+// follow returns the source of an object that has this origin.
 func (f *finder) follow(ctx context.Context, s subject, origin *kubernetes.Origin, depth int) (source, error) {
 	switch {
 	case origin == nil:

@@ -58,11 +58,12 @@ func (d Deliverer) Deliver(ctx context.Context, change deliver.ChangeSet) (updat
 	return d.call(ctx, change, true)
 }
 
-// Cancel implements deliver.Deliverer. If the revision has been stored, it finishes the update, so that the release tells the truth.
+// Cancel implements deliver.Deliverer. If the revision has been stored, it finishes the update, so that the workloads
+// match the release.
 func (d Deliverer) Cancel(ctx context.Context, change deliver.ChangeSet) (update.Receipt, error) {
 	receipt, err := d.call(ctx, change, false)
 	if errors.As(err, new(*deliver.WaitError)) {
-		return update.Receipt{}, nil // Helm is at work, so it has the last word on the workloads.
+		return update.Receipt{}, nil // A Helm operation is under way, and it will write the workloads.
 	}
 	return receipt, err
 }
@@ -160,7 +161,10 @@ func (d Deliverer) writeAll(ctx context.Context, change deliver.ChangeSet, moves
 	if err != nil {
 		return 0, err
 	}
-	if own.GetUID() != change.Workload.UID || own.GetGeneration() != change.Workload.State.Generation || dryRun && own.GetResourceVersion() != change.Workload.ResourceVersion {
+	specChanged := own.GetUID() != change.Workload.UID || own.GetGeneration() != change.Workload.State.Generation
+	// Once the revision is stored, a change to the metadata or the status must not stop the write.
+	changedBeforeStore := dryRun && own.GetResourceVersion() != change.Workload.ResourceVersion
+	if specChanged || changedBeforeStore {
 		return 0, apierrors.NewConflict(own.kind.Resource.GroupResource(), own.GetName(), errors.New("it has changed since the update was decided"))
 	}
 	for _, key := range others {
@@ -187,8 +191,11 @@ func (w *liveWorkload) dueMoves(moves []move, change deliver.ChangeSet) []move {
 			continue
 		}
 		live := w.imageOf(moved.container)
-		inStep := live == moved.Image || live.With(live.Tag, "") == moved.Image || slices.ContainsFunc(change.Update.Changes, func(c *update.Change) bool { return c.From.Image == live.String() })
-		if inStep {
+		matchesRelease := live == moved.Image || live.With(live.Tag, "") == moved.Image
+		matchesUpdated := slices.ContainsFunc(change.Update.Changes, func(c *update.Change) bool {
+			return c.From.Image == live.String()
+		})
+		if matchesRelease || matchesUpdated {
 			due = append(due, moved)
 		}
 	}

@@ -65,7 +65,7 @@ func (r *release) edit(w *kubernetes.Workload, images map[string]image.Reference
 // add changes the values of one container, and moves every container that uses them.
 func (e *edit) add(ch chart, original *imageyaml.Tree, m *manifest, own move, keys string) error {
 	if i := slices.IndexFunc(e.moves, func(earlier move) bool { return earlier.container == own.container }); i >= 0 {
-		if !isSameVersion(e.moves[i].to, own.to) {
+		if !imageyaml.SameVersion(e.moves[i].to, own.to) {
 			return fmt.Errorf("container %s shares its value with another that is due to get %s", own.Name, e.moves[i].to)
 		}
 		return nil
@@ -77,11 +77,13 @@ func (e *edit) add(ch chart, original *imageyaml.Tree, m *manifest, own move, ke
 		return err
 	}
 	var edited []imageyaml.Key
+	// The edits for the update's other containers must not hide that those have values of their own.
+	onlyOwn := original.Clone()
 	for _, place := range places {
 		if err := cmp.Or(ch.checkPin(own, place.Key), ch.checkOtherRepositories(original, m, own, place.Key)); err != nil {
 			return err
 		}
-		if err := e.values.Set(place, own.to); err != nil {
+		if err := cmp.Or(e.values.Set(place, own.to), onlyOwn.Set(place, own.to)); err != nil {
 			return err
 		}
 		edited = append(edited, place.Key)
@@ -93,7 +95,7 @@ func (e *edit) add(ch chart, original *imageyaml.Tree, m *manifest, own move, ke
 	if cannotUse(own.container) {
 		return fmt.Errorf("%s does not take the image of container %s from %s; set it in the release's values", own.template, own.Name, edited[0].Path)
 	}
-	_, err = findValues(e.values, container{Container: kubernetes.Container{Image: own.Image}}, "")
+	_, err = findValues(onlyOwn, container{Container: kubernetes.Container{Image: own.Image}}, "")
 	hasOtherValues := !errors.As(err, new(*imageyaml.NotFoundError))
 	for _, c := range slices.DeleteFunc(same, cannotUse) {
 		shares := true
@@ -108,10 +110,6 @@ func (e *edit) add(ch chart, original *imageyaml.Tree, m *manifest, own move, ke
 		}
 	}
 	return nil
-}
-
-func isSameVersion(a, b image.Reference) bool {
-	return a.EffectiveTag() == b.EffectiveTag() && a.Digest == b.Digest
 }
 
 // movesSince returns the containers in a namespace whose tags or digests differ from those in an earlier revision.

@@ -98,6 +98,22 @@ func TestWhichValuesAndWorkloadsAnUpdateChanges(t *testing.T) {
 	}
 }
 
+func TestTwoContainersWithTheSameImageMoveTogether(t *testing.T) {
+	const one = "{repository: shop/web, tag: 1.0.0}"
+	for values, want := range map[string]string{
+		"image: " + one: `{"image":{"tag":"1.10"}}`,
+		"{image: " + one + ", worker: {image: " + one + "}}": `{"image":{"tag":"1.10"},"worker":{"image":{"tag":"1.10"}}}`,
+	} {
+		r, w := newRelease(t, values, "", "web=shop/web:1.0.0"), draft(map[string]string{"skeg.dev/policy": "minor"}, "shop/web:1.0.0")
+		r.Manifest += "      - {name: worker, image: \"shop/web:1.0.0\"}\n"
+		to := w.Containers[0].Image.With("1.10", "")
+		e, err := r.edit(w, map[string]image.Reference{"app": to, "worker": to})
+		if err != nil || string(e.config) != want || strings.Count(e.manifest, "web:1.10") != 2 {
+			t.Errorf("%s: got %+v and %v", values, e, err)
+		}
+	}
+}
+
 func TestAnEditIsWhatTheChartWouldRender(t *testing.T) {
 	const one, web, worker = "{repository: shop/web, tag: 1.0.0}", "web=shop/web:1.0.0", "worker=shop/web:1.0.0"
 	for name, c := range map[string]struct {

@@ -119,6 +119,6 @@ func listOf(role policy.Role) (list string, imageField []string) {
 
 func (m *manifest) withImage(ref image.Reference) []container {
 	return slices.DeleteFunc(slices.Clone(m.containers), func(c container) bool {
-		return c.Image.Repository != ref.Repository || !isSameVersion(c.Image, ref)
+		return c.Image.Repository != ref.Repository || !imageyaml.SameVersion(c.Image, ref)
 	})
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -85,17 +84,23 @@ func (s storage) latest(ctx context.Context) (*release, error) {
 // supersedeBefore marks the revisions before this one as superseded, and deletes Skeg's old ones.
 func (s storage) supersedeBefore(ctx context.Context, current int) error {
 	all, err := s.revisions(ctx)
+	if err != nil {
+		return err
+	}
 	// Earlier calls have seen the revisions that are further back.
 	for i, old := range all[:min(len(all), 2*keptRevisions)] {
 		isStale := old.status == statusDeployed && old.number < current
-		if err != nil || !isStale && i < keptRevisions {
+		if !isStale && i < keptRevisions {
 			continue
 		}
-		err = s.retire(ctx, old.number, isStale)
+		if err := s.retire(ctx, old.number, isStale); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
+// retire marks a revision as superseded if it is stale, and otherwise deletes it if Skeg has stored it.
 func (s storage) retire(ctx context.Context, number int, isStale bool) error {
 	r, err := s.get(ctx, number)
 	switch secrets := s.core.Secrets(s.Namespace); {

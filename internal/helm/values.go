@@ -82,8 +82,8 @@ func findValues(tree *imageyaml.Tree, c container, keys string, taken ...imageya
 		}
 		place, err := tree.Find(query)
 		// In Git, a lone candidate may be another environment's. A release has only its own values.
-		if doubt, ok := errors.AsType[*imageyaml.AmbiguousError](err); ok {
-			left := slices.Clone(doubt.Candidates)
+		if ambiguous, ok := errors.AsType[*imageyaml.AmbiguousError](err); ok {
+			left := slices.Clone(ambiguous.Candidates)
 			if len(left) > 1 {
 				left = slices.DeleteFunc(left, func(p imageyaml.Place) bool { return slices.Contains(taken, p.Key) })
 			}

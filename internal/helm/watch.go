@@ -21,7 +21,8 @@ import (
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
-// resyncInterval is how often the annotations are compared with the releases, which needs no request. An undo may have changed one.
+// resyncInterval is how often the annotations are compared with the releases, because kubectl rollout undo can
+// restore an old one. The comparison needs no request.
 const resyncInterval = 10 * time.Second
 
 // removalDelay covers the moment in an upgrade at which no revision is deployed. A

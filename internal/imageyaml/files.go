@@ -25,7 +25,7 @@ type Entry struct {
 // Files is a repository's content. Paths are slash-separated and start at its root, which is ".".
 // A missing path gives fs.ErrNotExist, and symbolic links resolve only within the root.
 type Files interface {
-	// List returns any error for a path that is a file.
+	// List fails for a path that is a file, with an error of any kind.
 	List(dir string) ([]Entry, error)
 	Read(path string) ([]byte, error)
 }

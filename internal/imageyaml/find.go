@@ -94,12 +94,17 @@ func (t *Tree) indexFor(q Query) (*index, error) {
 	return release, nil
 }
 
+func (t *Tree) newCandidate(q Query, u *use) candidate {
+	c := candidate{use: u}
+	c.place, c.matches = t.read(q, u.fields, u.named)
+	c.evidence, c.possible = q.compare(u)
+	return c
+}
+
 func (t *Tree) candidates(q Query, x *index) []candidate {
 	var candidates []candidate
 	for _, u := range slices.Concat(x.byRepository[q.Images[0].Repository], x.byRepository[""]) {
-		c := candidate{use: u}
-		c.place, c.matches = t.read(q, u.fields, u.named)
-		c.evidence, c.possible = q.compare(u)
+		c := t.newCandidate(q, u)
 		// A tag without a repository is of interest only if it spells out the workload's version.
 		if u.named.Repository != "" {
 			candidates = append(candidates, c)

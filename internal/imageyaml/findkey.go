@@ -117,10 +117,7 @@ func (t *Tree) keyCandidates(q Query, n *node, x *index) []candidate {
 	}
 	var candidates []candidate
 	for _, u := range uses {
-		c := candidate{use: u}
-		c.place, c.matches = t.read(q, u.fields, u.named)
-		c.evidence, c.possible = q.compare(u)
-		candidates = append(candidates, c)
+		candidates = append(candidates, t.newCandidate(q, u))
 	}
 	return candidates
 }

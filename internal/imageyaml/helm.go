@@ -59,11 +59,11 @@ func releaseUses(template use, owner object, inherited []setting) []use {
 	images := mergeValues(layers)
 	for _, v := range images {
 		u := template
-		var layer int
-		u.fields, layer = v.fields()
+		var versionLayer int
+		u.fields, versionLayer = v.fields()
 		u.component, u.doubt = v.component(), cmp.Or(owner.doubt, reasonTagShared(u.fields, images))
-		u.includedBy = owner.includedBy[layers[layer].depth:]
-		if layer == 0 && owner.key.File != "" {
+		u.includedBy = owner.includedBy[layers[versionLayer].depth:]
+		if versionLayer == 0 && owner.key.File != "" {
 			u.includedBy = concat([]string{owner.key.document()}, owner.includedBy...)
 		}
 		uses = append(uses, u)

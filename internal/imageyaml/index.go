@@ -20,7 +20,8 @@ type use struct {
 	// includedBy has the kustomizations, releases or values files that inherit the version,
 	// innermost first. Uses of one scalar that differ in it are different environments.
 	includedBy []string
-	doubt      string
+	// doubt says why the files may deploy something else than this. It is empty if there is no such reason.
+	doubt string
 }
 
 // index has the images that are deployed from one directory or file.

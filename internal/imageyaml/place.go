@@ -16,6 +16,21 @@ type Place struct {
 	fields imageFields
 }
 
+// Location is where a value is written. Several keys have the same one if they are aliases of one anchor.
+type Location struct {
+	File         string
+	Line, Column int
+}
+
+// Location is zero for a zero Place.
+func (p Place) Location() Location {
+	s := p.fields.primary()
+	if s == nil {
+		return Location{}
+	}
+	return Location{s.position.file, s.position.line, s.position.column}
+}
+
 // imageFields are the scalars that make up one image. Either whole is set, or at least one of tag
 // and digest.
 type imageFields struct {
@@ -86,6 +101,11 @@ func (t *Tree) place(f imageFields, named image.Reference) Place {
 	}
 	digest = cmp.Or(t.text(f.digest), digest)
 	return Place{Key: f.primary().key, Image: named.With(tag, image.Digest(digest)), fields: f}
+}
+
+// SameVersion reports whether two references have the same tag and digest. It does not compare their repositories.
+func SameVersion(a, b image.Reference) bool {
+	return a.EffectiveTag() == b.EffectiveTag() && a.Digest == b.Digest
 }
 
 // holds reports whether the place stands for the given version.

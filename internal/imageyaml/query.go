@@ -15,7 +15,7 @@ type Query struct {
 	// ValueFiles are the release's Helm values files, lowest priority first. They apply on top of
 	// Dir's values.yaml, and the last that sets the tag wins. Missing ones are ignored.
 	ValueFiles []string
-	// Key settles the place, if it is set. Its file is looked for in the root, and then in Dir.
+	// Key, if it is set, names the place and replaces the search. Its file is looked for in the root, and then in Dir.
 	Key Key
 
 	Kind, Namespace, Name, Container string

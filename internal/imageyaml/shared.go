@@ -40,8 +40,8 @@ func (t *Tree) reasonShared(q Query, found *use) string {
 		"; override it for this environment alone"
 }
 
-// isInherited reports whether a file is below the workload's own, so that environments outside Dir
-// may use it too.
+// isInherited reports whether the workload's own files build on this one, as on a base or on a chart's defaults.
+// Environments outside Dir may then use it too.
 func (q Query) isInherited(file string) bool {
 	if len(q.ValueFiles) > 0 {
 		return file != q.ValueFiles[len(q.ValueFiles)-1]
@@ -49,7 +49,7 @@ func (q Query) isInherited(file string) bool {
 	return !q.isInDir(file)
 }
 
-// isInDir takes a file's path, which may end in a document's number.
+// isInDir reports whether a file is in Dir. The path may end in a document's number.
 func (q Query) isInDir(document string) bool {
 	file, _, _ := strings.Cut(document, "#")
 	return within(q.Dir, file)
@@ -62,8 +62,8 @@ func (q Query) otherEnvironment(found, u *use) string {
 	}
 	if len(q.ValueFiles) > 0 {
 		isOwnFile := len(u.valuesFiles) > 0 && slices.Contains(q.ValueFiles, u.valuesFiles[len(u.valuesFiles)-1])
-		namesDiffer := u.application != "" && q.Application != ""
-		if q.isApplication(u.application) || (isOwnFile && !namesDiffer) {
+		bothHaveApplication := u.application != "" && q.Application != ""
+		if q.isApplication(u.application) || (isOwnFile && !bothHaveApplication) {
 			return ""
 		}
 	}

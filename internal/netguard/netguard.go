@@ -3,7 +3,9 @@
 package netguard
 
 import (
+	"bytes"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -66,4 +68,13 @@ func Transport(config *tls.Config) *http.Transport {
 		// A dead HTTP/2 connection would otherwise swallow every request to its host.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
+}
+
+// SystemRootsWith returns the system's CA certificates and those in the PEM text. It is false if the text has none.
+func SystemRootsWith(pem []byte) (*x509.CertPool, bool) {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	return roots, roots.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff")))
 }

@@ -69,3 +69,14 @@ func safeRune(r rune) rune {
 	}
 	return r
 }
+
+// Error returns an error that has this text, and that keeps the cause in its chain without showing it.
+func Error(text string, cause error) error { return &cleanError{text, cause} }
+
+type cleanError struct {
+	text  string
+	cause error
+}
+
+func (e *cleanError) Error() string { return e.text }
+func (e *cleanError) Unwrap() error { return e.cause }
