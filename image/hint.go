@@ -2,7 +2,7 @@ package image
 
 import "time"
 
-// Hint is a webhook's word that a tag was pushed. The registry has the last word.
+// Hint is a webhook's report that a tag was pushed. It only triggers a check of the registry, which may disagree.
 type Hint struct {
 	Repository Repository
 	Tag        string

@@ -21,8 +21,8 @@ type Choice struct {
 type Passed struct{ Tag, Reason string }
 
 // Choose returns the tags that may replace the current one. The order of tags
-// means nothing. Vouched are the tags that authenticated webhooks named, newest
-// first; only force heeds them.
+// means nothing. WebhookTags are the tags that authenticated webhooks named, newest
+// first; only force uses them.
 func (r Rule) Choose(current string, tags, webhookTags []string) Choice {
 	switch {
 	case current == "":
@@ -107,12 +107,12 @@ func (f *filter) formatDistance(entry parsedTag) int {
 	return score
 }
 
-func (r parsedTag) hasV() bool {
-	unprefixed := r.tag[len(r.version.prefix):]
+func (t parsedTag) hasV() bool {
+	unprefixed := t.tag[len(t.version.prefix):]
 	return trimV(unprefixed) != unprefixed
 }
 
-// webhookCandidates returns the vouched tags that force may take, newest first.
+// webhookCandidates returns the webhook tags that force may take, newest first.
 //
 // Once the list reaches the current tag or an older version, the workload has
 // moved past that push, and an earlier one counts only if it is a higher
@@ -136,8 +136,8 @@ func (f *filter) webhookCandidates(webhookTags []string) []string {
 	return named
 }
 
-// isDowngrade is wider than older. A webhook may name another flavour, but not
-// 1.0-pg16 after 1.0-pg17, nor a version below what a short tag may serve.
+// isDowngrade is true in more cases than olderThan. A webhook may name another flavour,
+// but not 1.0-pg16 after 1.0-pg17, nor a version below what a short tag may serve.
 func (f *filter) isDowngrade(v version) bool {
 	current := f.current.version
 	order, _ := v.compareNumbers(current)
@@ -145,8 +145,8 @@ func (f *filter) isDowngrade(v version) bool {
 	return v.olderThan(current) || lowerSuffix || f.belowFloatingMax(v)
 }
 
-// mergeWebhookCandidates puts vouched tags first, but for a higher version among versions:
-// that would follow at the next poll, at the cost of a second rollout.
+// mergeWebhookCandidates puts the webhook tags first. If they are all versions, it sorts by version instead, because
+// a higher one would follow at the next poll anyway, at the cost of a second rollout.
 func (f *filter) mergeWebhookCandidates(named, higher []string) []string {
 	all := slices.Concat(named, slices.DeleteFunc(higher, func(tag string) bool { return slices.Contains(named, tag) }))
 	for _, tag := range named {

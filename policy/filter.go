@@ -105,7 +105,7 @@ func (f *filter) check(tag string) (parsedTag, rejection) {
 	return entry, why
 }
 
-// checkExcluded refuses what nothing can make a candidate.
+// checkExcluded rejects a tag that can never be a candidate, even if a webhook names it.
 func (r Rule) checkExcluded(tag string) rejection {
 	if !image.ValidTag(tag) { // Nothing else that a registry lists may reach a pod spec.
 		return rejectInvalid

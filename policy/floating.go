@@ -19,7 +19,7 @@ func (f *filter) lacksMinor() bool {
 	return f.rule.kind == kindPatch && f.current.version.count == 1 && f.current.version.width() < dateWidth
 }
 
-// findFloatingMax returns the highest release that the current tag may serve. It heeds
+// findFloatingMax returns the highest release that the current tag may serve. It applies
 // neither ignore-tags nor a range, because the publisher does not. Any suffix counts,
 // because 9-slim may serve a release that is listed only as 9.14.1-slim-bookworm.
 func (f *filter) findFloatingMax(tags []string) version {

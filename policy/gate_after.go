@@ -15,13 +15,13 @@ const keyAfter key = "after"
 
 const (
 	maxUpstreams = 10
-	// maxLabelLength is the length limit of a namespace's name.
-	maxLabelLength = 63
+	// maxDNSLabelLength is the length limit of a namespace's name.
+	maxDNSLabelLength = 63
 )
 
 // Upstream names a workload in which an image must be stable first.
 type Upstream struct {
-	// Cluster is empty for the workload's own cluster, and Namespace for a namespace with the name of its own.
+	// Cluster is empty for the follower's own cluster. Namespace is empty if it has the same name as the follower's.
 	Cluster, Namespace string
 	// Kind is spelled as in "Deployment".
 	Kind, Name string
@@ -107,7 +107,7 @@ func parseUpstream(text string) (Upstream, error) {
 	if hasNamespace {
 		u.Namespace, parts = trimInvisible(parts[0]), parts[1:]
 	}
-	if len(parts) != 2 || hasCluster && !isLabel(u.Cluster) || hasNamespace && !isLabel(u.Namespace) {
+	if len(parts) != 2 || hasCluster && !isDNSLabel(u.Cluster) || hasNamespace && !isDNSLabel(u.Namespace) {
 		return Upstream{}, errUpstream
 	}
 	kind := trimInvisible(parts[0])
@@ -120,8 +120,8 @@ func parseUpstream(text string) (Upstream, error) {
 	return u, nil
 }
 
-func isLabel(text string) bool {
-	return len(text) <= maxLabelLength && !strings.Contains(text, ".") && objectName.MatchString(text)
+func isDNSLabel(text string) bool {
+	return len(text) <= maxDNSLabelLength && !strings.Contains(text, ".") && objectName.MatchString(text)
 }
 
 // workloadKind reads a kind as kubectl prints or takes it. It is empty for any other.

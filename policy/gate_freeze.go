@@ -13,7 +13,7 @@ const (
 	keyFreezeUntil  key = "freeze-until"
 	keyFreezeReason key = "freeze-reason"
 	keyFreezeBy     key = "freeze-by"
-	// keyFreezeAllSince extends a freeze to namespaces that are created later. Whoever reads the Namespaces heeds it.
+	// keyFreezeAllSince extends a freeze to namespaces that are created later. Package kubernetes applies it.
 	keyFreezeAllSince key = "freeze-all-since"
 )
 

@@ -58,7 +58,7 @@ func (k key) perContainer() bool {
 	return k == keyPolicy || k == keyMatchTag || k == keyMatchPreRelease || k == keyAllowTags || k == keyIgnoreTags || k == keyWriteBackKey
 }
 
-// prefix is also a rank: the lowest wins.
+// prefix is the domain before a key's slash. If a setting appears under several, the lowest value wins.
 type prefix int
 
 const (

@@ -24,7 +24,8 @@ type entry struct {
 	fromNamespace bool
 }
 
-// precedence orders the entries for one setting; the lowest wins.
+// precedence orders the entries for one setting; the lowest wins. The workload comes before Helm's values, and those
+// before the Namespace. Within each, the prefix decides, and then an annotation comes before a label.
 func (e entry) precedence() int {
 	precedence := 4 * int(e.prefix)
 	if e.isLabel {
@@ -60,9 +61,9 @@ func (e entry) wrapError(cause error) error {
 	return fmt.Errorf("%s: %s: %w", e.source(), quote(e.value), cause)
 }
 
-// reader finds each setting's winning entry and keeps the first fault.
+// reader finds each setting's winning entry and keeps the first error.
 type reader struct {
-	entries  []entry // by rank
+	entries  []entry // in order of precedence
 	self     Upstream
 	warnings []string
 	err      error
@@ -116,7 +117,7 @@ func (r *reader) add(e entry, containers []Container) {
 		r.fail(e, fmt.Errorf("no container or image volume is named %s; want %s", quote(container), containerNames(containers)))
 	case e.value != "" || e.key == keyPolicy && !scoped:
 		// An empty value is as good as none, except that an empty policy switches
-		// off one of lower rank, as it does in Keel.
+		// off one of lower precedence, as it does in Keel.
 		r.entries = append(r.entries, e)
 	}
 }

@@ -22,7 +22,7 @@ func quote(text string) string {
 	return strconv.Quote(text)
 }
 
-// printable defuses a library's message, which may repeat a user's text as is.
+// printable replaces unprintable characters, since a key or a library's message may hold a user's text.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {

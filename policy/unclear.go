@@ -49,15 +49,21 @@ func (f *filter) findOtherFlavour(tags []string) (other string, floats bool) {
 				ownHighest = v
 			}
 		case f.rule.checkExcluded(tag) == accepted:
-			if entry := (parsedTag{tag: tag, version: v}); otherHighest.tag == "" || f.compareBestFirst(entry, otherHighest) < 0 {
-				otherHighest = entry
-			}
+			otherHighest = f.better(otherHighest, parsedTag{tag: tag, version: v})
 		}
 	}
 	if order, _ := otherHighest.version.compareNumbers(ownHighest); order <= 0 {
 		return "", floats
 	}
 	return otherHighest.tag, floats
+}
+
+// better returns the better of two tags. The first may be zero, which loses.
+func (f *filter) better(best, entry parsedTag) parsedTag {
+	if best.tag == "" || f.compareBestFirst(entry, best) < 0 {
+		return entry
+	}
+	return best
 }
 
 // isNextRelease reports whether the policy would take a version that is higher at this place, but for its flavour.
@@ -86,9 +92,7 @@ func (f *filter) similarTagNote(tags []string) string {
 		if f.checkFlavour(v) != rejectSuffix || f.rule.checkExcluded(tag) != accepted {
 			continue
 		}
-		if entry := (parsedTag{tag: tag, version: v}); highest.tag == "" || f.compareBestFirst(entry, highest) < 0 {
-			highest = entry
-		}
+		highest = f.better(highest, parsedTag{tag: tag, version: v})
 	}
 	if highest.tag == "" {
 		return ""

@@ -70,7 +70,6 @@ func parseUnprefixed(tag string) (version, bool) {
 
 // startsWithHash keeps the commit 93abc12 from being version 93.
 func startsWithHash(tag string) bool {
-	const minHashLength = 7
 	n := prefixLen(tag, isHex)
 	return n >= minHashLength && prefixLen(tag, isDigit) < n && (n == len(tag) || !isLetter(tag[n]))
 }

@@ -28,7 +28,7 @@ func withAccess[V any](ctx context.Context, c *Client, a Access, repo image.Repo
 	found := c.sources.find(ctx, a, t, refreshReason{})
 	value, tried := tryEach(c, t, found, read)
 	err := tried.finalError()
-	if refresh := (refreshReason{asOf: began, refused: tried.anyDenied(), missing: errors.Is(err, ErrNotFound)}); refresh.refused || refresh.missing {
+	if refresh := refreshAfter(tried, began); refresh.refused || refresh.mayHelp {
 		before := found.id()
 		if found = c.sources.find(ctx, a, t, refresh); found.id() != before {
 			value, tried = tryEach(c, t, found, read)
@@ -39,6 +39,13 @@ func withAccess[V any](ctx context.Context, c *Client, a Access, repo image.Repo
 		err = fmt.Errorf("%w (%s)", err, strings.Join(found.problems, "; "))
 	}
 	return value, err
+}
+
+// refreshAfter says whether the Secrets should be read again. A new pull secret may cure a 404 or a rate limit too.
+func refreshAfter(tried attempts, began time.Time) refreshReason {
+	err := tried.finalError()
+	_, limited := RetryAt(err)
+	return refreshReason{asOf: began, refused: tried.anyDenied(), mayHelp: limited || errors.Is(err, ErrNotFound)}
 }
 
 func tryEach[V any](c *Client, t target, found candidates, read func(session) (V, error)) (value V, tried attempts) {

@@ -107,6 +107,31 @@ func TestSecretsAreReadAgainOnlyAfterARefusal(t *testing.T) {
 	})
 }
 
+func TestAPullSecretThatIsCreatedLaterEndsAnAnonymousRateLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		password := new("right")
+		w, k := newPrivateFixture(t, password)
+		secret, private := k.secrets["a/pull"], requirePassword(password)
+		delete(k.secrets, "a/pull")
+		w.intercept = func(out http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Path != "/v2/" && r.Header.Get("Authorization") == "" {
+				out.Header().Set("Retry-After", "21600")
+				return writeError(out, http.StatusTooManyRequests, "TOOMANYREQUESTS", "")
+			}
+			return private(out, r)
+		}
+		_, err := w.poll(pullWith("a"))
+		if _, limited := RetryAt(err); !limited {
+			t.Fatalf("got %v, want a rate limit", err)
+		}
+
+		k.secrets["a/pull"] = secret
+		time.Sleep(maxRereadInterval + time.Second)
+
+		w.mustPoll(pullWith("a"))
+	})
+}
+
 func TestARepositoryThatAlwaysFailsCausesFewSecretReads(t *testing.T) {
 	for _, status := range []int{http.StatusForbidden, http.StatusNotFound} {
 		synctest.Test(t, func(t *testing.T) {

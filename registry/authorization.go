@@ -46,7 +46,8 @@ func (s session) currentAuthorization(ctx context.Context, challenge *transport.
 	return s.renewAuthorization(ctx, cached.challenge, cached.obtained.Add(time.Nanosecond), time.Time{})
 }
 
-// renewAuthorization returns a grant from since or later. If refused is set, a cloud login from before it is replaced too.
+// renewAuthorization returns an authorization that was obtained at or after since. If refused is set, a cloud login
+// from before that time is replaced too.
 func (s session) renewAuthorization(ctx context.Context, challenge *transport.Challenge, since, refused time.Time) (authorization, error) {
 	return s.client.authorizations.Get(ctx, s.key(""), since, func(ctx context.Context) (authorization, error) {
 		login, loginExpires := s.credential.login, time.Time{}

@@ -1,8 +1,8 @@
 package registry
 
 import (
+	"container/list"
 	"errors"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -18,6 +18,10 @@ const (
 	listBudget = 32 << 20
 	// cachedListBudget is for the lists that are kept.
 	cachedListBudget = 32 << 20
+	// cachedListOverhead is about what a list in the cache takes besides its tags.
+	cachedListOverhead = 512
+	// streamBuffer is how much of an answer HTTP/2 may receive ahead of its reader. Go's default is 4 MiB for each.
+	streamBuffer = 256 << 10
 )
 
 var errOverBudget = errors.New("too many large answers from registries are being read at once; this one will be tried again")
@@ -45,32 +49,37 @@ func (r *reservation) release() {
 	r.used, r.held = 0, 0
 }
 
-// largeLists has the sizes of the large tag lists in the cache, in the order in which they were read.
-type largeLists struct {
+// listSizes has the sizes of the tag lists in the cache, in the order in which they were read.
+type listSizes struct {
 	mu    sync.Mutex
-	lists []largeList
+	order list.List
+	byKey map[cacheKey]*list.Element
+	total int
 }
 
-type largeList struct {
+type listSize struct {
 	key   cacheKey
 	bytes int
 }
 
 // add notes a list, and returns those that the cache must drop to stay within its budget.
-func (l *largeLists) add(key cacheKey, bytes int) (drop []cacheKey) {
+func (l *listSizes) add(key cacheKey, bytes int) (drop []cacheKey) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.lists = slices.DeleteFunc(l.lists, func(old largeList) bool { return old.key == key }); bytes <= freeBytes {
-		return nil
+	element, known := l.byKey[key]
+	if !known {
+		element = l.order.PushBack(&listSize{key: key})
+		l.byKey[key] = element
 	}
-	l.lists = append(l.lists, largeList{key, bytes})
-	total := 0
-	for _, list := range l.lists {
-		total += list.bytes
-	}
-	for total > cachedListBudget && len(l.lists) > 1 {
-		total, drop = total-l.lists[0].bytes, append(drop, l.lists[0].key)
-		l.lists = l.lists[1:]
+	l.order.MoveToBack(element)
+	size := element.Value.(*listSize)
+	l.total, size.bytes = l.total-size.bytes+bytes, bytes
+	for l.total > cachedListBudget && l.order.Len() > 1 {
+		oldest := l.order.Remove(l.order.Front()).(*listSize)
+		delete(l.byKey, oldest.key)
+		l.total, drop = l.total-oldest.bytes, append(drop, oldest.key)
 	}
 	return drop
 }
+
+func newListSizes() *listSizes { return &listSizes{byKey: map[cacheKey]*list.Element{}} }

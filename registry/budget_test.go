@@ -114,8 +114,8 @@ func TestLargeListsShareABudgetThatSmallOnesDoNotNeed(t *testing.T) {
 	}
 }
 
-func TestTheCacheDropsItsOldestLargeLists(t *testing.T) {
-	var lists largeLists
+func TestTheCacheDropsItsOldestLists(t *testing.T) {
+	lists := newListSizes()
 	key := func(name image.Repository) cacheKey { return cacheKey{repository: name} }
 	for _, name := range []image.Repository{"a", "b", "a"} {
 		if dropped := lists.add(key(name), cachedListBudget/2); dropped != nil {
@@ -124,5 +124,35 @@ func TestTheCacheDropsItsOldestLargeLists(t *testing.T) {
 	}
 	if dropped := lists.add(key("c"), cachedListBudget/4); !slices.Equal(dropped, []cacheKey{key("b")}) {
 		t.Errorf("dropped %v, want b", dropped)
+	}
+}
+
+func TestManySmallListsShareTheBudgetOfTheCache(t *testing.T) {
+	const size, count = 64 << 10, 2000
+	lists, dropped := newListSizes(), 0
+	for i := range count {
+		dropped += len(lists.add(cacheKey{repository: image.Repository(fmt.Sprint(i))}, size))
+	}
+	if kept := count - dropped; kept != cachedListBudget/size {
+		t.Errorf("kept %d lists", kept)
+	}
+}
+
+func TestASetHasExactlyItsTags(t *testing.T) {
+	for _, list := range [][]string{nil, {"1.1"}, {"1.1", "11.11", "2"}} {
+		tags := NewTags(list...)
+		for _, tag := range []string{"1.1", "11.11", "2", "1", "11", "1.11", "", "1.1 11.11"} {
+			if got := tags.Has(tag); got != slices.Contains(list, tag) || tags.Len() != len(list) {
+				t.Errorf("%q of %d in %q: got %t", tag, tags.Len(), list, got)
+			}
+		}
+	}
+}
+
+func TestOnlyTheFirstEntriesOfAHugeIndexAreRead(t *testing.T) {
+	entry := `{"digest": "sha256:` + strings.Repeat("a", 64) + `"},`
+	parsed, err := parseManifest([]byte(`{"schemaVersion": 2, "manifests": [null,` + strings.Repeat(entry, 5*maxDescriptors) + `{}]}`))
+	if err != nil || len(parsed.children) != maxDescriptors-1 {
+		t.Errorf("got %d children and %v", len(parsed.children), err)
 	}
 }

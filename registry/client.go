@@ -102,7 +102,7 @@ type listSettings struct {
 	dropTag      func(string) bool
 	trackChanges bool
 	budget       *semaphore.Weighted
-	large        largeLists
+	sizes        *listSizes
 }
 
 // cacheKey includes the credential, so that an answer reaches only those who could have fetched it.
@@ -123,9 +123,11 @@ func New(options Options) (*Client, error) {
 		return nil, err
 	}
 	return &Client{
-		hosts:              hosts,
-		sources:            sources,
-		lists:              &listSettings{dropTag: options.DropTag, trackChanges: options.TrackChanges, budget: semaphore.NewWeighted(listBudget)},
+		hosts:   hosts,
+		sources: sources,
+		lists: &listSettings{
+			dropTag: options.DropTag, trackChanges: options.TrackChanges, budget: semaphore.NewWeighted(listBudget), sizes: newListSizes(),
+		},
 		workingCredentials: memo.New[cacheKey, workingCredential](cacheLimits(fetchTimeout, shortCacheTTL)),
 		authorizations:     memo.New[cacheKey, authorization](memo.Limits{Timeout: fetchTimeout, Idle: shortCacheTTL, Entries: maxCacheEntries}),
 		tags:               memo.New[cacheKey, cachedTags](cacheLimits(listingTimeout, shortCacheTTL)),

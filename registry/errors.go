@@ -81,7 +81,8 @@ func statusOf(err error) int {
 	return 0
 }
 
-// withoutStatus keeps the words of a status that says nothing about the repository or the credential.
+// withoutStatus keeps an error's text and drops its status, so that it matches neither ErrNotFound nor ErrDenied.
+// It is for a status that says nothing about the repository or the credential.
 func withoutStatus(err error) error {
 	if statusOf(err) != 0 {
 		return errors.New(err.Error())

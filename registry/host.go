@@ -22,7 +22,7 @@ type host struct {
 	name     string
 	address  string
 	schemes  []string  // in the order in which they are tried
-	lastUsed time.Time // guarded by all.mu
+	lastUsed time.Time // guarded by pool.mu
 
 	pageSize             atomic.Int32 // index of the first page size that was not refused
 	headUnsupportedUntil atomic.Int64 // Unix time until which HEAD is known to give no digest

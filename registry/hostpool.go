@@ -46,12 +46,12 @@ type target struct {
 }
 
 func newHostPool(options Options) (*hostPool, error) {
-	hs := &hostPool{
+	p := &hostPool{
 		insecure:         options.Insecure,
 		userAgent:        cmp.Or(options.UserAgent, "skeg"),
 		plainHTTP:        map[string]bool{},
 		mirrors:          map[string]string{},
-		defaultTransport: netguard.Transport(&tls.Config{InsecureSkipVerify: options.Insecure}), //nolint:gosec // The operator asked for it.
+		defaultTransport: newTransport(&tls.Config{InsecureSkipVerify: options.Insecure}), //nolint:gosec // The operator asked for it.
 		caTransports:     map[string]http.RoundTripper{},
 		pings:            memo.New[string, endpoint](memo.Limits{Timeout: fetchTimeout, Idle: longCacheTTL, Entries: maxCacheEntries}),
 		bodyBudget:       semaphore.NewWeighted(bodyBudget),
@@ -62,24 +62,24 @@ func newHostPool(options Options) (*hostPool, error) {
 		if err != nil {
 			return nil, fmt.Errorf("use plain HTTP: %w", err)
 		}
-		hs.plainHTTP[name] = true
+		p.plainHTTP[name] = true
 	}
 	for from, to := range options.Mirrors {
-		if err := hs.addMirror(from, to); err != nil {
+		if err := p.addMirror(from, to); err != nil {
 			return nil, fmt.Errorf("set registry mirror: %w", err)
 		}
 	}
 	for text, file := range options.CAFiles {
-		if err := hs.addCA(text, file); err != nil {
+		if err := p.addCA(text, file); err != nil {
 			return nil, fmt.Errorf("trust registry CA: %w", err)
 		}
 	}
 	var err error
-	hs.metrics, err = newMetrics(options.Registerer)
-	return hs, err
+	p.metrics, err = newMetrics(options.Registerer)
+	return p, err
 }
 
-func (hs *hostPool) addMirror(from, to string) error {
+func (p *hostPool) addMirror(from, to string) error {
 	origin, err := parseHost(from)
 	if err != nil {
 		return err
@@ -92,13 +92,13 @@ func (hs *hostPool) addMirror(from, to string) error {
 		return fmt.Errorf("prefix %q is not a repository path", prefix)
 	}
 	if strings.HasPrefix(strings.ToLower(strings.TrimSpace(to)), "http://") {
-		hs.plainHTTP[mirror] = true
+		p.plainHTTP[mirror] = true
 	}
-	hs.mirrors[origin] = strings.TrimSuffix(mirror+"/"+prefix, "/")
+	p.mirrors[origin] = strings.TrimSuffix(mirror+"/"+prefix, "/")
 	return nil
 }
 
-func (hs *hostPool) addCA(text, file string) error {
+func (p *hostPool) addCA(text, file string) error {
 	name, err := parseHost(text)
 	if err != nil {
 		return err
@@ -107,45 +107,51 @@ func (hs *hostPool) addCA(text, file string) error {
 	if err != nil {
 		return err
 	}
-	hs.caTransports[name] = netguard.Transport(&tls.Config{RootCAs: roots, InsecureSkipVerify: hs.insecure}) //nolint:gosec // As above.
+	p.caTransports[name] = newTransport(&tls.Config{RootCAs: roots, InsecureSkipVerify: p.insecure}) //nolint:gosec // As above.
 	return nil
 }
 
-func (hs *hostPool) target(repo image.Repository) target {
-	if mirror, ok := hs.mirrors[repo.Host()]; ok {
+func newTransport(config *tls.Config) *http.Transport {
+	transport := netguard.Transport(config)
+	transport.HTTP2.MaxReceiveBufferPerStream = streamBuffer
+	return transport
+}
+
+func (p *hostPool) target(repo image.Repository) target {
+	if mirror, ok := p.mirrors[repo.Host()]; ok {
 		repo = image.Repository(mirror + "/" + repo.Path())
 	}
-	hs.mu.Lock()
-	defer hs.mu.Unlock()
-	h := hs.byName[repo.Host()]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h := p.byName[repo.Host()]
 	if h == nil {
-		hs.dropUnused()
-		h = hs.newHost(repo.Host())
-		hs.byName[h.name] = h
+		p.dropUnused()
+		h = p.newHost(repo.Host())
+		p.byName[h.name] = h
 	}
 	h.lastUsed = time.Now()
 	return target{repository: repo, host: h, path: repo.Path()}
 }
 
-func (hs *hostPool) newHost(name string) *host {
-	h := &host{pool: hs, name: name, address: name, schemes: []string{"https"}, rateLimits: rateLimits{}}
+func (p *hostPool) newHost(name string) *host {
+	h := &host{pool: p, name: name, address: name, schemes: []string{"https"}, rateLimits: rateLimits{}}
 	if name == keyring.DockerHub {
 		h.address = dockerHubAddress
 	}
 	switch {
-	case hs.plainHTTP[name]:
+	case p.plainHTTP[name]:
 		h.schemes = []string{"http"}
-	case hs.insecure, netguard.IsLoopback(hostname(name)) && hs.caTransports[name] == nil:
+	case p.insecure, netguard.IsLoopback(hostname(name)) && p.caTransports[name] == nil:
 		h.schemes = []string{"https", "http"}
 	}
 	return h
 }
 
-func (hs *hostPool) dropUnused() {
-	for name, h := range hs.byName {
+func (p *hostPool) dropUnused() {
+	for name, h := range p.byName {
 		if time.Since(h.lastUsed) > hostTTL {
-			delete(hs.byName, name)
-			hs.metrics.forget(name)
+			delete(p.byName, name)
+			p.metrics.forget(name)
 		}
 	}
 }

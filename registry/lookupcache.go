@@ -14,10 +14,11 @@ const (
 	maxRereadInterval = 5 * time.Minute
 )
 
-// refreshReason is the reason to doubt what was read before asOf. The zero value is none.
+// refreshReason says why a value that was read before asOf should be read again. The zero value is no reason.
 type refreshReason struct {
-	asOf             time.Time
-	refused, missing bool
+	asOf time.Time
+	// mayHelp is true after an error that a credential may cure, although none was refused.
+	refused, mayHelp bool
 }
 
 // lookupCache reads Secrets and the like once, and again only when there is a reason.
@@ -74,7 +75,7 @@ func (l lookupResult[V]) staleBefore(refresh refreshReason) time.Time {
 		return time.Now().Add(-l.interval)
 	case refresh.refused:
 		return refresh.asOf.Add(-l.interval)
-	case refresh.missing:
+	case refresh.mayHelp:
 		return refresh.asOf.Add(-maxRereadInterval)
 	}
 	return time.Time{}

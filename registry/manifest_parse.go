@@ -44,7 +44,19 @@ type descriptor struct {
 	ArtifactType types.MediaType
 	Digest       string
 	Platform     image.Platform
-	Annotations  map[string]string
+	Annotations  struct {
+		ReferenceType string `json:"vnd.docker.reference.type"`
+	}
+}
+
+// maxDescriptors is far more than an image has. A manifest of nothing but empty entries would otherwise take hundreds of MiB.
+const maxDescriptors = 1000
+
+// descriptors is an array, since the JSON decoder skips the elements for which an array has no room.
+type descriptors [maxDescriptors]*descriptor
+
+func (d *descriptors) list() []*descriptor {
+	return slices.DeleteFunc(d[:], func(entry *descriptor) bool { return entry == nil })
 }
 
 func parseManifest(body []byte) (parsedManifest, error) {
@@ -52,7 +64,7 @@ func parseManifest(body []byte) (parsedManifest, error) {
 		SchemaVersion     int
 		ArtifactType      types.MediaType
 		Config            descriptor
-		Layers, Manifests []descriptor
+		Layers, Manifests descriptors
 	}
 	if json.Unmarshal(body, &m) != nil || m.SchemaVersion == 0 {
 		return parsedManifest{}, errors.New("the answer is no manifest")
@@ -61,13 +73,14 @@ func parseManifest(body []byte) (parsedManifest, error) {
 		return parsedManifest{schema1: m.SchemaVersion == 1}, nil
 	}
 	var doc parsedManifest
-	for _, d := range m.Manifests {
+	for _, d := range m.Manifests.list() {
 		if c, ok := d.runnableChild(); ok {
 			doc.children = append(doc.children, c)
 		}
 	}
 	// Cosign's signatures have an image's config type, but no file system.
-	if isImageConfig(m.Config.MediaType) && (len(m.Layers) == 0 || slices.ContainsFunc(m.Layers, descriptor.isFileSystem)) {
+	layers := m.Layers.list()
+	if isImageConfig(m.Config.MediaType) && (len(layers) == 0 || slices.ContainsFunc(layers, (*descriptor).isFileSystem)) {
 		digest, err := image.ParseDigest(m.Config.Digest)
 		if err != nil {
 			return parsedManifest{}, fmt.Errorf("the manifest's config: %w", err)
@@ -92,7 +105,7 @@ func (d descriptor) isFileSystem() bool {
 func (d descriptor) runnableChild() (indexEntry, bool) {
 	digest, err := image.ParseDigest(d.Digest)
 	platform := normalizePlatform(d.Platform)
-	attached := d.Annotations["vnd.docker.reference.type"] != "" || isArtifactType(d.ArtifactType)
+	attached := d.Annotations.ReferenceType != "" || isArtifactType(d.ArtifactType)
 	return indexEntry{digest: digest, platform: platform}, err == nil && !attached && (platform == image.Platform{} || isValidPlatform(platform))
 }
 

@@ -46,8 +46,9 @@ type tagLister struct {
 	joined        strings.Builder
 	kept, entries int
 	reservation   reservation
-	followed      map[string]bool
-	seed          maphash.Seed
+	// followed has a hash of each link so far. The link itself would keep its whole header in memory.
+	followed map[uint64]bool
+	seed     maphash.Seed
 	// pageSums has the sum of each page so far.
 	pageSums map[uint64]bool
 	warning  string
@@ -58,7 +59,7 @@ type tagLister struct {
 
 func (s session) listTags(ctx context.Context, last cachedTags) (cachedTags, error) {
 	l := tagLister{
-		session: s, followed: map[string]bool{}, seed: maphash.MakeSeed(), pageSums: map[uint64]bool{},
+		session: s, followed: map[uint64]bool{}, seed: maphash.MakeSeed(), pageSums: map[uint64]bool{},
 		previousHash: last.singlePageHash, reservation: reservation{budget: s.client.lists.budget},
 	}
 	defer l.reservation.release()
@@ -114,9 +115,9 @@ func refusesQuery(err error) bool {
 }
 
 func (l *tagLister) nextPage(ctx context.Context, current page) (next page, more bool, err error) {
-	switch {
-	case current.query != "" && !l.followed[current.query]:
-		l.followed[current.query] = true
+	switch link := maphash.String(l.seed, current.query); {
+	case current.query != "" && !l.followed[link]:
+		l.followed[link] = true
 		next, err = l.page(ctx, current.query)
 		return next, true, err
 	case current.count == 0:

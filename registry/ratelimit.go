@@ -36,24 +36,24 @@ func (limits rateLimits) record(id fingerprint, response *http.Response, now tim
 		return time.Time{}, false
 	}
 	limits.prune(now)
-	w, known := limits[id]
+	limit, known := limits[id]
 	if !known && len(limits) >= maxRateLimits {
 		limits.dropShortest()
 	}
-	if !hasRetryAfter && !now.Before(w.until) { // Requests that were refused together count once.
-		w.backoff = min(max(2*w.backoff, initialBackoff), maxBackoff)
-		length = w.backoff
+	if !hasRetryAfter && !now.Before(limit.until) { // Requests that were refused together count once.
+		limit.backoff = min(max(2*limit.backoff, initialBackoff), maxBackoff)
+		length = limit.backoff
 	}
-	if until := now.Add(length); until.After(w.until) {
-		w.until = until
+	if until := now.Add(length); until.After(limit.until) {
+		limit.until = until
 	}
-	limits[id] = w
-	return w.until, true
+	limits[id] = limit
+	return limit.until, true
 }
 
 // prune keeps a wait for a while after its end, so that another 429 doubles it.
 func (limits rateLimits) prune(now time.Time) {
-	maps.DeleteFunc(limits, func(_ fingerprint, w rateLimit) bool { return now.Sub(w.until) > maxBackoff })
+	maps.DeleteFunc(limits, func(_ fingerprint, limit rateLimit) bool { return now.Sub(limit.until) > maxBackoff })
 }
 
 // dropShortest costs that credential one early request, whose answer starts its wait again.
@@ -66,9 +66,9 @@ func (limits rateLimits) dropShortest() {
 // lastEnd returns when no credential has to wait any more, or zero if none has to now.
 func (limits rateLimits) lastEnd(now time.Time) time.Time {
 	var last time.Time
-	for _, w := range limits {
-		if w.until.After(now) && w.until.After(last) {
-			last = w.until
+	for _, limit := range limits {
+		if limit.until.After(now) && limit.until.After(last) {
+			last = limit.until
 		}
 	}
 	return last

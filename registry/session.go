@@ -49,7 +49,7 @@ func (s session) open(ctx context.Context, method, resource string) (*http.Respo
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(resource, "manifests/") {
+	if strings.HasPrefix(resource, manifestsPath) {
 		request.Header.Set("Accept", manifestTypes)
 	}
 	response, err := (&http.Client{Transport: s}).Do(request)

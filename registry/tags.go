@@ -86,6 +86,15 @@ func (t Tags) List() []string {
 	return strings.Split(t.joined, " ")
 }
 
+// Has reports whether the set has the tag.
+func (t Tags) Has(tag string) bool {
+	isFirstOrLast := t.joined == tag || strings.HasPrefix(t.joined, tag+" ") || strings.HasSuffix(t.joined, " "+tag)
+	return image.ValidTag(tag) && (isFirstOrLast || strings.Contains(t.joined, " "+tag+" "))
+}
+
+// Len returns the number of tags.
+func (t Tags) Len() int { return min(len(t.joined), 1) + strings.Count(t.joined, " ") }
+
 // Sum is a fingerprint of the set and its warning, whatever order the registry listed it in.
 func (t Tags) Sum() uint64 { return t.sum }
 
@@ -108,7 +117,7 @@ func (s session) tags(ctx context.Context, since time.Time) (cachedTags, error) 
 		if err == nil && s.client.lists.trackChanges {
 			list.Tags = list.withChangesFrom(last.Tags)
 		}
-		for _, key := range s.client.lists.large.add(s.key(""), len(list.joined)) {
+		for _, key := range s.client.lists.sizes.add(s.key(""), len(list.joined)+cachedListOverhead) {
 			s.client.tags.Forget(key)
 		}
 		return list, err

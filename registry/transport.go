@@ -1,11 +1,12 @@
 package registry
 
 import (
-	"bytes"
 	"crypto/x509"
 	"fmt"
 	"net/http"
 	"os"
+
+	"skeg.dev/skeg/internal/netguard"
 )
 
 func loadCAPool(file string) (*x509.CertPool, error) {
@@ -13,11 +14,8 @@ func loadCAPool(file string) (*x509.CertPool, error) {
 	if err != nil {
 		return nil, err
 	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(data, []byte("\ufeff"))) {
+	roots, ok := netguard.SystemRootsWith(data)
+	if !ok {
 		return nil, fmt.Errorf("file %q holds no PEM certificate", file)
 	}
 	return roots, nil

@@ -111,11 +111,7 @@ func (c *Cache) Snapshot(key Key) (Snapshot, bool) {
 	if !ok {
 		return Snapshot{}, false
 	}
-	return ownerIndex{
-		podsOf:      func(owner types.UID) []*pod { return c.pods[owner] },
-		revisionsOf: func(owner types.UID) []*revision { return c.revisions[owner] },
-		nodes:       c.client.nodes,
-	}.snapshot(w), true
+	return ownerIndex{pods: c.pods, revisions: c.revisions, nodes: c.client.nodes}.snapshot(w), true
 }
 
 // Workload returns one workload without its pods, or nil.

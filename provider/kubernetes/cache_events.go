@@ -17,7 +17,7 @@ func (c *Cache) workloadChanged(before, after *Workload) {
 	c.mu.Lock()
 	notify := c.putLocked(key, after)
 	c.mu.Unlock()
-	if notify || c.notifiesOf(after) {
+	if notify || c.shouldNotify(after) {
 		c.onChange(key)
 	}
 }
@@ -88,12 +88,12 @@ func (c *Cache) ownerChanged(owner types.UID) {
 	c.mu.RLock()
 	w := cmp.Or(c.byUID[owner], c.byUID[c.ownerOf[owner]])
 	c.mu.RUnlock()
-	if c.notifiesOf(w) {
+	if c.shouldNotify(w) {
 		c.onChange(w.Key)
 	}
 }
 
-func (c *Cache) notifiesOf(w *Workload) bool {
+func (c *Cache) shouldNotify(w *Workload) bool {
 	return w.HasSettings() || w != nil && c.alsoNotify != nil && c.alsoNotify(w.Key)
 }
 
@@ -104,7 +104,7 @@ func (c *Cache) nodeChanged(before, after *node) {
 		c.client.nodes.put(after)
 	}
 	// A DaemonSet's rollout may have been waiting for this node alone, or have left its pod out.
-	if wasReady, isReady := before != nil && before.Ready, after != nil && after.Ready; before != nil && wasReady != isReady {
+	if isReady := after != nil && after.Ready; before != nil && before.Ready != isReady {
 		for _, key := range c.daemonSets() {
 			c.onChange(key)
 		}

@@ -59,8 +59,10 @@ func (c *Cache) namespaceChanged(before, after *Namespace) {
 	for _, key := range changed {
 		c.onChange(key)
 	}
-	for i := 0; i < len(names) && c.onNamespace != nil; i++ {
-		c.onNamespace(names[i])
+	if c.onNamespace != nil {
+		for _, name := range names {
+			c.onNamespace(name)
+		}
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,9 +46,9 @@ func NewClient(api API, defaults policy.Defaults) *Client {
 
 func (c *Client) restFor(group string) rest.Interface {
 	switch group {
-	case "apps":
+	case appsv1.GroupName:
 		return c.api.AppsV1().RESTClient()
-	case "batch":
+	case batchv1.GroupName:
 		return c.api.BatchV1().RESTClient()
 	}
 	return c.api.CoreV1().RESTClient()
@@ -79,20 +81,20 @@ func (c *Client) Read(ctx context.Context, key Key) (Snapshot, error) {
 	if err = cmp.Or(err, namespaceRead.Wait()); err != nil {
 		return Snapshot{}, fmt.Errorf("read %s: %w", key, err)
 	}
-	w, p := k.convert(object, namespaces[key.Namespace], c.defaults)
-	w.readWriters(p.meta.ManagedFields, k.templatePath)
+	w, common := k.convert(object, namespaces[key.Namespace], c.defaults)
+	w.readWriters(common.meta.ManagedFields, k.templatePath)
 	index := ownerIndex{nodes: c.nodes}
 	if bare, ok := object.(*corev1.Pod); ok {
 		return Snapshot{Workload: w, Pods: []rollout.Pod{index.toRolloutPod(convertPod(bare), true)}}, nil
 	}
 	if k.pods != nil {
-		if index, err = c.readOwnerIndex(ctx, key.Namespace, metav1.FormatLabelSelector(p.selector), k.revisions); err != nil {
+		if index, err = c.readOwnerIndex(ctx, key.Namespace, metav1.FormatLabelSelector(common.selector), k.revisions); err != nil {
 			return Snapshot{}, fmt.Errorf("read %s: %w", key, err)
 		}
 	}
 	snapshot := index.snapshot(w)
 	if k.revisions == replicaSets {
-		snapshot.UndoneGates = undoneGates(w, p.meta.ManagedFields, index.revisionsOf(w.UID))
+		snapshot.UndoneGates = undoneGates(w, common.meta.ManagedFields, index.revisions[w.UID])
 	}
 	return snapshot, nil
 }
@@ -109,8 +111,8 @@ func (c *Client) List(ctx context.Context, namespace, labelSelector string) ([]S
 			continue
 		}
 		err := c.listEach(ctx, k.resource.Group, k.resource.Resource, namespace, labelSelector, func(object runtime.Object) {
-			w, p := k.convert(object, namespaces[object.(metav1.Object).GetNamespace()], c.defaults)
-			w.readWriters(p.meta.ManagedFields, k.templatePath)
+			w, common := k.convert(object, namespaces[object.(metav1.Object).GetNamespace()], c.defaults)
+			w.readWriters(common.meta.ManagedFields, k.templatePath)
 			workloads = append(workloads, w)
 		})
 		if err != nil {
@@ -135,7 +137,7 @@ func (c *Client) readOwnerIndex(ctx context.Context, namespace, selector string,
 		if resource == "" {
 			continue
 		}
-		err := c.listEach(ctx, "apps", resource, namespace, selector, func(object runtime.Object) {
+		err := c.listEach(ctx, appsv1.GroupName, resource, namespace, selector, func(object runtime.Object) {
 			r := convertRevision(object)
 			r.annotations = object.(metav1.Object).GetAnnotations()
 			revisions[r.owner] = append(revisions[r.owner], r)
@@ -144,15 +146,11 @@ func (c *Client) readOwnerIndex(ctx context.Context, namespace, selector string,
 			return ownerIndex{}, err
 		}
 	}
-	err := c.listEach(ctx, "", "pods", namespace, selector, func(object runtime.Object) {
+	err := c.listEach(ctx, corev1.GroupName, "pods", namespace, selector, func(object runtime.Object) {
 		p := convertPod(object.(*corev1.Pod))
 		pods[p.owner] = append(pods[p.owner], p)
 	})
-	return ownerIndex{
-		podsOf:      func(owner types.UID) []*pod { return pods[owner] },
-		revisionsOf: func(owner types.UID) []*revision { return revisions[owner] },
-		nodes:       c.nodes,
-	}, err
+	return ownerIndex{pods: pods, revisions: revisions, nodes: c.nodes}, err
 }
 
 func (c *Client) source(group, resource, namespace, selector string) informer.Source {

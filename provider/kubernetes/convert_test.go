@@ -213,7 +213,7 @@ func describePods(t *testing.T, name rollout.Kind, text string) string {
 		r := convertRevision(object)
 		revisions[r.owner] = append(revisions[r.owner], r)
 	}
-	index := ownerIndex{func(uid types.UID) []*pod { return pods[uid] }, func(uid types.UID) []*revision { return revisions[uid] }, newNodeSet()}
+	index := ownerIndex{pods: pods, revisions: revisions, nodes: newNodeSet()}
 	var found []string
 	for _, p := range index.snapshot(workloadOf(t, name, text)).Pods {
 		found = append(found, fmt.Sprint(p.Name, " ", p.Current, " ", p.Ordinal))

@@ -47,13 +47,13 @@ func readDaemonSet(object runtime.Object, w *Workload) commonFields {
 // daemonSetPods goes by the newest ControllerRevision, since a DaemonSet's status names none.
 func daemonSetPods(w *Workload, index ownerIndex) []rollout.Pod {
 	newest := &revision{}
-	for _, r := range index.revisionsOf(w.UID) {
+	for _, r := range index.revisions[w.UID] {
 		if r.number > newest.number {
 			newest = r
 		}
 	}
 	var pods []rollout.Pod
-	owned := index.podsOf(w.UID)
+	owned := index.pods[w.UID]
 	for _, p := range owned {
 		pods = append(pods, index.toRolloutPod(p, p.Revision == newest.hash))
 	}

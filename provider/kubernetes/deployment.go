@@ -63,9 +63,9 @@ func readDeployment(object runtime.Object, w *Workload) commonFields {
 
 func deploymentPods(w *Workload, index ownerIndex) []rollout.Pod {
 	var pods []rollout.Pod
-	for _, set := range index.revisionsOf(w.UID) {
+	for _, set := range index.revisions[w.UID] {
 		current := strconv.FormatInt(set.number, 10) == w.currentRevision
-		for _, p := range index.podsOf(set.uid) {
+		for _, p := range index.pods[set.uid] {
 			pods = append(pods, index.toRolloutPod(p, current))
 		}
 	}

@@ -37,7 +37,7 @@ func readJob(object runtime.Object, w *Workload) commonFields {
 
 func jobPods(w *Workload, index ownerIndex) []rollout.Pod {
 	var pods []rollout.Pod
-	for _, p := range index.podsOf(w.UID) {
+	for _, p := range index.pods[w.UID] {
 		pods = append(pods, index.toRolloutPod(p, true))
 	}
 	return pods

@@ -77,12 +77,12 @@ func (k kind) updatable() bool { return k.templatePath != nil }
 
 func (k kind) convert(object runtime.Object, namespace *Namespace, defaults policy.Defaults) (*Workload, commonFields) {
 	w := &Workload{Key: Key{Kind: k.name}, State: rollout.Workload{Kind: k.name}}
-	p := k.read(object, w)
+	common := k.read(object, w)
 	if !k.updatable() {
 		namespace = nil
 	}
-	w.readTemplate(p.meta, p.template, namespace.settings(), defaults)
-	return w, p
+	w.readTemplate(common.meta, common.template, namespace.settings(), defaults)
+	return w, common
 }
 
 // resolveIntOrPercent turns a number or a percentage into a count. The API server has validated it.

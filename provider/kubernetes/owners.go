@@ -20,9 +20,9 @@ const (
 
 // ownerIndex finds objects by their controlling owner. Labels alone prove no ownership.
 type ownerIndex struct {
-	podsOf      func(owner types.UID) []*pod
-	revisionsOf func(owner types.UID) []*revision
-	nodes       *nodeSet
+	pods      map[types.UID][]*pod
+	revisions map[types.UID][]*revision
+	nodes     *nodeSet
 }
 
 func (index ownerIndex) toRolloutPod(p *pod, current bool) rollout.Pod {

@@ -197,7 +197,7 @@ func troubleOf(status *corev1.ContainerStatus, mayFinish bool) *rollout.Trouble 
 	return &rollout.Trouble{Reason: waiting.Reason, Detail: waiting.Message}
 }
 
-// startError returns the runtime's word on a container that never ran. Any
+// startError returns the runtime's message for a container that never ran. Any
 // other termination message is the program's own, or its log, and may hold secrets.
 func startError(ended *corev1.ContainerStateTerminated) string {
 	if ended.Reason == "StartError" || ended.Reason == "ContainerCannotRun" {

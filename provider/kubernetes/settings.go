@@ -29,9 +29,7 @@ func (w *Workload) readSettings(m policy.Metadata, defaults policy.Defaults) {
 		m.Containers = append(m.Containers, policy.Container{Name: container.Name, Role: container.Role})
 	}
 	w.Metadata, w.source.namespace = &m, m.Namespace
-	if w.Settings, w.Invalid = policy.Parse(m, defaults); w.Invalid != nil {
-		w.Settings = policy.Settings{}
-	}
+	w.Settings, w.Invalid = policy.Parse(m, defaults)
 	w.warnOfDigestOnlyImages()
 	w.warnOfUntrackedContainers()
 	// Flagger copies a Deployment, settings included, to make the primary that it promotes
@@ -83,7 +81,8 @@ func (w *Workload) trim() *Workload {
 		_, tracked := w.Settings.Rule(c.Name)
 		return !tracked
 	}
-	// A rollout in progress still needs its containers, and so does a write-back that could move them.
+	// Invalid settings and an opt-out track no container, but keep them all. A rollout in progress still needs
+	// them, and a write-back must know that it would change their images.
 	if keepsAll := w.Invalid != nil || w.Settings.OptedOut; !keepsAll && slices.ContainsFunc(w.Containers, isUntracked) {
 		w.Containers = append([]Container(nil), slices.DeleteFunc(slices.Clone(w.Containers), isUntracked)...)
 	}

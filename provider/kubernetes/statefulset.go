@@ -49,7 +49,7 @@ func readStatefulSet(object runtime.Object, w *Workload) commonFields {
 
 func statefulSetPods(w *Workload, index ownerIndex) []rollout.Pod {
 	var pods []rollout.Pod
-	for _, p := range index.podsOf(w.UID) {
+	for _, p := range index.pods[w.UID] {
 		pod := index.toRolloutPod(p, p.Revision == w.currentRevision)
 		ordinal, _ := strconv.ParseInt(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:], 10, 32)
 		pod.Ordinal = int32(ordinal) - w.firstOrdinal

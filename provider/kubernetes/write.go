@@ -94,9 +94,9 @@ func (p Patch) encode(w *Workload, templatePath []string) ([]byte, error) {
 	return json.Marshal(body)
 }
 
-// RefusedError means that the API server heard an eviction and said no.
+// RefusedError means that the API server has refused an eviction.
 type RefusedError struct {
-	// Why is the server's word. It names the disruption budget, if that is the cause.
+	// Why is the server's message. It names the disruption budget, if that is the cause.
 	Why string
 	// ByBudget is true if a disruption budget is the cause.
 	ByBudget bool
@@ -104,7 +104,7 @@ type RefusedError struct {
 
 func (e *RefusedError) Error() string { return e.Why }
 
-// Evict asks for the pod to go, as far as disruption budgets allow, and spares
+// Evict evicts a pod, if disruption budgets allow it. A UID precondition protects
 // a new pod of the same name. A pod that is gone already counts as evicted.
 func (c *Client) Evict(ctx context.Context, namespace string, pod rollout.Pod) error {
 	eviction := &policyv1.Eviction{

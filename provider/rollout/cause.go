@@ -7,7 +7,7 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-// classify sorts the kubelet's reason. An unknown one is shown, and decides nothing.
+// classify maps the kubelet's reason to a Reason. An unknown one goes by whether the container has exited.
 func (t *Trouble) classify() Reason {
 	switch t.Reason {
 	case "InvalidImageName", "ErrImageNeverPull":

@@ -22,7 +22,7 @@ func (pi podInfo) isOld() bool { return pi.state >= oldImage }
 type podCounts struct {
 	// judged are the pods that the rollout must bring to the target.
 	judged []podInfo
-	// wanted is how many of them there should be, and done how many are available on it.
+	// wanted is how many of them there should be, and updated how many are available on the target.
 	wanted, updated int32
 	// unavailable counts against the workload's budget. It includes missing pods.
 	unavailable int32

@@ -28,7 +28,7 @@ func (e *evaluator) chooseEvictions() {
 		e.evictForUnschedulable()
 		return
 	}
-	if e.has(e.isOutdatedTrial) {
+	if e.has(e.isOutdatedReplacement) {
 		return
 	}
 	candidates := e.evictable()
@@ -84,12 +84,15 @@ func (e *evaluator) evictForUnschedulable() {
 // isPendingNew reports a pod that is not old, and is not known to be available on the target either.
 func isPendingNew(pi podInfo) bool { return !pi.isOld() && !isUpdated(pi) }
 
-// isOutdatedTrial reports a replacement that has the new images and is not ready, and that counts as old only because someone
-// has edited the template since. The images may be broken all the same. If it is failing, it is the next pod to go anyway.
-func (e *evaluator) isOutdatedTrial(pi podInfo) bool {
+// isOutdatedReplacement reports an unready replacement that has the new images, and that counts as old only because
+// someone has edited the template since. The images may still be broken, so evictions wait for it. A failing one
+// does not count, since it is the next pod to be evicted anyway.
+func (e *evaluator) isOutdatedReplacement(pi podInfo) bool {
 	lacksImage := slices.ContainsFunc(e.goal.Targets, func(target Target) bool {
-		container, _ := pi.Container(target.Container)
-		return image.DigestOfImageID(container.ImageID) != target.Digest
+		container, isContainer := pi.Container(target.Container)
+		sighting, _ := pi.Sighting(target.Container)
+		// An image volume reports no digest, and a container may report another digest of the same image.
+		return isContainer && image.DigestOfImageID(container.ImageID) != target.Digest && !slices.Contains(target.Same, sighting)
 	})
 	return hasOldTemplate(pi) && pi.isReplacement && !pi.Ready() && !isFailing(pi) && !lacksImage && !e.w.OnDelete
 }

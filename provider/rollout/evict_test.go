@@ -3,6 +3,7 @@ package rollout
 import (
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -57,7 +58,15 @@ func TestUnreadyOldPodsAreEvictedOnlyAsNewPodsBecomeAvailable(t *testing.T) {
 			outdated(&s.pods[i])
 		}
 	}
+	reportsItsPlatform := func(s *scenario) {
+		editedSince(s)
+		replacement := &s.pods[len(s.pods)-1]
+		runs("sha256:" + strings.Repeat("7", 64))(replacement)
+		sighting, _ := replacement.Sighting(s.goal.Targets[0].Container)
+		s.goal.Targets[0].Same = append(s.goal.Targets[0].Same, sighting)
+	}
 	checkEvictions(t, evictionCases{
+		"the same, by another digest":   {statefulSet(3, brieflyUnready("0"), oldPod("1"), newPod("2", unready)).with(reportsItsPlatform), ""},
 		"a new pod is unready":          {deployment(3, brieflyUnready("a"), brieflyUnready("b"), newPod("c", unready)), ""},
 		"an edit has outdated it":       {statefulSet(3, brieflyUnready("0"), oldPod("1"), newPod("2", unready)).with(editedSince), ""},
 		"a new pod cannot pull":         {deployment(3, brieflyUnready("a"), brieflyUnready("b"), newPod("c", waiting("ErrImagePull", ""))), ""},

@@ -7,7 +7,7 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-// Goal says what a rollout must reach, and how patient to be.
+// Goal says what a rollout must reach, and when to give up.
 type Goal struct {
 	// Targets may be empty; the workload's present template is then the whole goal.
 	Targets []Target
@@ -43,7 +43,7 @@ type Target struct {
 	// Pinned is true if the template names the digest, so no runtime can run another.
 	Pinned bool
 	// Same are sightings known to be this image under another digest, and
-	// Other those known to be another image. Any further one proves nothing.
+	// Other those known to be another image. A pod that is in neither list is unverified.
 	Same, Other []Sighting
 }
 

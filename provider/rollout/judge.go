@@ -106,7 +106,7 @@ func (e *evaluator) checkFinished() bool {
 	return true
 }
 
-// checkFailed gives the verdict if a new container cannot heal, or has had its chances.
+// checkFailed gives the verdict if a new container cannot recover, or has used up its restarts.
 func (e *evaluator) checkFailed() bool {
 	for _, pi := range e.judged {
 		for _, container := range pi.Containers {

@@ -31,16 +31,14 @@ type Progress struct {
 func Begin(pods []Pod, now time.Time) Progress {
 	progress := Progress{Started: now, LastProgress: now}
 	for i := range pods {
-		if pods[i].Created.After(progress.NewestPodAtStart) {
-			progress.NewestPodAtStart = pods[i].Created
-		}
+		progress.NewestPodAtStart = later(progress.NewestPodAtStart, pods[i].Created)
 	}
 	return progress
 }
 
 func (p Progress) withCounts(available, wanted int32, now time.Time) Progress {
 	if wanted < p.Wanted {
-		// After a scale-down the old high may be out of reach.
+		// After a scale-down, Available may never reach the earlier MostAvailable again.
 		p.MostAvailable = min(p.MostAvailable, available)
 	}
 	if available > p.MostAvailable {

@@ -49,7 +49,7 @@ type Workload struct {
 	Completed bool
 	// Controlled is true for a Pod that a controller will replace.
 	Controlled bool
-	// Failure is the controller's own word on why it creates no pods, or why a Job failed.
+	// Failure is the controller's message on why it creates no pods, or why a Job failed.
 	Failure string
 }
 
@@ -72,7 +72,7 @@ type Pod struct {
 	Containers []Container
 	// Node is nil if the pod has none, or nodes cannot be read.
 	Node *Node
-	// Unschedulable is the scheduler's word, if it found no node.
+	// Unschedulable is the scheduler's message, if it found no node.
 	Unschedulable string
 	// UnmetGate is the condition type of the first readiness gate that is not true, if there is one.
 	UnmetGate string
@@ -106,7 +106,7 @@ type Container struct {
 	Name string
 	// Image is the reference in the pod's spec.
 	Image string
-	// ImageID is the runtime's word on what runs. It is empty until the container is created.
+	// ImageID is the image that the runtime reports. It is empty until the container is created.
 	ImageID string
 	// Trouble is nil while the container runs, is starting, or has finished well.
 	Trouble  *Trouble
@@ -130,7 +130,7 @@ type Run struct {
 
 // Trouble is why a container does not run.
 type Trouble struct {
-	// Reason and Detail are the kubelet's words.
+	// Reason and Detail are the kubelet's reason and message.
 	Reason string
 	Detail string
 	// Exited is true if it ran and ended, with ExitCode.

@@ -1,4 +1,4 @@
-// Package poll says when a repository is due to be looked at. It only enqueues.
+// Package poll says when a repository is due for a poll. It sends no requests itself.
 package poll
 
 import (

@@ -22,7 +22,7 @@ var (
 )
 
 // event is one thing that a sender reports: a push, unless it is ignored,
-// faulty or a handshake.
+// invalid or a handshake.
 type event struct {
 	// name is the repository as announced, without its host if hostless is set.
 	name        string
@@ -97,7 +97,7 @@ func (e event) validate(hostPrefix string) (event, error) {
 	if !strings.Contains(e.digest, ":") {
 		e.digest = "sha256:" + e.digest
 	}
-	// The tag alone is still worth a look at the registry.
+	// An invalid digest is dropped, since the tag alone is enough to check the registry.
 	digest, err := image.ParseDigest(e.digest)
 	if e.digest = string(digest); err != nil {
 		e.note = "taken without its digest: " + err.Error()

@@ -20,7 +20,7 @@ import (
 
 const (
 	routePrefix = "/v1/webhooks/"
-	// storeTimeout keeps an answer under a second, distribution's default patience.
+	// storeTimeout keeps an answer under a second, which is distribution's default timeout.
 	storeTimeout = 900 * time.Millisecond
 )
 

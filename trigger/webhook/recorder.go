@@ -70,7 +70,7 @@ func newRecorder(log logrus.FieldLogger, registerer prometheus.Registerer, all [
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	a := &recorder{
+	r := &recorder{
 		log:             log,
 		requests:        counter("skeg_webhook_requests_total", "Webhook calls, by what became of them.", "sender", "outcome"),
 		events:          counter("skeg_webhook_events_total", "Events in webhook calls that were answered with 200.", "sender", "outcome"),
@@ -84,56 +84,56 @@ func newRecorder(log logrus.FieldLogger, registerer prometheus.Registerer, all [
 	}
 	// An alert on increase() misses a series' first step unless it starts at zero.
 	for _, s := range all {
-		a.requests.WithLabelValues(s.name(), string(outcomeUnauthorized))
-		a.requests.WithLabelValues(s.name(), string(outcomeUnavailable))
+		r.requests.WithLabelValues(s.name(), string(outcomeUnauthorized))
+		r.requests.WithLabelValues(s.name(), string(outcomeUnavailable))
 	}
 	if registerer == nil {
-		return a, nil
+		return r, nil
 	}
-	for _, collector := range []prometheus.Collector{a.requests, a.events, a.unauthenticated, a.duration} {
+	for _, collector := range []prometheus.Collector{r.requests, r.events, r.unauthenticated, r.duration} {
 		if err := registerer.Register(collector); err != nil {
 			return nil, fmt.Errorf("register webhook metrics: %w", err)
 		}
 	}
-	return a, nil
+	return r, nil
 }
 
-func (a *recorder) record(c *call, result reply, began time.Time) {
+func (r *recorder) record(c *call, result reply, began time.Time) {
 	name := c.sender.name()
-	a.requests.WithLabelValues(name, string(result.Outcome)).Inc()
-	a.duration.Observe(time.Since(began).Seconds())
+	r.requests.WithLabelValues(name, string(result.Outcome)).Inc()
+	r.duration.Observe(time.Since(began).Seconds())
 	for _, e := range result.Events {
-		a.events.WithLabelValues(name, string(e.Outcome)).Inc()
+		r.events.WithLabelValues(name, string(e.Outcome)).Inc()
 	}
 	if len(c.sender.routes) > 0 {
-		a.mu.Lock()
-		a.lastSeen[name] = SenderActivity{Sender: name, At: began, Outcome: string(result.Outcome)}
-		a.mu.Unlock()
+		r.mu.Lock()
+		r.lastSeen[name] = SenderActivity{Sender: name, At: began, Outcome: string(result.Outcome)}
+		r.mu.Unlock()
 	}
 	if c.logOnly {
-		a.unauthenticated.WithLabelValues(name).Inc()
-		if log, ok := a.logger(c, outcomeLogOnly); ok {
+		r.unauthenticated.WithLabelValues(name).Inc()
+		if log, ok := r.logger(c, outcomeLogOnly); ok {
 			log.Warn("webhook has no valid token; it would be refused outside log-only mode")
 		}
 	}
-	if log, ok := a.logger(c, result.Outcome); ok {
+	if log, ok := r.logger(c, result.Outcome); ok {
 		logReply(log, result)
 	}
 }
 
 // logger returns false if the topic has used up its lines. It never takes
 // anything from the URL or the headers, where tokens are.
-func (a *recorder) logger(c *call, about outcome) (logrus.FieldLogger, bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (r *recorder) logger(c *call, about outcome) (logrus.FieldLogger, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	key := logKey{c.sender.name(), about}
-	limit := a.logLimiters[key]
+	limit := r.logLimiters[key]
 	if limit == nil {
 		limit = &logLimiter{limiter: rate.NewLimiter(rate.Every(logInterval), logBurst)}
 		if about == outcomeAccepted {
 			limit.limiter = rate.NewLimiter(rate.Every(acceptedLogInterval), acceptedLogBurst)
 		}
-		a.logLimiters[key] = limit
+		r.logLimiters[key] = limit
 	}
 	if !limit.limiter.Allow() {
 		limit.suppressed++
@@ -143,7 +143,7 @@ func (a *recorder) logger(c *call, about outcome) (logrus.FieldLogger, bool) {
 	if limit.suppressed > 0 {
 		fields["suppressed"], limit.suppressed = limit.suppressed, 0
 	}
-	return a.log.WithFields(fields), true
+	return r.log.WithFields(fields), true
 }
 
 func logReply(log logrus.FieldLogger, result reply) {

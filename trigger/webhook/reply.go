@@ -60,11 +60,11 @@ func acceptedReply(e event, m match) eventReply {
 }
 
 // add appends an event. The call's outcome is the best of its events'.
-func (a *reply) add(e eventReply) {
+func (r *reply) add(e eventReply) {
 	e.Reason = sanitizeMessage(e.Reason)
-	a.Events = append(a.Events, e)
-	if e.Outcome == outcomeAccepted || a.Outcome == outcomeIgnored {
-		a.Outcome = e.Outcome
+	r.Events = append(r.Events, e)
+	if e.Outcome == outcomeAccepted || r.Outcome == outcomeIgnored {
+		r.Outcome = e.Outcome
 	}
 }
 
@@ -97,19 +97,19 @@ func sanitizeMessage(message string) string {
 	return sanitize.Cut(sanitize.Line(message), maxMessageBytes)
 }
 
-func (a reply) write(w http.ResponseWriter) {
+func (r reply) write(w http.ResponseWriter) {
 	header := w.Header()
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
-	switch a.status {
+	switch r.status {
 	case 0:
-		a.status = http.StatusOK
+		r.status = http.StatusOK
 	case http.StatusUnauthorized:
 		// Some clients send the credentials in their URL only once challenged.
 		header.Set("WWW-Authenticate", `Basic realm="skeg"`)
 	case http.StatusServiceUnavailable:
 		header.Set("Retry-After", retryAfterSeconds)
 	}
-	w.WriteHeader(a.status)
-	_ = json.NewEncoder(w).Encode(a) // It fails only if the caller has gone.
+	w.WriteHeader(r.status)
+	_ = json.NewEncoder(w).Encode(r) // It fails only if the caller has gone.
 }

@@ -42,7 +42,7 @@ func (c *repositoryCache) recent() repositoriesByBase {
 }
 
 // since returns a listing that began no earlier than moment. Under load, calls
-// wait up to listInterval and then share one.
+// wait up to minListInterval and then share one.
 func (c *repositoryCache) since(moment time.Time) repositoriesByBase {
 	if latest := c.latest.Load(); !latest.began.Before(moment) {
 		return latest.repositories

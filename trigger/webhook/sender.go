@@ -22,7 +22,7 @@ type sender struct {
 	// pullHost narrows the matches of a push that names no host, unless ?host= does.
 	pullHost string
 	// retriesForever marks a sender that repeats a refused event for ever and
-	// holds back all later ones. Its faulty events are ignored instead.
+	// holds back all later ones. Its invalid events are ignored instead.
 	retriesForever bool
 }
 
@@ -73,8 +73,8 @@ func (s sender) hasSignatureHeader(header http.Header) bool {
 	return slices.ContainsFunc(s.signatures, func(sig signature) bool { return header.Get(sig.header) != "" })
 }
 
-// read returns a body's events, each either ignored or a checked push. A faulty
-// event fails the call only if the body has no sound one.
+// read returns a body's events, each either ignored or a checked push. An invalid
+// event fails the call only if the body has no valid one.
 func (s sender) read(body []byte, pullHost string) ([]event, error) {
 	hostPrefix, err := parsePrefix(pullHost)
 	if err != nil {
