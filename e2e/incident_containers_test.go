@@ -63,6 +63,7 @@ func TestARetryOfOneImageLeavesTheOtherImageOfItsUpdateBlocked(t *testing.T) {
 	w.Consistently("the app stays back", harness.QuietPeriod, func() bool { return app.hasTags("1.0.0", "1.1.0") })
 	sh.expect("history -o wide", 0, "for "+app.proxy.Image+":1.1.0")
 	sh.expect("retry --image "+app.proxy.Image+":1.1.0", 5)
+	sh.expect("retry --image "+app.proxy.Image, 5)
 	sh.expect("retry --image "+app.Image+":1.1.0", 0, "unblocked app 1.1.0")
 	app.awaitTags("1.1.0", "1.1.0")
 }
@@ -99,6 +100,17 @@ func TestRollbackOfAnImageIsNotSatisfiedByAnotherContainersRollback(t *testing.T
 
 	skeg.Restart()
 	app.awaitTags("1.0.0", "1.0.0")
+}
+
+func TestARollbackFailsIfOnlyTheOtherContainerCanGoBack(t *testing.T) {
+	w := cluster.World(t)
+	sh, app := shell{t, w}, newAppWithProxy(w)
+	app.updateBoth(t)
+	sh.expect("block --image "+app.Image+":1.0.0", 0)
+
+	sh.expect("rollback --image "+app.Image+":1.1.0", 1, "cannot roll back app")
+
+	app.awaitTags("1.1.0", "1.0.0")
 }
 
 func TestRollbackOfAnImageTakesEveryContainerOffItOrFails(t *testing.T) {

@@ -47,7 +47,8 @@ func answerWithTags(tags []string) http.HandlerFunc {
 // BenchmarkLists measures the peak memory with large answers to every request for tags.
 func BenchmarkLists(b *testing.B) {
 	s, groups := newBench(b).newFixture(), singleGroups("large", largeRepositories)
-	printHeading("lists: %d repositories with large answers", len(groups))
+	printHeading("lists: %d repositories with large answers, over HTTP/2", len(groups))
+	s.registry.useHTTP2(b)
 	s.create(groups)
 	signatures, versions := []string{newestTag}, []string{newestTag}
 	for n := range largeList {
@@ -64,6 +65,20 @@ func BenchmarkLists(b *testing.B) {
 	skeg, began := s.Start(), time.Now()
 	s.Eventually("each repository has its error", func() bool { return strings.Count(skeg.Log(), "no tag list") >= len(groups) })
 	printResult("  all errors are logged after", time.Since(began).Seconds(), "s")
+	skeg.Kill()
+
+	// A tag with a prefix makes the policy read every tag of the list.
+	shared := singleGroups("shared", largeRepositories)
+	for i := range shared {
+		shared[i].size = 16
+	}
+	s.create(shared, func(d *appsv1.Deployment) {
+		container := &d.Spec.Template.Spec.Containers[0]
+		container.Image = strings.Replace(container.Image, ":"+newestTag, ":v"+newestTag, 1)
+	})
+	s.registry.setList(groups, answerWithTags([]string{newestTag}))
+	s.registry.setList(shared, answerWithTags(append(versions, "v"+newestTag)))
+	printResult("peak memory with 50,000 versions and 16 workloads each", s.measureStart(len(groups)+len(shared)).peak, "MiB")
 }
 
 // BenchmarkPolicies measures what one push costs in a repository that has a line of releases for each of many policies.

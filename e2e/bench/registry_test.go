@@ -3,6 +3,8 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
+	"io"
+	"log"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -65,6 +68,15 @@ func (w bench) newRegistry() *registry {
 	w.b.Cleanup(server.Close)
 	r.host = server.Listener.Addr().String()
 	return r
+}
+
+// useHTTP2 moves the registry to an address with TLS and HTTP/2, whose client buffers more of an answer than that of HTTP/1.1.
+func (r *registry) useHTTP2(b *testing.B) {
+	server := httptest.NewUnstartedServer(r)
+	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	server.StartTLS()
+	b.Cleanup(server.Close)
+	r.host = server.Listener.Addr().String()
 }
 
 func (r *registry) name(repository string) string { return r.host + "/" + repository }

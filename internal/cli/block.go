@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -20,9 +19,12 @@ func blockCommand() *cobra.Command {
 		return nil
 	}
 	o.mutate = func(ctx context.Context, s *session, w *client.Workload) (string, error) {
-		done, has, err := o.block(ctx, s, w, false)
-		if len(has) > 0 {
+		request := o.blockRequest(ctx, s, w)
+		done, err := s.block(ctx, w, request)
+		if len(w.ImagesMatching(request)) > 0 {
 			done += "; the workload has that image, and keeps it until skeg rollback"
+		} else if u := o.deliveringUpdate(w); u != nil {
+			done += "; update " + u.Name + " to that image has begun, and may still arrive"
 		}
 		return done, err
 	}
@@ -34,26 +36,39 @@ func blockCommand() *cobra.Command {
 	})
 }
 
-// block blocks the image that --image names in one workload. It also returns the containers that have
-// that image in the template, even if it could not store the block.
-func (o *mutateOptions) block(
-	ctx context.Context, s *session, w *client.Workload, forRollback bool,
-) (done string, has []*update.ImageState, err error) {
-	actor, err := s.actor(ctx)
-	if err != nil {
-		return "", nil, err
+// blockRequest describes the image that --image names. The registry is asked once for all
+// workloads, so that they block the same image and a dead registry costs one wait.
+func (o *mutateOptions) blockRequest(ctx context.Context, s *session, w *client.Workload) update.BlockRequest {
+	if o.image.Digest != "" {
+		return update.BlockRequest{Image: o.image, Served: o.image.Digest}
 	}
-	// The registry is asked once for all workloads, so that they block the same image and a dead registry costs one wait.
-	if o.served == nil && o.image.Digest == "" {
+	if o.served == nil {
 		o.served = new(s.Served(ctx, w, o.image.Repository, o.image.Tag))
 	}
-	request := update.BlockRequest{Image: o.image, Served: *cmp.Or(o.served, &o.image.Digest), ForRollback: forRollback}
-	has = w.ImagesMatching(request)
+	return update.BlockRequest{Image: o.image, Served: *o.served}
+}
+
+// block stores a block for one workload, unless it has the same one already.
+func (s *session) block(ctx context.Context, w *client.Workload, request update.BlockRequest) (done string, err error) {
+	actor, err := s.actor(ctx)
+	if err != nil {
+		return "", err
+	}
 	u, err := actor.Block(ctx, w.State, request)
 	if already, ok := errors.AsType[update.AlreadyBlockedError](err); ok {
-		return update.Short(o.image.Tag, o.image.Digest) + " is " + already.Error(), has, nil
+		return update.Short(request.Image.Tag, request.Image.Digest) + " is " + already.Error(), nil
 	} else if err != nil {
-		return "", has, err
+		return "", err
 	}
-	return "blocked " + u.Changes[0].BlockedImage(), has, nil
+	return "blocked " + u.Changes[0].BlockedImage(), nil
+}
+
+// deliveringUpdate returns an update to the image that --image names which is being written, or is in Git already. It may be nil.
+func (o *mutateOptions) deliveringUpdate(w *client.Workload) *update.Update {
+	for _, u := range w.InStage(update.Delivering) {
+		if !u.IsRollback() && u.AnyChange(o.selectsChange) {
+			return u
+		}
+	}
+	return nil
 }

@@ -29,7 +29,7 @@ func (f *configFlags) completeNamespace(cmd *cobra.Command, _ []string, _ string
 	return f.listNames(cmd.Context(), corev1.SchemeGroupVersion.WithResource("namespaces"), false), cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeWorkload completions the kinds, and after a slash the names of that kind.
+// completeWorkload completes the kinds, and after a slash the names of that kind.
 func (f *configFlags) completeWorkload(kinds []rollout.Kind) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		var completions []string

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -56,8 +55,7 @@ func (d doctor) checkDaemon(ctx context.Context, deployment appsv1.Deployment) [
 	} else if setup.LeaderElect {
 		findings = append(findings, d.checkLease(ctx, setup)...)
 	}
-	account := cmp.Or(deployment.Spec.Template.Spec.ServiceAccountName, "default")
-	return slices.Concat(findings, d.checkPermissions(ctx, setup, account), d.checkNotifiers(ctx, deployment, port))
+	return slices.Concat(findings, d.checkPermissions(ctx, deployment, setup), d.checkNotifiers(ctx, deployment, port))
 }
 
 // daemonContainer returns the container that runs the daemon, among any sidecars.

@@ -54,6 +54,18 @@ func (d doctor) searchNamespace(ctx context.Context, namespace string) installat
 	}
 }
 
+// runningPods returns the Deployment's pods that are running and not terminating.
+func (s *session) runningPods(ctx context.Context, deployment appsv1.Deployment) ([]corev1.Pod, error) {
+	options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)}
+	pods, err := s.api.CoreV1().Pods(deployment.Namespace).List(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil
+	}), nil
+}
+
 func runsImage(deployment appsv1.Deployment, program string) bool {
 	return slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
 		ref, err := image.Parse(c.Image)

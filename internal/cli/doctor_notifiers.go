@@ -11,8 +11,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var noticeSeries = regexp.MustCompile(`(?m)^skeg_notification(s_total|_errors_total|s_queued|_receiver_skipped)\{receiver="([^"]*)"(?:,result="(\w+)")?\} (\S+)$`)
@@ -36,15 +34,12 @@ func (d doctor) readMetrics(ctx context.Context, deployment appsv1.Deployment, p
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	pods := d.api.CoreV1().Pods(deployment.Namespace)
-	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)})
+	running, err := d.runningPods(ctx, deployment)
 	if err != nil {
 		return "", err
 	}
 	var all strings.Builder
-	for _, pod := range list.Items {
-		if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
-			continue
-		}
+	for _, pod := range running {
 		text, err := pods.ProxyGet("http", pod.Name, port, "/metrics", nil).DoRaw(ctx)
 		if err != nil {
 			return "", err

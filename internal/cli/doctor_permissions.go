@@ -1,9 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,19 +13,18 @@ import (
 	"skeg.dev/skeg/internal/kube"
 )
 
-func (d doctor) checkPermissions(ctx context.Context, setup kube.Setup, account string) []finding {
-	denied, err := kube.DeniedPermissions(ctx, serviceAccountReviews{d.api.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}, setup.Needs())
+func (d doctor) checkPermissions(ctx context.Context, deployment appsv1.Deployment, setup kube.Setup) []finding {
+	reviews := d.daemonReviews(deployment, setup)
+	account := reviews.account
+	denied, err := kube.DeniedPermissions(ctx, reviews, setup.Needs())
 	if apierrors.IsForbidden(err) {
 		return findingf("permissions", resultUnchecked, "you may not create SubjectAccessReviews")
 	} else if err != nil {
 		return findingf("permissions", resultUnchecked, "%v", err)
 	}
 	var findings []finding
-	for len(denied) > 0 {
-		without := denied[0].Without
-		group := slices.DeleteFunc(slices.Clone(denied), func(n kube.Permission) bool { return n.Without != without })
-		denied = slices.DeleteFunc(denied, func(n kube.Permission) bool { return n.Without == without })
-		if without == "" {
+	for _, group := range kube.GroupByConsequence(denied) {
+		if without := group[0].Without; without == "" {
 			findings = append(findings, findingf("permissions", resultProblem, "ServiceAccount %s may not %s", account, kube.DescribePermissions(group))...)
 		} else {
 			findings = append(findings, findingf("permissions", resultWarning, "ServiceAccount %s may not %s, so %s", account, kube.DescribePermissions(group), without)...)
@@ -40,6 +40,12 @@ func (d doctor) checkPermissions(ctx context.Context, setup kube.Setup, account 
 type serviceAccountReviews struct {
 	reviews            typedv1.SubjectAccessReviewInterface
 	namespace, account string
+}
+
+// daemonReviews returns a client that reviews the access of the daemon's ServiceAccount.
+func (s *session) daemonReviews(deployment appsv1.Deployment, setup kube.Setup) serviceAccountReviews {
+	account := cmp.Or(deployment.Spec.Template.Spec.ServiceAccountName, "default")
+	return serviceAccountReviews{s.api.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}
 }
 
 func (b serviceAccountReviews) Create(

@@ -10,7 +10,7 @@ import (
 )
 
 func TestDoctorWarnsOnlyOfACRDThatThisBuildMayNotWorkWith(t *testing.T) {
-	own := schemaRevision([]byte(kube.CRDManifest))
+	own := kube.CRDRevision([]byte(kube.CRDManifest))
 	for revision, want := range map[int]string{
 		kube.CRDOldestCompatibleRevision - 1: `crd +warning .*differs.*skeg crd`,
 		kube.CRDOldestCompatibleRevision:     `crd +ok .*older.*skeg crd`,

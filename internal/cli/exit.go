@@ -30,7 +30,12 @@ type exitError struct {
 	cause error
 }
 
-func (e *exitError) Error() string { return fmt.Sprint("exit code ", e.code, ": ", e.cause) }
+func (e *exitError) Error() string {
+	if e.cause == nil {
+		return fmt.Sprint("exit code ", e.code)
+	}
+	return e.cause.Error()
+}
 
 func exit(code int) error {
 	if code == 0 {
@@ -63,7 +68,11 @@ func classifyErrors(cmd *cobra.Command) {
 // classify gives an unknown error the code for no answer, so that it is never mistaken for a failed rollout.
 func classify(err error) *exitError {
 	if known, ok := errors.AsType[*exitError](err); ok {
-		return known
+		if known.cause == nil {
+			return known
+		}
+		// The outer error may say what was done before the failure.
+		return &exitError{known.code, err}
 	}
 	switch request, isNetworkError := errors.AsType[*url.Error](err); {
 	case errors.Is(err, update.ErrRefused), apierrors.IsInvalid(err):

@@ -21,7 +21,7 @@ import (
 
 const (
 	maxReasonBytes = 500
-	// maxFreezeYears catches a slip in the year.
+	// maxFreezeYears catches a mistyped year.
 	maxFreezeYears = 10
 )
 
@@ -72,7 +72,8 @@ func (o *namespaceOptions) load(ctx context.Context) (err error) {
 	return err
 }
 
-// each continues after a Namespace that fails, and exits with the highest code. It prints no empty description.
+// each changes every Namespace, and prints what was done unless that is empty. It continues after a Namespace that
+// fails, and exits with the highest code.
 func (o *namespaceOptions) each(
 	cmd *cobra.Command, change func(context.Context, *kubernetes.Namespace) (string, error),
 ) error {
@@ -124,7 +125,7 @@ func (o *freezeOptions) run(cmd *cobra.Command, _ []string) error {
 	}
 	o.freeze.By = o.session.user
 	err := o.each(cmd, o.freezeOne)
-	for _, warning := range o.session.blindDaemons(cmd.Context(), o.namespaces) {
+	for _, warning := range o.session.daemonAccessWarnings(cmd.Context(), o.namespaces) {
 		printWarning(cmd, warning)
 	}
 	return err

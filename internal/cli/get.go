@@ -138,7 +138,7 @@ func printWarnings(out *printer, statuses []update.ImageStatus, namespaces bool)
 	for _, st := range statuses {
 		for _, warning := range st.Warnings {
 			if !strings.Contains(st.Why, warning) {
-				out.wrap(out.colourize(yellow, "Warning: "), displayName(st.Kind, st.Name, st.Namespace, namespaces)+": "+warning)
+				out.warning(displayName(st.Kind, st.Name, st.Namespace, namespaces) + ": " + warning)
 			}
 		}
 	}

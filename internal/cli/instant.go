@@ -53,7 +53,7 @@ func clockLayouts() []string {
 	return layouts
 }
 
-// nearestOccurrence returns the next time, or the last, at which a clock in the zone of clock reads the same.
+// nearestOccurrence returns the next or the most recent occurrence of a time of day, in the zone that it was given in.
 func nearestOccurrence(clock, now time.Time, towards direction) time.Time {
 	year, month, day := now.In(clock.Location()).Date()
 	on := func(day int) time.Time {
@@ -65,5 +65,5 @@ func nearestOccurrence(clock, now time.Time, towards direction) time.Time {
 	return on(day + int(towards))
 }
 
-// formatInstant shows a time in the local zone, with the weekday, so that a slip is easy to notice.
+// formatInstant shows a time in the local zone, with the weekday, so that a wrong date is easy to notice.
 func formatInstant(t time.Time) string { return t.Local().Format("Mon 2006-01-02 15:04:05 MST") }

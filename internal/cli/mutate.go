@@ -19,7 +19,7 @@ type mutateOptions struct {
 	imageText string
 	image     image.Reference
 	all       bool
-	// served is what the tag of --image serves. It is nil unless the registry has been asked.
+	// served is the digest that the tag of --image points to. It is nil unless the registry has been asked.
 	served *image.Digest
 
 	// allowsAll is true if the command may change every workload in scope.
@@ -64,9 +64,9 @@ func (o *mutateOptions) checkArguments(cmd *cobra.Command, args []string) error 
 	switch many := o.imageText != "" || byScope; {
 	case o.named && (byScope || many && !o.takesVersion):
 		return exitErrorf(exitUsage, "give a workload's name or a flag that selects many, not both")
-	case len(args) == 0 && !many && o.allowsAll:
+	case !o.named && !many && o.allowsAll:
 		return exitErrorf(exitUsage, "name a workload, as in %s deploy/web, or give --image, -l, --all or -A", cmd.CommandPath())
-	case len(args) == 0 && !many:
+	case !o.named && !many:
 		return exitErrorf(exitUsage, "name a workload, as in %s deploy/web, or give --image or -l", cmd.CommandPath())
 	case o.imageText == "":
 		return nil

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,7 +15,7 @@ import (
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
-// daemonCheckTimeout bounds a look at the daemons that only adds a warning to a command's answer.
+// daemonCheckTimeout is short, since checking the daemons' permissions can only add a warning to a command's output.
 const daemonCheckTimeout = 5 * time.Second
 
 // configuredNamespaces returns the Namespaces in scope that have settings, by name.
@@ -46,7 +45,7 @@ func (s *session) namespaceWarnings(ctx context.Context) []string {
 			warnings = append(warnings, describeInvalidNamespace(n))
 		}
 	}
-	return append(warnings, s.blindDaemons(ctx, namespaces)...)
+	return append(warnings, s.daemonAccessWarnings(ctx, namespaces)...)
 }
 
 func describeUnreadNamespace(err error) string {
@@ -60,9 +59,9 @@ func describeInvalidNamespace(n *kubernetes.Namespace) string {
 	return fmt.Sprintf("namespace %s gets no updates: %v", n.Name, n.Settings.Err())
 }
 
-// blindDaemons describes each daemon that watches one of the namespaces and may not read its Namespace.
+// daemonAccessWarnings describes each daemon that watches one of the namespaces and may not read its Namespace.
 // It leaves out those that the caller is not allowed to find or to check.
-func (s *session) blindDaemons(ctx context.Context, namespaces []*kubernetes.Namespace) []string {
+func (s *session) daemonAccessWarnings(ctx context.Context, namespaces []*kubernetes.Namespace) []string {
 	if len(namespaces) == 0 {
 		return nil
 	}
@@ -90,8 +89,7 @@ func (s *session) unreadNamespaces(
 		isNamed := slices.ContainsFunc(namespaces, func(n *kubernetes.Namespace) bool { return n.Name == p.Name })
 		return p.Without != kube.WithoutNamespaces || (p.Name != "" && !isNamed)
 	})
-	account := cmp.Or(deployment.Spec.Template.Spec.ServiceAccountName, "default")
-	reviews := serviceAccountReviews{s.api.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}
+	reviews := s.daemonReviews(deployment, setup)
 	denied, _ := kube.DeniedPermissions(ctx, reviews, needs) // After an error there are none to warn of.
 	var names []string
 	for _, p := range denied {

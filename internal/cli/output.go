@@ -66,7 +66,4 @@ func printNote(cmd *cobra.Command, format string, args ...any) {
 	newPrinter(cmd.ErrOrStderr()).wrap("", fmt.Sprintf(format, args...))
 }
 
-func printWarning(cmd *cobra.Command, text string) {
-	out := newPrinter(cmd.ErrOrStderr())
-	out.wrap(out.colourize(yellow, "Warning: "), text)
-}
+func printWarning(cmd *cobra.Command, text string) { newPrinter(cmd.ErrOrStderr()).warning(text) }

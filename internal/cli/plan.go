@@ -216,10 +216,10 @@ func printPlanEntry(out *printer, e client.PlanEntry) {
 		out.field("image", update.Short(name, image.Digest(pin)))
 	}
 	if e.Running != nil {
-		out.field("running", update.Short(e.Running.Tag, image.Digest(e.Running.Digest)))
+		out.field("running", client.ShortImage(*e.Running))
 	}
 	if to := e.WouldDeploy; to != nil {
-		out.field("would deploy", update.Short(to.Tag, image.Digest(to.Digest)))
+		out.field("would deploy", client.ShortImage(*to))
 		if e.Kind != "" {
 			out.field("strategy", describeStrategy(e.Strategy))
 		}

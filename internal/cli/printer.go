@@ -93,6 +93,8 @@ func (s *printer) wrap(prefix, text string) {
 	s.line(line)
 }
 
+func (s *printer) warning(text string) { s.wrap(s.colourize(yellow, "Warning: "), text) }
+
 // field writes one indented line of a description, unless it has no value.
 func (s *printer) field(label, value string) {
 	if value != "" {

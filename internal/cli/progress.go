@@ -10,7 +10,7 @@ import (
 	"skeg.dev/skeg/provider/rollout"
 )
 
-// maxListedPods is the size of workload above which the pods that are ready from the start get no line.
+// maxListedPods keeps the output short. If a workload has more pods, those that are ready from the start get no line.
 const maxListedPods = 10
 
 // progressPrinter prints each change once. It only appends lines, so a CI log looks the same as a terminal.

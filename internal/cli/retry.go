@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ func retryCommand() *cobra.Command {
 			return "", err
 		}
 		added, err := actor.Retry(ctx, w.State, o.retries(w))
+		if err != nil && len(added) > 0 {
+			err = fmt.Errorf("%s; then: %w", describeRetry(w, added), err)
+		}
 		return describeRetry(w, added), err
 	}
 	return o.command(&cobra.Command{
@@ -28,7 +32,7 @@ func retryCommand() *cobra.Command {
 	})
 }
 
-// retries returns the requests to add. A retry of every workload in scope leaves what skeg block has blocked.
+// retries returns the requests to add. Without a workload's name or --image, the blocks from skeg block stay in force.
 func (o *mutateOptions) retries(w *client.Workload) []update.Retry {
 	if o.namesVersion() {
 		return w.RetriesOfImage(o.selectsChange)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/update"
 )
@@ -27,6 +26,8 @@ type rollbackRequest struct {
 	workload *client.Workload
 	// record names the update to roll back, or the block that asks for a chosen version.
 	record string
+	// containers are those that have to go back.
+	containers []string
 }
 
 func rollbackCommand() *cobra.Command {
@@ -72,7 +73,7 @@ func (o *rollbackOptions) canRollBack(w *client.Workload) bool {
 
 func (o *rollbackOptions) request(ctx context.Context, s *session, w *client.Workload) (string, error) {
 	if o.namesVersion() {
-		return o.leaveImage(ctx, s, w)
+		return o.rollBackImage(ctx, s, w)
 	}
 	done, _, err := o.rollBack(ctx, s, w, o.selectsChange)
 	return done, err
@@ -92,8 +93,9 @@ func (o *rollbackOptions) rollBack(
 	case o.toText != "":
 		choices, err = o.choose(w)
 	case o.named && o.imageText == "", o.namesVersion() && selectsLatest:
-		// Among many workloads, a repeated command must not take further back those that it has rolled back already.
-		choices, err = w.FurtherRollback(actor.By)
+		// Go further back only if the person has named the workload or its present image. Otherwise a repeated
+		// command for many workloads would take back again those that it has rolled back already.
+		choices, err = w.FurtherRollback(actor.By, selected)
 	}
 	switch {
 	case err != nil:
@@ -114,24 +116,26 @@ func (o *rollbackOptions) undoUpdate(
 	if err := actor.Rollback(ctx, w.State, u); err != nil {
 		return "", nil, err
 	}
-	o.await(w, u)
 	var good, blocked []string
 	for _, c := range u.Changes {
 		if c.InPlace {
 			to := w.Image(c.Name).RollbackImage(c)
 			good = appendNew(good, update.Short(to.Tag, to.Digest))
-			blocked = appendNew(blocked, update.Short(c.To.Tag, image.Digest(c.To.Digest)))
+			blocked = appendNew(blocked, client.ShortImage(c.To))
 			containers = append(containers, c.Name)
 		}
 	}
+	o.await(w, u, containers...)
 	return describeRollback(good, blocked), containers, nil
 }
 
 // await has the command wait at its end until the daemon has begun the rollback that the record asks for.
-func (o *rollbackOptions) await(w *client.Workload, u *update.Update) {
-	if !slices.ContainsFunc(o.requests, func(r rollbackRequest) bool { return r.workload.Key == w.Key && r.record == u.Name }) {
-		o.requests = append(o.requests, rollbackRequest{w, u.Name})
+func (o *rollbackOptions) await(w *client.Workload, u *update.Update, containers ...string) {
+	if i := slices.IndexFunc(o.requests, func(r rollbackRequest) bool { return r.workload.Key == w.Key && r.record == u.Name }); i >= 0 {
+		o.requests[i].containers = append(o.requests[i].containers, containers...)
+		return
 	}
+	o.requests = append(o.requests, rollbackRequest{w, u.Name, containers})
 }
 
 func describeRollback(good, blocked []string) string {

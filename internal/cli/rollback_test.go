@@ -23,11 +23,17 @@ func awaitReactions(t *testing.T, listErr error, names ...string) (warnings stri
 	o, start, reactions := &rollbackOptions{}, time.Now(), historyByWorkload{}
 	for _, name := range names {
 		key := kubernetes.Key{Kind: rollout.KindDeployment, Name: name}
-		o.requests = append(o.requests, rollbackRequest{client.NewWorkload(kubernetes.Snapshot{Workload: &kubernetes.Workload{Key: key}}, nil), "bad"})
+		o.requests = append(o.requests, rollbackRequest{client.NewWorkload(kubernetes.Snapshot{Workload: &kubernetes.Workload{Key: key}}, nil), "bad", []string{"app"}})
 		bad := &v1alpha1.ImageUpdate{ObjectMeta: metav1.ObjectMeta{Name: "bad"}}
 		switch reactions[key] = (update.History{bad}); name {
 		case "started":
-			reactions[key] = append(reactions[key], &v1alpha1.ImageUpdate{Spec: v1alpha1.ImageUpdateSpec{RollbackOf: "bad"}})
+			reactions[key] = append(reactions[key], &v1alpha1.ImageUpdate{Spec: v1alpha1.ImageUpdateSpec{
+				RollbackOf: "bad", Containers: []v1alpha1.ContainerUpdate{{Name: "app"}},
+			}})
+		case "other-container":
+			reactions[key] = append(reactions[key], &v1alpha1.ImageUpdate{Spec: v1alpha1.ImageUpdateSpec{
+				RollbackOf: "bad", Containers: []v1alpha1.ContainerUpdate{{Name: "proxy"}},
+			}})
 		case "delayed":
 			bad.Status.Conditions = []metav1.Condition{{Type: "RollbackDelayed", Message: "the rollback waits for the registry"}}
 		}
@@ -56,8 +62,8 @@ func TestRollbackReturnsAsSoonAsTheDaemonReacts(t *testing.T) {
 
 func TestRollbackWaitsOnceForAllWorkloadsAndWarnsOfEachThatIsIgnored(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		warnings, elapsed := awaitReactions(t, nil, "a", "started", "b")
-		expectMention(t, warnings, "deploy/a: no daemon has begun", "deploy/b: no daemon has begun")
+		warnings, elapsed := awaitReactions(t, nil, "a", "started", "other-container")
+		expectMention(t, warnings, "deploy/a: no daemon has begun", "deploy/other-container: no daemon has begun")
 		if strings.Count(warnings, "\n") != 2 || elapsed != rollbackStartTimeout {
 			t.Errorf("got %q after %s, want two warnings after %s", warnings, elapsed, rollbackStartTimeout)
 		}

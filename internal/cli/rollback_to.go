@@ -86,11 +86,11 @@ func (o *rollbackOptions) rollBackTo(
 	if err != nil {
 		return "", nil, err
 	}
-	o.await(w, u)
 	var good, blocked []string
 	for i, c := range u.Changes {
 		good, blocked = appendNew(good, update.Short(choices[i].To.Tag, choices[i].To.Digest)), appendNew(blocked, c.BlockedImage())
 		containers = append(containers, c.Name)
 	}
+	o.await(w, u, containers...)
 	return describeRollback(good, blocked), containers, nil
 }

@@ -30,11 +30,10 @@ func (o *rollbackOptions) listRecords(ctx context.Context, s *session) (historyB
 	return historyByWorkload{key: history}, err
 }
 
-// awaitDaemon warns of each rollback that does not start. The requests are stored either way, so that is no error, unless one is impossible.
+// awaitDaemon warns of each rollback that does not start. It returns an error only if the daemon finds one impossible,
+// since the other requests stay on record and may still be carried out.
 func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list func(context.Context) (historyByWorkload, error)) (refused error) {
-	warn := func(r rollbackRequest, text string) {
-		out.wrap(out.colourize(yellow, "Warning: "), o.displayName(r.workload)+": "+text)
-	}
+	warn := func(r rollbackRequest, text string) { out.warning(o.displayName(r.workload) + ": " + text) }
 	var listErr error
 	_ = wait.PollUntilContextTimeout(ctx, rollbackPollInterval, rollbackStartTimeout, true, func(context.Context) (bool, error) {
 		// Each request has its own timeout, or the end of the wait would look like an error of the last one.
@@ -47,7 +46,7 @@ func (o *rollbackOptions) awaitDaemon(ctx context.Context, out *printer, list fu
 			switch u := state.Update(r.record); {
 			case u == nil:
 				return false
-			case state.RollbackOf(u) != nil:
+			case !slices.ContainsFunc(r.containers, func(name string) bool { return !state.HasBegunRollback(u, name) }):
 			case u.RollbackImpossible() != "":
 				warn(r, u.RollbackImpossible())
 				refused = update.ErrRefused

@@ -36,12 +36,12 @@ func Main(ctx context.Context, args []string, in io.Reader, out, errOut io.Write
 		return 0
 	}
 	// An error that no command has classified comes from cobra's parser.
-	exit := &exitError{code: exitUsage, cause: err}
-	errors.As(err, &exit)
-	if exit.cause != nil {
-		_, _ = fmt.Fprintln(errOut, "skeg:", sanitize.Line(exit.cause.Error()))
+	failure := &exitError{code: exitUsage, cause: err}
+	errors.As(err, &failure)
+	if failure.cause != nil {
+		_, _ = fmt.Fprintln(errOut, "skeg:", sanitize.Line(failure.cause.Error()))
 	}
-	return exit.code
+	return failure.code
 }
 
 // commandFirst moves the command before the flags. Otherwise Cobra would take it for the value of a flag such as -q.

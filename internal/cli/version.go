@@ -9,8 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/version"
@@ -103,14 +101,11 @@ func (o *versionOptions) daemonVersions(ctx context.Context) ([]daemonVersion, e
 func (s *session) runningVersions(ctx context.Context, deployment appsv1.Deployment) []string {
 	found, pods := []string{}, s.api.CoreV1().Pods(deployment.Namespace)
 	_, port, _ := readSetup(deployment) // The port is known even if another flag is not.
-	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)})
+	running, err := s.runningPods(ctx, deployment)
 	if err != nil {
 		return found
 	}
-	for _, pod := range list.Items {
-		if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
-			continue
-		}
+	for _, pod := range running {
 		var answer struct{ Version string }
 		body, err := pods.ProxyGet("http", pod.Name, port, "/version", nil).DoRaw(ctx)
 		if err == nil && json.Unmarshal(body, &answer) == nil && answer.Version != "" {

@@ -123,9 +123,7 @@ func (o *voteOptions) choose(candidates []*update.Update) (*update.Update, error
 		return o.digest != "" && !slices.Contains(u.Digests(), o.digest)
 	})
 	// An update that has yet to pass upstream has not been put to the vote.
-	if passed := slices.DeleteFunc(slices.Clone(matching), (*update.Update).AwaitsUpstream); len(passed) > 0 {
-		matching = passed
-	}
+	matching = client.PreferPassedUpstream(matching)
 	switch len(matching) {
 	case 0:
 		return nil, update.Refuse("update %s is to %s, not to the digest given", candidates[0].Name, strings.Join(candidates[0].Digests(), ", "))
@@ -142,7 +140,7 @@ func (o *voteOptions) choose(candidates []*update.Update) (*update.Update, error
 func printUpdate(out *printer, u *update.Update) {
 	out.line(out.colourize(bold, fmt.Sprintf("Update %s of %s", u.Name, u.Status.Summary.Workload)))
 	for _, c := range u.Changes {
-		out.wrap("  ", fmt.Sprintf("container %s: %s -> %s", c.Name, update.Short(c.From.Tag, image.Digest(c.From.Digest)), c.To.Tag))
+		out.wrap("  ", fmt.Sprintf("container %s: %s -> %s", c.Name, client.ShortImage(c.From), c.To.Tag))
 		out.wrap("  ", c.To.Digest)
 	}
 	out.wrap("  ", u.Status.Message)

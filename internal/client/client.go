@@ -4,11 +4,14 @@ package client
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/gitops"
 	"skeg.dev/skeg/internal/helm"
 	"skeg.dev/skeg/internal/kube"
@@ -63,6 +66,17 @@ func (w *Workload) Status() []update.ImageStatus {
 // IsUpToDate reports whether the image is current and no tag was passed over, so that a list need not show the reason.
 func IsUpToDate(st *update.ImageStatus) bool {
 	return st.State == update.StateCurrent && st.Reason == "" && st.Result != nil && len(st.Result.Passed) == 0
+}
+
+// ShortImage formats a recorded image as update.Short does.
+func ShortImage(i v1alpha1.Image) string { return update.Short(i.Tag, image.Digest(i.Digest)) }
+
+// PreferPassedUpstream returns the updates that do not wait for an upstream, or all of them if every one does.
+func PreferPassedUpstream(updates []*update.Update) []*update.Update {
+	if passed := slices.DeleteFunc(slices.Clone(updates), (*update.Update).AwaitsUpstream); len(passed) > 0 {
+		return passed
+	}
+	return updates
 }
 
 // HasPolicy reports whether the workload has a policy, or invalid settings that may be meant as one.
@@ -143,6 +157,6 @@ func (c *Client) scanImage(ctx context.Context, w *Workload, img *update.ImageSt
 	if result, err := c.Resolver.Resolve(ctx, scan.Request{Query: query, Since: since}); err != nil {
 		w.Scans[img.Name] = update.Scan{Triggers: triggers, Err: err}
 	} else {
-		w.Scans[img.Name] = update.Scan{Triggers: triggers, Query: query, Result: &result, Since: since}
+		w.Scans[img.Name] = update.Scan{Triggers: triggers, Query: w.Compact(query), Result: &result, Since: since}
 	}
 }

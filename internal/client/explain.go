@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
@@ -93,7 +92,7 @@ func (c *Client) explainImage(ctx context.Context, w *Workload, img *update.Imag
 	defer cancel()
 	e.Credential = sanitize.Line(c.Registry.CredentialSource(ctx, w.RegistryAccess(), img.Spec.Repository))
 	for _, block := range slices.Backward(img.Blocks) {
-		short := update.Short(block.To.Tag, image.Digest(block.To.Digest))
+		short := ShortImage(block.To)
 		if block.Update.IsBlock() {
 			short = block.BlockedImage()
 		}

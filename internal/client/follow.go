@@ -46,7 +46,7 @@ func (o FollowOptions) follow(ctx context.Context, poll pollFunc) (Report, error
 	var last Report
 	var lastError time.Time
 	start := time.Now()
-	// This shortens a wait so that it ends no more than grace after the timeout.
+	// untilTimeout shortens a wait so that it ends no more than grace after the timeout.
 	untilTimeout := func(wait, grace time.Duration) time.Duration {
 		if o.Timeout == 0 {
 			return wait

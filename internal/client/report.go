@@ -121,7 +121,7 @@ func reportOf(w *Workload, container string, outcome rollout.Outcome) WorkloadRe
 	return r.with(result, string(outcome.Reason), outcome.Message)
 }
 
-// waitsForPerson reports whether old pods stay until someone acts. That is no success.
+// waitsForPerson reports whether old pods stay until someone acts. Such a rollout must not be reported as a success.
 func waitsForPerson(reason string) bool {
 	return slices.Contains([]rollout.Reason{
 		rollout.ReasonPaused, rollout.ReasonPartitioned, rollout.ReasonOnDelete, update.ReasonInvalidSettings,

@@ -60,8 +60,8 @@ func describeSoak(w *Workload, i update.UpstreamImage) string {
 	return ""
 }
 
-// withoutPods turns Applied into Held. An image that no pod has run is not stable, and a pipeline must not take it for that.
-func (r WorkloadReport) withoutPods() WorkloadReport {
+// holdIfNoPods turns Applied into Held, so that a pipeline does not take an image that no pod has run to be stable.
+func (r WorkloadReport) holdIfNoPods() WorkloadReport {
 	if r.Result != Applied {
 		return r
 	}
@@ -71,7 +71,7 @@ func (r WorkloadReport) withoutPods() WorkloadReport {
 // awaitStable is the part of status --stable that follows the verdict. Unless the caller has set
 // a timeout, it gives up once the soak has overrun by as long as a rollout may make no progress.
 func (t *tracker) awaitStable(w *Workload, r WorkloadReport) WorkloadReport {
-	r = r.requireStable(w, func(container string) bool { return len(w.Images) == 0 || w.Image(container) != nil }).withoutPods()
+	r = r.requireStable(w, func(container string) bool { return len(w.Images) == 0 || w.Image(container) != nil }).holdIfNoPods()
 	if r.Reason != update.ReasonSoaking || r.Result != Waiting {
 		return r
 	}

@@ -103,7 +103,7 @@ func (t *tracker) report(w *Workload) WorkloadReport {
 	u := w.Update(t.followed)
 	if u == nil || u.EndedWell() {
 		// One container's success must not hide that another's update is still rolling, or has failed.
-		u = cmp.Or(subject(w, u != nil), u)
+		u = cmp.Or(updateToReport(w, u != nil), u)
 	}
 	if u == nil {
 		t.images = images
@@ -115,9 +115,9 @@ func (t *tracker) report(w *Workload) WorkloadReport {
 	return t.reportUpdate(w, u)
 }
 
-// subject returns the update to report on, or nil if the report should come from the pods alone. If followedOne
-// is true, an update has already been followed to its end, and only a rolling or a failed one is returned.
-func subject(w *Workload, followedOne bool) *update.Update {
+// updateToReport returns nil if the report should come from the pods alone. If followedOne is true, an update has
+// already been followed to its end, and only a rolling or a failed one is returned.
+func updateToReport(w *Workload, followedOne bool) *update.Update {
 	var broken, retried *update.Update
 	for _, img := range w.Images {
 		if c := img.Current; c != nil && (c.RolloutFailed || c.RollbackRequested) {
@@ -137,9 +137,7 @@ func subject(w *Workload, followedOne bool) *update.Update {
 		if eligible := w.Eligible(w.Now); len(eligible) > 0 {
 			return eligible[0]
 		}
-		if passed := slices.DeleteFunc(slices.Clone(pending), (*update.Update).AwaitsUpstream); len(passed) > 0 {
-			pending = passed
-		}
+		pending = PreferPassedUpstream(pending)
 		return pending[len(pending)-1]
 	case u == nil && w.Latest != nil && w.Latest.InPlace():
 		u = w.Latest

@@ -46,7 +46,7 @@ func (c *Client) Wait(ctx context.Context, scope Scope, wanted image.Reference, 
 		report := summarize(w.wanted, slices.Collect(maps.Values(targets)))
 		if o.Stable && report.Result == Applied {
 			// A workload with no pods is no obstacle as long as another has shown that the image is stable. Here none has.
-			report.Workloads[0] = report.Workloads[0].withoutPods()
+			report.Workloads[0] = report.Workloads[0].holdIfNoPods()
 			report.Result, report.Message = Held, report.Workloads[0].Message
 		}
 		return report, nil

@@ -41,7 +41,7 @@ type registryView struct {
 	askedAt    time.Time
 	askedAbout image.Reference
 	err        error
-	// failingSince is when the first of the requests was made that have all failed.
+	// failingSince is when the present run of failed requests began. It is zero after a success.
 	failingSince time.Time
 }
 

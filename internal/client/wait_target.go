@@ -186,10 +186,10 @@ func (t *target) isInconclusive(c *update.Change) bool {
 		return true // Its record only waited for the upstream, and it may yet get another.
 	}
 	tagMayLeadToIt := t.img.Rule.FollowsDigest() && (t.tagServesWanted() || t.err != nil)
-	return tagMayLeadToIt && !c.Blocked && !t.hasFailed(c)
+	return tagMayLeadToIt && !c.Blocked && !failedWithoutRetry(c)
 }
 
-func (t *target) hasFailed(c *update.Change) bool {
+func failedWithoutRetry(c *update.Change) bool {
 	return c.RolloutFailed && c.Request.Action != v1alpha1.ActionRetry
 }
 
@@ -201,7 +201,7 @@ func (t *target) judgeChange(r WorkloadReport, c *update.Change) WorkloadReport 
 		return r.fromOpen(t.Workload, c)
 	case c == t.img.Retry:
 		return r.with(Waiting, reasonRequested, "waiting for the daemon to try the image again")
-	case t.hasFailed(c), c.Blocked && !c.EndedWell():
+	case failedWithoutRetry(c), c.Blocked && !c.EndedWell():
 		return r.fromEnded(t.Workload, c)
 	case c.InPlace && waitsForPerson(c.Reason):
 		return r.from(t.Workload, c, Held)

@@ -38,8 +38,9 @@ func (c *Client) PreviewWriteBack(ctx context.Context, w *Workload, img *update.
 	return c.Git.Preview(ctx, w.Source, container, to, committed...)
 }
 
-// IsWriteBackProblem reports whether the daemon would get this error too. It may have rights that the caller lacks.
-func IsWriteBackProblem(err error) bool { return deliver.IsRefused(err) && !apierrors.IsForbidden(err) }
+// isWriteBackProblem reports whether the daemon would get this error too. A Forbidden error does not count, since the
+// daemon may have rights that the caller lacks.
+func isWriteBackProblem(err error) bool { return deliver.IsRefused(err) && !apierrors.IsForbidden(err) }
 
 func (c *Client) addWriteBack(ctx context.Context, e *PlanEntry, w *Workload, img *update.ImageState) {
 	if e.WriteBack == nil || c.Git == nil {
@@ -55,7 +56,7 @@ func (c *Client) addWriteBack(ctx context.Context, e *PlanEntry, w *Workload, im
 	case err == nil:
 	case errors.As(err, new(*deliver.WaitError)):
 		e.Warnings = append(e.Warnings, sanitize.Line("the write-back would wait: "+err.Error()))
-	case IsWriteBackProblem(err):
+	case isWriteBackProblem(err):
 		e.Invalid = sanitize.Line("write-back: " + err.Error())
 	default:
 		e.Error = sanitize.Line("write-back: " + err.Error())

@@ -47,6 +47,7 @@ type cluster struct {
 	served          map[string]image.Digest
 	deleted, broken []image.Digest
 	listingTakes    map[string]time.Duration
+	readTakes       time.Duration
 	// unlistable names a repository that fails to list its tags, and conflicts counts the patches yet to fail.
 	unlistable string
 	conflicts  int

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// Workers wait only for the API server, and never for a registry or a delivery.
+	// Workers wait only for API servers, including those of upstreams, and never for a registry or a delivery.
 	workers          = 16
 	reconcileTimeout = 30 * time.Second
 )

@@ -87,7 +87,7 @@ func (r *reconciler) act(ctx context.Context, action update.Action) (err error) 
 	case update.Deliver, update.Check, update.Cancel:
 		r.startDelivery(action)
 	case update.Restart:
-		// This only replaces pods once more, and changes no image, so it is no delivery.
+		// A restart changes no image, so it is patched directly and does not go through a deliverer.
 		_, err = r.Cluster.Patch(ctx, r.snapshot.Workload, kubernetes.Patch{RestartFor: action.Write.RestartFor})
 		hadEffect = err == nil
 	case update.Evict:

@@ -67,11 +67,13 @@ func (w *cluster) Workloads() []*kubernetes.Workload {
 }
 
 func (w *cluster) Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, error) {
+	var takes time.Duration
 	w.locked(func() {
-		if w.reads++; w.panics {
+		if w.reads, takes = w.reads+1, w.readTakes; w.panics {
 			panic("a bug")
 		}
 	})
+	time.Sleep(takes)
 	return w.snapshot(false), nil
 }
 
@@ -111,13 +113,13 @@ func (w *cluster) History(*kubernetes.Workload) update.History {
 	return w.records
 }
 
-// Save goes through JSON, which rounds times as the API server does.
 func (w *cluster) Open(workload *kubernetes.Workload) update.History { return w.History(workload) }
 
+// Save goes through JSON, which rounds times as the API server does.
 func (w *cluster) Save(_ context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.ImageUpdate, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if markLogged := w.records.Get(u.Name) == nil; markLogged && w.quota > 0 && len(w.records) >= w.quota {
+	if isNew := w.records.Get(u.Name) == nil; isNew && w.quota > 0 && len(w.records) >= w.quota {
 		return nil, apierrors.NewForbidden(schema.GroupResource{Resource: "imageupdates"}, u.Name, errors.New("exceeded quota: records"))
 	}
 	var stored v1alpha1.ImageUpdate

@@ -1,12 +1,15 @@
 package controller
 
 import (
+	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/update"
 )
 
@@ -129,5 +132,50 @@ func TestAPodThatReplacesAnotherAfterALongRefusalGetsItsWholeTime(t *testing.T) 
 		if phase := w.records[0].Status.Phase; phase != v1alpha1.PhaseSucceeded {
 			w.t.Errorf("the update is %s", phase)
 		}
+	})
+}
+
+func TestAPatchThatKeepsFailingShowsItsCauseAndTimesOut(t *testing.T) {
+	runScript(t, "1.0.0", "policy=minor timeout=5m", func(w *cluster) {
+		// The last poll was at this very instant, so the tag list lags behind the webhook too.
+		w.locked(func() { w.conflicts = math.MaxInt })
+		w.release("a:1.1.0", "a1")
+		w.run(2 * time.Minute)
+		if status := w.fold().Updates[0].Status; status.Reason != "PatchRefused" || !strings.Contains(status.Message, "has been modified") {
+			t.Errorf("got %s: %s", status.Reason, status.Message)
+		}
+		w.run(6 * time.Minute)
+		if phase := w.fold().Updates[0].Status.Phase; phase != v1alpha1.PhaseTimedOut {
+			t.Errorf("got %s", phase)
+		}
+	})
+}
+
+func TestReadsThatOutlastTheRegistrysAnswerAreReported(t *testing.T) {
+	runScript(t, "latest", "policy=digest", func(w *cluster) {
+		w.locked(func() { w.readTakes = 2 * update.FreshFor })
+		w.release("a:latest", "a1")
+		w.run(2 * time.Minute)
+		w.locked(func() {
+			if !slices.ContainsFunc(w.sent, func(n notify.Notice) bool { return n.Reason == "SlowReads" }) || w.evictions > 0 {
+				t.Errorf("got %d evictions and the notices %+v", w.evictions, w.sent)
+			}
+			w.readTakes = 0
+		})
+		w.runUntil("the update succeeds", func() bool { return w.fold().Latest != nil && w.fold().Latest.EndedWell() })
+	})
+}
+
+func TestAPushIsFoundAfterSettingsWereInvalidForLongerThanTheInboxKeepsIt(t *testing.T) {
+	runScript(t, "1.0.0", "policy=minor trigger=webhook", func(w *cluster) {
+		w.set("timeout=soon")
+		w.release("a:1.1.0", "a1")
+		w.run(2 * time.Hour)
+		if hints := w.All(); len(hints) > 0 {
+			t.Fatalf("the inbox still has %v", hints)
+		}
+		w.set("timeout=5m")
+		w.run(time.Minute)
+		w.expectTag("a", "1.1.0")
 	})
 }

@@ -37,8 +37,11 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 	ws := c.getOrCreate(snapshot.Workload)
 	if ws.uid != snapshot.UID {
 		// The workload was deleted and created again. Drop the old one's state, and then reconcile the new one.
-		defer c.Changed(key)
-		return c.handleDeletion(ctx, key)
+		if err := c.handleDeletion(ctx, key); err != nil {
+			return err
+		}
+		c.Changed(key)
+		return nil
 	}
 	if ws.isBehind(snapshot.Workload) {
 		return nil // The watch will bring the newer version.
@@ -47,9 +50,13 @@ func (c *Controller) reconcile(ctx context.Context, key kubernetes.Key) error {
 	if ws.active != nil {
 		r.active = *ws.active
 	}
+	began := time.Now()
 	plan, err := r.decide(ctx, deliveries)
 	if plan == nil {
 		return err
+	}
+	if len(plan.Needs.Scans) > 0 && time.Since(began) >= update.FreshFor {
+		plan.Warnings = append(plan.Warnings, update.SlowReadsWarning())
 	}
 	if c.DryRun {
 		r.logPlan(ctx, plan)
@@ -136,8 +143,4 @@ func (r *reconciler) exclusiveClaims(ctx context.Context, claims []string) map[s
 	return exclusive
 }
 
-func (r *reconciler) requeueBy(t time.Time) {
-	if !t.IsZero() && (r.requeueAt.IsZero() || t.Before(r.requeueAt)) {
-		r.requeueAt = t
-	}
-}
+func (r *reconciler) requeueBy(t time.Time) { r.requeueAt = update.Earlier(r.requeueAt, t) }

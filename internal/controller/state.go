@@ -66,11 +66,11 @@ func (ws *workloadState) isBehind(w *kubernetes.Workload) bool {
 func (c *Controller) handleDeletion(ctx context.Context, key kubernetes.Key) error {
 	ws := c.get(key)
 	if ws != nil && len(ws.local.Rolling) > 0 {
-		now, err := c.Cluster.Read(ctx, key)
+		live, err := c.Cluster.Read(ctx, key)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		if err != nil || now.UID != ws.uid || now.State.Gone {
+		if err != nil || live.UID != ws.uid || live.State.Gone {
 			c.failRollouts(ctx, ws)
 		}
 	}

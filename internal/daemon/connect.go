@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,7 +23,7 @@ type connection struct {
 	// home is the namespace of the Lease and the ConfigMaps.
 	home      string
 	inCluster bool
-	outage    atomic.Int64
+	outages   kube.OutageTracker
 }
 
 func (c *Config) connect(ctx context.Context) (*connection, error) {
@@ -47,7 +46,7 @@ func (c *Config) connect(ctx context.Context) (*connection, error) {
 	// The default of 5 requests a second would make a burst of updates take minutes.
 	config.QPS, config.Burst, config.UserAgent = 500, 1000, userAgent()
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return outageTransport{next, &conn.outage} })
+	conn.outages.Track(config, isOutage)
 	if conn.api, err = kube.NewClients(config); err != nil {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)
 	}
@@ -66,24 +65,15 @@ func (c *connection) ping(ctx context.Context) error {
 	return nil
 }
 
-func (c *connection) lastOutage() time.Time { return time.Unix(0, c.outage.Load()) }
-
-// outageTransport records when the API server last failed to answer, so that an outage does not count towards a rollout's timeout.
-type outageTransport struct {
-	next http.RoundTripper
-	last *atomic.Int64
-}
-
-func (w outageTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := w.next.RoundTrip(request)
-	unreachable := err != nil && !errors.Is(request.Context().Err(), context.Canceled)
-	unavailable := err == nil && response.StatusCode >= http.StatusBadGateway
-	// A log comes from a kubelet, so its failure says nothing about the API server.
-	if failed := unreachable || unavailable; failed && !strings.HasSuffix(request.URL.Path, "/log") {
-		w.last.Store(time.Now().UnixNano())
+// isOutage reports whether the API server has failed to answer. Such a time does not count towards a rollout's timeout.
+func isOutage(request *http.Request, response *http.Response, err error) bool {
+	switch {
+	case strings.HasSuffix(request.URL.Path, "/log"):
+		return false // A log comes from a kubelet, so its failure says nothing about the API server.
+	case request.Method == http.MethodPatch:
+		return false // An admission webhook that hangs for one workload must not stop the timeouts of all the others.
+	case err != nil:
+		return !errors.Is(request.Context().Err(), context.Canceled)
 	}
-	return response, err
+	return response.StatusCode >= http.StatusBadGateway
 }
-
-// WrappedRoundTripper lets client-go reach the transport below, to close its connections.
-func (w outageTransport) WrappedRoundTripper() http.RoundTripper { return w.next }

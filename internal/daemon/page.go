@@ -91,7 +91,7 @@ func (d *daemon) wirePage(records *store.RecordClient) {
 		return
 	}
 	options := ui.Options{
-		Workloads: d.cache, Histories: d.records, Upstreams: d.upstreams, Registry: d.registries, LastOutage: d.conn.lastOutage,
+		Workloads: d.cache, Histories: d.records, Upstreams: d.upstreams, Registry: d.registries, LastOutage: d.conn.outages.Last,
 		Daemon: &ui.Daemon{
 			Leading: d.leading.Load, Webhooks: d.webhookHandler.LastSeen, Scans: d.controller.Scans, Mirrors: d.Registry.mirrorHosts(),
 		},

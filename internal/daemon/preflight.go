@@ -26,7 +26,8 @@ func preflight(ctx context.Context, conn *connection, setup kube.Setup) (capabil
 	if err != nil {
 		return capabilities{}, err
 	}
-	if required := withConsequence(denied, ""); len(required) > 0 {
+	required := slices.DeleteFunc(slices.Clone(denied), func(n kube.Permission) bool { return n.Without != "" })
+	if len(required) > 0 {
 		advice := "grant that in a Role"
 		if slices.Contains(setup.Namespaces, "") {
 			advice = "grant that in a ClusterRole, or narrow the scope with --namespace"
@@ -37,11 +38,9 @@ func preflight(ctx context.Context, conn *connection, setup kube.Setup) (capabil
 	found.helmNamespaces = slices.DeleteFunc(slices.Clone(setup.HelmNamespaces), func(namespace string) bool {
 		return slices.ContainsFunc(denied, func(n kube.Permission) bool { return n.Resource == "secrets" && n.Namespace == namespace })
 	})
-	for _, need := range denied {
-		limit := fmt.Sprintf("this account may not %s, so %s", kube.DescribePermissions(withConsequence(denied, need.Without)), need.Without)
-		if !slices.Contains(found.limitations, limit) {
-			found.limitations = append(found.limitations, limit)
-		}
+	for _, group := range kube.GroupByConsequence(denied) {
+		limitation := fmt.Sprintf("this account may not %s, so %s", kube.DescribePermissions(group), group[0].Without)
+		found.limitations = append(found.limitations, limitation)
 	}
 	if !setup.DryRun {
 		return found, kube.EnsureCRD(ctx, conn.api.CoreV1().RESTClient())
@@ -53,9 +52,4 @@ func preflight(ctx context.Context, conn *connection, setup kube.Setup) (capabil
 	denied, err = kube.DeniedPermissions(ctx, reviews, setup.RecordReads())
 	found.records = state != kube.CRDMissing && len(denied) == 0
 	return found, err
-}
-
-// withConsequence returns the permissions whose absence has this consequence. It is empty for the required ones.
-func withConsequence(denied []kube.Permission, without string) []kube.Permission {
-	return slices.DeleteFunc(slices.Clone(denied), func(n kube.Permission) bool { return n.Without != without })
 }

@@ -138,7 +138,7 @@ func (d *daemon) wireController(ctx context.Context) {
 	deliverers, notifier := d.deliverers(ctx)
 	options := controller.Options{
 		Cache: d.cache, Cluster: d.cluster, Inspector: d.cluster, Events: events,
-		Records: d.records, Upstreams: d.upstreams, Notifier: notifier, Deliverers: deliverers, LastOutage: d.conn.lastOutage,
+		Records: d.records, Upstreams: d.upstreams, Notifier: notifier, Deliverers: deliverers, LastOutage: d.conn.outages.Last,
 		Scan: scan.Options{
 			Resolver: scan.Resolver{Registry: d.registries, Verifier: cosign.New(d.registries, d.cluster)},
 			Inbox:    d.inbox, Baselines: d.baselines, OnUntracked: d.registries.Forget, OnNewResult: d.refreshPage,

@@ -21,7 +21,7 @@ type Sink[T runtime.Object] interface {
 	List(list func(visit func(T)) (resourceVersion string, err error)) error
 }
 
-// Stream adds an informer that keeps no objects, not even while it lists them. Watch needs an entry for each.
+// Stream adds an informer that passes each object to the sink. Unlike Watch, it keeps none, not even during a list.
 func Stream[T runtime.Object](set *Set, source Source, objectType T, sink Sink[T]) {
 	listWatch := source.reportingListWatch(func(ctx context.Context, list *metainternal.List) error {
 		return sink.List(func(visit func(T)) (_ string, err error) {

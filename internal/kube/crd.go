@@ -34,7 +34,7 @@ const CRDInstallCommand = "skeg crd | kubectl apply --server-side --force-confli
 const CRDOldestCompatibleRevision = 1
 
 const (
-	crdName = v1alpha1.Resource + "." + v1alpha1.Group
+	crdName = imageUpdatesResource
 	crdPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + crdName
 	// crdRevisionAnnotation is raised by each release that changes the schema, so that an old replica can recognize a
 	// newer CRD and does not downgrade it.
@@ -65,6 +65,18 @@ func (d crdDocument) revision() int {
 	return revision
 }
 
+// CRDRevision returns the schema revision of a CRD in YAML or JSON. It is zero if the CRD has no valid revision.
+func CRDRevision(manifest []byte) int {
+	var crd crdDocument
+	_ = yaml.Unmarshal(manifest, &crd)
+	return crd.revision()
+}
+
+// ReadCRD returns the cluster's definition as JSON.
+func ReadCRD(ctx context.Context, client rest.Interface) ([]byte, error) {
+	return client.Get().AbsPath(crdPath).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+}
+
 // CheckCRD compares the cluster's definition with this build's. Any REST client of the cluster will do.
 func CheckCRD(ctx context.Context, client rest.Interface) (CRDState, error) {
 	state, _, err := compareCRD(ctx, client)
@@ -73,7 +85,7 @@ func CheckCRD(ctx context.Context, client rest.Interface) (CRDState, error) {
 
 // compareCRD is CheckCRD, and also reports whether this build works with the cluster's definition as it is.
 func compareCRD(ctx context.Context, client rest.Interface) (state CRDState, compatible bool, err error) {
-	body, err := client.Get().AbsPath(crdPath).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+	body, err := ReadCRD(ctx, client)
 	if apierrors.IsForbidden(err) {
 		if err = checkCRDServed(ctx, client); err == nil {
 			return CRDCurrent, true, nil

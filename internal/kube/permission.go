@@ -161,6 +161,19 @@ func DeniedPermissions(
 	return denied, nil
 }
 
+// GroupByConsequence groups the permissions that have the same Without, in the order of their first appearance.
+func GroupByConsequence(permissions []Permission) (groups [][]Permission) {
+	for _, permission := range permissions {
+		i := slices.IndexFunc(groups, func(group []Permission) bool { return group[0].Without == permission.Without })
+		if i < 0 {
+			groups = append(groups, []Permission{permission})
+		} else {
+			groups[i] = append(groups[i], permission)
+		}
+	}
+	return groups
+}
+
 // DescribePermissions formats permissions as one line, such as "list, watch pods in namespace shop".
 func DescribePermissions(permissions []Permission) string {
 	const maxObjects = 3

@@ -15,6 +15,8 @@ type ackTracker struct {
 	*Options
 	mu    sync.Mutex
 	hints map[hintID]*hintAcks
+	// missed has the workloads that had not acknowledged a hint when it expired.
+	missed map[kubernetes.Key]bool
 }
 
 type hintAcks struct {
@@ -75,10 +77,31 @@ func (t *ackTracker) sweep(now time.Time) {
 		}
 		// A workload with invalid settings never acknowledges a hint.
 		if now.Sub(t.arrival(hint)) > unreachableTimeout+hintTimeout {
-			t.Inbox.Done(hint)
+			t.expire(hint)
 		}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	maps.DeleteFunc(t.hints, func(id hintID, acks *hintAcks) bool { return !inInbox[id] && acks.arrived.Before(now) })
+}
+
+func (t *ackTracker) expire(hint image.Hint) {
+	tracking := t.Tracking(hint.Repository)
+	t.mu.Lock()
+	for _, key := range tracking {
+		if !t.getOrCreateLocked(hint).ackedBy[key] {
+			t.missed[key] = true
+		}
+	}
+	t.mu.Unlock()
+	t.Inbox.Done(hint)
+}
+
+// takeMissed reports whether the workload has missed a hint since the last call.
+func (t *ackTracker) takeMissed(key kubernetes.Key) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	missed := t.missed[key]
+	delete(t.missed, key)
+	return missed
 }

@@ -37,7 +37,8 @@ func (s *search) groupByBuildDate(ctx context.Context, tags []string) (groups []
 		case runnable:
 			dated = append(dated, t)
 		default:
-			groups = append(groups, dateGroup{tags: []string{tag}}) // It must not keep the others waiting.
+			// A tag with no image has no build date. It goes first, so that the others can still be put in order.
+			groups = append(groups, dateGroup{tags: []string{tag}})
 		}
 	}
 	return append(groups, groupByDate(dated)...), nil

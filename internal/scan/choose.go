@@ -30,7 +30,7 @@ func (s *search) chooseTag(ctx context.Context) error {
 	if !s.List {
 		return nil
 	}
-	choice, listed, err := s.listAndChoose(ctx)
+	choice, err := s.listAndChoose(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,10 @@ func (s *search) chooseTag(ctx context.Context) error {
 		foundNothing := len(choice.Candidates) == 0 && len(s.result.Warnings) == 0 && s.result.TagOrder == nil
 		s.result.NoCandidates = foundNothing && !s.concernsRule(s.hintedTags())
 	}
-	if err := s.tryCandidates(ctx, s.promotableTags(choice.Candidates), listed); err != nil {
+	candidates := s.promotableTags(choice.Candidates)
+	// The requests may take long, so do not keep the candidates that the search cannot reach.
+	candidates, choice.Candidates = firstOf(candidates, maxTried+maxSkipped+len(s.unlisted)+1), firstOf(choice.Candidates, 1)
+	if err := s.tryCandidates(ctx, candidates); err != nil {
 		return err
 	}
 	switch best := s.result.Best; {
@@ -57,13 +60,15 @@ func (s *search) chooseTag(ctx context.Context) error {
 	return nil
 }
 
+func firstOf(tags []string, count int) []string { return slices.Clone(tags[:min(count, len(tags))]) }
+
 // tryCandidates walks down the policy's candidates to the first that can be deployed.
-func (s *search) tryCandidates(ctx context.Context, candidates, listed []string) error {
+func (s *search) tryCandidates(ctx context.Context, candidates []string) error {
 	tried, skipped := 0, 0
 	for _, tag := range candidates {
 		tag = strings.Clone(tag)
 		// Hinted tags are not counted, or made-up ones could hide a real one.
-		if _, isListed := slices.BinarySearch(listed, tag); isListed {
+		if s.listed.Has(tag) {
 			s.Absent = slices.DeleteFunc(s.Absent, func(absent string) bool { return absent == tag })
 			if tried == maxTried || skipped == maxSkipped {
 				s.warnOfLimit(tag)
@@ -96,7 +101,7 @@ func (s *search) skip(ctx context.Context, tag string) bool {
 	if err != nil {
 		return false
 	}
-	reason := "no image that the workload's nodes can run"
+	reason := noRunnableImage
 	if len(manifest.Builds) > 0 {
 		running, err := s.running(ctx)
 		if err != nil || !s.chosenByOrder(tag) || !policy.IsStray(created(running), created(manifest)) {
@@ -191,6 +196,6 @@ func (s *search) hintedTags() []string {
 
 func (s *search) awaitTag(tag string) {
 	if _, hinted := s.hint(tag); hinted {
-		s.result.Awaited = append(s.result.Awaited, tag)
+		s.result.AwaitedTags = append(s.result.AwaitedTags, tag)
 	}
 }

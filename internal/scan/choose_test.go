@@ -140,11 +140,11 @@ func TestAHintIsAwaitedUntilTheTagServesWhatWasAnnounced(t *testing.T) {
 	f, announced := newFixture(t, "1.0.0"), build("amd64")
 	q := f.query("minor", "1.0.0")
 	q.Hints = []update.Hint{{Hint: image.Hint{Tag: "1.2.0", Digest: digestOf(announced)}}}
-	awaited := [][]string{f.expectBest(q, "").Awaited}
+	awaited := [][]string{f.expectBest(q, "").AwaitedTags}
 	f.push("1.2.0", build("amd64"))
-	awaited = append(awaited, f.expectBest(q, "1.2.0").Awaited)
+	awaited = append(awaited, f.expectBest(q, "1.2.0").AwaitedTags)
 	f.push("1.2.0", announced)
-	awaited = append(awaited, f.expectBest(q, "1.2.0").Awaited)
+	awaited = append(awaited, f.expectBest(q, "1.2.0").AwaitedTags)
 	if got := fmt.Sprint(awaited); got != "[[1.2.0] [1.2.0] []]" {
 		t.Errorf("awaited %s", got)
 	}

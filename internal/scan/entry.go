@@ -48,11 +48,13 @@ func (e *entry) invalidateBefore(t time.Time) {
 }
 
 // covers reports whether the cached result answers this query, however old it is.
-func (e *entry) covers(query update.Query) bool { return e.Result != nil && e.Query.Covers(query) }
+func (e *entry) covers(query update.Query) bool {
+	return e.Result != nil && e.Query.Expand().Covers(query)
+}
 
 // lastResultFor returns the cached result if it chose among the tags in the same way as this query would, and otherwise nil.
 func (e *entry) lastResultFor(query update.Query) *update.Result {
-	last := e.Query
+	last := e.Query.Expand()
 	if last.Current == query.Current && reflect.DeepEqual(last.Rule, query.Rule) && reflect.DeepEqual(last.TagOrder, query.TagOrder) {
 		return e.Result
 	}
@@ -74,7 +76,7 @@ func (e *entry) uncompared(running []rollout.Sighting) []rollout.Sighting {
 }
 
 // storeResult ends the scan in flight. It reports whether the outcome differs from the previous one.
-func (e *entry) storeResult(request Request, result *update.Result, err error, now time.Time) (isNew bool) {
+func (e *entry) storeResult(request queuedRequest, result *update.Result, err error, now time.Time) (isNew bool) {
 	started, previous := e.InFlightSince, e.Err
 	e.InFlightSince, e.Err = time.Time{}, err
 	if err != nil {
@@ -85,11 +87,11 @@ func (e *entry) storeResult(request Request, result *update.Result, err error, n
 		e.failures++
 		return previous == nil || previous.Error() != err.Error()
 	}
-	isNew = previous != nil || !e.covers(request.Query) || !reflect.DeepEqual(e.Result, result)
-	e.Query, e.Result, e.Since = request.Query, result, request.Since
+	isNew = previous != nil || !e.covers(request.query.Expand()) || !reflect.DeepEqual(e.Result, result)
+	e.Query, e.Result, e.Since = request.query, result, request.since
 	e.failures, e.RetryAt, e.WaitingSince = 0, time.Time{}, time.Time{}
 	// The result counts as fresh only if the request ruled out cached responses older than two seconds.
-	if started.Sub(request.Since) <= 2*time.Second {
+	if started.Sub(request.since) <= 2*time.Second {
 		e.FreshUntil = now.Add(update.FreshFor)
 	}
 	return isNew

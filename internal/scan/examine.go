@@ -17,6 +17,9 @@ import (
 // refusedByRegistry is the reason to reject an image that the registry blocks.
 const refusedByRegistry = "refused by the registry"
 
+// noRunnableImage is the reason to reject a tag that holds something else, such as a Helm chart.
+const noRunnableImage = "no image that the workload's nodes can run"
+
 // rejection says why an image cannot be deployed. Its reason completes the sentence "TAG is ...".
 type rejection struct {
 	reason string
@@ -47,7 +50,7 @@ func (s *search) examine(ctx context.Context, version update.Version) (*update.C
 		return nil, rejection{reason: refusedByRegistry, temporary: true}, nil
 	}
 	if len(manifest.Builds) == 0 {
-		return nil, rejection{reason: "no image that the workload's nodes can run", temporary: true}, nil
+		return nil, rejection{reason: noRunnableImage, temporary: true}, nil
 	}
 	running, err := s.running(ctx)
 	if err != nil {
@@ -91,7 +94,7 @@ func (s *search) chosenByOrder(tag string) bool {
 	return tag != s.Current.EffectiveTag() && !s.Rule.OrdersByPush() && !wasAnnounced && !wasChosen
 }
 
-// hasMovedOnFrom reports whether only a webhook speaks for the image, and the container has left it behind.
+// hasMovedOnFrom reports whether the container has left the image behind, and only a webhook makes it a candidate.
 func (s *search) hasMovedOnFrom(ctx context.Context, version update.Version) (bool, error) {
 	left := slices.DeleteFunc(slices.Clone(s.Left), func(v update.Version) bool { return v.Tag != version.Tag })
 	if len(left) == 0 || s.Rule.Lower(s.Current.EffectiveTag(), version.Tag) {

@@ -50,21 +50,21 @@ func fingerprintOf(q update.Query, r *update.Result) (fingerprint, bool) {
 
 // isUnchanged reports whether the registry still gives this fingerprint, and is false on an error.
 // The registry client caches the response for the full scan that follows.
-func (r Resolver) isUnchanged(ctx context.Context, f fingerprint, since time.Time) bool {
+func (r Resolver) isUnchanged(ctx context.Context, f fingerprint, since time.Time) (bool, error) {
 	access := registry.Access{Namespace: f.namespace, ServiceAccount: f.serviceAccount, Secrets: strings.Fields(f.secrets)}
 	if f.followed != "" {
 		if served, err := r.Registry.Digest(ctx, access, f.repository, f.followed, since); err != nil || served != f.served {
-			return false
+			return false, err
 		}
 	}
 	if f.pin != "" {
 		if _, err := r.Registry.Digest(ctx, access, f.repository, string(f.pin), since.Add(-maxPinCheckAge)); err != nil {
-			return false
+			return false, err
 		}
 	}
 	if f.tagsSum == 0 {
-		return true
+		return true, nil
 	}
 	tags, err := r.Registry.Tags(ctx, access, f.repository, since)
-	return err == nil && tags.Sum() == f.tagsSum
+	return err == nil && tags.Sum() == f.tagsSum, err
 }

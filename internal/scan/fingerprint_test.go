@@ -13,7 +13,7 @@ import (
 func (f *fixture) expectFingerprint(q update.Query) fingerprint {
 	f.t.Helper()
 	got, ok := fingerprintOf(q, new(f.resolve(q)))
-	if !ok || !f.isUnchanged(f.t.Context(), got, time.Now()) {
+	if unchanged, _ := f.isUnchanged(f.t.Context(), got, time.Now()); !ok || !unchanged {
 		f.t.Fatalf("the result has no fingerprint, or one that has changed already: %+v", got)
 	}
 	return got
@@ -32,7 +32,7 @@ func TestAFingerprintChangesWithANewTagAMovedTagOrAFailure(t *testing.T) {
 
 		disturb(f)
 
-		if f.isUnchanged(t.Context(), before, time.Now()) {
+		if unchanged, _ := f.isUnchanged(t.Context(), before, time.Now()); unchanged {
 			t.Errorf("the fingerprint is unchanged after a %s", name)
 		}
 	}
@@ -75,7 +75,7 @@ func TestATagTakenToBeAbsentIsFoundOnceItIsListed(t *testing.T) {
 	request := Request{Query: f.query("minor", "1.0.0"), Since: time.Now(), Absent: []string{"1.1.0"}}
 	request.Hints = []update.Hint{{Hint: image.Hint{Tag: "1.1.0", Received: time.Now()}}}
 	found := must(f.Resolve(t.Context(), request))
-	if !slices.Equal(found.Absent, request.Absent) || !slices.Equal(found.Awaited, request.Absent) || f.pulls.Load() > 0 {
+	if !slices.Equal(found.Absent, request.Absent) || !slices.Equal(found.AwaitedTags, request.Absent) || f.pulls.Load() > 0 {
 		t.Errorf("found %+v with %d pulls", found, f.pulls.Load())
 	}
 

@@ -33,7 +33,9 @@ func (s *search) checkPreRelease(ctx context.Context, version update.Version) (r
 	if !s.chosenByOrder(version.Tag) {
 		return rejection{}, nil
 	}
-	alias, err := s.findAlias(ctx, version.Digest, s.Rule.PreReleasesOf(s.Current.EffectiveTag(), version.Tag, s.tags))
+	var preReleases []string
+	s.withTags(func(tags []string) { preReleases = s.Rule.PreReleasesOf(s.Current.EffectiveTag(), version.Tag, tags) })
+	alias, err := s.findAlias(ctx, version.Digest, preReleases)
 	if alias == "" || err != nil {
 		return rejection{}, err
 	}
@@ -70,7 +72,11 @@ func (s *search) checkFloating(ctx context.Context, version update.Version) (rej
 
 // checkUnversioned rejects a move from a tag such as latest if the images show that it goes down.
 func (s *search) checkUnversioned(ctx context.Context, version update.Version) (rejection, error) {
-	higher, unversioned := s.Rule.HigherVersions(s.Current.EffectiveTag(), version.Tag, s.tags)
+	var higher []string
+	var unversioned bool
+	s.withTags(func(tags []string) {
+		higher, unversioned = s.Rule.HigherVersions(s.Current.EffectiveTag(), version.Tag, tags)
+	})
 	if !unversioned {
 		return rejection{}, nil
 	}

@@ -33,7 +33,7 @@ func (s *search) follow(ctx context.Context) error {
 	if err := s.partitionRunning(ctx); err != nil {
 		return err
 	}
-	if hint, ok := s.hint(tag); ok && !s.arrived(hint) {
+	if hint, ok := s.hint(tag); ok && !s.servesHint(hint) {
 		s.awaitTag(tag)
 	}
 	if len(s.result.Other) == 0 {
@@ -66,11 +66,15 @@ func (s *search) noteMissing(tag string) {
 		return
 	}
 	s.result.Reason = fmt.Sprintf("tag %s is not in the registry", tag)
+	s.warnOfMissingTag(tag)
+}
+
+func (s *search) warnOfMissingTag(tag string) {
 	s.warn("the current tag %s is not in the registry", s.Current.With(tag, ""))
 }
 
-// arrived reports whether the followed tag serves what a hint announced or, failing that, something new.
-func (s *search) arrived(hint update.Hint) bool {
+// servesHint reports whether the followed tag serves what a hint announced or, failing that, something new.
+func (s *search) servesHint(hint update.Hint) bool {
 	switch {
 	case hint.Digest != "":
 		return hint.Digest == s.result.Served
@@ -130,6 +134,7 @@ func (s *search) manifestElsewhere(ctx context.Context, imageID string, platform
 	return manifest
 }
 
+// contains reports whether the digest is the manifest or the config of one of the builds that were read.
 func contains(manifest image.Manifest, digest image.Digest) bool {
 	return slices.ContainsFunc(manifest.Builds, func(b image.Build) bool { return b.Manifest == digest || b.Config == digest })
 }

@@ -101,7 +101,7 @@ func TestAHintForAFollowedTagIsAwaitedUntilSomethingNewIsServed(t *testing.T) {
 		for _, hint := range hints {
 			q := f.query("digest", "latest", old)
 			q.Hints = []update.Hint{hint}
-			if got := f.resolve(q).Awaited; !slices.Equal(got, want) {
+			if got := f.resolve(q).AwaitedTags; !slices.Equal(got, want) {
 				t.Errorf("%+v: awaits %q, want %q", hint, got, want)
 			}
 		}

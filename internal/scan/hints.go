@@ -54,7 +54,7 @@ func (s *syncer) openHints(e *entry) []update.Hint {
 }
 
 func (e *entry) awaits(tag string) bool {
-	return e.Result != nil && slices.Contains(e.Result.Awaited, tag)
+	return e.Result != nil && slices.Contains(e.Result.AwaitedTags, tag)
 }
 
 // readInbox brings the entries up to date with the inbox. All containers of a repository must
@@ -136,7 +136,7 @@ func (s *syncer) acknowledge() {
 			switch age := s.now.Sub(hint.Received); {
 			case hint.done:
 			case answered && (age > hintTimeout || !e.awaits(hint.Tag)):
-				hint.done = slices.Contains(e.Query.Hints, hint.Hint)
+				hint.done = slices.Contains(e.Query.Expand().Hints, hint.Hint)
 			case e.Err != nil && age > unreachableTimeout:
 				// Give up on the hint, but list the tags once the registry is back, so that the push is not missed.
 				hint.done, e.check = true, true

@@ -7,59 +7,64 @@ import (
 	"time"
 
 	"skeg.dev/skeg/policy"
-	"skeg.dev/skeg/registry"
 )
 
-// listAndChoose returns what the rule makes of the repository's tags and the hinted ones, and the tags that the registry lists.
-func (s *search) listAndChoose(ctx context.Context) (choice policy.Choice, listed []string, err error) {
+// These bound the memory for choosing among tags, which takes a few MiB for a list of 50,000 and waits for nothing but the CPU.
+const (
+	largeListTags = 2000
+	maxLargeLists = 2
+)
+
+// withTags calls use with a new slice of the listed and the unlisted tags. It must neither keep that slice nor make a request.
+func (s *search) withTags(use func(tags []string)) {
+	if s.largeLists != nil && s.listed.Len() >= largeListTags {
+		s.largeLists <- struct{}{}
+		defer func() { <-s.largeLists }()
+	}
+	use(append(s.listed.List(), s.unlisted...))
+}
+
+// listAndChoose returns what the rule makes of the repository's tags and the hinted ones.
+func (s *search) listAndChoose(ctx context.Context) (choice policy.Choice, err error) {
 	fetches := s.prefetch(ctx)
-	list, err := s.Registry.Tags(ctx, s.access, s.repo, s.Since)
+	s.listed, err = s.Registry.Tags(ctx, s.access, s.repo, s.Since)
 	fetches.Wait()
-	if s.result.TagsSum = list.Sum(); err != nil {
-		if s.tags, err = s.withoutList(ctx, err); err != nil {
-			return policy.Choice{}, nil, err
+	if s.result.TagsSum = s.listed.Sum(); err != nil {
+		if s.unlisted, err = s.withoutList(ctx, err); err != nil {
+			return policy.Choice{}, err
 		}
-		return s.Rule.Choose(s.Current.EffectiveTag(), s.tags, s.Announced), nil, nil
+		return s.Rule.Choose(s.Current.EffectiveTag(), s.unlisted, s.Announced), nil
 	}
-	if s.lastChoiceStands(list) {
-		return policy.Choice{Reason: s.Last.Reason, Unclear: s.Last.Unclear}, nil, nil
+	if s.lastChoiceStands() {
+		return policy.Choice{Reason: s.Last.Reason, Unclear: s.Last.Unclear}, nil
 	}
-	listed = list.List()
-	s.warnOfList(list, listed)
-	s.tags = slices.Clip(listed)
+	s.warnOfList()
 	for _, tag := range slices.Concat(s.hintedTags(), s.Announced, s.Held) {
-		if _, isListed := slices.BinarySearch(listed, tag); !isListed && !slices.Contains(s.tags[len(listed):], tag) {
-			s.tags = append(s.tags, tag)
+		if !slices.Contains(s.unlisted, tag) && !s.listed.Has(tag) {
+			s.unlisted = append(s.unlisted, tag)
 		}
 	}
 	if s.Rule.OrdersByPush() {
-		choice, err = s.chooseNewest(ctx, list, listed)
-		return choice, listed, err
+		return s.chooseNewest(ctx)
 	}
-	concerned := s.concernedTags()
-	if warning := s.Rule.HashWarning(concerned); warning != "" {
-		s.warn("%s", warning)
-	}
-	return s.Rule.Choose(s.Current.EffectiveTag(), concerned, s.Announced), listed, nil
-}
-
-// concernedTags leaves out the tags that make no difference to the rule, which goes through its list several times.
-func (s *search) concernedTags() (concerned []string) {
-	concerns := s.Rule.Concerns(s.Current.EffectiveTag())
-	for _, tag := range s.tags {
-		if concerns(tag) {
-			concerned = append(concerned, tag)
+	s.withTags(func(tags []string) {
+		// The rule goes through its list several times, so it gets only the tags that make a difference to it.
+		concerns := s.Rule.Concerns(s.Current.EffectiveTag())
+		tags = slices.DeleteFunc(tags, func(tag string) bool { return !concerns(tag) })
+		if warning := s.Rule.HashWarning(tags); warning != "" {
+			s.warn("%s", warning)
 		}
-	}
-	return concerned
+		choice = s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced)
+	})
+	return choice, nil
 }
 
 // lastChoiceStands reports whether the last scan found no candidate, and nothing that has changed since concerns the rule.
-func (s *search) lastChoiceStands(list registry.Tags) bool {
+func (s *search) lastChoiceStands() bool {
 	if s.Last == nil || !s.Last.NoCandidates {
 		return false
 	}
-	changes, known := list.ChangesSince(s.Last.TagsSum)
+	changes, known := s.listed.ChangesSince(s.Last.TagsSum)
 	return known && !s.concernsRule(append(changes, s.hintedTags()...))
 }
 
@@ -68,13 +73,12 @@ func (s *search) concernsRule(tags []string) bool {
 	return followsWebhooks || slices.ContainsFunc(slices.Concat(tags, s.Announced, s.Held), s.Rule.Concerns(s.Current.EffectiveTag()))
 }
 
-func (s *search) warnOfList(list registry.Tags, listed []string) {
-	if warning := list.Warning(); warning != "" {
+func (s *search) warnOfList() {
+	if warning := s.listed.Warning(); warning != "" {
 		s.warn("%s", warning)
 	}
-	current := s.Current.EffectiveTag()
-	if _, isListed := slices.BinarySearch(listed, current); !s.Follow && current != "" && !isListed {
-		s.warn("the current tag %s is not in the registry", s.Current.With(current, ""))
+	if current := s.Current.EffectiveTag(); !s.Follow && current != "" && !s.listed.Has(current) {
+		s.warnOfMissingTag(current)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"skeg.dev/skeg/internal/tagset"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
-	"skeg.dev/skeg/registry"
 )
 
 const (
@@ -25,13 +24,13 @@ const (
 )
 
 // chooseNewest is Rule.Choose for a newest rule, which first needs the order of the tags.
-func (s *search) chooseNewest(ctx context.Context, list registry.Tags, listed []string) (choice policy.Choice, err error) {
+func (s *search) chooseNewest(ctx context.Context) (choice policy.Choice, err error) {
 	problem := "the registry may have cut its list of tags short, so an old tag could be taken for a new one"
-	if list.Warning() == "" {
-		problem, err = s.orderTags(ctx, listed)
+	if s.listed.Warning() == "" {
+		problem, err = s.orderTags(ctx)
 	}
 	if choice = (policy.Choice{Reason: problem, Unclear: true}); problem == "" {
-		choice = s.Rule.Choose(s.Current.EffectiveTag(), s.tags, s.Announced)
+		s.withTags(func(tags []string) { choice = s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced) })
 	}
 	if choice.Unclear {
 		s.warn("%s", choice.Reason) // A push is left undeployed, so someone has to be told.
@@ -40,8 +39,12 @@ func (s *search) chooseNewest(ctx context.Context, list registry.Tags, listed []
 }
 
 // orderTags gives a newest rule the order in which the tags have appeared. It returns why the rule cannot choose, if it cannot.
-func (s *search) orderTags(ctx context.Context, listed []string) (problem string, err error) {
-	watched := slices.DeleteFunc(slices.Clone(listed), func(tag string) bool { return !s.Rule.Watches(tag) })
+func (s *search) orderTags(ctx context.Context) (problem string, err error) {
+	var watched []string
+	s.withTags(func(tags []string) {
+		listed := tags[:len(tags)-len(s.unlisted)]
+		watched = slices.Clone(slices.DeleteFunc(listed, func(tag string) bool { return !s.Rule.Watches(tag) }))
+	})
 	if len(watched) > maxWatchedTags {
 		return fmt.Sprintf("policy %s matches %d tags, and can keep track of %d; narrow its pattern, or delete old tags",
 			s.Rule, len(watched), maxWatchedTags), nil
@@ -59,7 +62,7 @@ func (s *search) orderTags(ctx context.Context, listed []string) (problem string
 	if err := s.addPushes(ctx, &order, arrived); err != nil {
 		return "", err
 	}
-	if changed := s.markUnlisted(&order, listed); changed || len(arrived) > 0 {
+	if changed := s.markUnlisted(&order); changed || len(arrived) > 0 {
 		if len(arrived) > 0 && len(seen) > len(watched)+maxDeletedTags {
 			seen = tagset.Set{}.With(append(watched, s.Current.EffectiveTag()))
 		}
@@ -136,13 +139,13 @@ func (s *search) addPushes(ctx context.Context, order *update.TagOrder, arrived 
 }
 
 // markUnlisted notes whether the list has the last push, and reports whether that has changed. A hinted tag is asked for until it has.
-func (s *search) markUnlisted(order *update.TagOrder, listed []string) (changed bool) {
+func (s *search) markUnlisted(order *update.TagOrder) (changed bool) {
 	if len(order.Pushes) == 0 {
 		return false
 	}
 	order.Pushes = slices.Clone(order.Pushes)
 	last := &order.Pushes[len(order.Pushes)-1]
-	_, isListed := slices.BinarySearch(listed, last.Tags[0])
+	isListed := s.listed.Has(last.Tags[0])
 	// A tag that was listed once and is gone says nothing about the list's delay.
 	isNew := !slices.ContainsFunc(s.TagOrder.Pushes, func(p update.Push) bool { return p.Tags[0] == last.Tags[0] })
 	was := last.Unlisted

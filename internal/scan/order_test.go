@@ -113,8 +113,8 @@ func TestATieEndsWithABlockAndNeverBeginsBetweenNamesOfOneImage(t *testing.T) {
 func TestATagThatTheRegistryServesLateKeepsThePlaceOfItsWebhook(t *testing.T) {
 	w := newWatcher(t, "sha-0")
 	w.announce("sha-slow", time.Now().Add(-time.Minute))
-	if r := w.expect(""); !slices.Equal(r.Awaited, []string{"sha-slow"}) {
-		t.Errorf("awaited %v, want the announced tag", r.Awaited)
+	if r := w.expect(""); !slices.Equal(r.AwaitedTags, []string{"sha-slow"}) {
+		t.Errorf("awaited %v, want the announced tag", r.AwaitedTags)
 	}
 	w.push("sha-next", build("amd64"))
 	w.expect("sha-next")

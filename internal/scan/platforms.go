@@ -152,7 +152,7 @@ func (s *search) isServedWithoutNodes(ctx context.Context, sighting rollout.Sigh
 	if slices.Contains(platformsOf(running), sighting.Platform) {
 		return s.sameBuilds(ctx, running, served, []image.Platform{sighting.Platform}, read)
 	}
-	// No platform is left out here: a wrong guess would lose an update without a word.
+	// Compare every platform, since a wrong guess at the pod's platform would silently miss an update.
 	return s.sameBuilds(ctx, running, served, platformsOf(running), read)
 }
 

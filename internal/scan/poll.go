@@ -38,11 +38,11 @@ func (s *Scanner) poll(subscribers []subscriber, at time.Time) {
 	}
 	for f, group := range groups {
 		s.pool.submit(f.repository, false, func(ctx context.Context) bool {
-			unchanged := s.Resolver.isUnchanged(ctx, f, at)
+			unchanged, err := s.Resolver.isUnchanged(ctx, f, at)
 			for _, idle := range group {
 				idle.finishPoll(at, unchanged)
 			}
-			return unchanged
+			return err == nil
 		})
 	}
 }
@@ -51,7 +51,7 @@ func (e *entry) idleFingerprint() (fingerprint, bool) {
 	if e.idleSince.IsZero() || e.Result == nil {
 		return fingerprint{}, false
 	}
-	return fingerprintOf(e.Query, e.Result)
+	return fingerprintOf(e.Query.Expand(), e.Result)
 }
 
 // finishPoll renews the cached result if the fingerprint is unchanged, and otherwise has the container scanned.

@@ -18,7 +18,7 @@ const (
 	// healthy ones. Up to maxOverdue may do so. That bounds the connections to a registry that answers nothing.
 	overdueAfter = time.Second
 	maxOverdue   = 512
-	// A repository whose last scan failed after hangsAfter or more waits until fewer than maxActive are overdue.
+	// Repositories whose last scan failed after hangsAfter or more have a queue of their own, with the same limits.
 	hangsAfter = 10 * time.Second
 )
 
@@ -48,50 +48,69 @@ func newPool(ctx context.Context) *pool {
 }
 
 type hostQueue struct {
-	repositories map[image.Repository]*repositoryQueue
-	// These have the repositories that wait for their turn.
-	urgent, routine, hanging []*repositoryQueue
-	active, overdue          int
+	repositories     map[image.Repository]*repositoryQueue
+	healthy, hanging turnQueue
+	// overdue counts the healthy repositories that run and no longer count as active.
+	overdue int
+}
+
+// turnQueue has the repositories that wait for their turn.
+type turnQueue struct {
+	urgent, routine []*repositoryQueue
+	active          int
+}
+
+// next takes a repository for which there is room off the queue. It returns nil if there is none.
+func (q *turnQueue) next() (r *repositoryQueue) {
+	switch {
+	case len(q.urgent) > 0 && q.active < maxActive+urgentReserve:
+		r, q.urgent = q.urgent[0], q.urgent[1:]
+	case len(q.routine) > 0 && q.active < maxActive:
+		r, q.routine = q.routine[0], q.routine[1:]
+	}
+	return r
 }
 
 // repositoryQueue has the scans of one repository. It exists for as long as any waits or runs.
 type repositoryQueue struct {
-	name  image.Repository
-	host  *hostQueue
-	tasks []task
-	// workers is zero until the repository's turn has come.
-	workers             int
-	isUrgent, isOverdue bool
-	timer               *time.Timer
+	name                         image.Repository
+	host                         *hostQueue
+	turns                        *turnQueue
+	tasks                        []task
+	workers                      int
+	hasTurn, isUrgent, isOverdue bool
+	// timer is nil unless the repository is healthy and its turn has come.
+	timer *time.Timer
 }
 
 // submit returns at once, and calls work from another goroutine.
 func (p *pool) submit(repository image.Repository, urgent bool, work task) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	r := p.queueOf(repository)
+	if r.tasks = append(r.tasks, work); urgent {
+		r.makeUrgent()
+	}
+	p.addWorkers(r)
+	p.dispatch(r.host)
+}
+
+// queueOf returns the repository's queue. A new one waits behind the routine scans.
+func (p *pool) queueOf(repository image.Repository) *repositoryQueue {
 	host := p.hosts[repository.Host()]
 	if host == nil {
 		host = &hostQueue{repositories: map[image.Repository]*repositoryQueue{}}
 		p.hosts[repository.Host()] = host
 	}
-	r, isKnown := host.repositories[repository]
-	if !isKnown {
-		r = &repositoryQueue{name: repository, host: host}
-		host.repositories[repository] = r
+	r := host.repositories[repository]
+	if r == nil {
+		r = &repositoryQueue{name: repository, host: host, turns: &host.healthy}
+		if p.hanging[repository] {
+			r.turns = &host.hanging
+		}
+		host.repositories[repository], r.turns.routine = r, append(r.turns.routine, r)
 	}
-	r.tasks = append(r.tasks, work)
-	switch {
-	case r.workers > 0:
-		p.addWorkers(r, 1)
-	case !isKnown && p.hanging[repository]:
-		host.hanging = append(host.hanging, r)
-	case !isKnown:
-		host.routine = append(host.routine, r)
-	}
-	if urgent {
-		r.moveAhead()
-	}
-	p.dispatch(host)
+	return r
 }
 
 // makeUrgent moves the repository's scans ahead, if they still wait for their turn.
@@ -99,47 +118,29 @@ func (p *pool) makeUrgent(repository image.Repository) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if host := p.hosts[repository.Host()]; host != nil && host.repositories[repository] != nil {
-		host.repositories[repository].moveAhead()
+		host.repositories[repository].makeUrgent()
+		p.addWorkers(host.repositories[repository])
 		p.dispatch(host)
 	}
 }
 
-// moveAhead puts a waiting repository among the urgent ones. One that is known to hang only goes first among those that do.
-func (r *repositoryQueue) moveAhead() {
-	host := r.host
-	if r.workers > 0 || r.isUrgent {
-		return
+func (r *repositoryQueue) makeUrgent() {
+	if !r.hasTurn && !r.isUrgent {
+		r.turns.routine = slices.DeleteFunc(r.turns.routine, func(other *repositoryQueue) bool { return other == r })
+		r.turns.urgent = append(r.turns.urgent, r)
 	}
-	if i := slices.Index(host.hanging, r); i >= 0 {
-		host.hanging = slices.Insert(slices.Delete(host.hanging, i, i+1), 0, r)
-		return
-	}
-	host.routine = slices.DeleteFunc(host.routine, func(other *repositoryQueue) bool { return other == r })
-	r.isUrgent, host.urgent = true, append(host.urgent, r)
+	r.isUrgent = true
 }
 
 // dispatch starts the repositories for which the host has room.
 func (p *pool) dispatch(host *hostQueue) {
-	for {
-		var r *repositoryQueue
-		switch {
-		case len(host.urgent) > 0 && host.active < maxActive+urgentReserve:
-			r, host.urgent = host.urgent[0], host.urgent[1:]
-		case len(host.routine) > 0 && host.active < maxActive:
-			r, host.routine = host.routine[0], host.routine[1:]
-		case len(host.hanging) > 0 && host.overdue < maxActive:
-			r, host.hanging = host.hanging[0], host.hanging[1:]
-			r.isOverdue = true
-		default:
-			return
+	for _, turns := range []*turnQueue{&host.healthy, &host.hanging} {
+		for r := turns.next(); r != nil; r = turns.next() {
+			if r.hasTurn, turns.active = true, turns.active+1; turns == &host.healthy {
+				r.timer = time.AfterFunc(overdueAfter, func() { p.markOverdue(r) })
+			}
+			p.addWorkers(r)
 		}
-		if r.isOverdue {
-			host.overdue++
-		} else {
-			host.active++
-			r.timer = time.AfterFunc(overdueAfter, func() { p.markOverdue(r) })
-		}
-		p.addWorkers(r, len(r.tasks))
 	}
 }
 
@@ -147,13 +148,23 @@ func (p *pool) markOverdue(r *repositoryQueue) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r.workers > 0 && r.host.overdue < maxOverdue {
-		r.isOverdue, r.host.active, r.host.overdue = true, r.host.active-1, r.host.overdue+1
+		r.isOverdue, r.turns.active, r.host.overdue = true, r.turns.active-1, r.host.overdue+1
+		p.addWorkers(r)
 		p.dispatch(r.host)
 	}
 }
 
-func (p *pool) addWorkers(r *repositoryQueue, wanted int) {
-	for range min(wanted, maxScansPerRepository-r.workers) {
+// addWorkers starts the scans of a repository whose turn has come. Routine ones run one after another for as long as
+// that is quick, since the first usually fetches what the others need, and they would only take memory while they wait.
+func (p *pool) addWorkers(r *repositoryQueue) {
+	limit := maxScansPerRepository
+	switch {
+	case !r.hasTurn:
+		return
+	case r.turns == &r.host.healthy && !r.isUrgent && !r.isOverdue:
+		limit = 1
+	}
+	for range min(len(r.tasks), limit-r.workers) {
 		r.workers++
 		p.running.Go(func() {
 			for work := p.next(r); work != nil; work = p.next(r) {
@@ -193,7 +204,9 @@ func (p *pool) next(r *repositoryQueue) (work task) {
 	if r.isOverdue {
 		host.overdue--
 	} else {
-		host.active--
+		r.turns.active--
+	}
+	if r.timer != nil {
 		r.timer.Stop()
 	}
 	if delete(host.repositories, r.name); len(host.repositories) == 0 {

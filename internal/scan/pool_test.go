@@ -23,6 +23,12 @@ func hang(p *pool, repositories int, running *atomic.Int32) {
 	}
 }
 
+func markHanging(p *pool, repository image.Repository) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.hanging[repository] = true
+}
+
 func waitOfHealthy(p *pool, urgent bool) time.Duration {
 	began, done := time.Now(), make(chan struct{})
 	p.submit("registry.test/healthy", urgent, func(context.Context) bool {
@@ -61,7 +67,7 @@ func TestARegistryThatAnswersNothingGetsABoundedNumberOfRequests(t *testing.T) {
 		p, running := newPool(t.Context()), new(atomic.Int32)
 		hang(p, 1000, running)
 		time.Sleep(25 * time.Second)
-		if got := running.Load(); got != 5*(maxActive+maxOverdue) {
+		if got := running.Load(); got != maxActive+5*maxOverdue {
 			t.Errorf("%d scans run", got)
 		}
 		p.running.Wait()
@@ -80,6 +86,26 @@ func TestAScanThatBecomesUrgentLeavesTheQueueAtOnce(t *testing.T) {
 		p.makeUrgent("registry.test/healthy")
 		if synctest.Wait(); !done.Load() {
 			t.Error("the scan still waits")
+		}
+		p.running.Wait()
+	})
+}
+
+func TestARepositoryThatHungOnceGetsItsTurnBesideSlowAndHangingOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, running := newPool(t.Context()), new(atomic.Int32)
+		hang(p, 200, running)
+		time.Sleep(10 * time.Second)
+		markHanging(p, "registry.test/healthy")
+		if routine := waitOfHealthy(p, false); routine > 0 {
+			t.Errorf("beside slow repositories, a poll waited %s", routine)
+		}
+		p.running.Wait()
+
+		hang(p, 200, running)
+		markHanging(p, "registry.test/healthy")
+		if urgent := waitOfHealthy(p, true); urgent > 0 {
+			t.Errorf("beside hanging repositories, a rollback waited %s", urgent)
 		}
 		p.running.Wait()
 	})

@@ -94,7 +94,7 @@ func (s *search) followEarlier(ctx context.Context, tag string) error {
 	}
 	upstream := s.Upstreams[0]
 	images := slices.Clone(upstream.Images)
-	for _, digest := range slices.Backward(upstream.Passed) {
+	for _, digest := range slices.Backward(upstream.OnceStable) {
 		images = append(images, update.UpstreamImage{Version: update.Version{Digest: digest}})
 	}
 	for _, earlier := range images {

@@ -33,14 +33,14 @@ type Resolver struct {
 	Registry Registry
 	// Verifier may be nil. No signature is valid then.
 	Verifier Verifier
+	// largeLists limits the searches that work on a large list of tags at once. There is no limit if it is nil.
+	largeLists chan struct{}
 }
 
 // Request is a Query to be answered by registry requests that start at Since or later.
 type Request struct {
 	update.Query
 	Since time.Time
-	// Urgent requests go before routine polls.
-	Urgent bool
 	// Absent has hinted tags that are assumed to be absent, with no request, unless they are listed.
 	Absent []string
 	// Last is the previous result, if that was for the same rule and image. It may be nil.
@@ -77,8 +77,9 @@ type search struct {
 	access registry.Access
 	repo   image.Repository
 	result update.Result
-	// tags are the repository's, once they have been listed.
-	tags []string
+	// listed has the repository's tags, once they have been listed. Unlisted has the others that may exist.
+	listed   registry.Tags
+	unlisted []string
 	// sawRefused is true once an upstream has been found to refuse a candidate.
 	sawRefused bool
 }

@@ -75,7 +75,7 @@ func (s *search) findRestore(ctx context.Context) error {
 			continue
 		}
 		byTag := name == s.Restore.Tag
-		fits, err := s.restores(ctx, digest, byTag)
+		fits, err := s.isRestoreTarget(ctx, digest, byTag)
 		if fits {
 			s.result.Restore = &update.Restore{Digest: digest, TagServesIt: byTag}
 		}
@@ -86,8 +86,8 @@ func (s *search) findRestore(ctx context.Context) error {
 	return nil
 }
 
-// restores reports whether the digest is the last good image, for every node that needs it.
-func (s *search) restores(ctx context.Context, digest image.Digest, byTag bool) (bool, error) {
+// isRestoreTarget reports whether the digest is the last good image, for every node that needs it.
+func (s *search) isRestoreTarget(ctx context.Context, digest image.Digest, byTag bool) (bool, error) {
 	wanted := s.Restore.Digest
 	if byTag && (wanted == "" || wanted == digest) {
 		return true, nil

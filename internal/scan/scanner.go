@@ -7,11 +7,13 @@ package scan
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/trigger/poll"
 )
@@ -60,8 +62,9 @@ type Scanner struct {
 // NewScanner returns a scanner that works until the context ends. It calls requeue whenever a workload should be
 // reconciled, and onError for the first of each run of failed scans.
 func NewScanner(ctx context.Context, o Options, requeue func(kubernetes.Key), onError func(kubernetes.Key, error)) *Scanner {
+	o.Resolver.largeLists = make(chan struct{}, maxLargeLists)
 	s := &Scanner{Options: o, ctx: ctx, started: time.Now(), requeue: requeue, onError: onError, pool: newPool(ctx)}
-	s.poller, s.acks = poll.New(s.poll), &ackTracker{Options: &s.Options, hints: map[hintID]*hintAcks{}}
+	s.poller, s.acks = poll.New(s.poll), &ackTracker{Options: &s.Options, hints: map[hintID]*hintAcks{}, missed: map[kubernetes.Key]bool{}}
 	return s
 }
 
@@ -83,6 +86,16 @@ func (s *Scanner) Run() {
 func (s *Scanner) Stop() {
 	s.poller.Stop()
 	s.pool.running.Wait()
+}
+
+// resolveOrRecover keeps a panic over one repository's tags from stopping the updates of all the others.
+func (s *Scanner) resolveOrRecover(ctx context.Context, request Request) (_ update.Result, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return s.Resolver.Resolve(ctx, request)
 }
 
 // release lets the registry client drop its cache for a repository, once no workload tracks that.

@@ -50,11 +50,7 @@ type syncer struct {
 	requeueAt time.Time
 }
 
-func (s *syncer) requeueBy(t time.Time) {
-	if s.requeueAt.IsZero() || t.Before(s.requeueAt) {
-		s.requeueAt = t
-	}
-}
+func (s *syncer) requeueBy(t time.Time) { s.requeueAt = update.Earlier(s.requeueAt, t) }
 
 // Sync starts the scans that the state calls for, and returns what is known so far. It never
 // waits, since each result requeues the workload. Unless requeueAt is zero, a scan is due then.
@@ -129,6 +125,7 @@ func (w *Workload) Close() {
 		w.remove(e)
 		w.scanner.Baselines.Forget(w.uid, e.container)
 	}
+	w.scanner.acks.takeMissed(w.key)
 }
 
 func (w *Workload) remove(e *entry) {
@@ -146,6 +143,8 @@ func (s *syncer) syncEntries() {
 		}
 		return untracked
 	})
+	// A workload that is not polled would otherwise never learn of a push whose hint has expired.
+	missedHint := s.state.Invalid == nil && s.scanner.acks.takeMissed(s.key)
 	for _, img := range s.state.Tracked() {
 		i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.container == img.Name })
 		if i < 0 {
@@ -157,6 +156,10 @@ func (s *syncer) syncEntries() {
 		if settings.Check != "" && settings.Check != s.lastCheck {
 			e.check, e.RetryAt = true, time.Time{}
 			e.invalidateBefore(s.state.SeenAt)
+		}
+		if missedHint {
+			e.check = true
+			e.invalidateBefore(s.now)
 		}
 		if settings.Poll {
 			s.scanner.poller.Subscribe(subscriber{s.Workload, e}, img.Spec.Repository, settings.Schedule)
@@ -195,7 +198,7 @@ func (s *syncer) ensureScan(e *entry) (update.Query, bool) {
 			// Otherwise a container that other hints keep busy would never get a fresh result.
 			e.invalidateBefore(s.now.Add(-time.Second))
 		}
-		s.start(e, Request{Query: query, Since: e.validFrom, Urgent: urgent, Absent: s.stillAbsent(e), Last: e.lastResultFor(query)})
+		s.start(e, queuedRequest{s.state.Compact(query), e.validFrom, s.stillAbsent(e), e.lastResultFor(query)}, urgent)
 	}
 	return query, covered
 }
@@ -241,12 +244,24 @@ func (s *syncer) sightingsToCompare(e *entry, img *update.ImageState, query upda
 	return query.Running
 }
 
-func (w *Workload) start(e *entry, request Request) {
+// queuedRequest is a Request that takes little memory, since every container has one in the queue when the daemon starts.
+type queuedRequest struct {
+	query  update.CompactQuery
+	since  time.Time
+	absent []string
+	last   *update.Result
+}
+
+func (r queuedRequest) expand() Request {
+	return Request{Query: r.query.Expand(), Since: r.since, Absent: r.absent, Last: r.last}
+}
+
+func (w *Workload) start(e *entry, request queuedRequest, urgent bool) {
 	scanner := w.scanner
 	e.InFlightSince = time.Now()
 	e.WaitingSince = cmp.Or(e.WaitingSince, e.InFlightSince)
-	scanner.pool.submit(request.Current.Repository, request.Urgent, func(ctx context.Context) bool {
-		result, err := scanner.Resolver.Resolve(ctx, request)
+	scanner.pool.submit(request.query.Current.Repository, urgent, func(ctx context.Context) bool {
+		result, err := scanner.resolveOrRecover(ctx, request.expand())
 		w.mu.Lock()
 		w.debouncer.noteScan(time.Since(e.InFlightSince))
 		isNew := e.storeResult(request, &result, err, time.Now())

@@ -44,7 +44,7 @@ func (w *world) liftPlainBlocks() {
 // requestRollbackTo asks for one good version further back, or for any healthy build that the container has had.
 func (w *world) requestRollbackTo(c *container) {
 	state := w.fold()
-	choices, _ := state.FurtherRollback("operator")
+	choices, _ := state.FurtherRollback("operator", anyChange)
 	if img := state.Image(c.name); choices == nil && img != nil {
 		versions := without(img.RollbackChoices(), func(v update.Version) bool {
 			b := w.builds[v.Digest]

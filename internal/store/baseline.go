@@ -105,12 +105,7 @@ func baselineTagHash(ref image.Reference) string {
 	return fmt.Sprintf("%x ", sum[:4])
 }
 
-func (s *Baselines) markDirty() {
-	select {
-	case s.dirty <- struct{}{}:
-	default:
-	}
-}
+func (s *Baselines) markDirty() { wakeWriter(s.dirty) }
 
 // Run stores changes, at most once a second, until the context ends.
 func (s *Baselines) Run(ctx context.Context) {

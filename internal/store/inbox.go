@@ -125,7 +125,7 @@ func (i *Inbox) Put(ctx context.Context, hints []image.Hint) error {
 	if i.client == nil {
 		return putErr
 	}
-	wakeInboxWriter(i.writeNow)
+	wakeWriter(i.writeNow)
 	if putErr != nil {
 		return putErr
 	}
@@ -159,7 +159,7 @@ func (i *Inbox) Done(hint image.Hint) {
 	i.mu.Lock()
 	i.state.done(hint)
 	i.mu.Unlock()
-	wakeInboxWriter(i.writeSoon)
+	wakeWriter(i.writeSoon)
 }
 
 func (i *Inbox) unlockAndNotify() {
@@ -175,7 +175,8 @@ func sortHintsNewestFirst(hints []image.Hint) []image.Hint {
 	return hints
 }
 
-func wakeInboxWriter(c chan<- struct{}) {
+// wakeWriter never blocks, since one waiting signal is enough.
+func wakeWriter(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

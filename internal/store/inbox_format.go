@@ -44,7 +44,7 @@ func encodeHint(hint image.Hint) (key, value string, err error) {
 		FirstReceived: hint.FirstReceived.UTC(),
 	}
 	data, err := json.Marshal(stored)
-	// The optional fields get the room that is left, so that they never cost a push.
+	// Shorten or drop the optional fields until the hint fits, so that they never cause a push to be refused.
 	for err == nil && len(data) > maxInboxValueBytes && (stored.Actor != "" || !stored.FirstReceived.IsZero()) {
 		if stored.Actor == "" {
 			stored.FirstReceived = time.Time{}

@@ -89,7 +89,7 @@ func (i *Inbox) observe(object any, deleted bool) {
 		unreadable = i.state.observe(stored)
 	}
 	if len(i.state.pending) > 0 {
-		wakeInboxWriter(i.writeSoon)
+		wakeWriter(i.writeSoon)
 	}
 	i.unlockAndNotify()
 	if len(unreadable) > 0 {

@@ -65,7 +65,7 @@ func (c *RecordClient) patch(ctx context.Context, u *v1alpha1.ImageUpdate, chang
 // patchByUpdate applies the patch to the stored JSON and sends the result. Roles that were
 // written for the first release grant update and not patch, and they must keep working.
 func (c *RecordClient) patchByUpdate(ctx context.Context, u *v1alpha1.ImageUpdate, patch []byte) error {
-	stored, err := addressed(c.rest.Get(), u).Do(ctx).Raw()
+	stored, err := forRecord(c.rest.Get(), u).Do(ctx).Raw()
 	if err != nil {
 		return err
 	}
@@ -84,9 +84,9 @@ func (c *RecordClient) patchByUpdate(ctx context.Context, u *v1alpha1.ImageUpdat
 // strictWrite makes the API server refuse a field that an older CRD lacks. It would otherwise drop the field,
 // and a request for one image would then count for all the images of its record.
 func (c *RecordClient) strictWrite(request *rest.Request, u *v1alpha1.ImageUpdate) *rest.Request {
-	return addressed(request, u).Param("fieldManager", c.manager).Param("fieldValidation", metav1.FieldValidationStrict)
+	return forRecord(request, u).Param("fieldManager", c.manager).Param("fieldValidation", metav1.FieldValidationStrict)
 }
 
-func addressed(request *rest.Request, u *v1alpha1.ImageUpdate) *rest.Request {
+func forRecord(request *rest.Request, u *v1alpha1.ImageUpdate) *rest.Request {
 	return request.Namespace(u.Namespace).Resource(v1alpha1.Resource).Name(u.Name)
 }

@@ -98,7 +98,7 @@ func (c *RecordClient) Save(ctx context.Context, u *v1alpha1.ImageUpdate) (*v1al
 
 func (c *RecordClient) delete(ctx context.Context, u *v1alpha1.ImageUpdate) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &u.ResourceVersion}}
-	if err := c.rest.Delete().Namespace(u.Namespace).Resource(v1alpha1.Resource).Name(u.Name).Body(options).Do(ctx).Error(); err != nil {
+	if err := forRecord(c.rest.Delete(), u).Body(options).Do(ctx).Error(); err != nil {
 		return fmt.Errorf("delete ImageUpdate %s/%s: %w", u.Namespace, u.Name, err)
 	}
 	return nil

@@ -20,7 +20,7 @@ func (s recordSink) Update(u *v1alpha1.ImageUpdate) {
 	if known := s.records.put(u); !known {
 		// Someone may have edited the record to name another workload.
 		id := s.records.table.idOf(u)
-		s.removeWhere(func(other recordID) bool { return other == id }, func(cached *v1alpha1.ImageUpdate) bool {
+		s.removeWhere(func(_ kubernetes.Key, other recordID) bool { return other == id }, func(cached *v1alpha1.ImageUpdate) bool {
 			return cached.UID == u.UID && workloadOf(cached) != workloadOf(u)
 		})
 	}
@@ -32,35 +32,35 @@ func (s recordSink) Delete(u *v1alpha1.ImageUpdate) {
 	s.records.onChange(workloadOf(u))
 }
 
-// List also removes the records that were deleted while no watch ran. One that this process has saved since the list began stays.
+// List also removes the records that were deleted, or edited to name another workload, while no watch ran.
+// One that this process has saved since the list began stays.
 func (s recordSink) List(list func(visit func(*v1alpha1.ImageUpdate)) (string, error)) error {
-	table, listed := s.records.table, map[recordID]bool{}
-	isFirst := len(s.keysWith(func(recordID) bool { return true })) == 0
+	table, listed := s.records.table, map[placement]bool{}
+	isFirst := len(s.keysWith(func(kubernetes.Key, recordID) bool { return true })) == 0
 	version, err := list(func(u *v1alpha1.ImageUpdate) {
-		// A copy does not keep the whole page in memory.
-		if isFirst {
-			s.Add(u.DeepCopy())
-			return
+		if !isFirst {
+			listed[table.placementOf(workloadOf(u), table.idOf(u))] = true
 		}
-		listed[table.idOf(u)] = true
-		s.Update(u.DeepCopy())
+		// The record is copied, since a pointer into the page would keep the whole page in memory.
+		s.Add(u.DeepCopy())
 	})
 	if err == nil && !isFirst {
-		s.removeWhere(func(id recordID) bool { return !listed[id] }, func(cached *v1alpha1.ImageUpdate) bool {
-			return !listed[table.idOf(cached)] && !isNewer(cached.ResourceVersion, version)
+		isUnlisted := func(key kubernetes.Key, id recordID) bool { return !listed[table.placementOf(key, id)] }
+		s.removeWhere(isUnlisted, func(cached *v1alpha1.ImageUpdate) bool {
+			return isUnlisted(workloadOf(cached), table.idOf(cached)) && !isNewer(cached.ResourceVersion, version)
 		})
 	}
 	return err
 }
 
-func (s recordSink) keysWith(test func(recordID) bool) []kubernetes.Key {
+func (s recordSink) keysWith(test func(kubernetes.Key, recordID) bool) []kubernetes.Key {
 	s.records.mu.Lock()
 	defer s.records.mu.Unlock()
 	return s.records.table.keysWith(s.namespace, test)
 }
 
-// removeWhere drops the records that pass both tests. The first is cheap, and spares most workloads the second.
-func (s recordSink) removeWhere(mayMatch func(recordID) bool, matches func(*v1alpha1.ImageUpdate) bool) {
+// removeWhere drops the records that pass both tests. The first needs only IDs, so most histories stay packed.
+func (s recordSink) removeWhere(mayMatch func(kubernetes.Key, recordID) bool, matches func(*v1alpha1.ImageUpdate) bool) {
 	for _, key := range s.keysWith(mayMatch) {
 		s.records.mu.Lock()
 		s.records.table.remove(key, matches)

@@ -48,6 +48,13 @@ func (t *recordTable) idOf(u *v1alpha1.ImageUpdate) recordID {
 	return recordID(maphash.String(t.seed, string(u.UID)))
 }
 
+// placement is a hash of a record's ID and of the workload that it is filed under.
+type placement uint64
+
+func (t *recordTable) placementOf(key kubernetes.Key, id recordID) placement {
+	return placement(maphash.Comparable(t.seed, key) ^ uint64(id))
+}
+
 func (t *recordTable) get(key kubernetes.Key) update.History {
 	e := t.entries[key]
 	if e == nil {
@@ -96,9 +103,10 @@ func (t *recordTable) pack(e *tableEntry) {
 }
 
 // keysWith returns the workloads of a namespace, or of all if it is empty, that have a record whose ID passes the test.
-func (t *recordTable) keysWith(namespace string, test func(recordID) bool) (keys []kubernetes.Key) {
+func (t *recordTable) keysWith(namespace string, test func(kubernetes.Key, recordID) bool) (keys []kubernetes.Key) {
 	for key, e := range t.entries {
-		if (namespace == "" || key.Namespace == namespace) && slices.ContainsFunc(e.ids, test) {
+		inScope := namespace == "" || key.Namespace == namespace
+		if inScope && slices.ContainsFunc(e.ids, func(id recordID) bool { return test(key, id) }) {
 			keys = append(keys, key)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/update"
 )
@@ -51,12 +50,12 @@ func successor(w *client.Workload, u *update.Update) *update.Update {
 
 // overlap reports whether two records have a container in common.
 func overlap(a, b *update.Update) bool {
-	return slices.ContainsFunc(a.Changes, func(c *update.Change) bool { return b.Change(c.Name) != nil })
+	return a.AnyChange(func(c *update.Change) bool { return b.Change(c.Name) != nil })
 }
 
 // targets formats the images of a record, with their digests since a tag may have moved.
 func targets(u *update.Update) string {
-	short := func(c *update.Change) string { return update.Short(c.To.Tag, image.Digest(c.To.Digest)) }
+	short := func(c *update.Change) string { return client.ShortImage(c.To) }
 	return strings.Join(slices.Compact(mapSlice(u.Changes, short)), ", ")
 }
 

@@ -86,7 +86,7 @@ func describeBlock(w *client.Workload, u *update.Update, v viewer) blockView {
 		return b
 	}
 	b.By, b.Rollback = safeLine(u.Spec.By), describeRequest(w, u)
-	if request := u.LastRequest(); request.Action == v1alpha1.ActionRetry {
+	if request := u.LastRequest(); request.Action == v1alpha1.ActionRetry && !u.Blocks() {
 		b.LiftedBy = safeLine(request.By)
 	}
 	if requestNeedsPerson(w, u) {

@@ -57,7 +57,7 @@ func crashOf(w *client.Workload) *crash {
 	return found
 }
 
-// showsCrashBefore goes by name among equals, so that the page stays with one pod.
+// showsCrashBefore prefers a pod of the present template. Ties go by name, so that the page keeps showing the same pod.
 func showsCrashBefore(a, b *rollout.Pod) bool {
 	if a.Current != b.Current {
 		return a.Current

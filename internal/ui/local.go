@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -80,10 +79,10 @@ func OnLoopback(address string) bool {
 // local holds the parts of skeg ui.
 type local struct {
 	LocalOptions
-	api    kube.Clients
-	outage atomic.Int64
-	user   string
-	nodes  bool
+	api     kube.Clients
+	outages kube.OutageTracker
+	user    string
+	nodes   bool
 	// scopeWarning is set if the user may not read Namespaces.
 	scopeWarning string
 
@@ -99,7 +98,7 @@ func (l *local) connect(ctx context.Context) (err error) {
 	l.Config = rest.CopyConfig(l.Config)
 	// A timeout would cut every watch short.
 	l.Config.QPS, l.Config.Burst, l.Config.Timeout = 100, 200, 0
-	l.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return outageTransport{next, &l.outage} })
+	l.outages.Track(l.Config, isWatchFailure)
 	if l.api, err = kube.NewClients(l.Config); err != nil {
 		return fmt.Errorf("use the kubeconfig: %w", err)
 	}
@@ -150,7 +149,7 @@ func (l *local) wire(host string) error {
 	scope := []string{hostname(strings.TrimPrefix(l.Config.Host, "https://")), cmp.Or(l.Namespace, "all namespaces"), l.Selector}
 	l.page = New(Options{
 		Workloads: l.cache, Histories: l.records, Upstreams: upstreams, Registry: registries, Records: records,
-		LastOutage: func() time.Time { return time.Unix(0, l.outage.Load()) },
+		LastOutage: l.outages.Last,
 		Guard:      tokenGuard(host, token, l.user),
 		Cluster:    strings.TrimSuffix(strings.Join(scope, " · "), " · "), URL: "http://" + host + "/" + token + "/", Log: log,
 		Namespaces: []string{l.Namespace}, Selector: l.Selector, ScopeWarning: l.scopeWarning, Logs: cluster, LogLines: maxLogLines,
@@ -159,21 +158,14 @@ func (l *local) wire(host string) error {
 	return nil
 }
 
-// outageTransport records when a watch last failed to start, as when a laptop is offline or a login has ended.
-type outageTransport struct {
-	next http.RoundTripper
-	last *atomic.Int64
-}
-
-func (w outageTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := w.next.RoundTrip(r)
-	failed := err != nil || response.StatusCode >= http.StatusInternalServerError ||
-		slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden}, response.StatusCode)
-	if failed && r.URL.Query().Has("watch") {
-		w.last.Store(time.Now().UnixNano())
+// isWatchFailure reports whether a watch has failed to start, as when a laptop is offline or a login has ended.
+func isWatchFailure(request *http.Request, response *http.Response, err error) bool {
+	switch {
+	case !request.URL.Query().Has("watch"):
+		return false
+	case err != nil, response.StatusCode >= http.StatusInternalServerError, response.StatusCode == http.StatusUnauthorized:
+		return true
 	}
-	return response, err
+	// The page works for a person who may not read Namespaces.
+	return response.StatusCode == http.StatusForbidden && !strings.HasSuffix(request.URL.Path, "/namespaces")
 }
-
-// WrappedRoundTripper lets client-go reach the transport below, to close its connections.
-func (w outageTransport) WrappedRoundTripper() http.RoundTripper { return w.next }

@@ -25,13 +25,7 @@ type containerImage struct {
 }
 
 func presentImage(img *update.ImageState) containerImage {
-	present := containerImage{img.Name, img.Spec.String(), img.Spec.Digest}
-	if img.Current != nil {
-		present.Digest = image.Digest(img.Current.To.Digest)
-	} else if present.Digest == "" && img.Running.Image == present.Image {
-		present.Digest = image.Digest(img.Running.Digest)
-	}
-	return present
+	return containerImage{img.Name, img.Spec.String(), img.TemplateDigest()}
 }
 
 // earlierVersion is a version in the workload's history that some of its containers can go back to.
@@ -58,7 +52,7 @@ func earlierVersions(w *client.Workload, v viewer) []earlierVersion {
 				continue
 			}
 			if e, err := describeVersion(w, group, to); err == nil {
-				e.ReplacedAt, e.WasGood = pastOf(img, to)
+				e.ReplacedAt, e.WasGood = versionHistory(img, to)
 				if v.denial(w.Key.Namespace, actionRollbackTo) == "" {
 					e.Actions = append(e.Actions, actionRollbackTo)
 				}
@@ -101,7 +95,8 @@ func describeVersion(w *client.Workload, group []*update.ImageState, to update.V
 	return earlierVersion{From: mapSlice(group, presentImage), To: version(to), Blocks: blocks, Actions: []actionKind{}}, nil
 }
 
-func pastOf(img *update.ImageState, v update.Version) (replacedAt time.Time, wasGood bool) {
+// versionHistory returns when the container last moved away from a version, and whether that version ran well.
+func versionHistory(img *update.ImageState, v update.Version) (replacedAt time.Time, wasGood bool) {
 	for _, c := range img.Changes {
 		if !c.Update.Delivered() {
 			continue
@@ -121,7 +116,7 @@ func pastOf(img *update.ImageState, v update.Version) (replacedAt time.Time, was
 // rollbackChoices returns what a rollback-to asks for. It refuses unless the containers have the images that the person saw.
 func (a action) rollbackChoices() ([]update.RollbackChoice, error) {
 	w, to := a.workload, update.Version(a.To)
-	var leader *update.ImageState
+	var first *update.ImageState
 	for _, seen := range a.From {
 		img := w.Image(seen.Container)
 		if img == nil || w.Invalid != nil {
@@ -131,15 +126,15 @@ func (a action) rollbackChoices() ([]update.RollbackChoice, error) {
 			return nil, update.Refuse("container %s now has %s, which is not the image that you saw; look at it again",
 				img.Name, update.Short(img.Spec.EffectiveTag(), present.Digest))
 		}
-		if leader == nil && slices.Contains(img.EarlierImages(), to) {
-			leader = img
+		if first == nil && slices.Contains(img.EarlierImages(), to) {
+			first = img
 		}
 	}
-	if leader == nil {
+	if first == nil {
 		return nil, update.Refuse("%s is not in the workload's history; skeg rollback --to takes other versions too",
 			update.Short(to.Tag, to.Digest))
 	}
-	group := goBackTogether(w, leader, to)
+	group := goBackTogether(w, first, to)
 	if !slices.Equal(mapSlice(group, presentImage), a.From) {
 		return nil, update.Refuse("the containers that go back together are %v, and the request must name just those, in that order",
 			mapSlice(group, func(img *update.ImageState) string { return img.Name }))

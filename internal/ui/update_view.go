@@ -2,7 +2,6 @@ package ui
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -160,7 +159,7 @@ func notes(w *client.Workload, u *update.Update) []string {
 	if override := u.Status.Override; override != nil {
 		all = append(all, "The image was changed afterwards by "+cmp.Or(override.Manager, "someone else"))
 	}
-	if slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return c.Health == update.Failed && c.Blocked && !c.Outdated }) {
+	if u.AnyChange(func(c *update.Change) bool { return c.Health == update.Failed && c.Blocked && !c.Outdated }) {
 		all = append(all, "This image stays blocked, so push a fix to go forward")
 	}
 	return all
@@ -180,7 +179,7 @@ const (
 // needOf is empty for an update that needs nobody.
 func needOf(u *update.Update) need {
 	switch gated := u.Stage == update.Gated; {
-	case slices.ContainsFunc(u.Changes, func(c *update.Change) bool { return c.RolloutFailed && c.InPlace }):
+	case u.AnyChange(func(c *update.Change) bool { return c.RolloutFailed && c.InPlace }):
 		return needFailure
 	case gated && u.Status.Reason == policy.ReasonAwaitingApproval, u.IsRollback() && u.AwaitsMerge():
 		return needApproval

@@ -29,7 +29,7 @@ func (d *decision) advance() {
 		return
 	}
 	if d.Invalid != nil {
-		// Nobody knows now which repository a write-back went to.
+		// A write-back to Git cannot be cancelled now, since only valid settings say which repository it went to.
 		for _, u := range filter(d.InStage(Delivering), func(u *Update) bool { return !u.WriteBack.Method.UsesGit() }) {
 			d.cancelDelivery(u)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/provider/rollout"
 )
 
 // An update that goes badly blocks its own image. A person can also block any image, with a record whose trigger is block.
@@ -77,13 +78,22 @@ func (img *ImageState) blockOfTemplate() *Change {
 func (s *State) ImagesMatching(request BlockRequest) []*ImageState {
 	return filter(s.Images, func(img *ImageState) bool {
 		to, err := s.imageToBlock(img, request)
+		if err != nil || img.Spec.Repository != request.Image.Repository {
+			return false
+		}
 		block := Block{Version: VersionOf(to), WholeTag: namesWholeTag(to)}
-		return err == nil && img.Spec.Repository == request.Image.Repository && block.Matches(img.templateVersion())
+		if block.Matches(img.templateVersion()) {
+			return true
+		}
+		// If no record and no ready pod shows the digest, a pod that crashes may.
+		return img.TemplateDigest() == "" && slices.ContainsFunc(sightings(s.comparablePods(img.Container), img.Name), func(seen rollout.Sighting) bool {
+			return block.Matches(Version{Digest: image.DigestOfImageID(seen.ImageID)})
+		})
 	})
 }
 
 func (img *ImageState) templateVersion() Version {
-	return Version{img.Spec.EffectiveTag(), img.templateDigest()}
+	return Version{img.Spec.EffectiveTag(), img.TemplateDigest()}
 }
 
 // Covers reports whether one of the container's blocks also keeps the image of another from being deployed.
@@ -171,8 +181,11 @@ func (s *State) imageToBlock(img *ImageState, request BlockRequest) (v1alpha1.Im
 		return v1alpha1.Image{Image: img.Spec.With(ref.Tag, ref.Digest).String(), Tag: ref.Tag, Digest: string(ref.Digest)}, nil
 	case !follows || ref.Tag != img.Spec.EffectiveTag():
 		return ImageOf(img.Spec.With(ref.Tag, ""), digest), nil
+	case request.ForRollback && img.Current != nil && img.Current.restoresGoodImage():
+		// The container has gone back already. The person means the image that it left, and not the good one.
+		digest = cmp.Or(image.Digest(img.Current.From.Digest), digest)
 	case request.ForRollback:
-		digest = cmp.Or(img.templateDigest(), digest)
+		digest = cmp.Or(img.TemplateDigest(), digest)
 	case digest == "" && pending != nil && pending.movesTag():
 		digest = image.Digest(pending.To.Digest)
 	}

@@ -80,7 +80,7 @@ func isFailure(phase v1alpha1.Phase) bool {
 }
 
 func (c *Change) verified() bool {
-	completedLate := c.Update.Status.CompletedLateAt != nil && c.note.Phase == ""
+	completedLate := c.Update.Status.CompletedLateAt != nil && !c.hasVerdictInNote()
 	return c.Phase == v1alpha1.PhaseSucceeded || completedLate || c.note.Verified
 }
 
@@ -203,10 +203,12 @@ func (c *Change) sameTarget(other *Change) bool {
 }
 
 // hasRollbackImage reports whether the record knows an earlier image that a rollback could return to.
-func (c *Change) hasRollbackImage() bool {
-	good := c.LastGood
-	if good.Tag == c.To.Tag {
-		return good.Digest != "" && good.Digest != c.To.Digest
+func (c *Change) hasRollbackImage() bool { return c.differsFrom(c.LastGood) }
+
+// differsFrom reports whether an image is known to be another than the change's target.
+func (c *Change) differsFrom(other v1alpha1.Image) bool {
+	if other.Tag == c.To.Tag {
+		return other.Digest != "" && other.Digest != c.To.Digest
 	}
-	return good.Tag != ""
+	return other.Tag != ""
 }

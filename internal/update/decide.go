@@ -67,7 +67,8 @@ type LocalState struct {
 // Plan is what Decide wants done.
 type Plan struct {
 	Needs Needs
-	// Records are saved first, in this order. If one cannot be saved, the rest of the plan is dropped.
+	// Records are saved first, in this order. If one cannot be saved, the later ones and the actions are dropped.
+	// Prune and Warnings still apply then, since they may free a quota or report the failure.
 	Records History
 	Actions []Action
 	// Prune has the records to delete.
@@ -113,7 +114,7 @@ type Action struct {
 	Kind ActionKind
 	// Update names the record that the action is for.
 	Update string
-	// Write is the change to the pod template, for Deliver, Cancel and Restart.
+	// Write is the change to the pod template, for every kind but Evict.
 	Write Write
 	// Known has, by container, the images that a write-back may find in the workload's source.
 	Known map[string][]image.Reference
@@ -200,7 +201,7 @@ type decision struct {
 	// results has the usable scan results, by container. It leaves out a result that
 	// answers an earlier query, and one whose registry is failing.
 	results map[string]*Result
-	// scope is the one of scopes that the drafts are built for just now.
+	// scope is the repository that drafts are being built for, or empty for all containers. See scopes.
 	scope image.Repository
 }
 
@@ -211,7 +212,7 @@ func (d *decision) setState(s *State) {
 		if scan.Result == nil || d.registryProblem(img.Name) != "" {
 			continue
 		}
-		if query, _ := s.Query(img, scan.Triggers, d.now); scan.Query.Covers(query) {
+		if query, _ := s.Query(img, scan.Triggers, d.now); scan.Query.Expand().Covers(query) {
 			d.results[img.Name] = scan.Result
 		}
 	}
@@ -233,11 +234,7 @@ func (d *decision) edit(u *Update, change func(*v1alpha1.ImageUpdate)) {
 // needLiveRead marks the plan as one that must not rest on a cache.
 func (d *decision) needLiveRead() { d.plan.Needs.LiveRead = !d.LiveRead }
 
-func (d *decision) requeueBy(t time.Time) {
-	if !t.IsZero() && (d.plan.RequeueAt.IsZero() || t.Before(d.plan.RequeueAt)) {
-		d.plan.RequeueAt = t
-	}
-}
+func (d *decision) requeueBy(t time.Time) { d.plan.RequeueAt = Earlier(d.plan.RequeueAt, t) }
 
 // setSlot sets the plan's HoldsSlot and WantsSlot. A rollout whose timeout is
 // stopped, as by a pause, holds no slot, since it could keep the others waiting for ever.

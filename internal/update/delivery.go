@@ -79,6 +79,14 @@ func (d *decision) call(kind ActionKind, u *Update) {
 // isUnderWay reports whether the change may reach the template with no further call.
 func (d Delivery) isUnderWay() bool { return d.State == DeliveryRunning || d.State == DeliverySent }
 
+// patchRetryTimeout is how long a patch may keep failing before that counts as a refusal.
+const patchRetryTimeout = 30 * time.Second
+
+// isStuck reports whether the call was refused, or keeps failing, as it does when an admission webhook hangs.
+func (d Delivery) isStuck() bool {
+	return d.Refused || d.State == DeliveryFailed && d.EndedAt.Sub(d.FailingSince) >= patchRetryTimeout
+}
+
 func (d *decision) isUnderWay(u *Update) bool { return u.AwaitsMerge() || d.deliveryOf(u).isUnderWay() }
 
 // isCancelled also counts a cancellation that cannot succeed, as when the Secret is gone or
@@ -145,7 +153,7 @@ func (d *decision) observeDelivery() {
 		if !delivery.isUnderWay() && !u.WriteBack.Method.UsesGit() {
 			d.needLiveRead() // The write may have landed although its answer was lost.
 		}
-		if delivery.Refused && u.WriteBack.Method == "" {
+		if delivery.isStuck() && u.WriteBack.Method == "" {
 			d.noteRefusal(u, delivery.Err)
 		}
 	}

@@ -116,7 +116,7 @@ func refreshSpec(record *v1alpha1.ImageUpdate, draft *Update) {
 // the sender, and the actor that the caller named for one of these images.
 func (d *decision) triggerOf(changes []v1alpha1.ContainerUpdate) (trigger v1alpha1.Trigger, sender, actor string) {
 	for _, c := range changes {
-		hints := d.facts.Scans[c.Name].Query.Hints
+		hints := d.facts.Scans[c.Name].Query.Expand().Hints
 		if i := slices.IndexFunc(hints, func(h Hint) bool { return h.Tag == c.To.Tag || string(h.Digest) == c.To.Digest }); i >= 0 {
 			return v1alpha1.TriggerWebhook, hints[i].Sender, hints[i].Actor
 		}
@@ -192,8 +192,8 @@ func (d *decision) changeTo(img *ImageState, to Version) v1alpha1.ContainerUpdat
 		// their cached image. The next update drops that pin.
 		TemporaryPin: ref.Digest != "" && owned.Digest == "" && to.Tag == owned.EffectiveTag() && !img.Rule.FollowsDigest(),
 	}
-	if slices.Contains(scan.Query.Announced, to.Tag) {
-		change.AnnouncedAt = img.announcedAt(to.Tag, scan.Query.Hints)
+	if query := scan.Query.Expand(); slices.Contains(query.Announced, to.Tag) {
+		change.AnnouncedAt = img.announcedAt(to.Tag, query.Hints)
 	}
 	return change
 }
@@ -253,7 +253,7 @@ func (d *decision) fromDigest(img *ImageState, to Version) image.Digest {
 	case c != nil:
 		return image.Digest(c.To.Digest)
 	}
-	if compared := d.imagesToCompare(img, scan.Triggers.Baseline); scan.Query.Follow && len(pods) == 0 && len(compared) > 0 {
+	if compared := d.imagesToCompare(img, scan.Triggers.Baseline); scan.Query.Expand().Follow && len(pods) == 0 && len(compared) > 0 {
 		return image.DigestOfImageID(compared[0].ImageID)
 	}
 	return scan.Result.RunningDigest

@@ -186,7 +186,7 @@ func (f *fixture) scan() update.Scan {
 	} else if query.List && cmp.Or(f.best, current) != current {
 		result.Best = candidate(f.best)
 	}
-	return update.Scan{Triggers: update.Triggers{Check: true}, Query: query, Result: result, Since: f.now, FreshUntil: f.now.Add(update.FreshFor)}
+	return update.Scan{Triggers: update.Triggers{Check: true}, Query: f.fold().Compact(query), Result: result, Since: f.now, FreshUntil: f.now.Add(update.FreshFor)}
 }
 
 // plan decides once, and changes nothing.

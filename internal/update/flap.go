@@ -27,7 +27,7 @@ func (u *Update) lastFlip() flip {
 
 // steadyUntil is when a flapping tag will have stayed as it is for long enough. It is zero if no tag of the update is flapping.
 func (s *State) steadyUntil(u *Update) time.Time {
-	// A follower's records are no account of its tag's moves, and only an image that has passed its soak can reach it.
+	// Followers are exempt: their records do not show each move of the tag, and they only get stable images anyway.
 	if u.isRollbackOrRetry() || s.IsFollower() || !u.AnyChange(s.isFlap) {
 		return time.Time{}
 	}

@@ -52,7 +52,7 @@ func (s *State) withPassed(upstreams Upstreams) Upstreams {
 	}
 	upstreams = slices.Clone(upstreams)
 	for i := range upstreams {
-		upstreams[i].Passed = passed
+		upstreams[i].OnceStable = passed
 	}
 	return upstreams
 }
@@ -169,7 +169,7 @@ func (s *State) upstreamWarning(img *ImageState) string {
 	case c != nil:
 		message, deployed = s.upstreamFailure(c)
 	case img.Running.Digest != "":
-		promotion := s.upstreams().Check(NewPromotable(img.Rule, img.Spec, VersionOf(img.Running)))
+		promotion := s.PromotionOf(img, VersionOf(img.Running))
 		message, deployed = promotion.Message, promotion.Stability == Refused && promotion.Deployed
 	}
 	switch {

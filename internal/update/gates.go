@@ -16,9 +16,10 @@ import (
 
 // draftHold returns what keeps a draft from starting. As everywhere in this package, the zero Hold means that nothing does.
 func (d *decision) draftHold(draft *draft) policy.Hold {
+	promotion := d.promotion(draft.Update)
 	switch hold := d.gateHold(draft.Update, draft.signatureError, d.now); {
-	case d.promotion(draft.Update).Stability != Stable:
-		return d.promotion(draft.Update).hold(d.now)
+	case promotion.Stability != Stable:
+		return promotion.hold(d.now)
 	case isHeld(hold):
 		return hold
 	case draft.strategyProblem != "":
@@ -34,7 +35,7 @@ func isHeld(hold policy.Hold) bool { return hold.Reason != "" }
 // gateHoldWithoutScan evaluates the gates without a scan result. It takes the signature as invalid if the record's reason says so.
 func (s *State) gateHoldWithoutScan(u *Update, now time.Time) policy.Hold {
 	if u.AwaitsUpstream() && s.IsFollower() {
-		// Only the daemon can read every upstream, so its last word stands.
+		// Only the daemon can read every upstream, so use the message that it last stored.
 		until := cmp.Or(u.Status.HeldUntil, &metav1.Time{})
 		return Promotion{Message: u.Status.Message, Until: until.Time}.hold(now)
 	}

@@ -130,7 +130,7 @@ func TestASecondRollbackGoesFurtherOnlyForSomeoneWhoKnowsOfTheFirst(t *testing.T
 		undo := f.addRecord("app:1.2.0@c", "app:1.1.0@b", c.phase, rollbackOf("2"))
 		undo.Spec.By, undo.Spec.Containers[0].LastGood = c.first, undo.Spec.Containers[0].To
 		f.setImage("app:1.1.0")
-		choices, err := f.fold().FurtherRollback("admin")
+		choices, err := f.fold().FurtherRollback("admin", func(*update.Change) bool { return true })
 		if refuses := strings.Contains(c.want, " "); refuses != (err != nil) || !strings.Contains(fmt.Sprint(choices, err), c.want) {
 			t.Errorf("after a rollback by %q that is %s: got %v, %v; want %s", c.first, c.phase, choices, err, c.want)
 		}
@@ -279,5 +279,27 @@ func TestARequestForOneImageLeavesTheOthersOfItsRecordAsTheyWere(t *testing.T) {
 	u := update.ReadUpdate(record)
 	if app, proxy := u.Change("app"), u.Change("proxy"); app.RollbackRequested || !proxy.RollbackRequested || proxy.Request.By != "first" {
 		t.Errorf("got %+v for the app and %+v for the proxy", app.Request, proxy.Request)
+	}
+}
+
+func TestRollbackOfAFollowedTagByNameSparesTheImageThatARollbackHasRestored(t *testing.T) {
+	f := newFixture(t, "app:latest@a", "policy=digest")
+	f.addRecord("app:latest@a", "app:latest@b", v1alpha1.PhaseFailed)
+	f.addRecord("app:latest@b", "app:latest@a", v1alpha1.PhaseSucceeded, rollbackOf("1"))
+	request := update.BlockRequest{Image: f.Containers[0].Spec.With("latest", ""), Served: image.Digest(digest("c")), ForRollback: true}
+	record, err := f.fold().NewBlock(request, "admin", f.now)
+	if err != nil || record.Spec.Containers[0].To.Digest != digest("b") || len(f.fold().ImagesMatching(request)) > 0 {
+		t.Errorf("got %+v and %v, want a block of the image that failed", record, err)
+	}
+}
+
+func TestAWorkloadHasTheDigestThatOnlyItsCrashingPodsShow(t *testing.T) {
+	f := newFixture(t, "app:1.0.0", "policy=minor")
+	f.crashPods("b")
+	for text, want := range map[string]int{"app@b": 1, "app@c": 0} {
+		ref, _ := image.Parse(expand(text))
+		if got := f.fold().ImagesMatching(update.BlockRequest{Image: ref}); len(got) != want {
+			t.Errorf("%s: got %d containers, want %d", text, len(got), want)
+		}
 	}
 }

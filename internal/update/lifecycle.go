@@ -20,7 +20,7 @@ import (
 //	                   |  +---- cancelDelivery ----+   |                     |
 //	                   v                               v                     v
 //	                 finish:                         finish:               finish:
-//	     Rejected, Expired, Superseded              TimedOut       Succeeded, Applied, Failed,
+//	     Rejected, Expired, Superseded       TimedOut, Superseded  Succeeded, Applied, Failed,
 //	                                                                  TimedOut, Superseded
 //
 // A new update that no gate holds starts at Delivering, and one that needs no write to the template at Converging.
@@ -237,7 +237,8 @@ func (d *decision) noteProgress(u *Update, progress rollout.Progress, cause roll
 	})
 }
 
-// finish gives an update its final phase. It does nothing while a delivery that could still arrive has to be cancelled.
+// finish gives an update its final phase. If a delivery could still arrive, it only
+// starts to cancel that, and a later decision has to call it again.
 func (d *decision) finish(u *Update, phase v1alpha1.Phase, reason, message string) {
 	if d.cancelDelivery(u) {
 		d.end(u, phase, reason, message)
@@ -274,7 +275,8 @@ func (d *decision) supersede(c *Change, reason, message string) {
 	})
 }
 
-// restoreOutcome gives a final phase to an update that was delivered and has lost its status. That is no news, so it has no notice.
+// restoreOutcome gives a final phase to an update that was delivered and has lost its status.
+// It adds no notice, since the workload has not changed.
 func (d *decision) restoreOutcome(u *Update, phase v1alpha1.Phase, evidence string) {
 	d.needLiveRead()
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"skeg.dev/skeg/image"
@@ -27,7 +26,7 @@ type Promotable struct {
 // NewPromotable describes a version that a container with this rule and current image could move to.
 func NewPromotable(rule policy.Rule, current image.Reference, version Version) Promotable {
 	isFollowed := rule.FollowsDigest() && version.Tag == current.EffectiveTag()
-	return Promotable{Repository: current.Repository, Version: version, Moving: isFollowed || !strings.ContainsAny(version.Tag, "0123456789")}
+	return Promotable{Repository: current.Repository, Version: version, Moving: isFollowed || isMovingName(version.Tag)}
 }
 
 // Promotion says whether an image may go ahead in a follower. It may if its Stability is Stable.
@@ -91,14 +90,15 @@ func (u Upstream) check(p Promotable) Promotion {
 	found, byTag := UpstreamImage{}, !p.Moving && !u.hasRepository(p.Repository)
 	for index, i := range u.Images {
 		sameDigest := i.Digest == p.Digest || slices.Contains(p.OtherDigests, i.Digest)
-		// If a tag was pushed twice, its last image speaks for it. A failure counts in any container, as in one that migrates a database.
+		// If a tag was pushed twice, only its last image counts. A failure
+		// counts in any container, such as one that migrates a database.
 		isLastPush := !slices.ContainsFunc(u.Images[:index], func(newer UpstreamImage) bool { return newer.Container == i.Container && newer.Tag == i.Tag })
 		sameVersion := byTag && i.Tag == p.Tag && isLastPush && (i.Main || i.Stability == Refused)
 		if (sameDigest || sameVersion) && (found.Why == "" || i.Stability > found.Stability) {
 			found = i
 		}
 	}
-	if found.Why == "" && slices.Contains(u.Passed, p.Digest) {
+	if found.Why == "" && slices.Contains(u.OnceStable, p.Digest) {
 		found = UpstreamImage{Stability: Stable, Why: "was stable"}
 	}
 	if u.Problem != "" && found.Stability != Refused {
@@ -134,7 +134,7 @@ func (u Upstream) describeAbsence(p Promotable, byTag bool) string {
 func (us Upstreams) wentBack(img *ImageState, c *Change) string {
 	p := img.promotable(c)
 	for _, u := range us {
-		if u.Passed = nil; u.Problem != "" || u.check(p).Stability != Untried {
+		if u.OnceStable = nil; u.Problem != "" || u.check(p).Stability != Untried {
 			continue
 		}
 		for _, i := range u.Images {
@@ -151,7 +151,7 @@ func (img *ImageState) promotable(c *Change) Promotable {
 	p := NewPromotable(img.Rule, img.Spec, c.target())
 	if !c.movesTag() {
 		// The tag was a new one when the change was made, although the template may have it by now.
-		p.Moving = !strings.ContainsAny(p.Tag, "0123456789")
+		p.Moving = isMovingName(p.Tag)
 	}
 	return p
 }

@@ -27,7 +27,7 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 		// An image that becomes stable upstream is as good a reason to list the tags as a webhook.
 		prompted := triggers.Check || len(triggers.Hints) > 0 || s.IsFollower()
 		isDue := img.Retry != nil || img.Pending() != nil || img.wasJustUnblocked()
-		// The order of pushes needs a first look, and must not miss what is pushed while no daemon runs.
+		// A newest policy always lists the tags, to take its baseline and to find pushes made while no daemon ran.
 		q.List = s.Settings.Poll || prompted || isDue || img.Rule.OrdersByPush()
 		q.Announced, q.Held, q.Left = img.announcedTags(triggers.Hints), img.heldTags(), img.leftImages(triggers.Hints)
 	}
@@ -159,8 +159,8 @@ func (img *ImageState) announcedTags(hints []Hint) []string {
 }
 
 func (img *ImageState) heldTags() (tags []string) {
-	for _, c := range img.Changes {
-		if c.Update.Stage == Gated && !c.Update.IsRollback() && !c.movesTag() {
+	for _, c := range img.waitingChanges() {
+		if !c.movesTag() {
 			tags = append(tags, c.To.Tag)
 		}
 	}

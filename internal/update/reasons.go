@@ -52,6 +52,7 @@ const (
 	reasonRollbackDelayed      = "RollbackDelayed"
 	reasonRollbackImpossible   = "RollbackImpossible"
 	reasonSharedOwnership      = "SharedOwnership"
+	reasonSlowReads            = "SlowReads"
 	reasonUnpinnedTag          = "UnpinnedTag"
 	reasonWorkloadDown         = "WorkloadDown"
 )

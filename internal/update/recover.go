@@ -101,13 +101,13 @@ func (d *decision) warnOfLostRecords() {
 
 // prune deletes the old records that nothing depends on. If a quota is full, it makes room among the newer ones too.
 func (d *decision) prune() {
-	updates, refusal := d.stored.All, d.facts.SaveError
+	refusal := d.facts.SaveError
 	prunable := func(u *Update) bool {
 		unchanged := d.Update(u.Name).ImageUpdate == u.ImageUpdate
 		return unchanged && d.stored.isPrunable(u)
 	}
 	toDelete := filter(d.expiredRecords(), prunable)
-	spare := filter(updates, prunable)
+	spare := filter(d.stored.All, prunable)
 	if refusal.Quota && len(toDelete) == 0 && len(spare) > 0 && d.now.Sub(d.plan.Local.prunedAt) >= quotaDelay {
 		toDelete, d.plan.Local.prunedAt = spare[:1], d.now
 	}
@@ -149,7 +149,7 @@ func (s *State) isPrunable(u *Update) bool {
 			return !c.Outdated
 		}
 		// While the settings are invalid, nobody knows whether a baseline is in use.
-		if u.Spec.Trigger == v1alpha1.TriggerBaseline {
+		if u.isBaseline() {
 			return u == img.baseline || s.Invalid != nil
 		}
 		stillBlocks := c.Blocked && !c.Outdated

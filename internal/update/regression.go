@@ -19,7 +19,7 @@ const (
 	maxUnreadyTime = 2 * time.Minute
 )
 
-// soakWatch is one look at the pods of an update that is soaking.
+// soakWatch evaluates the pods of a soaking update at one instant. It is unrelated to a Kubernetes watch.
 type soakWatch struct {
 	soakProgress
 	state   *State
@@ -35,13 +35,9 @@ type soakWatch struct {
 func (s *State) watchSoak(u *Update, now time.Time) *soakWatch {
 	w := &soakWatch{soakProgress: decodeAnnotation[soakProgress](u.ImageUpdate, soakAnnotation), state: s, update: u, now: now}
 	w.changes = s.soakingChanges(u, w.soakProgress)
-	for i := range s.Pods {
-		pod := &s.Pods[i]
-		lacksImage := slices.ContainsFunc(w.changes, func(c *Change) bool { return !w.runsImage(pod, c) })
-		if rollout.Judged(s.Rollout, pod) && !lacksImage {
-			w.pods = append(w.pods, pod)
-		}
-	}
+	w.pods = filter(s.judgedPods(), func(pod *rollout.Pod) bool {
+		return !slices.ContainsFunc(w.changes, func(c *Change) bool { return !w.runsImage(pod, c) })
+	})
 	return w
 }
 
@@ -51,7 +47,7 @@ func (w *soakWatch) hasNewTemplate() bool {
 	return allReady && len(w.pods) >= max(1, int(w.state.Rollout.Replicas)) && w.pods[0].Revision != w.Revision
 }
 
-// containers returns those of a pod's containers that the update answers for. An image volume may break any of them.
+// containers returns the pod's containers that the update changed. A changed image volume may break any, so all count.
 func (w *soakWatch) containers(pod *rollout.Pod) []rollout.Container {
 	return filter(pod.Containers, func(container rollout.Container) bool {
 		return slices.ContainsFunc(w.changes, func(c *Change) bool {
@@ -62,11 +58,12 @@ func (w *soakWatch) containers(pod *rollout.Pod) []rollout.Container {
 
 func (w *soakWatch) isNew(pod *rollout.Pod) bool { return pod.Created.After(w.ReadyAt) }
 
+func isOnFailedNode(pod *rollout.Pod) bool { return pod.Node != nil && !pod.Node.Ready }
+
 // isEvidence reports whether trouble in this pod can be put down to the image. It cannot if the pod's node has failed,
 // or if the pod differs from those that were ready in some other way, such as its configuration or another container's image.
 func (w *soakWatch) isEvidence(pod *rollout.Pod) bool {
-	nodeFailed := pod.Node != nil && !pod.Node.Ready
-	if nodeFailed || pod.Disruption != "" || pod.Revision != w.Revision {
+	if isOnFailedNode(pod) || pod.Disruption != "" || pod.Revision != w.Revision {
 		return false
 	}
 	return !w.isNew(pod) || !slices.ContainsFunc(w.state.Images, func(img *ImageState) bool {
@@ -136,7 +133,7 @@ func (w *soakWatch) unreadyDeadline(pod *rollout.Pod, container rollout.Containe
 	return later(deadline, container.RunningSince.Add(timeout))
 }
 
-// trackUnready finds the containers that run and are not ready, and keeps the times that an earlier look has for them.
+// trackUnready finds the containers that run and are not ready, and keeps the time when each was first seen so.
 // The pods of a failed node are marked unready too, but their containers stay ready.
 func (w *soakWatch) trackUnready(before map[rollout.ContainerKey]time.Time) {
 	w.unreadySince = map[rollout.ContainerKey]time.Time{}
@@ -149,8 +146,8 @@ func (w *soakWatch) trackUnready(before map[rollout.ContainerKey]time.Time) {
 	}
 }
 
-// isMost reports whether this is more than half of the pods, counting those that are missing.
-func (w *soakWatch) isMost(pods int) bool { return 2*pods > w.total() }
+// isMajority reports whether this is more than half of the pods, counting those that are missing.
+func (w *soakWatch) isMajority(pods int) bool { return 2*pods > w.total() }
 
 func (w *soakWatch) total() int { return max(int(w.state.Rollout.Replicas), len(w.pods)) }
 
@@ -168,13 +165,13 @@ func (w *soakWatch) regression(reportedAt time.Time) (rollout.Cause, time.Time) 
 			switch deadline := w.unreadyDeadline(pod, container); {
 			case deadline.IsZero():
 			case w.now.Before(later(deadline, reportedAt)):
-				recheck = earlier(recheck, later(deadline, reportedAt))
+				recheck = Earlier(recheck, later(deadline, reportedAt))
 			default:
 				unready[pod.Name], cause = true, rollout.Cause{Reason: rollout.ReasonPodNotReady, Pod: pod.Name, Container: container.Name}
 			}
 		}
 	}
-	if !w.isMost(len(unready)) {
+	if !w.isMajority(len(unready)) {
 		return rollout.Cause{}, recheck
 	}
 	cause.Message = fmt.Sprintf("%d of %d pods stay unready; %s container %s: running, but not ready", len(unready), w.total(), cause.Pod, cause.Container)
@@ -196,7 +193,7 @@ func (w *soakWatch) crashes() rollout.Cause {
 		}
 	}
 	// One crash among several replicas is no evidence, even if the others have been scaled away since.
-	if isOneOfSeveral := exits == 1 && w.Replicas > 1; isOneOfSeveral || !w.isMost(len(crashed)) {
+	if isOneOfSeveral := exits == 1 && w.Replicas > 1; isOneOfSeveral || !w.isMajority(len(crashed)) {
 		return rollout.Cause{}
 	}
 	cause.Message = fmt.Sprintf("%d of %d pods have crashed; %s", len(crashed), w.total(), cause.Message)
@@ -221,16 +218,15 @@ func (w *soakWatch) hasExited(pod *rollout.Pod) bool {
 // obstacle says why the image cannot be called stable now, although it has not regressed. It is empty if it can.
 // Unless the time is zero, that obstacle ends then.
 func (w *soakWatch) obstacle() (string, time.Time) {
-	if ready := len(filter(w.pods, (*rollout.Pod).Ready)); w.Stopped || !w.isMost(ready) {
+	if ready := len(filter(w.pods, (*rollout.Pod).Ready)); w.Stopped || !w.isMajority(ready) {
 		return fmt.Sprintf("%d of %d pods are ready on the image", ready, w.total()), time.Time{}
 	}
 	// The first exit of a new pod is no regression. But if most pods have had one, the image has not shown that it stays up.
-	mostHaveExited := w.isMost(len(filter(w.pods, w.hasExited)))
+	mostHaveExited := w.isMajority(len(filter(w.pods, w.hasExited)))
 	for _, pod := range w.pods {
 		for _, container := range w.containers(pod) {
 			exits := w.exits(pod, container)
-			nodeFailed := pod.Node != nil && !pod.Node.Ready
-			if exits == 0 || nodeFailed {
+			if exits == 0 || isOnFailedNode(pod) {
 				continue
 			}
 			obstacle := fmt.Sprintf("%s container %s has crashed, and has yet to show that it stays up", pod.Name, container.Name)

@@ -43,9 +43,11 @@ func (s *State) RetryTargets(selected func(*Change) bool) []*Update {
 	})
 }
 
-// BlockingRecords returns the records that have a selected change and that block an image, oldest first.
+// BlockingRecords returns the records with a selected change that blocks its image, oldest first.
 func (s *State) BlockingRecords(selected func(*Change) bool) []*Update {
-	return filter(s.All, func(u *Update) bool { return u.Blocks() && u.AnyChange(selected) })
+	return filter(s.All, func(u *Update) bool {
+		return u.AnyChange(func(c *Change) bool { return c.Blocked && selected(c) })
+	})
 }
 
 // Retry is one request that lifts blocks.

@@ -49,7 +49,7 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 	// The followed tag may have moved back to an image that is known to be bad, which every new pod would pull.
 	bad := last(img.Changes, func(earlier *Change) bool {
 		undo := s.RollbackOf(earlier.Update)
-		gaveUp := undo != nil && (undo.Failure() != nil || undo.isUpToPeople())
+		gaveUp := undo != nil && (undo.Failure() != nil || undo.isOpenOrDeclinedInGit())
 		return earlier != c && earlier.Blocked && earlier.isBad() && earlier.To.Digest == string(served) && !gaveUp
 	})
 	if bad == nil {
@@ -63,12 +63,13 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 func (s *State) triedRollback(bad *Change) bool {
 	return slices.ContainsFunc(s.Updates, func(u *Update) bool {
 		undoesIt := u.Spec.RollbackOf == bad.Update.Name && u.Change(bad.Name) != nil
-		return undoesIt && (u.Delivered() || u.Failure() != nil || u.isUpToPeople())
+		return undoesIt && (u.Delivered() || u.Failure() != nil || u.isOpenOrDeclinedInGit())
 	})
 }
 
-// isUpToPeople reports whether the update's pull request is open, or a person has refused it, or has reverted its commit before the sync.
-func (u *Update) isUpToPeople() bool {
+// isOpenOrDeclinedInGit reports whether the update's pull request is open, or a person has
+// rejected it, or has reverted its commit before the sync.
+func (u *Update) isOpenOrDeclinedInGit() bool {
 	revertedInGit := !u.Delivered() && u.AnyChange((*Change).Reverted)
 	return u.AwaitsMerge() || u.Status.Phase == v1alpha1.PhaseRejected && u.WriteBack.PullRequest != 0 || revertedInGit
 }
@@ -111,8 +112,7 @@ func (s *State) rollsBackByDefault(c *Change) bool {
 
 // canRestore reports whether the rollback has an earlier image to ask the registry for.
 func (s *State) canRestore(r *rollback) bool {
-	sameImage := r.to.Tag == r.bad.To.Tag && (r.to.Digest == "" || r.to.Digest == r.bad.To.Digest)
-	if s.Rollout.Paused || r.to.Tag == "" || sameImage || !r.img.sameRepository(r.to) || r.img.ManualBlockOf(VersionOf(r.to)) != nil {
+	if s.Rollout.Paused || r.to.Tag == "" || !r.bad.differsFrom(r.to) || !r.img.sameRepository(r.to) || r.img.ManualBlockOf(VersionOf(r.to)) != nil {
 		return false
 	}
 	if r.to.Digest == "" {
@@ -226,7 +226,7 @@ func (d *decision) rollbackDraft() *draft {
 func (s *State) rollbackChange(r *rollback, restore *Restore) v1alpha1.ContainerUpdate {
 	good, from := r.to, r.bad.To.Digest
 	if r.isChosen() {
-		good, from = r.img.chosenImage(r.to, restore.Digest), cmp.Or(string(r.img.templateDigest()), from)
+		good, from = r.img.chosenImage(r.to, restore.Digest), cmp.Or(string(r.img.TemplateDigest()), from)
 	}
 	before, _ := image.Parse(good.Image)
 	to := r.img.Spec.With(good.Tag, restore.Digest)
@@ -333,4 +333,9 @@ func (s *State) DueRequest(img *ImageState) *Update {
 		return r.bad.Update
 	}
 	return nil
+}
+
+// HasBegunRollback reports whether an update rolls back this container's part of the bad one.
+func (s *State) HasBegunRollback(bad *Update, container string) bool {
+	return slices.ContainsFunc(s.Updates, func(u *Update) bool { return u.Spec.RollbackOf == bad.Name && u.Change(container) != nil })
 }

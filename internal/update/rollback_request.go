@@ -83,7 +83,7 @@ func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message s
 	switch {
 	case undo != nil && !c.Update.AnyChange(func(other *Change) bool { return d.Image(other.Name) != nil && !d.triedRollback(other) }):
 		return ReasonRolledBack, "see update " + undo.Name
-	case d.triedRollback(c), undo != nil && (undo.Stage == Delivering || undo.AwaitsSync()):
+	case d.triedRollback(c), undo != nil && undo.Stage == Delivering:
 		return "", ""
 	}
 	problem := img.requestProblem(c)

@@ -79,7 +79,7 @@ func (img *ImageState) imageToLeave(choice RollbackChoice) v1alpha1.Image {
 	case c != nil:
 		digest = image.Digest(c.To.Digest)
 	case img.Rule.FollowsDigest(), choice.To.Tag == img.Spec.EffectiveTag():
-		digest = cmp.Or(img.templateDigest(), choice.Served)
+		digest = cmp.Or(img.TemplateDigest(), choice.Served)
 	}
 	return ImageOf(img.Spec.With(img.Spec.EffectiveTag(), digest), digest)
 }
@@ -134,15 +134,15 @@ func (img *ImageState) FindVersion(tag, digest string) (Version, error) {
 	return found[0], nil
 }
 
-// FurtherRollback returns the choices that go one good version back from the last rollback. It returns none, and
-// no error, if the last update is no rollback. It refuses if the person may not know that there has been one.
-func (s *State) FurtherRollback(by string) ([]RollbackChoice, error) {
+// FurtherRollback returns the choices that take the selected changes of the last rollback one good version further back.
+// It returns none, and no error, if the last update is no rollback. It refuses if the person may not know of that rollback.
+func (s *State) FurtherRollback(by string, selected func(*Change) bool) ([]RollbackChoice, error) {
 	u := s.Latest
 	if u == nil || !u.InPlace() || u.mayBeRolledBack() || slices.ContainsFunc(s.Updates, s.isBrokenUpdate) {
 		return nil, nil
 	}
 	var choices []RollbackChoice
-	for _, c := range filter(u.Changes, func(c *Change) bool { return c.InPlace }) {
+	for _, c := range filter(u.Changes, func(c *Change) bool { return c.InPlace && selected(c) }) {
 		if good := s.Image(c.Name).goodBefore(c); good != (Version{}) {
 			choices = append(choices, RollbackChoice{Container: c.Name, To: good})
 		}
@@ -164,11 +164,11 @@ func (s *State) isBrokenUpdate(u *Update) bool { return u.mayBeRolledBack() && s
 
 // goodBefore returns the good image before the one that a rollback has restored. It is zero if none is on record.
 func (img *ImageState) goodBefore(restore *Change) Version {
-	first := last(img.Changes, func(c *Change) bool { return c.Update.Delivered() && !c.Update.IsRollback() && c.isTarget(restore.To) })
-	if first == nil {
+	deployed := last(img.Changes, func(c *Change) bool { return c.Update.Delivered() && !c.Update.IsRollback() && c.isTarget(restore.To) })
+	if deployed == nil {
 		return Version{}
 	}
-	good := img.skipFailed(first.LastGood)
+	good := img.skipFailed(deployed.LastGood)
 	if img.rollbackProblem(good) != "" {
 		return Version{}
 	}
@@ -214,11 +214,11 @@ func (img *ImageState) isWellFormed(i v1alpha1.Image) bool {
 }
 
 func (img *ImageState) isTemplateImage(v Version) bool {
-	return v.Tag == img.Spec.EffectiveTag() && (v.Digest == "" || v.Digest == img.templateDigest())
+	return v.Tag == img.Spec.EffectiveTag() && (v.Digest == "" || v.Digest == img.TemplateDigest())
 }
 
-// templateDigest returns the digest of the template's image, as a record, a pin or the ready pods show it. It may be unknown.
-func (img *ImageState) templateDigest() image.Digest {
+// TemplateDigest returns the digest of the template's image, as a record, a pin or the ready pods show it. It may be unknown.
+func (img *ImageState) TemplateDigest() image.Digest {
 	switch {
 	case img.Current != nil:
 		return image.Digest(img.Current.To.Digest)

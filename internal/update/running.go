@@ -54,11 +54,11 @@ func (s *State) readyImages(img *ImageState) []v1alpha1.Image {
 
 // isTarget reports whether a pod's image is the one that this change deploys.
 func (c *Change) isTarget(i v1alpha1.Image) bool {
-	if c.From.Tag != c.To.Tag {
+	if !c.movesTag() {
 		// A runtime may report the image by another digest, such as that of one platform's manifest.
 		return i.Tag == c.To.Tag
 	}
-	return i.Digest == c.To.Digest
+	return c.isTargetDigest(i)
 }
 
 // lastGood returns the newest image that pods were seen ready on, and that has not failed since.

@@ -16,7 +16,7 @@ type Scan struct {
 	// Triggers are those that the container's query should be built with now.
 	Triggers Triggers
 	// Result answers Query, which may be an earlier one. It is nil if there has been no answer for the present image.
-	Query  Query
+	Query  CompactQuery
 	Result *Result
 	// Since says how recent the result is: none of its registry requests started before this time.
 	Since time.Time
@@ -76,7 +76,7 @@ type Query struct {
 	Hints   []Hint
 	// Announced are the tags that authenticated webhooks have named, newest first.
 	Announced []string
-	// Held are the tags of the updates that wait at a gate. A list that lags must not end those.
+	// Held are the tags of the updates that have yet to reach the template. A list that lags must not end those.
 	Held []string
 	// Left has the images under hinted tags that the container has moved on from. A webhook does not bring those back.
 	Left []Version
@@ -120,7 +120,7 @@ func (q Query) Covers(next Query) bool {
 	return reflect.DeepEqual(q, next)
 }
 
-// Block keeps an image, and every lower tag, from being chosen.
+// Block keeps an image from being chosen, and every lower tag too unless Only is set.
 type Block struct {
 	Version
 	// WholeTag is true if the tag is blocked whatever its digest is. The digest may be unknown then.
@@ -171,25 +171,25 @@ type Result struct {
 	RestoreRefusal string
 	// TagOrder is set if the scan has seen tags for the first time. The rest of the result follows from it already.
 	TagOrder *TagOrder
-	// PinChecked is true if the registry said whether it has the digest in the template, and PinMissing if it has not.
-	PinChecked, PinMissing bool
 
-	// Awaited names the hinted tags that do not yet serve what was announced.
-	Awaited []string
+	// AwaitedTags names the hinted tags that do not yet serve what was announced.
+	AwaitedTags []string
 	// Absent names the candidates that the registry does not have at all.
 	Absent []string
 	// Passed has the tags that were passed over, because of a block or of what the registry serves for them.
 	Passed []policy.Passed
 	// Reason says why this was chosen, or why nothing was.
 	Reason string
-	// Unclear is true if nothing was chosen because no move is known to be safe. Reason then says what to do.
-	Unclear bool
 	// Warnings are for the workload's owner.
 	Warnings []string
 	// TagsSum is a hash of the repository's tags. It is zero if they were not listed.
 	TagsSum uint64
 	// NoCandidates is true if the rule found nothing to examine or to warn of among the listed tags. Reason then says why.
 	NoCandidates bool
+	// Unclear is true if nothing was chosen because no move is known to be safe. Reason then says what to do.
+	Unclear bool
+	// PinChecked is true if the registry said whether it has the digest in the template, and PinMissing if it has not.
+	PinChecked, PinMissing bool
 }
 
 // HasCandidate reports whether there is a better tag or a moved one.

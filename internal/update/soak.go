@@ -177,7 +177,7 @@ func (d *decision) regress(u *Update, changes []*Change, cause rollout.Cause) {
 	d.plan.Culprit = rollout.ContainerKey{Pod: cause.Pod, Container: cause.Container}
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		for _, c := range changes {
-			origin := d.Image(c.Name).unprovenOrigin(c)
+			origin := d.Image(c.Name).neverStableOrigin(c)
 			if u.IsRollback() && origin == nil {
 				continue
 			}
@@ -194,10 +194,10 @@ func (d *decision) regress(u *Update, changes []*Change, cause rollout.Cause) {
 	})
 }
 
-// unprovenOrigin returns the update that first deployed a rollback's image, if that image has never passed its soak.
+// neverStableOrigin returns the last forward change to a rollback's image, if that image has never passed its soak.
 // Only such an image is blamed for a regression after a rollback. Otherwise a cause outside the
 // image, such as a database that is down, could take the workload back through one version after another.
-func (img *ImageState) unprovenOrigin(rollback *Change) *Change {
+func (img *ImageState) neverStableOrigin(rollback *Change) *Change {
 	same := filter(img.Changes, func(c *Change) bool { return c.To.Digest == rollback.To.Digest })
 	if slices.ContainsFunc(same, (*Change).IsStable) {
 		return nil
@@ -222,8 +222,8 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// earlier returns the earlier of two times, where zero means never.
-func earlier(a, b time.Time) time.Time {
+// Earlier returns the earlier of two times. A zero time stands for none, and loses to any other.
+func Earlier(a, b time.Time) time.Time {
 	if !b.IsZero() && b.Before(a) {
 		return b
 	}

@@ -19,11 +19,11 @@ type soakProgress struct {
 	Stopped bool      `json:"stopped,omitempty"`
 	// OtherDigests has the digests under which runtimes report a container's image, besides the record's own.
 	OtherDigests map[string][]image.Digest `json:"otherDigests,omitempty"`
-	soakBaseline
+	soakStart
 }
 
-// soakBaseline describes the pods when they were last all ready on a new template. Only what has happened since is evidence.
-type soakBaseline struct {
+// soakStart describes the pods when they were last all ready on a new template. Only what has happened since is evidence.
+type soakStart struct {
 	// ReadyAt is when the last of them became ready. It comes from the pods, so that it can be compared with the nodes' other times.
 	ReadyAt  time.Time `json:"readyAt"`
 	Revision string    `json:"revision,omitempty"`
@@ -48,22 +48,22 @@ func newSoakProgress(w *Workload, changes []*Change, now time.Time) soakProgress
 			}
 		}
 	}
-	progress.soakBaseline = newSoakBaseline(pods, w.Rollout.Replicas)
+	progress.soakStart = newSoakStart(pods, w.Rollout.Replicas)
 	progress.Since = later(now, firstReady(pods)).UTC()
 	return progress
 }
 
-func newSoakBaseline(pods []*rollout.Pod, replicas int32) soakBaseline {
-	baseline := soakBaseline{Replicas: replicas, Restarts: map[string]int32{}}
+func newSoakStart(pods []*rollout.Pod, replicas int32) soakStart {
+	start := soakStart{Replicas: replicas, Restarts: map[string]int32{}}
 	for _, pod := range pods {
-		baseline.Revision, baseline.ReadyAt = pod.Revision, later(baseline.ReadyAt, upSince(pod)).UTC()
+		start.Revision, start.ReadyAt = pod.Revision, later(start.ReadyAt, upSince(pod)).UTC()
 		for _, container := range pod.Containers {
-			if container.Restarts > baseline.Restarts[container.Name] {
-				baseline.Restarts[container.Name] = container.Restarts
+			if container.Restarts > start.Restarts[container.Name] {
+				start.Restarts[container.Name] = container.Restarts
 			}
 		}
 	}
-	return baseline
+	return start
 }
 
 // upSince returns the time since which a ready pod has been ready with no restart.
@@ -78,7 +78,7 @@ func upSince(pod *rollout.Pod) time.Time {
 // firstReady returns when the pod became ready that has been so for longest. It is zero if none is ready.
 func firstReady(pods []*rollout.Pod) (first time.Time) {
 	for _, pod := range pods {
-		first = earlier(first, pod.ReadySince)
+		first = Earlier(first, pod.ReadySince)
 	}
 	return first
 }
@@ -107,7 +107,7 @@ func (p soakProgress) runsImage(pod *rollout.Pod, c *Change) bool {
 func (d *decision) advanceSoakClock(u *Update, watch *soakWatch) soakProgress {
 	progress, first := watch.soakProgress, firstReady(watch.pods)
 	if watch.hasNewTemplate() {
-		progress.soakBaseline = newSoakBaseline(watch.pods, d.Rollout.Replicas)
+		progress.soakStart = newSoakStart(watch.pods, d.Rollout.Replicas)
 	}
 	switch {
 	case progress.Stopped && first.IsZero():
@@ -123,7 +123,7 @@ func (d *decision) advanceSoakClock(u *Update, watch *soakWatch) soakProgress {
 		return progress
 	}
 	// The pods that were ready at Since are gone. Their time counts only if this process saw them run until now.
-	stoppedAt := earlier(d.now, first)
+	stoppedAt := Earlier(d.now, first)
 	if seenAt, seen := d.facts.Local.soaksSeenAt[u.Name]; seen && !seenAt.Before(d.facts.WatchedSince) {
 		progress.Counted += max(0, stoppedAt.Sub(progress.Since))
 	}

@@ -3,6 +3,7 @@ package update_test
 import (
 	"encoding/json"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -248,5 +249,15 @@ func TestAnAnnotationThatCannotBeParsedCountsAsNone(t *testing.T) {
 	}))
 	if c := f.fold().Images[0].Current; c.Health != update.Failed {
 		t.Errorf("the change is %s", c.Health)
+	}
+}
+
+func TestACompactQueryExpandsToTheSameQuery(t *testing.T) {
+	idle, blocked := afterTwoUpdates(t, "allow-tags=1.*"), afterTwoUpdates(t, "")
+	blocked.block("app:1.3.0")
+	for _, f := range []*fixture{idle, blocked, movedTag(t, "app:latest", "approvals=1")} {
+		if query := f.query(); !reflect.DeepEqual(f.fold().Compact(query).Expand(), query) {
+			t.Errorf("got %+v, want %+v", f.fold().Compact(query).Expand(), query)
+		}
 	}
 }

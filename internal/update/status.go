@@ -113,13 +113,13 @@ func (img *ImageState) short(i v1alpha1.Image) string {
 // Short formats a version of the container's image in the same way as its status does.
 func (img *ImageState) Short(v Version) string { return img.short(img.imageOf(v)) }
 
-func (st *ImageStatus) from(img *ImageState, c *Change, state StatusState) {
+func (st *ImageStatus) showChange(img *ImageState, c *Change, state StatusState) {
 	st.State, st.Record, st.Reason, st.Why, st.Available = state, c.Update.Name, c.Reason, c.Message, img.short(c.To)
 }
 
 // showRollout describes a change that is under way or has failed.
 func (d *decision) showRollout(st *ImageStatus, img *ImageState, c *Change) {
-	st.from(img, c, StateRolling)
+	st.showChange(img, c, StateRolling)
 	if c.RolloutFailed {
 		st.State = StatusState(c.Phase)
 	} else if c.Update.IsStalled() {
@@ -180,7 +180,7 @@ func DescribePods(oldServing, ready, wanted int32) string {
 func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 	switch pending, block := img.Pending(), img.blockToShow(); {
 	case pending != nil:
-		st.from(img, pending, StateHeld)
+		st.showChange(img, pending, StateHeld)
 		hold := d.PendingHold(pending.Update, d.now)
 		st.Reason, st.Why, st.HeldUntil = hold.Reason, hold.Message, hold.Until.UTC().Truncate(time.Second)
 		if !isHeld(hold) {

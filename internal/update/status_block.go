@@ -29,7 +29,7 @@ func (img *ImageState) blockToShow() *Change {
 
 // showBlock describes a container whose newest update is blocked.
 func (d *decision) showBlock(st *ImageStatus, img *ImageState, c *Change) {
-	st.from(img, c, StateBlocked)
+	st.showChange(img, c, StateBlocked)
 	st.Why = c.BlockCause()
 	if c.Update.IsBlock() {
 		st.Available, st.Reason = c.BlockedImage(), ReasonBlocked

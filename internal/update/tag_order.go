@@ -91,7 +91,7 @@ func (s *State) foldTagOrder(img *ImageState) {
 	if !img.Rule.OrdersByPush() {
 		return
 	}
-	u := last(s.All, func(u *Update) bool { return u.Spec.Trigger == v1alpha1.TriggerBaseline && u.Change(img.Name) != nil })
+	u := last(s.All, func(u *Update) bool { return u.isBaseline() && u.Change(img.Name) != nil })
 	if u == nil || !img.sameRepository(u.Change(img.Name).To) {
 		return
 	}

@@ -39,9 +39,9 @@ func (u *Update) Change(container string) *Change {
 func (u *Update) Delivered() bool { return u.Status.Rollout != nil && u.Status.Rollout.Generation != 0 }
 
 // IsUpdate reports whether the record is meant to change the workload. The others only store a block or a baseline.
-func (u *Update) IsUpdate() bool {
-	return !u.IsBlock() && u.Spec.Trigger != v1alpha1.TriggerBaseline
-}
+func (u *Update) IsUpdate() bool { return !u.IsBlock() && !u.isBaseline() }
+
+func (u *Update) isBaseline() bool { return u.Spec.Trigger == v1alpha1.TriggerBaseline }
 
 // IsRollback reports whether the update undoes another.
 func (u *Update) IsRollback() bool { return u.Spec.RollbackOf != "" }

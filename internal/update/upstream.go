@@ -23,9 +23,9 @@ type Upstream struct {
 	Unread bool
 	// Images are in the order in which the workload got them, newest first. Going back to an image does not make it newer.
 	Images []UpstreamImage
-	// Passed has the digests of the follower's pending updates that have been stable here. An upstream
+	// OnceStable has the digests of the follower's pending updates that have been stable here. An upstream
 	// that keeps no records forgets an image as soon as it gets the next one.
-	Passed []image.Digest
+	OnceStable []image.Digest
 	// RecheckAt is when this may change although no object does. It may be zero.
 	RecheckAt time.Time
 }

@@ -40,7 +40,8 @@ func (s *State) podImages(now time.Time) (images []UpstreamImage, recheckAt time
 	return images, recheckAt
 }
 
-// isJudging reports whether a record answers for this image. None does for one that the pods have pulled by themselves from a bare tag.
+// isJudging reports whether this image's stability comes from a record, and not from the pods.
+// No record covers an image that the pods have pulled by themselves from a bare tag.
 func (s *State) isJudging(running runningImage) bool {
 	img := s.Image(running.container)
 	if img == nil || img.Current == nil {

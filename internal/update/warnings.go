@@ -24,6 +24,12 @@ func InvalidSettingsWarning(err error) Warning {
 	return Warning{LevelWarn, ReasonInvalidSettings, CleanMessage("updates are stopped: " + err.Error())}
 }
 
+// SlowReadsWarning returns the warning for a step that cannot be taken, since the reads before it outlast the registry's answer.
+func SlowReadsWarning() Warning {
+	return Warning{LevelWarn, reasonSlowReads, "reading the workload, its pods and its upstreams takes over " + FreshFor.String() +
+		", so the registry's answer is too old by then to act on; Skeg keeps trying"}
+}
+
 func (d *decision) addWarning(level Level, reason, message string) {
 	d.plan.Warnings = append(d.plan.Warnings, Warning{level, reason, CleanMessage(message)})
 }

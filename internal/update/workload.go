@@ -78,7 +78,8 @@ type Writer struct {
 	Tool string
 }
 
-// The field managers of Skeg's daemon and of its command line.
+// The field managers of Skeg's daemon and of its command line. They repeat
+// those in provider/kubernetes, because this package must not import a client.
 const (
 	managerDaemon  = "skeg"
 	managerCommand = "skeg-cli"

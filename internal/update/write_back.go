@@ -32,8 +32,8 @@ func (s *State) writeBackMethod() policy.WriteBackMethod { return s.Settings.Wri
 // uncommitted returns the pending updates that the gates and the policy still have a say in, among the containers in scope.
 func (d *decision) uncommitted() []*Update {
 	return filter(d.Pending(), func(u *Update) bool {
-		first := last(d.Images, func(img *ImageState) bool { return u.Change(img.Name) != nil })
-		return !u.AwaitsSync() && (first == nil || d.inScope(first))
+		changed := last(d.Images, func(img *ImageState) bool { return u.Change(img.Name) != nil })
+		return !u.AwaitsSync() && (changed == nil || d.inScope(changed))
 	})
 }
 
@@ -111,34 +111,34 @@ func (d *decision) observeBranch(u *Update) {
 	instead := d.deliveryOf(u).Instead
 	for _, c := range u.openChanges() {
 		img := d.Image(c.Name)
-		held, isReplaced := instead[c.Name]
+		onBranch, isReplaced := instead[c.Name]
 		switch {
 		case img == nil: // It is judged if it has its policy back by the time it arrives.
 		case img.Last != nil && img.Last.Update.order() > u.order():
 			d.supersede(c, ReasonNewerImage, "replaced by "+img.Last.Update.Name)
 		case !img.sameRepository(c.To):
 			d.supersede(c, reasonChangedByOther, fmt.Sprintf("container %s now has %s, from another repository", c.Name, img.Spec))
-		case isReplaced && !img.wasCommittedAfter(c, held):
-			d.noteReplacedInGit(img, c, held)
+		case isReplaced && !img.wasCommittedAfter(c, onBranch):
+			d.noteReplacedInGit(img, c, onBranch)
 		}
 	}
 }
 
 // wasCommittedAfter reports whether a later update of Skeg's may have put this image on the branch.
-func (img *ImageState) wasCommittedAfter(c *Change, held image.Reference) bool {
+func (img *ImageState) wasCommittedAfter(c *Change, onBranch image.Reference) bool {
 	return slices.ContainsFunc(img.Changes, func(next *Change) bool {
 		isLater := !next.Update.AwaitsSync() || next.Update.order() > c.Update.order()
-		return next != c && next.Update.WriteBack.Method != "" && next.Update.isPending() && isLater && next.To.Image == held.String()
+		return next != c && next.Update.WriteBack.Method != "" && next.Update.isPending() && isLater && next.To.Image == onBranch.String()
 	})
 }
 
-// noteReplacedInGit ends a change that a person has replaced before it arrived. If they went back, that stands.
-func (d *decision) noteReplacedInGit(img *ImageState, c *Change, held image.Reference) {
+// noteReplacedInGit ends a change that a person has replaced before it arrived. Skeg leaves a revert in place.
+func (d *decision) noteReplacedInGit(img *ImageState, c *Change, onBranch image.Reference) {
 	inGit := *img
-	inGit.Spec, inGit.Writer = held, Writer{}
+	inGit.Spec, inGit.Writer = onBranch, Writer{}
 	kind, reason := overrideReplaced, reasonChangedByOther
-	message := fmt.Sprintf("someone set %s to %s in Git, before %s was synced", c.Name, held, c.Update.WriteBack)
-	if held.String() == c.From.Image || inGit.revertsChange(c, "") {
+	message := fmt.Sprintf("someone set %s to %s in Git, before %s was synced", c.Name, onBranch, c.Update.WriteBack)
+	if onBranch.String() == c.From.Image || inGit.revertsChange(c, "") {
 		kind, reason, message = overrideReverted, ReasonReverted, message+"; Skeg leaves that in place"
 	}
 	d.edit(c.Update, func(record *v1alpha1.ImageUpdate) {
@@ -183,7 +183,7 @@ func (d *decision) writeBackProblem(u *Update, delivery Delivery) policy.Hold {
 		return policy.Hold{}
 	}
 	problem := policy.Hold{Reason: ReasonWriteBackFailed, Message: delivery.Err}
-	if overdueAt := delivery.FailingSince.Add(d.writeBackPatience(u)); delivery.Waiting && d.now.Before(overdueAt) {
+	if overdueAt := delivery.FailingSince.Add(d.writeBackWaitTimeout(u)); delivery.Waiting && d.now.Before(overdueAt) {
 		problem.Reason = ReasonWriteBackWaiting
 		d.requeueBy(overdueAt)
 	}
@@ -198,8 +198,8 @@ func (d *decision) writeBackProblem(u *Update, delivery Delivery) policy.Hold {
 	return problem
 }
 
-// writeBackPatience is how long a write-back may wait for something else, before that is reported as a failure.
-func (s *State) writeBackPatience(u *Update) time.Duration {
+// writeBackWaitTimeout is how long a write-back may wait for something else before it is reported as failed.
+func (s *State) writeBackWaitTimeout(u *Update) time.Duration {
 	if u.IsRollback() || s.Settings.WriteBack == nil {
 		return time.Minute
 	}

@@ -53,7 +53,7 @@ func Read(ctx context.Context, get Getter, follower *kubernetes.Workload) update
 		state, err := get(ctx, ref)
 		switch {
 		case apierrors.IsNotFound(err), err == nil && state.Rollout.Gone:
-			upstreams = append(upstreams, update.Upstream{Name: name, Problem: "does not exist"})
+			upstreams = append(upstreams, update.Upstream{Name: name, Problem: errNotFound.Error()})
 		case err != nil:
 			upstreams = append(upstreams, update.Upstream{Name: name, Problem: err.Error(), Unread: errors.Is(err, ErrUnread)})
 		default:
