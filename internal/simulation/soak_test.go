@@ -127,7 +127,9 @@ func (w *world) stillSoaking(state *update.State) string {
 			return len(w.podsWhere(func(p *pod) bool { return p.live() && !p.runs(w.builds[targetOf(c)].container, targetOf(c)) })) > 0
 		})
 		othersAreGood := !slices.ContainsFunc(w.containers, func(c *container) bool {
-			return u.Change(c.name) == nil && len(w.podsWhere(func(p *pod) bool {
+			// A later update may have taken the container over, even with the same image.
+			isOwn := u.Change(c.name) != nil && u.Change(c.name).Phase != v1alpha1.PhaseSuperseded
+			return !isOwn && len(w.podsWhere(func(p *pod) bool {
 				b := w.builds[p.containers[c.index].digest]
 				return b == nil || !b.good()
 			})) > 0
