@@ -67,10 +67,11 @@ func (c *connection) ping(ctx context.Context) error {
 
 // isOutage reports whether the API server has failed to answer. Such a time does not count towards a rollout's timeout.
 func isOutage(request *http.Request, response *http.Response, err error) bool {
+	isWorkload := strings.Contains(request.URL.Path, "/apis/apps/") || strings.Contains(request.URL.Path, "/apis/batch/")
 	switch {
 	case strings.HasSuffix(request.URL.Path, "/log"):
 		return false // A log comes from a kubelet, so its failure says nothing about the API server.
-	case request.Method == http.MethodPatch:
+	case request.Method == http.MethodPatch && isWorkload:
 		return false // An admission webhook that hangs for one workload must not stop the timeouts of all the others.
 	case err != nil:
 		return !errors.Is(request.Context().Err(), context.Canceled)

@@ -18,7 +18,8 @@ func TestOnlyAFailureOfTheAPIServerItselfIsAnOutage(t *testing.T) {
 		{http.MethodGet, "/api/v1/pods", http.StatusForbidden, false},
 		{http.MethodGet, "/api/v1/namespaces/shop/pods/web/log", http.StatusBadGateway, false},
 		{http.MethodPatch, "/apis/apps/v1/namespaces/shop/deployments/web", http.StatusGatewayTimeout, false},
-		{http.MethodPatch, "/apis/apps/v1/namespaces/shop/deployments/web", 0, false},
+		{http.MethodPatch, "/apis/batch/v1/namespaces/shop/cronjobs/report", 0, false},
+		{http.MethodPatch, "/api/v1/namespaces/skeg/configmaps/skeg-inbox", 0, true},
 	} {
 		response, err := &http.Response{StatusCode: c.status}, error(nil)
 		if c.status == 0 {
