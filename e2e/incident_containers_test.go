@@ -29,13 +29,14 @@ func newAppWithProxy(w *harness.World) appWithProxy {
 }
 
 // updateBoth starts a daemon, which takes both containers to 1.1.0 in one record.
-func (a appWithProxy) updateBoth(t *testing.T) {
+func (a appWithProxy) updateBoth(t *testing.T) *harness.Daemon {
 	t.Helper()
 	a.Push("1.1.0", "new", harness.Good)
 	a.proxy.Push("1.1.0", "new proxy", harness.Good)
-	a.w.Start()
+	skeg := a.w.Start()
 	a.awaitTags("1.1.0", "1.1.0")
 	expectEqual(t, "changes in the record", len(a.AwaitUpdate(1, v1alpha1.PhaseApplied, "").Spec.Containers), 2)
+	return skeg
 }
 
 func templateImages(w *harness.World) string {
@@ -75,6 +76,7 @@ func TestARetryOfOneImageIsRefusedByACRDThatWouldApplyItToBoth(t *testing.T) {
 	sh.expect("rollback deploy/web", 0)
 	app.awaitTags("1.0.0", "1.0.0")
 	field := regexp.MustCompile(`image(:\s+description: \|-\s+Image limits the request)`)
+	sh.expect("block --image "+app.proxy.Image+":1.1.0", 0)
 	w.ReplaceCRD(field.ReplaceAllString(kube.CRDManifest, "other$1"))
 	retry := "retry --image " + app.proxy.Image + ":1.1.0"
 	w.Eventually("the API server has the older schema", func() bool { return sh.run(append(strings.Fields(retry), "--dry-run")...).Code != 0 })
@@ -82,6 +84,7 @@ func TestARetryOfOneImageIsRefusedByACRDThatWouldApplyItToBoth(t *testing.T) {
 	sh.expect(retry, 1, "needs this release's CRD")
 
 	expectEqual(t, "requests", len(app.Updates()[0].Spec.Requests), 1)
+	expectEqual(t, "requests on the block", len(app.Updates()[2].Spec.Requests), 0)
 }
 
 func TestRollbackOfAnImageIsNotSatisfiedByAnotherContainersRollback(t *testing.T) {
@@ -99,6 +102,23 @@ func TestRollbackOfAnImageIsNotSatisfiedByAnotherContainersRollback(t *testing.T
 	sh.expect("rollback --image "+app.Image+":1.1.0", 0, "asked for a rollback to 1.0.0")
 
 	skeg.Restart()
+	app.awaitTags("1.0.0", "1.0.0")
+}
+
+func TestContainersThatChangedTogetherGoFurtherBackTogether(t *testing.T) {
+	w := cluster.World(t)
+	sh, app := shell{t, w}, newAppWithProxy(w)
+	skeg := app.updateBoth(t)
+	skeg.Kill()
+	app.Push("1.2.0", "newer", harness.Good)
+	app.proxy.Push("1.2.0", "newer proxy", harness.Good)
+	skeg.Restart()
+	app.AwaitUpdate(2, v1alpha1.PhaseApplied, "")
+
+	sh.expect("rollback --image "+app.Image+":1.2.0", 0)
+	app.AwaitUpdate(4, v1alpha1.PhaseApplied, "")
+	sh.expect("rollback --image "+app.Image+":1.1.0", 0)
+
 	app.awaitTags("1.0.0", "1.0.0")
 }
 

@@ -56,7 +56,7 @@ func (s *session) block(ctx context.Context, w *client.Workload, request update.
 	}
 	u, err := actor.Block(ctx, w.State, request)
 	if already, ok := errors.AsType[update.AlreadyBlockedError](err); ok {
-		return update.Short(request.Image.Tag, request.Image.Digest) + " is " + already.Error(), nil
+		return already.Error(), nil
 	} else if err != nil {
 		return "", err
 	}

@@ -16,7 +16,7 @@ import (
 // stays blocked even if the rollback is refused. It fails unless each container that has the image will go back.
 func (o *rollbackOptions) rollBackImage(ctx context.Context, s *session, w *client.Workload) (string, error) {
 	request := o.blockRequest(ctx, s, w)
-	request.ForRollback = true
+	request.ForRollback, request.SparesRestored = true, o.toText == ""
 	blocked, err := s.block(ctx, w, request)
 	// A role from the first release may request a rollback, but may not create a block. Go on without the block,
 	// unless the image is only pending, since nothing else would stop that update.
@@ -82,8 +82,10 @@ func (o *rollbackOptions) rollBackContainers(ctx context.Context, s *session, w 
 			}
 		}
 		selected := func(c *update.Change) bool { return c.InPlace && slices.Contains(containers, c.Name) }
-		if o.toText == "" && !slices.ContainsFunc(w.Updates, func(u *update.Update) bool { return u.AnyChange(selected) }) {
-			return done, update.Refuse("Skeg did not deploy that image to container %s; name a version with --to", strings.Join(containers, ", "))
+		// A container that an earlier rollback has restored can go further back only while that is the last update.
+		canUndo := func(u *update.Update) bool { return u.AnyChange(selected) && (!u.IsRollback() || u == w.Latest) }
+		if o.toText == "" && !slices.ContainsFunc(w.Updates, canUndo) {
+			return done, update.Refuse("Skeg has no update of container %s to undo; name a version with --to", strings.Join(containers, ", "))
 		}
 		text, requested, err := o.rollBack(ctx, s, w, selected)
 		if err != nil {

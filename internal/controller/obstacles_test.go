@@ -135,17 +135,19 @@ func TestAPodThatReplacesAnotherAfterALongRefusalGetsItsWholeTime(t *testing.T) 
 	})
 }
 
-func TestAPatchThatKeepsFailingShowsItsCauseAndTimesOut(t *testing.T) {
+func TestAPatchThatKeepsFailingShowsItsCauseAndIsTriedUntilItLands(t *testing.T) {
 	runScript(t, "1.0.0", "policy=minor timeout=5m", func(w *cluster) {
 		// The last poll was at this very instant, so the tag list lags behind the webhook too.
 		w.locked(func() { w.conflicts = math.MaxInt })
 		w.release("a:1.1.0", "a1")
 		w.run(2 * time.Minute)
-		if status := w.fold().Updates[0].Status; status.Reason != "PatchRefused" || !strings.Contains(status.Message, "has been modified") {
+		if status := w.fold().Updates[0].Status; status.Reason != "PatchFailing" || !status.Rollout.ClockStopped || !strings.Contains(status.Message, "has been modified") {
 			t.Errorf("got %s: %s", status.Reason, status.Message)
 		}
 		w.run(6 * time.Minute)
-		if phase := w.fold().Updates[0].Status.Phase; phase != v1alpha1.PhaseTimedOut {
+		w.locked(func() { w.conflicts = 0 })
+		w.run(2 * time.Minute)
+		if phase := w.fold().Updates[0].Status.Phase; phase != v1alpha1.PhaseSucceeded {
 			t.Errorf("got %s", phase)
 		}
 	})

@@ -45,7 +45,7 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 		w.noteDeployed(u)
 	}
 	sameStatus := was.Phase == is.Phase && was.Reason == is.Reason && len(was.Notices) == len(is.Notices)
-	if sameStatus && before.Annotations["skeg.dev/changes"] == after.Annotations["skeg.dev/changes"] {
+	if sameStatus && before != nil && before.Annotations["skeg.dev/changes"] == after.Annotations["skeg.dev/changes"] {
 		return
 	}
 	w.logf("RECORD %s %s -> %s %s %s: %s %s: %s %s", u.Name, is.Summary.From, is.Summary.To, u.Spec.Trigger, u.Spec.Strategy,

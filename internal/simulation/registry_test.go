@@ -112,7 +112,8 @@ func (r fakeRegistry) Tags(_ context.Context, _ registry.Access, repo image.Repo
 
 func (r fakeRegistry) Digest(_ context.Context, _ registry.Access, repo image.Repository, name string, _ time.Time) (digest image.Digest, err error) {
 	err = r.respond(repo, func() error {
-		if digest = r.containerOf(repo).tags[name]; r.builds[image.Digest(name)] != nil {
+		digest = r.containerOf(repo).tags[name]
+		if b := r.builds[image.Digest(name)]; b != nil && b.container.repository == repo {
 			digest = image.Digest(name)
 		}
 		if digest == "" {

@@ -135,6 +135,8 @@ type BlockRequest struct {
 	Served image.Digest
 	// ForRollback makes a followed tag stand for the image that the container has, and not for a newer one that the tag serves.
 	ForRollback bool
+	// SparesRestored makes it stand for the image that the container has left, if a rollback has restored the present one.
+	SparesRestored bool
 }
 
 // NewBlock returns the record that blocks an image in each container that tracks its repository.
@@ -161,15 +163,15 @@ func (s *State) NewBlock(request BlockRequest, by string, now time.Time) (*v1alp
 	case changes != nil:
 		return s.newBlockRecord(changes, by, now), nil
 	case earlier != nil:
-		return nil, AlreadyBlockedError{By: earlier.Update.Spec.By}
+		return nil, AlreadyBlockedError{Image: earlier.BlockedImage(), By: earlier.Update.Spec.By}
 	}
 	return nil, Refuse("no container tracks %s", ref.Name)
 }
 
 // AlreadyBlockedError means that there is nothing to add, since someone has made the same block.
-type AlreadyBlockedError struct{ By string }
+type AlreadyBlockedError struct{ Image, By string }
 
-func (e AlreadyBlockedError) Error() string { return "already blocked by " + e.By }
+func (e AlreadyBlockedError) Error() string { return e.Image + " is already blocked by " + e.By }
 
 // imageToBlock never returns the whole of a tag that the container follows. That would block its rollback and every fix.
 func (s *State) imageToBlock(img *ImageState, request BlockRequest) (v1alpha1.Image, error) {
@@ -181,7 +183,7 @@ func (s *State) imageToBlock(img *ImageState, request BlockRequest) (v1alpha1.Im
 		return v1alpha1.Image{Image: img.Spec.With(ref.Tag, ref.Digest).String(), Tag: ref.Tag, Digest: string(ref.Digest)}, nil
 	case !follows || ref.Tag != img.Spec.EffectiveTag():
 		return ImageOf(img.Spec.With(ref.Tag, ""), digest), nil
-	case request.ForRollback && img.Current != nil && img.Current.restoresGoodImage():
+	case request.SparesRestored && img.Current != nil && img.Current.restoresGoodImage():
 		// The container has gone back already. The person means the image that it left, and not the good one.
 		digest = cmp.Or(image.Digest(img.Current.From.Digest), digest)
 	case request.ForRollback:

@@ -79,12 +79,12 @@ func (d *decision) call(kind ActionKind, u *Update) {
 // isUnderWay reports whether the change may reach the template with no further call.
 func (d Delivery) isUnderWay() bool { return d.State == DeliveryRunning || d.State == DeliverySent }
 
-// patchRetryTimeout is how long a patch may keep failing before that counts as a refusal.
-const patchRetryTimeout = 30 * time.Second
+// quietRetryTime is how long a patch may keep failing before the record says so.
+const quietRetryTime = 30 * time.Second
 
-// isStuck reports whether the call was refused, or keeps failing, as it does when an admission webhook hangs.
-func (d Delivery) isStuck() bool {
-	return d.Refused || d.State == DeliveryFailed && d.EndedAt.Sub(d.FailingSince) >= patchRetryTimeout
+// keepsFailing reports whether the calls have failed for a while, as they do when an admission webhook hangs.
+func (d Delivery) keepsFailing() bool {
+	return d.State == DeliveryFailed && d.EndedAt.Sub(d.FailingSince) >= quietRetryTime
 }
 
 func (d *decision) isUnderWay(u *Update) bool { return u.AwaitsMerge() || d.deliveryOf(u).isUnderWay() }
@@ -153,8 +153,12 @@ func (d *decision) observeDelivery() {
 		if !delivery.isUnderWay() && !u.WriteBack.Method.UsesGit() {
 			d.needLiveRead() // The write may have landed although its answer was lost.
 		}
-		if delivery.isStuck() && u.WriteBack.Method == "" {
+		switch {
+		case u.WriteBack.Method != "":
+		case delivery.Refused:
 			d.noteRefusal(u, delivery.Err)
+		case delivery.keepsFailing():
+			d.noteWait(u, policy.Hold{Reason: reasonPatchFailing, Message: delivery.Err})
 		}
 	}
 	for _, u := range filter(d.Updates, (*Update).AwaitsSync) {

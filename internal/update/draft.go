@@ -140,7 +140,7 @@ func (d *decision) bestCandidate(img *ImageState, result *Result) *Candidate {
 	}
 	c := img.Current
 	tagServesCurrent := c != nil && result.Served != "" && !result.tagMoved(c)
-	if tagServesCurrent && c == img.Retry && c.RolloutFailed {
+	if tagServesCurrent && c == img.Retry && c.RolloutFailed && img.ManualBlockOf(c.target()) == nil {
 		// The image that failed is still in place, so a retry only has to judge it afresh.
 		return &Candidate{Version: c.target()}
 	}

@@ -286,7 +286,7 @@ func TestRollbackOfAFollowedTagByNameSparesTheImageThatARollbackHasRestored(t *t
 	f := newFixture(t, "app:latest@a", "policy=digest")
 	f.addRecord("app:latest@a", "app:latest@b", v1alpha1.PhaseFailed)
 	f.addRecord("app:latest@b", "app:latest@a", v1alpha1.PhaseSucceeded, rollbackOf("1"))
-	request := update.BlockRequest{Image: f.Containers[0].Spec.With("latest", ""), Served: image.Digest(digest("c")), ForRollback: true}
+	request := update.BlockRequest{Image: f.Containers[0].Spec.With("latest", ""), Served: image.Digest(digest("c")), ForRollback: true, SparesRestored: true}
 	record, err := f.fold().NewBlock(request, "admin", f.now)
 	if err != nil || record.Spec.Containers[0].To.Digest != digest("b") || len(f.fold().ImagesMatching(request)) > 0 {
 		t.Errorf("got %+v and %v, want a block of the image that failed", record, err)
@@ -301,5 +301,35 @@ func TestAWorkloadHasTheDigestThatOnlyItsCrashingPodsShow(t *testing.T) {
 		if got := f.fold().ImagesMatching(update.BlockRequest{Image: ref}); len(got) != want {
 			t.Errorf("%s: got %d containers, want %d", text, len(got), want)
 		}
+	}
+}
+
+func TestARetryDoesNotJudgeAnImageAgainThatAPersonHasBlocked(t *testing.T) {
+	f := newFixture(t, "app:1.1.0", "policy=minor")
+	f.addRecord("app:1.0.0@a", "app:1.1.0@b", v1alpha1.PhaseFailed, retried)
+	f.push("1.1.0", "b")
+	f.best = ""
+	f.crashPods("b")
+	f.block("app:1.1.0")
+	if f.reconcile(); len(f.fold().Updates) != 1 {
+		t.Errorf("got %d updates", len(f.fold().Updates))
+	}
+}
+
+func TestTagsAreListedAgainAfterAnUpdateHasEndedForAnotherContainersBlock(t *testing.T) {
+	f := newFixture(t, "app:1.0.0", "policy=minor trigger=webhook")
+	f.addRecord("app:1.0.0@a", "app:1.1.0@b", v1alpha1.PhaseSuperseded, func(u *v1alpha1.ImageUpdate) {
+		u.Status.Rollout, u.Status.Reason = nil, update.ReasonBlocked
+	})
+	lists := func() bool {
+		state := f.fold()
+		query, _ := state.Query(state.Image("app"), update.Triggers{}, f.now)
+		return query.List
+	}
+	if !lists() {
+		t.Error("the tags are not listed, so the update is lost")
+	}
+	if f.block("app:1.1.0"); lists() {
+		t.Error("the tags are listed although the block is of this container's image")
 	}
 }

@@ -175,7 +175,7 @@ func (d *decision) cancelDelivery(u *Update) bool {
 	return true
 }
 
-// noteWait shows what an update's write-back waits for. Unless it is the sync, the update gives up its rollout slot.
+// noteWait shows what an update's delivery waits for. Unless it is the sync, the update gives up its rollout slot.
 func (d *decision) noteWait(u *Update, wait policy.Hold) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		setPhase(record, cmp.Or(record.Status.Phase, v1alpha1.PhasePending), wait.Reason, wait.Message, d.now)

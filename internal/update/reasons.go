@@ -6,6 +6,7 @@ const (
 	ReasonStrategyCannotWork  = "StrategyCannotWork"
 	ReasonRegistryUnavailable = "RegistryUnavailable"
 	ReasonInvalidSettings     = "InvalidSettings"
+	reasonPatchFailing        = "PatchFailing"
 	reasonPatchRefused        = "PatchRefused"
 )
 

@@ -112,6 +112,9 @@ func (s *State) CheckRollback(u *Update) error {
 	case !u.mayBeRolledBack():
 		return Refuse("update %s is itself a rollback; to go forward again, push a fix or use skeg retry", u.Name)
 	case u.AnyChange(s.triedRollback) && len(filter(inPlace, s.triedRollback)) == len(inPlace):
+		if !undo.Delivered() && undo.Failure() != nil {
+			return Refuse("the rollback of update %s could not be written (%s); mend that, and name the version with --to", u.Name, undo.Status.Message)
+		}
 		return Refuse("update %s has had its rollback, %s; to go forward again, push a fix or use skeg retry", u.Name, undo.Name)
 	case !s.tracksAnyOf(u):
 		return Refuse("the image of update %s has no policy now, so the daemon leaves it alone; give it one, or set the image yourself", u.Name)

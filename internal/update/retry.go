@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"slices"
 
 	"skeg.dev/skeg/api/v1alpha1"
@@ -70,7 +71,8 @@ func RetriesOf(updates ...*Update) (retries []Retry) {
 	return retries
 }
 
-// RetriesOfImage returns the requests that lift the blocks of the selected changes and no others, oldest first.
+// RetriesOfImage returns the requests that lift the blocks of the selected changes and no others. Those for a part of
+// a record are last, so that they are sent first. If an older CRD refuses them, nothing has been lifted yet.
 func (s *State) RetriesOfImage(selected func(*Change) bool) (retries []Retry) {
 	for _, u := range s.All {
 		blocksOther := u.AnyChange(func(c *Change) bool { return c.Blocked && !selected(c) })
@@ -84,6 +86,7 @@ func (s *State) RetriesOfImage(selected func(*Change) bool) (retries []Retry) {
 			}
 		}
 	}
+	slices.SortStableFunc(retries, func(a, b Retry) int { return cmp.Compare(a.Image, b.Image) })
 	return retries
 }
 

@@ -134,22 +134,23 @@ func (img *ImageState) FindVersion(tag, digest string) (Version, error) {
 	return found[0], nil
 }
 
-// FurtherRollback returns the choices that take the selected changes of the last rollback one good version further back.
-// It returns none, and no error, if the last update is no rollback. It refuses if the person may not know of that rollback.
+// FurtherRollback returns the choices that take the containers of the last rollback one good version further back, together.
+// It returns none, and no error, if the last update is no rollback. It refuses if no selected change can go back,
+// or if the person may not know of that rollback.
 func (s *State) FurtherRollback(by string, selected func(*Change) bool) ([]RollbackChoice, error) {
 	u := s.Latest
 	if u == nil || !u.InPlace() || u.mayBeRolledBack() || slices.ContainsFunc(s.Updates, s.isBrokenUpdate) {
 		return nil, nil
 	}
 	var choices []RollbackChoice
-	for _, c := range filter(u.Changes, func(c *Change) bool { return c.InPlace && selected(c) }) {
+	for _, c := range filter(u.Changes, func(c *Change) bool { return c.InPlace }) {
 		if good := s.Image(c.Name).goodBefore(c); good != (Version{}) {
 			choices = append(choices, RollbackChoice{Container: c.Name, To: good})
 		}
 	}
 	at := u.Status.Summary.To
 	switch {
-	case choices == nil:
+	case !slices.ContainsFunc(choices, func(choice RollbackChoice) bool { return selected(u.Change(choice.Container)) }):
 		return nil, Refuse("it has been rolled back to %s, and no earlier good image is on record; name one with --to", at)
 	case u.Spec.By == "" && u.Failure() == nil:
 		img := s.Image(choices[0].Container)

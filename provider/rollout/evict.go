@@ -85,8 +85,8 @@ func (e *evaluator) evictForUnschedulable() {
 func isPendingNew(pi podInfo) bool { return !pi.isOld() && !isUpdated(pi) }
 
 // isOutdatedReplacement reports an unready replacement that has the new images, and that counts as old only because
-// someone has edited the template since. The images may still be broken, so evictions wait for it. A failing one
-// does not count, since it is the next pod to be evicted anyway.
+// someone has edited the template since. The images may still be broken, so evictions wait for it. A StatefulSet's
+// failing one does not count, since it is the next pod to be evicted anyway.
 func (e *evaluator) isOutdatedReplacement(pi podInfo) bool {
 	lacksImage := slices.ContainsFunc(e.goal.Targets, func(target Target) bool {
 		container, isContainer := pi.Container(target.Container)
@@ -94,7 +94,8 @@ func (e *evaluator) isOutdatedReplacement(pi podInfo) bool {
 		// An image volume reports no digest, and a container may report another digest of the same image.
 		return isContainer && image.DigestOfImageID(container.ImageID) != target.Digest && !slices.Contains(target.Same, sighting)
 	})
-	return hasOldTemplate(pi) && pi.isReplacement && !pi.Ready() && !isFailing(pi) && !lacksImage && !e.w.OnDelete
+	goesNext := isFailing(pi) && e.w.Kind == KindStatefulSet
+	return hasOldTemplate(pi) && pi.isReplacement && !pi.Ready() && !goesNext && !lacksImage && !e.w.OnDelete
 }
 
 // isFailing reports a pod that is unready for a cause of its own, such as a crash, and not just by its probe.
