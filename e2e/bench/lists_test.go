@@ -118,6 +118,9 @@ func BenchmarkHanging(b *testing.B) {
 	const interval, intervals = 10 * time.Second, 15
 	s, hanging, healthy := newBench(b).newFixture(), singleGroups("hanging", 200), singleGroups("healthy", 1)[0]
 	printHeading("hanging: one healthy repository beside %d that hang, polled every %s", len(hanging), interval)
+	// Just after a CRD is installed, the API server delays each new object of its kind by two seconds.
+	s.Start().Kill()
+	time.Sleep(3 * time.Second)
 	s.create(append(hanging, healthy))
 	s.registry.setList(hanging, func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() })
 	skeg := s.Start(pollEvery(interval))
