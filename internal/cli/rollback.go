@@ -75,17 +75,14 @@ func (o *rollbackOptions) request(ctx context.Context, s *session, w *client.Wor
 	if o.namesVersion() {
 		return o.rollBackImage(ctx, s, w)
 	}
-	done, _, err := o.rollBack(ctx, s, w, o.selectsChange)
-	return done, err
+	return o.rollBack(ctx, s, w, o.selectsChange)
 }
 
-// rollBack stores one request, for an update with a selected change. It returns the names of the containers that go back.
-func (o *rollbackOptions) rollBack(
-	ctx context.Context, s *session, w *client.Workload, selected func(*update.Change) bool,
-) (done string, containers []string, err error) {
+// rollBack stores one request, for an update with a selected change.
+func (o *rollbackOptions) rollBack(ctx context.Context, s *session, w *client.Workload, selected func(*update.Change) bool) (string, error) {
 	actor, err := s.actor(ctx)
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
 	var choices []update.RollbackChoice
 	selectsLatest := w.Latest != nil && w.Latest.AnyChange(selected)
@@ -99,24 +96,22 @@ func (o *rollbackOptions) rollBack(
 	}
 	switch {
 	case err != nil:
-		return "", nil, err
+		return "", err
 	case choices != nil:
 		return o.rollBackTo(ctx, s, actor, w, choices)
 	}
 	return o.undoUpdate(ctx, actor, w, selected)
 }
 
-func (o *rollbackOptions) undoUpdate(
-	ctx context.Context, actor client.Actor, w *client.Workload, selected func(*update.Change) bool,
-) (done string, containers []string, err error) {
+func (o *rollbackOptions) undoUpdate(ctx context.Context, actor client.Actor, w *client.Workload, selected func(*update.Change) bool) (string, error) {
 	u, err := w.RollbackTarget(selected)
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
 	if err := actor.Rollback(ctx, w.State, u); err != nil {
-		return "", nil, err
+		return "", err
 	}
-	var good, blocked []string
+	var good, blocked, containers []string
 	for _, c := range u.Changes {
 		if c.InPlace {
 			to := w.Image(c.Name).RollbackImage(c)
@@ -126,7 +121,7 @@ func (o *rollbackOptions) undoUpdate(
 		}
 	}
 	o.await(w, u, containers...)
-	return describeRollback(good, blocked), containers, nil
+	return describeRollback(good, blocked), nil
 }
 
 // await has the command wait at its end until the daemon has begun the rollback that the record asks for.
@@ -136,6 +131,13 @@ func (o *rollbackOptions) await(w *client.Workload, u *update.Update, containers
 		return
 	}
 	o.requests = append(o.requests, rollbackRequest{w, u.Name, containers})
+}
+
+// awaits reports whether the command has a request for the container's rollback.
+func (o *rollbackOptions) awaits(w *client.Workload, container string) bool {
+	return slices.ContainsFunc(o.requests, func(r rollbackRequest) bool {
+		return r.workload.Key == w.Key && slices.Contains(r.containers, container)
+	})
 }
 
 func describeRollback(good, blocked []string) string {

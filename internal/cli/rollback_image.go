@@ -16,7 +16,9 @@ import (
 // stays blocked even if the rollback is refused. It fails unless each container that has the image will go back.
 func (o *rollbackOptions) rollBackImage(ctx context.Context, s *session, w *client.Workload) (string, error) {
 	request := o.blockRequest(ctx, s, w)
-	request.ForRollback, request.SparesRestored = true, o.toText == ""
+	if request.Meaning = update.BadImage; o.toText != "" {
+		request.Meaning = update.TemplateImage
+	}
 	blocked, err := s.block(ctx, w, request)
 	// A role from the first release may request a rollback, but may not create a block. Go on without the block,
 	// unless the image is only pending, since nothing else would stop that update.
@@ -87,12 +89,12 @@ func (o *rollbackOptions) rollBackContainers(ctx context.Context, s *session, w 
 		if o.toText == "" && !slices.ContainsFunc(w.Updates, canUndo) {
 			return done, update.Refuse("Skeg has no update of container %s to undo; name a version with --to", strings.Join(containers, ", "))
 		}
-		text, requested, err := o.rollBack(ctx, s, w, selected)
+		text, err := o.rollBack(ctx, s, w, selected)
 		if err != nil {
 			return done, err
 		}
 		done = append(done, text)
-		rest := slices.DeleteFunc(slices.Clone(containers), func(name string) bool { return slices.Contains(requested, name) })
+		rest := slices.DeleteFunc(slices.Clone(containers), func(name string) bool { return o.awaits(w, name) })
 		switch {
 		case o.toText != "":
 			return done, nil // The person has chosen the containers too.

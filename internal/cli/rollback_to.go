@@ -78,19 +78,19 @@ func containerNames(images []*update.ImageState) string {
 
 func (o *rollbackOptions) rollBackTo(
 	ctx context.Context, s *session, actor client.Actor, w *client.Workload, choices []update.RollbackChoice,
-) (done string, containers []string, err error) {
+) (string, error) {
 	if err := s.PrepareRollback(ctx, w, choices); err != nil {
-		return "", nil, err
+		return "", err
 	}
 	u, err := actor.RollbackTo(ctx, w.State, choices)
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
-	var good, blocked []string
+	var good, blocked, containers []string
 	for i, c := range u.Changes {
 		good, blocked = appendNew(good, update.Short(choices[i].To.Tag, choices[i].To.Digest)), appendNew(blocked, c.BlockedImage())
 		containers = append(containers, c.Name)
 	}
 	o.await(w, u, containers...)
-	return describeRollback(good, blocked), containers, nil
+	return describeRollback(good, blocked), nil
 }

@@ -99,12 +99,12 @@ func writeBackoff() wait.Backoff {
 	return wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
 }
 
-// Retry adds these requests, which are in the order of their records. It returns those that it added, even after an error.
+// Retry adds these requests, from the last to the first. It returns those that it added, even after an error.
 func (a Actor) Retry(ctx context.Context, s *update.State, retries []update.Retry) ([]update.Retry, error) {
 	if len(retries) == 0 {
 		return nil, update.Refuse("nothing to retry: no image is blocked")
 	}
-	// The newest goes first. If a lower tag were unblocked before a higher one, the daemon might deploy it.
+	// The newest record comes last in the list. If a lower tag were unblocked before a higher one, the daemon might deploy it.
 	for i, r := range slices.Backward(retries) {
 		request := v1alpha1.Request{Action: v1alpha1.ActionRetry, Image: r.Image}
 		err := a.request(ctx, s, r.Update, request, (*update.State).CheckRetry)

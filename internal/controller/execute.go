@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +24,7 @@ func (r *reconciler) execute(ctx context.Context, plan *update.Plan) error {
 	if !plan.Evicting {
 		r.active.refusal = update.EvictionRefusal{}
 	}
-	err := r.saveAll(ctx, plan.Records)
+	err := r.saveAll(ctx, append(r.unconfirmedRecords(plan), plan.Records...))
 	if err != nil {
 		// These fields of the plan assume that its records were saved.
 		plan.ResultsHandled, plan.HoldsSlot, plan.Local.Rolling = false, r.history.IsRolling(), r.ws.local.Rolling
@@ -48,13 +49,29 @@ func (r *reconciler) execute(ctx context.Context, plan *update.Plan) error {
 	return err
 }
 
+// unconfirmedRecords returns the cached records that a failed write may have outdated, if the plan acts and does not save them.
+// To save them as they are fails if the cache is behind, and so keeps the actions from resting on it.
+func (r *reconciler) unconfirmedRecords(plan *update.Plan) (records update.History) {
+	var versions []string
+	for _, record := range r.history {
+		if !slices.Contains(r.ws.unconfirmed, record.ResourceVersion) {
+			continue
+		}
+		versions = append(versions, record.ResourceVersion)
+		if len(plan.Actions) > 0 && plan.Records.Get(record.Name) == nil {
+			records = append(records, record.DeepCopy())
+		}
+	}
+	r.ws.unconfirmed = versions
+	return records
+}
+
 func (r *reconciler) saveAll(ctx context.Context, records update.History) error {
 	for _, record := range records {
 		err := r.save(ctx, record)
 		// Creating a record fails with NotFound if the CRD is gone.
 		crdGone := apierrors.IsNotFound(err) && record.ResourceVersion == ""
-		refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || crdGone
-		if refused && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		if (isRefusal(err) || crdGone) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			// The API server gives no other sign that a quota is the cause.
 			quota := strings.Contains(err.Error(), "exceeded quota")
 			r.active.saveError = update.SaveError{Message: err.Error(), Quota: quota, Since: cmp.Or(r.active.saveError.Since, r.now)}
@@ -68,11 +85,17 @@ func (r *reconciler) saveAll(ctx context.Context, records update.History) error 
 	return nil
 }
 
+func isRefusal(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) }
+
 // save stores a record, and then reports what is new in it. It updates the record's metadata in place.
 func (r *reconciler) save(ctx context.Context, record *v1alpha1.ImageUpdate) error {
 	r.addReceivers(record)
 	saved, err := r.Records.Save(ctx, record)
+	r.ws.unconfirmed = slices.DeleteFunc(r.ws.unconfirmed, func(version string) bool { return version == record.ResourceVersion })
 	if err != nil {
+		if !isRefusal(err) {
+			r.ws.unconfirmed = append(r.ws.unconfirmed, record.ResourceVersion)
+		}
 		return err
 	}
 	record.ObjectMeta = *saved.ObjectMeta.DeepCopy()

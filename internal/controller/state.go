@@ -22,6 +22,8 @@ type workloadState struct {
 	local update.LocalState
 	// liveVersion is the resource version of the last live read.
 	liveVersion string
+	// unconfirmed has the resource versions of the records whose last update failed, and may have been stored all the same.
+	unconfirmed []string
 	// logged has the last warnings and dry-run lines, so that each is logged once.
 	logged []string
 	// outbox is nil while no notice is on its way.

@@ -49,19 +49,19 @@ func newPool(ctx context.Context) *pool {
 
 type hostQueue struct {
 	repositories     map[image.Repository]*repositoryQueue
-	healthy, hanging turnQueue
+	healthy, hanging waitList
 	// overdue counts the healthy repositories that run and no longer count as active.
 	overdue int
 }
 
-// turnQueue has the repositories that wait for their turn.
-type turnQueue struct {
+// waitList has the repositories that wait for their turn.
+type waitList struct {
 	urgent, routine []*repositoryQueue
 	active          int
 }
 
 // next takes a repository for which there is room off the queue. It returns nil if there is none.
-func (q *turnQueue) next() (r *repositoryQueue) {
+func (q *waitList) next() (r *repositoryQueue) {
 	switch {
 	case len(q.urgent) > 0 && q.active < maxActive+urgentReserve:
 		r, q.urgent = q.urgent[0], q.urgent[1:]
@@ -75,7 +75,7 @@ func (q *turnQueue) next() (r *repositoryQueue) {
 type repositoryQueue struct {
 	name                         image.Repository
 	host                         *hostQueue
-	turns                        *turnQueue
+	turns                        *waitList
 	tasks                        []task
 	workers                      int
 	hasTurn, isUrgent, isOverdue bool
@@ -134,7 +134,7 @@ func (r *repositoryQueue) makeUrgent() {
 
 // dispatch starts the repositories for which the host has room.
 func (p *pool) dispatch(host *hostQueue) {
-	for _, turns := range []*turnQueue{&host.healthy, &host.hanging} {
+	for _, turns := range []*waitList{&host.healthy, &host.hanging} {
 		for r := turns.next(); r != nil; r = turns.next() {
 			if r.hasTurn, turns.active = true, turns.active+1; turns == &host.healthy {
 				r.timer = time.AfterFunc(overdueAfter, func() { p.markOverdue(r) })

@@ -80,6 +80,9 @@ func (w *world) checkNotBlocked(u *update.Update, c *update.Change) {
 	if img == nil || w.writeBack == policy.WriteBackPullRequest {
 		return // People may merge what they like.
 	}
+	if u.Status.Rollout.StartedAt.Time.Before(w.recordsDeletedAt) {
+		return // It began earlier, and its deleted record is only being created again.
+	}
 	block := img.ManualBlockOf(update.Version{Tag: c.To.Tag, Digest: targetOf(c)})
 	if block != nil && block.Phase == v1alpha1.PhaseRecorded {
 		w.violate("property 17: %s deploys %s, which %s blocks", u.Name, targetOf(c).Short(), block.Update.Name)

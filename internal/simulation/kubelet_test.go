@@ -46,6 +46,13 @@ func (p *pod) runs(c *container, digest image.Digest) bool {
 	return p.containers[c.index].digest == digest
 }
 
+func (p *pod) digests() (digests [maxContainers]image.Digest) {
+	for i, c := range p.containers {
+		digests[i] = c.digest
+	}
+	return digests
+}
+
 // pending reports whether the pod's first main container has yet to be created.
 func (p *pod) pending() bool { return p.containers[0].digest == "" }
 

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,8 +78,14 @@ func (w *world) setImage(c *container) {
 	w.logf("someone sets %s to %s", c.name, digest.Short())
 	// That may revert any of the updates that Skeg has begun, and Skeg rightly respects it.
 	for _, u := range w.fold().Updates {
-		if change := u.Change(c.name); change != nil && (u.Stage != update.Gated || u.IsProposed()) {
+		if change := u.Change(c.name); change != nil && (u.Stage != update.Gated || u.IsProposed() || u.Status.Phase == "") {
 			w.builds[targetOf(change)].mayBeBlocked = true
+		}
+	}
+	// The pull request still shows such an update after its record has been deleted.
+	for _, request := range w.requests {
+		if ref, ok := request.images[c.name]; ok && request.commit != "" && !w.recordsDeletedAt.IsZero() {
+			w.builds[cmp.Or(ref.Digest, c.tags[ref.Tag])].mayBeBlocked = true
 		}
 	}
 	ref := w.chooseByHand(c, w.builds[digest].tag, digest)

@@ -56,6 +56,9 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 			w.checkPromotion(u, c)
 		}
 	}
+	if was.Rollout == nil && !u.IsRollback() {
+		w.noteOwnersChoice(u)
+	}
 	if is.Phase == v1alpha1.PhaseRolling && was.Phase != is.Phase {
 		w.noteStart(u)
 	}
@@ -104,10 +107,6 @@ func (w *world) noteStart(u *update.Update) {
 			w.checkPromotion(u, c)
 		}
 		if !u.IsRollback() {
-			// With no pods and no earlier update, Skeg can only take what the tag served for the owner's choice.
-			if from := w.builds[image.Digest(c.From.Digest)]; from != nil && w.replicas == 0 && !w.hasDeployed(c.Name) {
-				from.setByHand = true
-			}
 			continue
 		}
 		w.seen["rollback"] = true
@@ -122,6 +121,19 @@ func (w *world) noteStart(u *update.Update) {
 		if !b.wasReady && !b.setByHand && !b.recordLost && w.recordsDeletedAt.IsZero() {
 			w.violate("property 11: %s rolls back to %s, which never ran well", u.Name, targetOf(c).Short())
 		}
+	}
+}
+
+// noteOwnersChoice is for an update that is found while no pod has started the container. With no earlier
+// update either, Skeg can only take what the tag served before for the owner's choice.
+func (w *world) noteOwnersChoice(u *update.Update) {
+	for _, c := range u.Changes {
+		from := w.builds[image.Digest(c.From.Digest)]
+		if from == nil || w.hasDeployed(c.Name) {
+			continue
+		}
+		started := w.podsWhere(func(p *pod) bool { return p.live() && !p.runs(from.container, "") })
+		from.setByHand = from.setByHand || w.replicas == 0 || len(started) == 0
 	}
 }
 

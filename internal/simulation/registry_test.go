@@ -44,9 +44,8 @@ type build struct {
 	setByHand, wasReady bool
 	// promoted is true once a follower has begun an update to it.
 	promoted bool
-	// readyFor is how long some pod has been ready on it, and readyAtSoak how long that was when its last soak began.
-	readyFor, readyAtSoak time.Duration
-	soakBegan             time.Time
+	// readyFor is how long some pod has been ready on it.
+	readyFor time.Duration
 	// crashSeen is true once a record has reported a crash of a build that dies later.
 	crashSeen bool
 	// mayBeBlocked is true once a person has refused it, or its rollout has failed while a broken image was about.

@@ -26,7 +26,7 @@ func (w *world) unsettled() string {
 	statuses := update.Decide(state, update.Facts{}, time.Now()).Status
 	for i, c := range w.containers {
 		img := state.Image(c.name)
-		if problem := cmp.Or(w.notConverged(c), w.notRolledBack(img), w.lacksVerdict(c, state), w.wrongStatus(c, statuses[i])); problem != "" {
+		if problem := cmp.Or(w.notConverged(c), w.notRolledBack(img), w.lacksVerdict(c, state), w.wrongStatus(c, img.Current, statuses[i])); problem != "" {
 			return problem
 		}
 	}
@@ -67,7 +67,8 @@ func (w *world) notConverged(c *container) string {
 	newest := w.builds[c.newest()]
 	// A broken image of another container keeps every new pod from becoming ready.
 	siblingIsBroken := slices.ContainsFunc(w.containers, func(other *container) bool {
-		return other != c && (!w.builds[other.newest()].good() || w.builds[other.newest()].mayBeBlocked)
+		next := w.builds[other.newest()]
+		return other != c && (!next.good() || next.mayBeBlocked || !w.isDue(other, other.newest()))
 	})
 	abandoned := w.abandoned || newest.recordLost && w.needsEvictions()
 	if !newest.good() || !w.isDue(c, c.newest()) || newest.mayBeBlocked || w.isTied(c) || abandoned || siblingIsBroken && (w.isStuck() || w.hasBrokenImage()) || w.allRun(c, c.newest()) {
@@ -78,7 +79,12 @@ func (w *world) notConverged(c *container) string {
 
 func (w *world) notRolledBack(img *update.ImageState) string {
 	c := img.Current
-	if c == nil || c.Health != update.Failed || c.Update.IsRollback() || img.LastGood.Digest == "" || c.LastGood.Digest == c.To.Digest {
+	if c == nil || c.Health != update.Failed || c.Update.IsRollback() {
+		return ""
+	}
+	// There may be nothing to return to, as when a person has blocked or rolled back the only earlier image.
+	good := update.VersionOf(img.LastGood)
+	if good.Digest == "" || good.Digest == targetOf(c) || c.LastGood.Digest == c.To.Digest || img.ManualBlockOf(good) != nil {
 		return ""
 	}
 	byDefault := w.onFailure == "" && w.containerOf(img.Spec.Repository).follows
@@ -98,8 +104,12 @@ func (w *world) lacksVerdict(c *container, state *update.State) string {
 		return ""
 	}
 	// A gate cannot keep pods from pulling a bare tag, and Skeg has not written what they get.
-	if img.Spec.Digest == "" && img.Current != nil && targetOf(img.Current) != digest && len(img.Changes) > 0 && img.Changes[len(img.Changes)-1].Reason == "FlappedBack" {
+	pulledPastGate := img.Spec.Digest == "" && img.Current != nil && targetOf(img.Current) != digest
+	if pulledPastGate && !img.Changes[len(img.Changes)-1].Update.Delivered() {
 		return ""
+	}
+	if img.Current != nil && img.Current.RollbackRequested {
+		return "" // A person has called the image bad before Skeg could.
 	}
 	// There is no deadline for pods that come after the verdict, so only a crash is evidence against them.
 	if b.behaviour == neverReady && (img.Current == nil || !img.Current.RolloutFailed) {
@@ -114,7 +124,7 @@ func (w *world) lacksVerdict(c *container, state *update.State) string {
 	return fmt.Sprintf("property 10: %s is broken, and no notice has said so", digest.Short())
 }
 
-func (w *world) wrongStatus(c *container, status update.ImageStatus) string {
+func (w *world) wrongStatus(c *container, current *update.Change, status update.ImageStatus) string {
 	serving := w.podsWhere((*pod).ready)
 	shows := func(p *pod) bool {
 		b := w.builds[p.containers[c.index].digest]
@@ -125,10 +135,10 @@ func (w *world) wrongStatus(c *container, status update.ImageStatus) string {
 	runsWell := w.builds[inTemplate].good() && w.allRun(c, inTemplate) && !w.hasBrokenImage() && len(outdated) == 0
 	namesIt := strings.HasSuffix(status.Available, update.Short("", inTemplate)) || !c.follows && status.Available == w.builds[inTemplate].tag
 	failed := status.State == update.StateFailed || status.State == update.StateTimedOut
-	if current := w.fold().Image(c.name).Current; current != nil && current.RollbackRequested && w.rollbackIsUpToPeople(current.Update) {
+	if current != nil && current.RollbackRequested && w.rollbackIsUpToPeople(current.Update) {
 		failed = false // One person has called the image bad, and another has kept it.
 	}
-	if current := w.fold().Image(c.name).Current; current != nil && current.Regressed && len(current.Update.Changes) > 1 {
+	if current != nil && current.Regressed && len(current.Update.Changes) > 1 {
 		failed = false // A regression counts against every image of its record, even one that has none to go back to.
 	}
 	var wrong string

@@ -74,6 +74,21 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 	}
 }
 
+// TestRareSeedsHold runs seeds that reach orderings which the first few thousand do not.
+func TestRareSeedsHold(t *testing.T) {
+	for seed, what := range map[uint64]string{
+		6694:  "a person reverts one container while pods are being evicted",
+		25712: "the answer to a save is lost while the cache lags",
+		25906: "an earlier record takes one of an awaited record's images ahead",
+		31821: "a rollback leaves a failed change in place under a bare tag",
+		51770: "an update is held beside one that is being delivered",
+	} {
+		if w := simulate(t, seed, false); w.violation != "" {
+			t.Errorf("seed %d, in which %s: %s", seed, what, w.violation)
+		}
+	}
+}
+
 func number(t *testing.T, name string, otherwise uint64) uint64 {
 	text := os.Getenv(name)
 	if text == "" {

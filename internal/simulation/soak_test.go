@@ -8,9 +8,31 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
 )
+
+// soakStart is how things stood when a soak began.
+type soakStart struct {
+	at       time.Time
+	template template
+	// digests are the images of a ready pod, and readyFor is how long pods had been ready on each of the update's own.
+	digests  [maxContainers]image.Digest
+	readyFor [maxContainers]time.Duration
+}
+
+func (w *world) newSoakStart(u *update.Update) soakStart {
+	start := soakStart{at: time.Now(), template: w.template}
+	for _, p := range w.podsWhere(func(p *pod) bool { return p.ready() && p.template == w.template }) {
+		start.digests = p.digests()
+	}
+	for _, c := range u.Changes {
+		b := w.builds[targetOf(c)]
+		start.readyFor[b.container.index] = b.readyFor
+	}
+	return start
+}
 
 // countReadyTime adds the time since the last step to each build that a pod is ready on.
 func (w *world) countReadyTime() {
@@ -50,6 +72,7 @@ func (w *world) crashOnce(c *container) {
 	w.logf("%s container %s crashes once", p.name, c.name)
 	w.seen["one crash"] = true
 	w.exit(c, &p.containers[c.index], p.containers[c.index].runningSince)
+	w.strayCrash = p.containers[c.index].lastRun
 }
 
 // rebootNode ends every container of every ready pod, once in a run.
@@ -93,8 +116,7 @@ func (w *world) checkSoak(before, after *v1alpha1.ImageUpdate) {
 	for _, c := range u.Changes {
 		switch b := w.builds[targetOf(c)]; {
 		case u.IsSoaking():
-			b.readyAtSoak, b.soakBegan = b.readyFor, time.Now()
-			w.soakTemplates[u.Name] = w.template
+			w.soaks[u.Name] = w.newSoakStart(u)
 		case is.Status == metav1.ConditionFalse:
 			b.mayBeBlocked = true
 		case c.IsStable() && w.soak > 0:
@@ -104,14 +126,16 @@ func (w *world) checkSoak(before, after *v1alpha1.ImageUpdate) {
 }
 
 func (w *world) checkStable(u *update.Update, c *update.Change, b *build) {
+	start := w.soaks[u.Name]
 	// A watch that lags shows pods as ready after they have gone.
-	if ran := w.readyTime(b) - b.readyAtSoak; ran < w.soak && w.lagUntil.Before(b.soakBegan) {
+	if ran := w.readyTime(b) - start.readyFor[b.container.index]; ran < w.soak && w.lagUntil.Before(start.at) {
 		w.violate("property 14: %s is stable after its pods ran for %s", u.Name, ran)
 	}
 	failing := w.podsWhere(func(p *pod) bool {
 		state := p.containers[b.container.index]
-		crashed := state.lastRun != nil && state.lastRun.Ended.After(b.soakBegan) && p.created.Before(b.soakBegan) && !state.lastRun.Interrupted
-		outlastedSoak := state.lastRun != nil && state.lastRun.Ended.Sub(b.soakBegan) >= w.soak
+		diedOfImage := state.lastRun != nil && !state.lastRun.Interrupted && state.lastRun != w.strayCrash
+		crashed := diedOfImage && state.lastRun.Ended.After(start.at) && p.created.Before(start.at)
+		outlastedSoak := state.lastRun != nil && state.lastRun.Ended.Sub(start.at) >= w.soak
 		return p.live() && p.runs(b.container, targetOf(c)) && (state.hung || crashed && !outlastedSoak)
 	})
 	if !b.good() && 2*size(failing) > max(w.replicas, size(w.podsWhere((*pod).live))) && size(failing) > 1 {
@@ -134,7 +158,7 @@ func (w *world) stillSoaking(state *update.State) string {
 				return b == nil || !b.good()
 			})) > 0
 		})
-		// Trouble in pods from a changed template is not put down to the image.
+		// Trouble in pods that have a changed template, or another container's new image, is not put down to the image.
 		sameTemplate := ownImagesAreGood || !slices.ContainsFunc(w.pods, func(p *pod) bool { return !w.soaksOn(u, p) })
 		if u.IsSoaking() && allHaveThem && othersAreGood && sameTemplate && w.countMissing() == 0 {
 			return fmt.Sprintf("property 14: %s is still soaking, and the pods are %s", u.Name, w.describePods())
@@ -143,5 +167,7 @@ func (w *world) stillSoaking(state *update.State) string {
 	return ""
 }
 
-// soaksOn reports whether the pod has the template that the update's soak began on.
-func (w *world) soaksOn(u *update.Update, p *pod) bool { return w.soakTemplates[u.Name] == p.template }
+// soaksOn reports whether the pod has the template and the images that the update's soak began on.
+func (w *world) soaksOn(u *update.Update, p *pod) bool {
+	return w.soaks[u.Name].template == p.template && w.soaks[u.Name].digests == p.digests()
+}

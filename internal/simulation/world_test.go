@@ -109,9 +109,11 @@ type world struct {
 	// editedAt is when a person last set an image.
 	editedAt time.Time
 
-	// soakTemplates has, by record, the template that its soak began on.
-	soakTemplates map[string]template
-	steppedAt     time.Time
+	// soaks has, by record, how things stood when its soak began.
+	soaks     map[string]soakStart
+	steppedAt time.Time
+	// strayCrash is the run that crashOnce has ended.
+	strayCrash *rollout.Run
 
 	// follower is nil unless a second workload follows this one. That one's link leads back here.
 	follower *world
@@ -143,7 +145,7 @@ func newEmptyWorld(seed, stream uint64) *world {
 	rng := rand.New(rand.NewPCG(seed, stream)) //nolint:gosec // It must repeat.
 	w := &world{
 		seed: seed, rng: rng, builds: map[image.Digest]*build{}, delivered: map[string]bool{}, seen: map[string]bool{},
-		soakTemplates: map[string]template{}, steppedAt: time.Now(),
+		soaks: map[string]soakStart{}, steppedAt: time.Now(),
 	}
 	w.scenario = scenario{
 		kind:  pick(rng, rollout.KindDeployment, rollout.KindDeployment, rollout.KindStatefulSet, rollout.KindDaemonSet),

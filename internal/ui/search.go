@@ -7,6 +7,7 @@ import (
 
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
+	"skeg.dev/skeg/provider/kubernetes"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -18,8 +19,9 @@ func search(rows []*imageRow, text string) []*imageRow {
 	}
 	var found []*imageRow
 	var haystack []byte
+	aliases := kindAliases()
 	for _, row := range rows {
-		haystack = appendSearchText(haystack[:0], row)
+		haystack = appendSearchText(haystack[:0], row, aliases[row.Kind])
 		if !slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(haystack, []byte(word)) }) {
 			found = append(found, row)
 		}
@@ -28,7 +30,7 @@ func search(rows []*imageRow, text string) []*imageRow {
 }
 
 // appendSearchText appends the row's text in lower case. Names, images and states are all ASCII.
-func appendSearchText(text []byte, row *imageRow) []byte {
+func appendSearchText(text []byte, row *imageRow, kindAliases []string) []byte {
 	add := func(parts ...string) {
 		for _, part := range parts {
 			text = append(text, part...)
@@ -40,7 +42,7 @@ func appendSearchText(text []byte, row *imageRow) []byte {
 	add(row.Namespace, "/", row.Name)
 	add(row.Namespace, "/", kind, "/", row.Name)
 	add(kind, "/", row.Namespace, "/", row.Name)
-	for _, alias := range kindAliases(row.Kind) {
+	for _, alias := range kindAliases {
 		add(alias, "/", row.Name)
 	}
 	for _, field := range [...]string{row.Container, row.Image, row.Policy, row.Running, row.Available, string(row.State), row.Reason} {
@@ -59,19 +61,13 @@ func appendSearchText(text []byte, row *imageRow) []byte {
 	return text
 }
 
-func kindAliases(kind rollout.Kind) [2]string {
-	switch kind {
-	case rollout.KindDeployment:
-		return [2]string{"deploy", "deployment.apps"}
-	case rollout.KindStatefulSet:
-		return [2]string{"sts", "statefulset.apps"}
-	case rollout.KindDaemonSet:
-		return [2]string{"ds", "daemonset.apps"}
-	case rollout.KindCronJob:
-		return [2]string{"cj", "cronjob.batch"}
-	default:
-		return [2]string{}
+// kindAliases returns the other words that kubectl takes for each kind, such as deploy and deployment.apps.
+func kindAliases() map[rollout.Kind][]string {
+	aliases := map[rollout.Kind][]string{}
+	for _, kind := range kubernetes.Kinds() {
+		aliases[kind.Name] = append(kind.ShortNames, string(kind.Name)+"."+kind.Resource.Group)
 	}
+	return aliases
 }
 
 // pageWords returns what the headline and the cards call a row, where that is not the name of its state.

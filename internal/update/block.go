@@ -133,11 +133,22 @@ type BlockRequest struct {
 	Image image.Reference
 	// Served is what its tag serves, if that is known.
 	Served image.Digest
-	// ForRollback makes a followed tag stand for the image that the container has, and not for a newer one that the tag serves.
-	ForRollback bool
-	// SparesRestored makes it stand for the image that the container has left, if a rollback has restored the present one.
-	SparesRestored bool
+	// Meaning says which image is meant if Image names only a tag that the container follows.
+	Meaning TagMeaning
 }
+
+// TagMeaning says which image a followed tag stands for.
+type TagMeaning int
+
+// The values of TagMeaning.
+const (
+	// ServedImage is the image that the tag serves.
+	ServedImage TagMeaning = iota
+	// TemplateImage is the image that the container has.
+	TemplateImage
+	// BadImage is the image that the container has, or the one that it has left if a rollback has restored the present one.
+	BadImage
+)
 
 // NewBlock returns the record that blocks an image in each container that tracks its repository.
 func (s *State) NewBlock(request BlockRequest, by string, now time.Time) (*v1alpha1.ImageUpdate, error) {
@@ -183,10 +194,10 @@ func (s *State) imageToBlock(img *ImageState, request BlockRequest) (v1alpha1.Im
 		return v1alpha1.Image{Image: img.Spec.With(ref.Tag, ref.Digest).String(), Tag: ref.Tag, Digest: string(ref.Digest)}, nil
 	case !follows || ref.Tag != img.Spec.EffectiveTag():
 		return ImageOf(img.Spec.With(ref.Tag, ""), digest), nil
-	case request.SparesRestored && img.Current != nil && img.Current.restoresGoodImage():
+	case request.Meaning == BadImage && img.Current != nil && img.Current.restoresGoodImage():
 		// The container has gone back already. The person means the image that it left, and not the good one.
 		digest = cmp.Or(image.Digest(img.Current.From.Digest), digest)
-	case request.ForRollback:
+	case request.Meaning != ServedImage:
 		digest = cmp.Or(img.TemplateDigest(), digest)
 	case digest == "" && pending != nil && pending.movesTag():
 		digest = image.Digest(pending.To.Digest)

@@ -61,7 +61,7 @@ func readChange(u *Update, spec v1alpha1.ContainerUpdate, note changeNote, index
 	}
 	c.RolloutFailed, c.Regressed = isFailure(c.Phase) && !c.verified(), note.Regressed
 	for _, request := range u.Spec.Requests {
-		if request.Image == "" || request.Image == c.To.Image {
+		if c.isSelectedBy(request.Image) {
 			c.Request = request
 		}
 	}
@@ -70,6 +70,11 @@ func readChange(u *Update, spec v1alpha1.ContainerUpdate, note changeNote, index
 		c.replacement = u.Status.Override.Images[index]
 	}
 	return c
+}
+
+// isSelectedBy reports whether a request for this image concerns the change. An empty image stands for the whole record.
+func (c *Change) isSelectedBy(requestImage string) bool {
+	return requestImage == "" || requestImage == c.To.Image
 }
 
 // lostPolicy reports whether the container stopped being tracked while the other changes of its update went on.
@@ -201,9 +206,6 @@ func (c *Change) target() Version { return VersionOf(c.To) }
 func (c *Change) sameTarget(other *Change) bool {
 	return c.Name == other.Name && c.target() == other.target()
 }
-
-// hasRollbackImage reports whether the record knows an earlier image that a rollback could return to.
-func (c *Change) hasRollbackImage() bool { return c.differsFrom(c.LastGood) }
 
 // differsFrom reports whether an image is known to be another than the change's target.
 func (c *Change) differsFrom(other v1alpha1.Image) bool {

@@ -79,12 +79,12 @@ func (d *decision) call(kind ActionKind, u *Update) {
 // isUnderWay reports whether the change may reach the template with no further call.
 func (d Delivery) isUnderWay() bool { return d.State == DeliveryRunning || d.State == DeliverySent }
 
-// quietRetryTime is how long a patch may keep failing before the record says so.
-const quietRetryTime = 30 * time.Second
+// patchErrorDelay is how long a patch may keep failing before the record says so.
+const patchErrorDelay = 30 * time.Second
 
 // keepsFailing reports whether the calls have failed for a while, as they do when an admission webhook hangs.
 func (d Delivery) keepsFailing() bool {
-	return d.State == DeliveryFailed && d.EndedAt.Sub(d.FailingSince) >= quietRetryTime
+	return d.State == DeliveryFailed && d.EndedAt.Sub(d.FailingSince) >= patchErrorDelay
 }
 
 func (d *decision) isUnderWay(u *Update) bool { return u.AwaitsMerge() || d.deliveryOf(u).isUnderWay() }

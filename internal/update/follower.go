@@ -104,7 +104,12 @@ func (d *decision) holdForUpstream(u *Update, promotion Promotion) bool {
 // keepsAwaiting reports whether a pending update that has not passed may yet do so. It then keeps its record and its votes.
 func (d *decision) keepsAwaiting(u *Update, promotion Promotion) bool {
 	mayPass := promotion.Stability == OnTrial || promotion.Problem && u.passedUpstream()
-	return mayPass && d.overtakenBy(u) == nil
+	// An earlier record may have taken one of its images ahead.
+	isPartlyDone := u.AnyChange(func(c *Change) bool {
+		img := d.Image(c.Name)
+		return img != nil && img.Current != nil && img.Current.sameTarget(c)
+	})
+	return mayPass && !isPartlyDone && d.overtakenBy(u) == nil
 }
 
 // confirmPromotion reports whether a live read shows the update's images to be stable upstream. A watch

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"skeg.dev/skeg/image"
@@ -111,7 +110,9 @@ func (d *decision) rolloutGoal(g goal) rollout.Goal {
 	}
 	for _, c := range g.changes {
 		target, withheld := d.target(c)
-		out.Targets, out.Withheld = append(out.Targets, target), cmp.Or(withheld, out.Withheld)
+		if out.Withheld = cmp.Or(withheld, out.Withheld); d.isRequired(g, c) {
+			out.Targets = append(out.Targets, target)
+		}
 	}
 	bare := d.bareTags(g)
 	if slices.ContainsFunc(bare, d.isTagMissing) {
@@ -126,6 +127,12 @@ func (d *decision) rolloutGoal(g goal) rollout.Goal {
 		}
 	}
 	return out
+}
+
+// isRequired reports whether the pods must have this change's image for the goal to be met. While another change is open,
+// a failed one under a bare tag is not required, since healthy pods would be replaced only to pull the image that failed.
+func (s *State) isRequired(g goal, c *Change) bool {
+	return c.IsOpen() || c.Health != Failed || !g.isOpen() || !s.dependsOnTag(c)
 }
 
 // target returns the image that one container must run. If it is blocked or its tag has moved on, it also returns that as a cause to evict no pod.
@@ -221,10 +228,8 @@ func (d *decision) lastGoodKeepsExiting(c *Change) bool {
 	}
 	return slices.ContainsFunc(d.Pods, func(pod rollout.Pod) bool {
 		container, _ := pod.Container(c.Name)
-		// A runtime may report a pinned index by one of its manifests.
-		isOld := string(image.DigestOfImageID(container.ImageID)) == c.From.Digest || strings.HasSuffix(container.Image, "@"+c.From.Digest)
 		run := container.LastRun
 		keepsExiting := run != nil && run.ExitCode == 0 && container.Restarts >= 2 && d.now.Sub(run.Ended) < maxCleanExitAge
-		return isOld && pod.Live() && keepsExiting
+		return hasDigest(container, c.From.Digest) && pod.Live() && keepsExiting
 	})
 }

@@ -162,12 +162,12 @@ func TestRecordsAreKeptByAgeWithinABoundAndABlockForGood(t *testing.T) {
 func TestABlockOfAFollowedTagIsAlwaysOfOneDigest(t *testing.T) {
 	for name, c := range map[string]struct {
 		settings, served string
-		forRollback      bool
+		meaning          update.TagMeaning
 		want             string
 	}{
 		"what the tag serves":            {served: "b", want: "app:latest@b"},
-		"the running image":              {served: "b", forRollback: true, want: "app:latest@a"},
-		"the same, with no registry":     {forRollback: true, want: "app:latest@a"},
+		"the running image":              {served: "b", meaning: update.TemplateImage, want: "app:latest@a"},
+		"the same, with no registry":     {meaning: update.TemplateImage, want: "app:latest@a"},
 		"the pending one":                {settings: "approvals=1", want: "app:latest@b"},
 		"under invalid settings":         {settings: "timeout=soon", served: "b", want: "app:latest@b"},
 		"nothing to tell which is meant": {settings: "paused=true policy=force"},
@@ -176,7 +176,7 @@ func TestABlockOfAFollowedTagIsAlwaysOfOneDigest(t *testing.T) {
 		if c.settings == "approvals=1" {
 			f.reconcile()
 		}
-		request := update.BlockRequest{Image: f.Containers[0].Spec, ForRollback: c.forRollback}
+		request := update.BlockRequest{Image: f.Containers[0].Spec, Meaning: c.meaning}
 		if c.served != "" {
 			request.Served = image.Digest(digest(c.served))
 		}
@@ -286,7 +286,7 @@ func TestRollbackOfAFollowedTagByNameSparesTheImageThatARollbackHasRestored(t *t
 	f := newFixture(t, "app:latest@a", "policy=digest")
 	f.addRecord("app:latest@a", "app:latest@b", v1alpha1.PhaseFailed)
 	f.addRecord("app:latest@b", "app:latest@a", v1alpha1.PhaseSucceeded, rollbackOf("1"))
-	request := update.BlockRequest{Image: f.Containers[0].Spec.With("latest", ""), Served: image.Digest(digest("c")), ForRollback: true, SparesRestored: true}
+	request := update.BlockRequest{Image: f.Containers[0].Spec.With("latest", ""), Served: image.Digest(digest("c")), Meaning: update.BadImage}
 	record, err := f.fold().NewBlock(request, "admin", f.now)
 	if err != nil || record.Spec.Containers[0].To.Digest != digest("b") || len(f.fold().ImagesMatching(request)) > 0 {
 		t.Errorf("got %+v and %v, want a block of the image that failed", record, err)
@@ -331,5 +331,25 @@ func TestTagsAreListedAgainAfterAnUpdateHasEndedForAnotherContainersBlock(t *tes
 	}
 	if f.block("app:1.1.0"); lists() {
 		t.Error("the tags are listed although the block is of this container's image")
+	}
+}
+
+func TestARollbackToTheTemplatesOwnImageIsRefusedWhileNoPodShowsIt(t *testing.T) {
+	f := afterTwoUpdates(t, "")
+	f.setImage("app:1.1.0")
+	f.Pods = nil
+	b := image.Digest(digest("b"))
+	choice := update.RollbackChoice{Container: "app", To: update.Version{Tag: "1.1.0", Digest: b}, Served: b}
+	if record, err := f.fold().NewRollbackTo([]update.RollbackChoice{choice}, "admin", f.now); err == nil || !strings.Contains(err.Error(), "at 1.1.0 already") {
+		t.Errorf("got %+v and %v", record, err)
+	}
+}
+
+func TestARollbackIsRefusedIfOnlyABadImageCameBefore(t *testing.T) {
+	f := newFixture(t, "app:latest", "policy=digest")
+	f.addRecord("app:latest@a", "app:latest@b", v1alpha1.PhaseSucceeded, requested(v1alpha1.ActionRollback))
+	f.addRecord("app:latest@b", "app:latest@a", v1alpha1.PhaseSucceeded)
+	if state := f.fold(); state.CheckRollback(state.Latest) == nil {
+		t.Error("a rollback to the image that was rolled back is accepted")
 	}
 }

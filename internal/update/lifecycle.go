@@ -218,6 +218,9 @@ func (d *decision) converge(u *Update) {
 		if newest.After(ReadUpdate(record).Progress().NewestPodAtStart) {
 			progress.NewestPodAtStart = new(metav1.NewTime(newest))
 		}
+		for i, c := range u.Changes {
+			record.Spec.Containers[i].LastGood = d.lastGoodOnArrival(c)
+		}
 		progress.StartedAt, progress.LastProgressAt, progress.ClockStopped = storedTime(d.now), metav1.NewMicroTime(d.now), false
 		setPhase(record, v1alpha1.PhaseRolling, string(rollout.ReasonProgressing), "the update has begun", d.now)
 	})

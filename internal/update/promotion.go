@@ -76,18 +76,21 @@ func (p Promotion) hold(now time.Time) policy.Hold {
 	return hold
 }
 
-// hasRepository ignores the registry's host, since the same repository is often served by one registry for each cluster.
-func (u Upstream) hasRepository(repository image.Repository) bool {
-	return slices.ContainsFunc(u.Images, func(i UpstreamImage) bool { return i.Repository.Path() == repository.Path() })
+// lacksRepository reports whether the upstream is known to use no image of this repository. It ignores the registry's
+// host, since the same repository is often served by one registry for each cluster.
+func (u Upstream) lacksRepository(repository image.Repository) bool {
+	isSame := func(other image.Repository) bool { return other.Path() == repository.Path() }
+	hadIt := slices.ContainsFunc(u.Images, func(i UpstreamImage) bool { return isSame(i.Repository) })
+	return len(u.Repositories) > 0 && !slices.ContainsFunc(u.Repositories, isSame) && !hadIt
 }
 
 // Corresponds reports whether one of the upstream's images plays the part that this repository has in a follower.
 func (u Upstream) Corresponds(i UpstreamImage, repository image.Repository) bool {
-	return i.Repository.Path() == repository.Path() || i.Main && !u.hasRepository(repository)
+	return i.Repository.Path() == repository.Path() || i.Main && u.lacksRepository(repository)
 }
 
 func (u Upstream) check(p Promotable) Promotion {
-	found, byTag := UpstreamImage{}, !p.Moving && !u.hasRepository(p.Repository)
+	found, byTag := UpstreamImage{}, !p.Moving && u.lacksRepository(p.Repository)
 	for index, i := range u.Images {
 		sameDigest := i.Digest == p.Digest || slices.Contains(p.OtherDigests, i.Digest)
 		// If a tag was pushed twice, only its last image counts. A failure
@@ -121,7 +124,7 @@ func (u Upstream) describeAbsence(p Promotable, byTag bool) string {
 	switch {
 	case !p.Moving && slices.ContainsFunc(u.Images, sameTag):
 		return "is another build, with another digest"
-	case !byTag && !u.hasRepository(p.Repository):
+	case !byTag && u.lacksRepository(p.Repository):
 		return "has not run; it has no image of " + p.Repository.Path() + ", and only a version tag can be matched with another repository's"
 	case byTag:
 		return "has not run yet; it has no image of " + p.Repository.Path() + ", so its own version must reach that tag"

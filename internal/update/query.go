@@ -26,7 +26,7 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 	if img.Rule.ChoosesTags() {
 		// An image that becomes stable upstream is as good a reason to list the tags as a webhook.
 		prompted := triggers.Check || len(triggers.Hints) > 0 || s.IsFollower()
-		isDue := img.Retry != nil || img.Pending() != nil || img.wasJustUnblocked() || img.isStillDue()
+		isDue := img.Retry != nil || img.Pending() != nil || img.wasJustUnblocked() || img.hasUnfinishedUpdate()
 		// A newest policy always lists the tags, to take its baseline and to find pushes made while no daemon ran.
 		q.List = s.Settings.Poll || prompted || isDue || img.Rule.OrdersByPush()
 		q.Announced, q.Held, q.Left = img.announcedTags(triggers.Hints), img.heldTags(), img.leftImages(triggers.Hints)
@@ -43,14 +43,22 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 	return q, q.List || q.Follow || q.Restore != Version{}
 }
 
-// isStillDue reports whether the container's last update has ended before it began, with nothing against its image and
-// nothing in its place. Another container's image in it may have been blocked, or its pull request taken over.
-func (img *ImageState) isStillDue() bool {
-	c := last(img.Changes, func(c *Change) bool { return !c.Update.IsRollback() })
-	if c == nil || c.Phase != v1alpha1.PhaseSuperseded || c.Update.Delivered() {
-		return false
+// hasUnfinishedUpdate reports whether an update of the container ended before it began, with nothing against its image
+// and nothing as good in its place. Another container's image in it may have been blocked, or its pull request taken over.
+func (img *ImageState) hasUnfinishedUpdate() bool {
+	forward := filter(img.Changes, func(c *Change) bool { return !c.Update.IsRollback() })
+	for i, c := range forward {
+		wasDropped := c.Phase == v1alpha1.PhaseSuperseded && !c.Update.Delivered()
+		if !wasDropped || c.Reason != ReasonBlocked && c.Reason != ReasonNewerImage {
+			continue
+		}
+		// A later update to a lower tag is no substitute.
+		isReplaced := slices.ContainsFunc(forward[i+1:], func(next *Change) bool { return !img.Rule.Lower(next.To.Tag, c.To.Tag) })
+		if !isReplaced && img.BlockOf(c.target()) == nil {
+			return true
+		}
 	}
-	return (c.Reason == ReasonBlocked || c.Reason == ReasonNewerImage) && img.BlockOf(c.target()) == nil
+	return false
 }
 
 // outcome says why a change blocks its image, in words that complete the sentence "update NAME ...".
@@ -109,11 +117,14 @@ func (s *State) imagesToCompare(img *ImageState, baseline image.Digest) []rollou
 	case baseline != "" && noPods:
 		all = append(all, rollout.Sighting{ImageID: string(baseline)})
 	}
-	hasNone := len(all) == 0
+	var pendingWithoutPods *Change
+	if len(all) == 0 {
+		pendingWithoutPods = img.Pending()
+	}
 	for _, c := range img.Changes {
 		// A pending update must keep its votes and its age while there happens to be no pod. One that has
 		// begun must get its verdict even if every pod has pulled the tag by itself during the delivery.
-		mustStay := hasNone && c == img.Pending() || c.Update.Stage == Delivering && !c.hasVerdictInNote()
+		mustStay := c == pendingWithoutPods || c.Update.Stage == Delivering && !c.hasVerdictInNote()
 		if mustStay && c.From.Image == img.Spec.String() && c.From.Digest != "" {
 			all = append(all, rollout.Sighting{ImageID: c.From.Digest})
 		}

@@ -87,10 +87,11 @@ func (u *Update) IsProposed() bool {
 // AwaitsMerge reports whether the update waits for its open pull request.
 func (u *Update) AwaitsMerge() bool { return u.IsProposed() && u.WriteBack.PullRequest != 0 }
 
-// OutranPullRequest reports whether the update has reached the template while its pull request
-// was last known to be open. Usually the sync was quicker than Skeg's check, but a person may have set the image by hand.
+// OutranPullRequest reports whether the update has reached the template while its pull request may still be open.
+// Usually the sync was quicker than Skeg's check, but a person may have set the image by hand.
+// The request's number is unknown if the daemon stopped just after it had opened the request.
 func (u *Update) OutranPullRequest() bool {
-	return u.Delivered() && u.WriteBack.PullRequest != 0 && u.WriteBack.Commit == "" && !u.WriteBack.Closed
+	return u.Delivered() && u.WriteBack.Method == policy.WriteBackPullRequest && u.WriteBack.Commit == "" && !u.WriteBack.Closed
 }
 
 // AwaitsSync reports whether the update has been committed, and has yet to reach the template.

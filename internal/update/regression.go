@@ -67,8 +67,19 @@ func (w *soakWatch) isEvidence(pod *rollout.Pod) bool {
 		return false
 	}
 	return !w.isNew(pod) || !slices.ContainsFunc(w.state.Images, func(img *ImageState) bool {
-		return w.update.Change(img.Name) == nil && img.Current != nil && img.Current.Health != Ready
+		return w.update.Change(img.Name) == nil && img.mayHavePulledUnverified(pod)
 	})
+}
+
+// mayHavePulledUnverified reports whether the container's tag has moved to an image that has not been verified, and the
+// pod may have that image. Only a moved tag can change a pod's image without changing its revision.
+func (img *ImageState) mayHavePulledUnverified(pod *rollout.Pod) bool {
+	c := img.Current
+	if c == nil || c.Health == Ready || !c.movesTag() {
+		return false
+	}
+	container, _ := pod.Container(img.Name)
+	return c.LastGood.Digest == "" || !hasDigest(container, c.LastGood.Digest)
 }
 
 // exits counts a container's exits since the baseline. It is zero unless the last of them says something about the image.
@@ -81,7 +92,7 @@ func (w *soakWatch) exits(pod *rollout.Pod, container rollout.Container) int32 {
 	case run == nil:
 	case !run.Ended.After(w.ReadyAt), run.Interrupted, run.ExitCode == 0 && w.update.ExitsByDesign():
 		return 0
-	case run.Ended.Sub(later(later(run.Started, w.ReadyAt), w.update.StableCondition().LastTransitionTime.Time)) >= length:
+	case run.Ended.Sub(later(later(run.Started, w.ReadyAt), w.beganBy())) >= length:
 		return 0 // The exit came after a whole soak, which no daemon was there to end.
 	case !container.RunningSince.IsZero() && w.now.Sub(container.RunningSince) >= length:
 		return 0
@@ -94,6 +105,11 @@ func (w *soakWatch) exits(pod *rollout.Pod, container rollout.Container) int32 {
 		exits++ // The kubelet counts a restart only when it starts the container again.
 	}
 	return max(1, exits)
+}
+
+// beganBy returns the latest time at which the soak may have begun, since the stored time is rounded down to a second.
+func (w *soakWatch) beganBy() time.Time {
+	return w.update.StableCondition().LastTransitionTime.Add(time.Second)
 }
 
 // hasCrashed reports whether a container that had started well has exited. One exit with code 0 may be meant, as

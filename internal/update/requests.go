@@ -122,7 +122,7 @@ func (s *State) CheckRollback(u *Update) error {
 		return Refuse("nothing to roll back: someone else has changed the image since update %s", u.Name)
 	case u.LastRequest().Action == v1alpha1.ActionRollback:
 		return Refuse("%s has already asked to roll back update %s", u.LastRequest().By, u.Name)
-	case !slices.ContainsFunc(inPlace, (*Change).hasRollbackImage):
+	case !slices.ContainsFunc(inPlace, func(c *Change) bool { return c.differsFrom(s.Image(c.Name).skipFailed(c.LastGood)) }):
 		return Refuse("nothing to return to: update %s knows no earlier good image", u.Name)
 	}
 	return nil

@@ -60,7 +60,7 @@ type Retry struct {
 
 // Lifts reports whether the request ends the change's block.
 func (r Retry) Lifts(c *Change) bool {
-	return c.Blocked && c.Update.Name == r.Update.Name && (r.Image == "" || r.Image == c.To.Image)
+	return c.Blocked && c.Update.Name == r.Update.Name && c.isSelectedBy(r.Image)
 }
 
 // RetriesOf returns the requests that lift all the blocks of these records.

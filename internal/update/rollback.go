@@ -62,8 +62,7 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 // To try one again and again would keep a fix from going ahead.
 func (s *State) triedRollback(bad *Change) bool {
 	return slices.ContainsFunc(s.Updates, func(u *Update) bool {
-		undoesIt := u.Spec.RollbackOf == bad.Update.Name && u.Change(bad.Name) != nil
-		return undoesIt && (u.Delivered() || u.Failure() != nil || u.isOpenOrDeclinedInGit())
+		return u.undoes(bad.Update, bad.Name) && (u.Delivered() || u.Failure() != nil || u.isOpenOrDeclinedInGit())
 	})
 }
 
@@ -337,5 +336,9 @@ func (s *State) DueRequest(img *ImageState) *Update {
 
 // HasBegunRollback reports whether an update rolls back this container's part of the bad one.
 func (s *State) HasBegunRollback(bad *Update, container string) bool {
-	return slices.ContainsFunc(s.Updates, func(u *Update) bool { return u.Spec.RollbackOf == bad.Name && u.Change(container) != nil })
+	return slices.ContainsFunc(s.Updates, func(u *Update) bool { return u.undoes(bad, container) })
+}
+
+func (u *Update) undoes(bad *Update, container string) bool {
+	return u.Spec.RollbackOf == bad.Name && u.Change(container) != nil
 }

@@ -94,7 +94,10 @@ func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message s
 		return "", ""
 	}
 	d.needLiveRead()
-	if img.Current != nil && img.Current.Update.IsRollback() && img.isTemplateImage(VersionOf(c.LastGood)) {
+	wanted := VersionOf(c.LastGood)
+	wasRestored := img.Current != nil && img.Current.Update.IsRollback() && img.isTemplateImage(wanted)
+	// A request that would block the very image that it asks for is refused, so that its block ends.
+	if wasRestored && !c.blocksImage(wanted) {
 		return ReasonRolledBack, "see update " + img.Current.Update.Name
 	}
 	return reasonRollbackImpossible, fmt.Sprintf("cannot roll back %s to %s: %s", img.Name, img.short(c.LastGood), problem)

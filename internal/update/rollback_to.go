@@ -35,6 +35,9 @@ func (s *State) NewRollbackTo(choices []RollbackChoice, by string, now time.Time
 		if left.Digest == "" && (img.Rule.FollowsDigest() || left.Tag == choice.To.Tag) {
 			return nil, Refuse("neither a ready pod nor the registry shows which image of tag %s to block; set the image yourself", left.Tag)
 		}
+		if VersionOf(left) == choice.To {
+			return nil, Refuse("%s", img.describeSameImage(left))
+		}
 		changes = append(changes, v1alpha1.ContainerUpdate{
 			Name: img.Name, From: ImageOf(img.Spec, img.Spec.Digest), To: left, LastGood: img.imageOf(choice.To),
 		})
@@ -179,11 +182,12 @@ func (img *ImageState) goodBefore(restore *Change) Version {
 // rollbackProblem says why the container must not go back to an image, as far as that is known without the registry.
 func (img *ImageState) rollbackProblem(to v1alpha1.Image) string {
 	v, current, name := VersionOf(to), img.Spec.EffectiveTag(), img.short(to)
-	switch block, hasRun := img.BlockOf(v), img.hasRun(v); {
-	case !img.isWellFormed(to):
+	if !img.isWellFormed(to) {
 		return fmt.Sprintf("%q is no image of %s", to.Image, img.Spec.Name)
+	}
+	switch block, hasRun := img.BlockOf(v), img.hasRun(v); {
 	case img.isTemplateImage(v):
-		return fmt.Sprintf("container %s is at %s already", img.Name, name)
+		return img.describeSameImage(to)
 	case block != nil:
 		return fmt.Sprintf("%s is blocked: %s; skeg retry lifts that", name, block.BlockCause())
 	case img.Rule.Lower(current, v.Tag), !hasRun && img.RuleAfterPush(v.Tag).Lower(current, v.Tag):
@@ -200,6 +204,10 @@ func (img *ImageState) rollbackProblem(to v1alpha1.Image) string {
 		return fmt.Sprintf("policy %s cannot tell that %s is earlier than %s, and no record shows that it has run here", img.Rule, name, current)
 	}
 	return ""
+}
+
+func (img *ImageState) describeSameImage(to v1alpha1.Image) string {
+	return fmt.Sprintf("container %s is at %s already", img.Name, img.short(to))
 }
 
 // ordersByName reports whether the names of the tags tell which is earlier. If not, only the build dates can.

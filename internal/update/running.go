@@ -3,6 +3,7 @@ package update
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
@@ -52,6 +53,11 @@ func (s *State) readyImages(img *ImageState) []v1alpha1.Image {
 	return images
 }
 
+// hasDigest reports whether a pod's container has this image. Its pin counts too, since a runtime may report an index by one of its manifests.
+func hasDigest(container rollout.Container, digest string) bool {
+	return string(image.DigestOfImageID(container.ImageID)) == digest || strings.HasSuffix(container.Image, "@"+digest)
+}
+
 // isTarget reports whether a pod's image is the one that this change deploys.
 func (c *Change) isTarget(i v1alpha1.Image) bool {
 	if !c.movesTag() {
@@ -83,6 +89,27 @@ func (s *State) lastGood(img *ImageState) v1alpha1.Image {
 		return running
 	}
 	return ImageOf(owned, img.Spec.Digest)
+}
+
+// lastGoodOnArrival returns the LastGood of a change that has just reached the template. It differs from
+// the stored one if an earlier commit arrived while this one was on its way.
+func (s *State) lastGoodOnArrival(c *Change) v1alpha1.Image {
+	img := s.Image(c.Name)
+	if img == nil || img.Last == nil || c.Update.IsRollback() {
+		return c.LastGood
+	}
+	previous := img.Last
+	arrivedMeanwhile := previous.To.Image != c.From.Image && !previous.Update.Status.Rollout.StartedAt.Before(&c.Update.CreationTimestamp)
+	ref, err := image.Parse(previous.To.Image)
+	switch {
+	case !arrivedMeanwhile, previous.override != "", previous.sameTarget(c), err != nil:
+		return c.LastGood
+	case previous.Health != Ready:
+		return img.skipFailed(previous.LastGood)
+	case previous.TemporaryPin:
+		ref.Digest = ""
+	}
+	return ImageOf(ref, image.Digest(previous.To.Digest))
 }
 
 // neverGotReady reports whether there are pods with this digest, and none of them shows that it has ever been ready.

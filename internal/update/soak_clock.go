@@ -2,7 +2,6 @@ package update
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"skeg.dev/skeg/image"
@@ -98,9 +97,7 @@ func (p soakProgress) runsImage(pod *rollout.Pod, c *Change) bool {
 		// An image volume reports no digest.
 		return pod.Revision == p.Revision || c.InPlace && pod.Current
 	}
-	digest := image.DigestOfImageID(container.ImageID)
-	isPinned := strings.HasSuffix(container.Image, "@"+c.To.Digest)
-	return isPinned || string(digest) == c.To.Digest || slices.Contains(p.OtherDigests[c.Name], digest)
+	return hasDigest(container, c.To.Digest) || slices.Contains(p.OtherDigests[c.Name], image.DigestOfImageID(container.ImageID))
 }
 
 // advanceSoakClock returns the progress brought up to date with the pods.

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -274,5 +276,40 @@ func TestAReplacementPodThatHasCrashedOnceMustOutliveThatRun(t *testing.T) {
 	f.exit(6*time.Minute, 1, 0)
 	if early, late := f.stableAfter(6*time.Minute), f.stableAfter(4*time.Minute); early != stillSoaking || late != stayedUp {
 		t.Errorf("it is %s after a run as long as the last, and %s after a longer one", early, late)
+	}
+}
+
+func TestACrashInTheLastSecondOfASoakCounts(t *testing.T) {
+	f := found(t)
+	f.wait(900 * time.Millisecond)
+	f.deploy("app:1.1.0", "b", 2)
+	f.exit(f.Settings.Soak-500*time.Millisecond, 1, 0, 1)
+	if got := f.stableAfter(time.Minute); got != crashed {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestWhichOfAnotherContainersUpdatesKeepNewPodsFromBeingEvidence(t *testing.T) {
+	for name, c := range map[string]struct{ from, to, pulled, want string }{
+		"a rollback to the same template":  {"2.0.0", "1.0.0", "d", "False PodNotReady"},
+		"a moved tag that no pod has yet":  {"1.0.0", "1.0.0", "d", "False PodNotReady"},
+		"a moved tag that the pods pulled": {"1.0.0", "1.0.0", "e", stillSoaking},
+	} {
+		f := soaking(t, 2, "")
+		ref, _ := image.Parse("proxy:" + c.to)
+		f.Containers = append(f.Containers, update.Container{Name: "proxy", Role: policy.RoleMain, Spec: ref})
+		f.addRecord("app:"+c.from+"@d", "app:"+c.to+"@e", v1alpha1.PhaseTimedOut, func(u *v1alpha1.ImageUpdate) {
+			u.Spec.Containers[0].Name, u.Spec.Containers[0].To.Image = "proxy", ref.String()
+		})
+		f.Pods = nil
+		f.wait(time.Second)
+		for range 2 {
+			i := f.addPod("b")
+			f.Pods[i].Containers = append(f.Pods[i].Containers, rollout.Container{Name: "proxy", Image: ref.String(), ImageID: digest(c.pulled), Ready: true})
+		}
+		f.hang(0, 1)
+		if got := f.stableAfter(10 * time.Minute); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
 	}
 }

@@ -23,6 +23,8 @@ type Upstream struct {
 	Unread bool
 	// Images are in the order in which the workload got them, newest first. Going back to an image does not make it newer.
 	Images []UpstreamImage
+	// Repositories are those of all its containers, including the ones that have yet to start. It is empty if that is not known.
+	Repositories []image.Repository
 	// OnceStable has the digests of the follower's pending updates that have been stable here. An upstream
 	// that keeps no records forgets an image as soon as it gets the next one.
 	OnceStable []image.Digest
@@ -71,7 +73,7 @@ func (s *State) AsUpstream(name string, now time.Time) Upstream {
 		u.Problem = "has no pods"
 	}
 	fromPods, recheckAt := s.podImages(now)
-	u.RecheckAt = recheckAt
+	u.RecheckAt, u.Repositories = recheckAt, s.repositories()
 	for _, i := range slices.Concat(filter(fromPods, s.isUnrecorded), s.recordedImages(now), fromPods) {
 		u.add(i)
 	}

@@ -61,6 +61,27 @@ type runningImage struct {
 
 func (r runningImage) isDown() bool { return 2*r.unready > r.pods }
 
+// repositories returns those of the workload's containers, in a fixed order. Only a pod shows the containers that have no policy.
+func (s *State) repositories() []image.Repository {
+	if len(s.Pods) == 0 {
+		return nil
+	}
+	var all []image.Repository
+	for _, img := range s.Images {
+		all = append(all, img.Spec.Repository)
+	}
+	parsed := map[string]bool{}
+	for i := range s.Pods {
+		for _, container := range filter(s.Pods[i].Containers, func(c rollout.Container) bool { return !parsed[c.Image] }) {
+			if ref, err := image.Parse(container.Image); err == nil {
+				all, parsed[container.Image] = append(all, ref.Repository), true
+			}
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
 func (s *State) judgedPods() (pods []*rollout.Pod) {
 	for i := range s.Pods {
 		if rollout.Judged(s.Rollout, &s.Pods[i]) {

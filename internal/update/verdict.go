@@ -210,7 +210,8 @@ func (d *decision) failUntested(culprits []*Change, outcome rollout.Outcome) boo
 func (d *decision) verifyDone(g goal, outcome rollout.Outcome) bool {
 	verified := filter(g.changes, func(c *Change) bool {
 		partlyReady := outcome.Reason == rollout.ReasonPartitioned && c.RolloutFailed
-		return !c.IsOpen() && !c.Regressed && (outcome.Verdict == rollout.Succeeded || partlyReady)
+		mayBeVerified := !c.IsOpen() && !c.Regressed && d.isRequired(g, c)
+		return mayBeVerified && (outcome.Verdict == rollout.Succeeded || partlyReady)
 	})
 	for _, u := range updatesOf(verified) {
 		d.needLiveRead()

@@ -213,3 +213,52 @@ func TestOnlyAWebPageIsTakenForALink(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLastGoodImageIncludesACommitThatArrivedMeanwhile(t *testing.T) {
+	for name, c := range map[string]struct {
+		pods func(*fixture, string)
+		want string
+	}{
+		"it ran well": {(*fixture).replacePods, "1.1.0"},
+		"it crashed":  {(*fixture).crashPods, "1.0.0"},
+	} {
+		f := sent(t, "write-back=git")
+		f.push("1.2.0", "c")
+		f.reconcile()
+		f.commit(2)
+		f.setImage("app:1.1.0")
+		f.reconcile()
+		c.pods(f, "b")
+		f.reconcile()
+
+		f.setImage("app:1.2.0")
+		f.reconcile()
+
+		if got := f.fold().Images[0].LastGood.Tag; got != c.want {
+			t.Errorf("%s: the last good image is %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAPullRequestIsCheckedEvenIfItsNumberWasNeverStored(t *testing.T) {
+	f := newFixture(t, "app:1.0.0", "policy=minor write-back=pull-request")
+	f.push("1.1.0", "b")
+	f.expect(f.reconcile(), "Pending/WriteBackWaiting Deliver:1:1.1.0")
+
+	f.setImage("app:1.1.0")
+
+	f.expect(f.reconcile(), "Rolling/OldPodsRemain Check:1:1.1.0")
+}
+
+func TestAnUpdateThatALowerOneDisplacedIsLookedForAgain(t *testing.T) {
+	displaced := func(u *v1alpha1.ImageUpdate) { u.Status.Rollout, u.Status.Reason = nil, update.ReasonNewerImage }
+	for next, want := range map[string]bool{"app:1.1.0": true, "app:1.3.0": false} {
+		f := newFixture(t, next, "policy=minor trigger=webhook")
+		f.addRecord("app:1.0.0@a", "app:1.2.0@c", v1alpha1.PhaseSuperseded, displaced)
+		f.addRecord("app:1.0.0@a", next+"@b", v1alpha1.PhaseSucceeded)
+		state := f.fold()
+		if query, _ := state.Query(state.Images[0], update.Triggers{}, f.now); query.List != want {
+			t.Errorf("after %s the tags are listed: %t", next, query.List)
+		}
+	}
+}
