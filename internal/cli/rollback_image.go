@@ -16,7 +16,8 @@ import (
 // stays blocked even if the rollback is refused. It fails unless each container that has the image will go back.
 func (o *rollbackOptions) rollBackImage(ctx context.Context, s *session, w *client.Workload) (string, error) {
 	request := o.blockRequest(ctx, s, w)
-	if request.Meaning = update.BadImage; o.toText != "" {
+	request.Meaning = update.ImageToLeave
+	if o.toText != "" {
 		request.Meaning = update.TemplateImage
 	}
 	blocked, err := s.block(ctx, w, request)

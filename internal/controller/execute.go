@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,20 +48,15 @@ func (r *reconciler) execute(ctx context.Context, plan *update.Plan) error {
 	return err
 }
 
-// unconfirmedRecords returns the cached records that a failed write may have outdated, if the plan acts and does not save them.
-// To save them as they are fails if the cache is behind, and so keeps the actions from resting on it.
+// unconfirmedRecords returns the cached records that a failed write may have outdated, if the plan acts and does
+// not save them anyway. Saving them unchanged gives a conflict if the cache is stale, which stops the actions.
 func (r *reconciler) unconfirmedRecords(plan *update.Plan) (records update.History) {
-	var versions []string
 	for _, record := range r.history {
-		if !slices.Contains(r.ws.unconfirmed, record.ResourceVersion) {
-			continue
-		}
-		versions = append(versions, record.ResourceVersion)
-		if len(plan.Actions) > 0 && plan.Records.Get(record.Name) == nil {
+		isUnconfirmed := r.ws.unconfirmed[record.Name] == record.ResourceVersion
+		if isUnconfirmed && len(plan.Actions) > 0 && plan.Records.Get(record.Name) == nil {
 			records = append(records, record.DeepCopy())
 		}
 	}
-	r.ws.unconfirmed = versions
 	return records
 }
 
@@ -91,11 +85,7 @@ func isRefusal(err error) bool { return apierrors.IsForbidden(err) || apierrors.
 func (r *reconciler) save(ctx context.Context, record *v1alpha1.ImageUpdate) error {
 	r.addReceivers(record)
 	saved, err := r.Records.Save(ctx, record)
-	r.ws.unconfirmed = slices.DeleteFunc(r.ws.unconfirmed, func(version string) bool { return version == record.ResourceVersion })
-	if err != nil {
-		if !isRefusal(err) {
-			r.ws.unconfirmed = append(r.ws.unconfirmed, record.ResourceVersion)
-		}
+	if r.ws.noteWrite(record, err); err != nil {
 		return err
 	}
 	record.ObjectMeta = *saved.ObjectMeta.DeepCopy()

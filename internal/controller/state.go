@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/internal/scan"
@@ -22,8 +23,8 @@ type workloadState struct {
 	local update.LocalState
 	// liveVersion is the resource version of the last live read.
 	liveVersion string
-	// unconfirmed has the resource versions of the records whose last update failed, and may have been stored all the same.
-	unconfirmed []string
+	// unconfirmed has, by record, the resource version at which a write failed that may have been stored all the same.
+	unconfirmed map[string]string
 	// logged has the last warnings and dry-run lines, so that each is logged once.
 	logged []string
 	// outbox is nil while no notice is on its way.
@@ -62,6 +63,19 @@ func (ws *workloadState) isBehind(w *kubernetes.Workload) bool {
 	}
 	ws.liveVersion = ""
 	return false
+}
+
+// noteWrite keeps track of the records whose stored version is in doubt.
+func (ws *workloadState) noteWrite(record *v1alpha1.ImageUpdate, err error) {
+	switch {
+	case err == nil:
+		delete(ws.unconfirmed, record.Name)
+	case isRefusal(err), record.ResourceVersion == "":
+	case ws.unconfirmed == nil:
+		ws.unconfirmed = map[string]string{record.Name: record.ResourceVersion}
+	default:
+		ws.unconfirmed[record.Name] = record.ResourceVersion
+	}
 }
 
 // handleDeletion drops a workload that was deleted, or that has left this instance's part of the cluster.

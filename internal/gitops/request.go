@@ -34,7 +34,7 @@ func (c *checkout) handleRequest(ctx context.Context, j *job) (update.Receipt, e
 		return c.withdraw(ctx, j, request)
 	case j.kind == update.Cancel:
 		return update.Receipt{}, nil
-	case !isOwn && request.Number != 0 && request.Number == j.Update.WriteBack.PullRequest:
+	case !isOwn && j.wantsNoOtherRequest(request):
 		return update.Receipt{WriteBack: j.Update.WriteBack, Replaced: true}, nil
 	case isOwn && j.Last.PullRequest == request.Number && j.Last.Head == string(c.head()):
 		if deliver.CheckSharing(c.writer.Workloads.State, j.Update.WriteBack.Method, j.Last.SharedWith) == nil {
@@ -60,6 +60,15 @@ func (j *job) owns(request forge.PullRequest) bool {
 		return true
 	}
 	return hasMarker(request.Body, withdrawnMarker, j.ID()) && request.State != forge.StateClosed
+}
+
+// wantsNoOtherRequest reports whether the update must neither take this request over nor open one. A later update has
+// taken its request over, or it has reached the template before it had one.
+func (j *job) wantsNoOtherRequest(request forge.PullRequest) bool {
+	if number := j.Update.WriteBack.PullRequest; number != 0 {
+		return request.Number == number
+	}
+	return j.Update.Delivered()
 }
 
 // findRequest returns the request that the record names, else one with the job's marker, else an open one that an

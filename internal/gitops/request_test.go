@@ -74,6 +74,11 @@ func checkStandingRequest(t *testing.T, f forgeFixture) {
 		t.Fatalf("the newer image did not take request %d over: %+v", number, receipt)
 	}
 	f.must(update.Cancel, first)
+	setByHand := f.change(first.Workload, "1.1.0")
+	setByHand.Update.Status.Rollout = &v1alpha1.Rollout{Generation: 1}
+	if receipt := f.must(update.Check, setByHand); !receipt.Replaced {
+		t.Fatalf("an update that never had a request gives %+v", receipt)
+	}
 
 	f.Merge(number, "squash")
 	if receipt := f.must(update.Cancel, afterCrash(second)); receipt.Commit != f.repo.Head("main") {

@@ -75,7 +75,7 @@ func (q *waitList) next() (r *repositoryQueue) {
 type repositoryQueue struct {
 	name                         image.Repository
 	host                         *hostQueue
-	turns                        *waitList
+	list                         *waitList
 	tasks                        []task
 	workers                      int
 	hasTurn, isUrgent, isOverdue bool
@@ -104,11 +104,11 @@ func (p *pool) queueOf(repository image.Repository) *repositoryQueue {
 	}
 	r := host.repositories[repository]
 	if r == nil {
-		r = &repositoryQueue{name: repository, host: host, turns: &host.healthy}
+		r = &repositoryQueue{name: repository, host: host, list: &host.healthy}
 		if p.hanging[repository] {
-			r.turns = &host.hanging
+			r.list = &host.hanging
 		}
-		host.repositories[repository], r.turns.routine = r, append(r.turns.routine, r)
+		host.repositories[repository], r.list.routine = r, append(r.list.routine, r)
 	}
 	return r
 }
@@ -126,17 +126,17 @@ func (p *pool) makeUrgent(repository image.Repository) {
 
 func (r *repositoryQueue) makeUrgent() {
 	if !r.hasTurn && !r.isUrgent {
-		r.turns.routine = slices.DeleteFunc(r.turns.routine, func(other *repositoryQueue) bool { return other == r })
-		r.turns.urgent = append(r.turns.urgent, r)
+		r.list.routine = slices.DeleteFunc(r.list.routine, func(other *repositoryQueue) bool { return other == r })
+		r.list.urgent = append(r.list.urgent, r)
 	}
 	r.isUrgent = true
 }
 
 // dispatch starts the repositories for which the host has room.
 func (p *pool) dispatch(host *hostQueue) {
-	for _, turns := range []*waitList{&host.healthy, &host.hanging} {
-		for r := turns.next(); r != nil; r = turns.next() {
-			if r.hasTurn, turns.active = true, turns.active+1; turns == &host.healthy {
+	for _, list := range []*waitList{&host.healthy, &host.hanging} {
+		for r := list.next(); r != nil; r = list.next() {
+			if r.hasTurn, list.active = true, list.active+1; list == &host.healthy {
 				r.timer = time.AfterFunc(overdueAfter, func() { p.markOverdue(r) })
 			}
 			p.addWorkers(r)
@@ -148,7 +148,7 @@ func (p *pool) markOverdue(r *repositoryQueue) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r.workers > 0 && r.host.overdue < maxOverdue {
-		r.isOverdue, r.turns.active, r.host.overdue = true, r.turns.active-1, r.host.overdue+1
+		r.isOverdue, r.list.active, r.host.overdue = true, r.list.active-1, r.host.overdue+1
 		p.addWorkers(r)
 		p.dispatch(r.host)
 	}
@@ -161,7 +161,7 @@ func (p *pool) addWorkers(r *repositoryQueue) {
 	switch {
 	case !r.hasTurn:
 		return
-	case r.turns == &r.host.healthy && !r.isUrgent && !r.isOverdue:
+	case r.list == &r.host.healthy && !r.isUrgent && !r.isOverdue:
 		limit = 1
 	}
 	for range min(len(r.tasks), limit-r.workers) {
@@ -204,7 +204,7 @@ func (p *pool) next(r *repositoryQueue) (work task) {
 	if r.isOverdue {
 		host.overdue--
 	} else {
-		r.turns.active--
+		r.list.active--
 	}
 	if r.timer != nil {
 		r.timer.Stop()

@@ -125,7 +125,7 @@ func (d requestDeliverer) outcome(change deliver.ChangeSet) (*pullRequest, *upda
 	}
 	own := d.find(func(r *pullRequest) bool { return r.record == change.ID() })
 	switch {
-	case own == nil && stored.PullRequest != 0:
+	case own == nil && (stored.PullRequest != 0 || change.Update.Delivered()):
 		return nil, &update.Receipt{WriteBack: stored, Replaced: true}
 	case own == nil, !own.closed:
 		return own, nil

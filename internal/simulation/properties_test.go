@@ -118,7 +118,7 @@ func (w *world) noteStart(u *update.Update) {
 			w.violate("property 11: %s rolls back to %s, which has regressed", u.Name, targetOf(c).Short())
 		}
 		// Without its records, Skeg takes the template's image for one that a person has chosen.
-		if !b.wasReady && !b.setByHand && !b.recordLost && w.recordsDeletedAt.IsZero() {
+		if !b.wasReady && !b.setByHand && !b.takenAsChosen && !b.recordLost && w.recordsDeletedAt.IsZero() {
 			w.violate("property 11: %s rolls back to %s, which never ran well", u.Name, targetOf(c).Short())
 		}
 	}
@@ -133,7 +133,7 @@ func (w *world) noteOwnersChoice(u *update.Update) {
 			continue
 		}
 		started := w.podsWhere(func(p *pod) bool { return p.live() && !p.runs(from.container, "") })
-		from.setByHand = from.setByHand || w.replicas == 0 || len(started) == 0
+		from.takenAsChosen = from.takenAsChosen || w.replicas == 0 || len(started) == 0
 	}
 }
 

@@ -42,6 +42,8 @@ type build struct {
 	// released is true once a gate may let it through for a reason other than its age.
 	released            bool
 	setByHand, wasReady bool
+	// takenAsChosen is true if its tag served it while no pod could show what the owner had chosen.
+	takenAsChosen bool
 	// promoted is true once a follower has begun an update to it.
 	promoted bool
 	// readyFor is how long some pod has been ready on it.

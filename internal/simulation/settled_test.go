@@ -82,9 +82,12 @@ func (w *world) notRolledBack(img *update.ImageState) string {
 	if c == nil || c.Health != update.Failed || c.Update.IsRollback() {
 		return ""
 	}
-	// There may be nothing to return to, as when a person has blocked or rolled back the only earlier image.
 	good := update.VersionOf(img.LastGood)
-	if good.Digest == "" || good.Digest == targetOf(c) || c.LastGood.Digest == c.To.Digest || img.ManualBlockOf(good) != nil {
+	if good.Digest == "" || c.LastGood.Digest == c.To.Digest {
+		return ""
+	}
+	// A person may have blocked or rolled back every earlier image.
+	if isUnusable := good.Digest == targetOf(c) || img.ManualBlockOf(good) != nil; isUnusable && !w.hadOtherGoodImage(img) {
 		return ""
 	}
 	byDefault := w.onFailure == "" && w.containerOf(img.Spec.Repository).follows
@@ -92,6 +95,14 @@ func (w *world) notRolledBack(img *update.ImageState) string {
 		return fmt.Sprintf("property 4: %s of %s failed and was not rolled back", c.Name, c.Update.Name)
 	}
 	return ""
+}
+
+// hadOtherGoodImage reports whether Skeg has verified another image of the container, which no person has acted against.
+func (w *world) hadOtherGoodImage(img *update.ImageState) bool {
+	return slices.ContainsFunc(img.Changes, func(c *update.Change) bool {
+		isOther := targetOf(c) != targetOf(img.Current)
+		return isOther && c.Health == update.Ready && !w.builds[targetOf(c)].mayBeBlocked && img.BlockOf(update.VersionOf(c.To)) == nil
+	})
 }
 
 // lacksVerdict is about a broken image that Skeg has deployed, and that the template still leads to.
@@ -105,10 +116,10 @@ func (w *world) lacksVerdict(c *container, state *update.State) string {
 	}
 	// A gate cannot keep pods from pulling a bare tag, and Skeg has not written what they get.
 	pulledPastGate := img.Spec.Digest == "" && img.Current != nil && targetOf(img.Current) != digest
-	if pulledPastGate && !img.Changes[len(img.Changes)-1].Update.Delivered() {
+	if pulledPastGate && slices.Contains([]string{"FlappedBack", "NoLongerWanted"}, img.Changes[len(img.Changes)-1].Reason) {
 		return ""
 	}
-	if img.Current != nil && img.Current.RollbackRequested {
+	if img.Current != nil && img.Current.RollbackRequested && targetOf(img.Current) == digest {
 		return "" // A person has called the image bad before Skeg could.
 	}
 	// There is no deadline for pods that come after the verdict, so only a crash is evidence against them.

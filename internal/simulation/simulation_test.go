@@ -79,7 +79,7 @@ func TestRareSeedsHold(t *testing.T) {
 	for seed, what := range map[uint64]string{
 		6694:  "a person reverts one container while pods are being evicted",
 		25712: "the answer to a save is lost while the cache lags",
-		25906: "an earlier record takes one of an awaited record's images ahead",
+		25906: "an earlier record deploys one of an awaited record's images",
 		31821: "a rollback leaves a failed change in place under a bare tag",
 		51770: "an update is held beside one that is being delivered",
 	} {

@@ -146,8 +146,8 @@ const (
 	ServedImage TagMeaning = iota
 	// TemplateImage is the image that the container has.
 	TemplateImage
-	// BadImage is the image that the container has, or the one that it has left if a rollback has restored the present one.
-	BadImage
+	// ImageToLeave is the image that the container has, or the one that it has left if a rollback has restored the present one.
+	ImageToLeave
 )
 
 // NewBlock returns the record that blocks an image in each container that tracks its repository.
@@ -194,7 +194,7 @@ func (s *State) imageToBlock(img *ImageState, request BlockRequest) (v1alpha1.Im
 		return v1alpha1.Image{Image: img.Spec.With(ref.Tag, ref.Digest).String(), Tag: ref.Tag, Digest: string(ref.Digest)}, nil
 	case !follows || ref.Tag != img.Spec.EffectiveTag():
 		return ImageOf(img.Spec.With(ref.Tag, ""), digest), nil
-	case request.Meaning == BadImage && img.Current != nil && img.Current.restoresGoodImage():
+	case request.Meaning == ImageToLeave && img.Current != nil && img.Current.restoresGoodImage():
 		// The container has gone back already. The person means the image that it left, and not the good one.
 		digest = cmp.Or(image.Digest(img.Current.From.Digest), digest)
 	case request.Meaning != ServedImage:

@@ -110,7 +110,8 @@ func (d *decision) rolloutGoal(g goal) rollout.Goal {
 	}
 	for _, c := range g.changes {
 		target, withheld := d.target(c)
-		if out.Withheld = cmp.Or(withheld, out.Withheld); d.isRequired(g, c) {
+		out.Withheld = cmp.Or(withheld, out.Withheld)
+		if d.isRequired(g, c) {
 			out.Targets = append(out.Targets, target)
 		}
 	}

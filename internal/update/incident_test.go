@@ -286,7 +286,7 @@ func TestRollbackOfAFollowedTagByNameSparesTheImageThatARollbackHasRestored(t *t
 	f := newFixture(t, "app:latest@a", "policy=digest")
 	f.addRecord("app:latest@a", "app:latest@b", v1alpha1.PhaseFailed)
 	f.addRecord("app:latest@b", "app:latest@a", v1alpha1.PhaseSucceeded, rollbackOf("1"))
-	request := update.BlockRequest{Image: f.Containers[0].Spec.With("latest", ""), Served: image.Digest(digest("c")), Meaning: update.BadImage}
+	request := update.BlockRequest{Image: f.Containers[0].Spec.With("latest", ""), Served: image.Digest(digest("c")), Meaning: update.ImageToLeave}
 	record, err := f.fold().NewBlock(request, "admin", f.now)
 	if err != nil || record.Spec.Containers[0].To.Digest != digest("b") || len(f.fold().ImagesMatching(request)) > 0 {
 		t.Errorf("got %+v and %v, want a block of the image that failed", record, err)
@@ -345,7 +345,7 @@ func TestARollbackToTheTemplatesOwnImageIsRefusedWhileNoPodShowsIt(t *testing.T)
 	}
 }
 
-func TestARollbackIsRefusedIfOnlyABadImageCameBefore(t *testing.T) {
+func TestARollbackIsRefusedIfOnlyAImageToLeaveCameBefore(t *testing.T) {
 	f := newFixture(t, "app:latest", "policy=digest")
 	f.addRecord("app:latest@a", "app:latest@b", v1alpha1.PhaseSucceeded, requested(v1alpha1.ActionRollback))
 	f.addRecord("app:latest@b", "app:latest@a", v1alpha1.PhaseSucceeded)

@@ -76,12 +76,12 @@ func (p Promotion) hold(now time.Time) policy.Hold {
 	return hold
 }
 
-// lacksRepository reports whether the upstream is known to use no image of this repository. It ignores the registry's
+// lacksRepository reports whether no image of this repository is known in the upstream. It ignores the registry's
 // host, since the same repository is often served by one registry for each cluster.
 func (u Upstream) lacksRepository(repository image.Repository) bool {
 	isSame := func(other image.Repository) bool { return other.Path() == repository.Path() }
 	hadIt := slices.ContainsFunc(u.Images, func(i UpstreamImage) bool { return isSame(i.Repository) })
-	return len(u.Repositories) > 0 && !slices.ContainsFunc(u.Repositories, isSame) && !hadIt
+	return !hadIt && !slices.ContainsFunc(u.Repositories, isSame)
 }
 
 // Corresponds reports whether one of the upstream's images plays the part that this repository has in a follower.
@@ -97,6 +97,9 @@ func (u Upstream) check(p Promotable) Promotion {
 		// counts in any container, such as one that migrates a database.
 		isLastPush := !slices.ContainsFunc(u.Images[:index], func(newer UpstreamImage) bool { return newer.Container == i.Container && newer.Tag == i.Tag })
 		sameVersion := byTag && i.Tag == p.Tag && isLastPush && (i.Main || i.Stability == Refused)
+		if sameVersion && !sameDigest && i.Stability == Stable && len(u.Repositories) == 0 {
+			i.Stability, i.Why = OnTrial, "cannot be matched by its tag until a pod shows which images the upstream has"
+		}
 		if (sameDigest || sameVersion) && (found.Why == "" || i.Stability > found.Stability) {
 			found = i
 		}

@@ -88,17 +88,18 @@ func TestWhatAnUpstreamLetsPass(t *testing.T) {
 				f.Pods[i].Containers = append(f.Pods[i].Containers, rollout.Container{Name: "worker", Image: "worker:1.0.0"})
 			}
 		}), "worker:1.1.0@c", update.Untried, "has not run yet"},
-		"another repository, between pods": {then(stable, func(f *fixture) { f.Pods = nil }), "worker:1.1.0@c", update.Untried, "has not run yet"},
-		"never run":                        {stable, "app:1.2.0@c", update.Untried, "has not run yet"},
-		"stable while a newer one soaks":   {newerSoaks, "app:1.1.0@b", update.Stable, ""},
-		"from another registry":            {stable, "mirror.example/team/web:2026@b", update.Stable, ""},
-		"rebuilt under the same tag":       {stable, "app:1.1.0@c", update.Untried, "another build"},
-		"rebuilt, in another registry":     {stable, "mirror.example/library/app:1.1.0@c", update.Untried, "another build"},
-		"another repository's version":     {stable, "frontend:1.1.0@c", update.Stable, ""},
-		"another repository, too early":    {newerSoaks, "frontend:1.2.0@d", update.OnTrial, "is soaking"},
-		"deployed by hand just now":        {byHand, "app:1.0.0@a", update.OnTrial, "is soaking"},
-		"deployed by hand a soak ago":      {then(byHand, func(f *fixture) { f.wait(10 * time.Minute) }), "app:1.0.0@a", update.Stable, ""},
-		"deployed by hand, and crashing":   {then(byHand, func(f *fixture) { f.crashPods("a"); f.wait(time.Hour) }), "app:1.0.0@a", update.OnTrial, "not ready"},
+		"another repository, between pods":           {then(stable, func(f *fixture) { f.Pods = nil }), "worker:1.1.0@c", update.OnTrial, "until a pod shows"},
+		"another repository's failure, between pods": {then(failed, func(f *fixture) { f.Pods = nil }), "worker:1.1.0@c", update.Refused, "failed"},
+		"never run":                      {stable, "app:1.2.0@c", update.Untried, "has not run yet"},
+		"stable while a newer one soaks": {newerSoaks, "app:1.1.0@b", update.Stable, ""},
+		"from another registry":          {stable, "mirror.example/team/web:2026@b", update.Stable, ""},
+		"rebuilt under the same tag":     {stable, "app:1.1.0@c", update.Untried, "another build"},
+		"rebuilt, in another registry":   {stable, "mirror.example/library/app:1.1.0@c", update.Untried, "another build"},
+		"another repository's version":   {stable, "frontend:1.1.0@c", update.Stable, ""},
+		"another repository, too early":  {newerSoaks, "frontend:1.2.0@d", update.OnTrial, "is soaking"},
+		"deployed by hand just now":      {byHand, "app:1.0.0@a", update.OnTrial, "is soaking"},
+		"deployed by hand a soak ago":    {then(byHand, func(f *fixture) { f.wait(10 * time.Minute) }), "app:1.0.0@a", update.Stable, ""},
+		"deployed by hand, and crashing": {then(byHand, func(f *fixture) { f.crashPods("a"); f.wait(time.Hour) }), "app:1.0.0@a", update.OnTrial, "not ready"},
 		"deployed by hand, and replaced": {then(byHand, func(f *fixture) {
 			f.wait(10 * time.Minute)
 			f.push("1.1.0", "b")

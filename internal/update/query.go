@@ -26,7 +26,7 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 	if img.Rule.ChoosesTags() {
 		// An image that becomes stable upstream is as good a reason to list the tags as a webhook.
 		prompted := triggers.Check || len(triggers.Hints) > 0 || s.IsFollower()
-		isDue := img.Retry != nil || img.Pending() != nil || img.wasJustUnblocked() || img.hasUnfinishedUpdate()
+		isDue := img.Retry != nil || img.Pending() != nil || img.wasJustUnblocked() || img.hasDroppedUpdate()
 		// A newest policy always lists the tags, to take its baseline and to find pushes made while no daemon ran.
 		q.List = s.Settings.Poll || prompted || isDue || img.Rule.OrdersByPush()
 		q.Announced, q.Held, q.Left = img.announcedTags(triggers.Hints), img.heldTags(), img.leftImages(triggers.Hints)
@@ -43,17 +43,20 @@ func (s *State) Query(img *ImageState, triggers Triggers, now time.Time) (Query,
 	return q, q.List || q.Follow || q.Restore != Version{}
 }
 
-// hasUnfinishedUpdate reports whether an update of the container ended before it began, with nothing against its image
-// and nothing as good in its place. Another container's image in it may have been blocked, or its pull request taken over.
-func (img *ImageState) hasUnfinishedUpdate() bool {
+// hasDroppedUpdate reports whether an update of the container ended before it began, with nothing against its image
+// and nothing in its place. Another container's image in it may have been blocked, or its pull request taken over.
+func (img *ImageState) hasDroppedUpdate() bool {
 	forward := filter(img.Changes, func(c *Change) bool { return !c.Update.IsRollback() })
 	for i, c := range forward {
-		wasDropped := c.Phase == v1alpha1.PhaseSuperseded && !c.Update.Delivered()
-		if !wasDropped || c.Reason != ReasonBlocked && c.Reason != ReasonNewerImage {
+		neverBegan := c.Phase == v1alpha1.PhaseSuperseded && !c.Update.Delivered()
+		if !neverBegan || c.Reason != ReasonBlocked && c.Reason != ReasonNewerImage {
 			continue
 		}
-		// A later update to a lower tag is no substitute.
-		isReplaced := slices.ContainsFunc(forward[i+1:], func(next *Change) bool { return !img.Rule.Lower(next.To.Tag, c.To.Tag) })
+		// A record keeps its request's number only if another update took the request over. That one may be for a lower tag.
+		lostRequest := c.Update.WriteBack.PullRequest != 0
+		isReplaced := slices.ContainsFunc(forward[i+1:], func(next *Change) bool {
+			return !lostRequest || !img.Rule.Lower(next.To.Tag, c.To.Tag)
+		})
 		if !isReplaced && img.BlockOf(c.target()) == nil {
 			return true
 		}

@@ -64,7 +64,7 @@ type Receipt struct {
 	Instead map[string]image.Reference
 	// DeclinedBy names whoever closed the pull request without merging it.
 	DeclinedBy string
-	// Replaced is true if the pull request now proposes another update.
+	// Replaced is true if the pull request now proposes another update, or if a delivered update turns out to have none.
 	Replaced bool
 	// SharedWith has the other containers that the open pull request would move.
 	SharedWith []SharedValue

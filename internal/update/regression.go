@@ -92,7 +92,7 @@ func (w *soakWatch) exits(pod *rollout.Pod, container rollout.Container) int32 {
 	case run == nil:
 	case !run.Ended.After(w.ReadyAt), run.Interrupted, run.ExitCode == 0 && w.update.ExitsByDesign():
 		return 0
-	case run.Ended.Sub(later(later(run.Started, w.ReadyAt), w.beganBy())) >= length:
+	case run.Ended.Sub(later(later(run.Started, w.ReadyAt), w.latestStart())) >= length:
 		return 0 // The exit came after a whole soak, which no daemon was there to end.
 	case !container.RunningSince.IsZero() && w.now.Sub(container.RunningSince) >= length:
 		return 0
@@ -107,8 +107,8 @@ func (w *soakWatch) exits(pod *rollout.Pod, container rollout.Container) int32 {
 	return max(1, exits)
 }
 
-// beganBy returns the latest time at which the soak may have begun, since the stored time is rounded down to a second.
-func (w *soakWatch) beganBy() time.Time {
+// latestStart returns the latest time at which the soak may have begun, since the stored time is rounded down to a second.
+func (w *soakWatch) latestStart() time.Time {
 	return w.update.StableCondition().LastTransitionTime.Add(time.Second)
 }
 

@@ -71,9 +71,7 @@ func (c *Change) isTarget(i v1alpha1.Image) bool {
 // If there is none, it returns the image that someone else put in the template.
 func (s *State) lastGood(img *ImageState) v1alpha1.Image {
 	owned, current := img.withoutTemporaryPin(), img.Current
-	// A CronJob has no pods that could verify an image, so its last one is as good as any.
-	neverVerified := current != nil && current.Health == Unverified && s.Rollout.Kind == rollout.KindCronJob
-	if current != nil && current.Health != Ready && !neverVerified {
+	if current != nil && !s.countsAsGood(current) {
 		return img.skipFailed(current.LastGood)
 	}
 	running, onTemplate := img.Running, img.Running.Image == img.Spec.String()
@@ -91,25 +89,34 @@ func (s *State) lastGood(img *ImageState) v1alpha1.Image {
 	return ImageOf(owned, img.Spec.Digest)
 }
 
-// lastGoodOnArrival returns the LastGood of a change that has just reached the template. It differs from
-// the stored one if an earlier commit arrived while this one was on its way.
+// lastGoodOnArrival returns the LastGood of a change that has just reached the template. The stored one is out
+// of date if the previous change has arrived, or has been verified, while this one was being written back.
 func (s *State) lastGoodOnArrival(c *Change) v1alpha1.Image {
 	img := s.Image(c.Name)
-	if img == nil || img.Last == nil || c.Update.IsRollback() {
+	if img == nil || img.Last == nil || c.Update.IsRollback() || c.Update.WriteBack.Method == "" {
 		return c.LastGood
 	}
 	previous := img.Last
-	arrivedMeanwhile := previous.To.Image != c.From.Image && !previous.Update.Status.Rollout.StartedAt.Before(&c.Update.CreationTimestamp)
+	arrivedMeanwhile := !previous.Update.Status.Rollout.StartedAt.Before(&c.Update.CreationTimestamp)
+	isReplaced := previous.To.Image == c.From.Image || arrivedMeanwhile
 	ref, err := image.Parse(previous.To.Image)
 	switch {
-	case !arrivedMeanwhile, previous.override != "", previous.sameTarget(c), err != nil:
+	case err != nil, !isReplaced, previous.override != "", previous.sameTarget(c):
 		return c.LastGood
-	case previous.Health != Ready:
+	case !s.countsAsGood(previous):
 		return img.skipFailed(previous.LastGood)
+	case previous.isTarget(c.LastGood):
+		return c.LastGood // It may have the digest that the pods have shown.
 	case previous.TemporaryPin:
 		ref.Digest = ""
 	}
 	return ImageOf(ref, image.Digest(previous.To.Digest))
+}
+
+// countsAsGood reports whether a rollback may return to the change's image. A CronJob has
+// no pods that could verify an image, so any that has not failed counts.
+func (s *State) countsAsGood(c *Change) bool {
+	return c.Health == Ready || c.Health == Unverified && s.Rollout.Kind == rollout.KindCronJob
 }
 
 // neverGotReady reports whether there are pods with this digest, and none of them shows that it has ever been ready.

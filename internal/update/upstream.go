@@ -23,7 +23,7 @@ type Upstream struct {
 	Unread bool
 	// Images are in the order in which the workload got them, newest first. Going back to an image does not make it newer.
 	Images []UpstreamImage
-	// Repositories are those of all its containers, including the ones that have yet to start. It is empty if that is not known.
+	// Repositories are those of all its containers, including the ones that have yet to start. It is empty while it has no pods.
 	Repositories []image.Repository
 	// OnceStable has the digests of the follower's pending updates that have been stable here. An upstream
 	// that keeps no records forgets an image as soon as it gets the next one.

@@ -240,6 +240,28 @@ func TestTheLastGoodImageIncludesACommitThatArrivedMeanwhile(t *testing.T) {
 	}
 }
 
+func TestTheLastGoodImageIncludesOneThatWasVerifiedAfterTheNextWasCommitted(t *testing.T) {
+	f := sent(t, "write-back=git")
+	f.setImage("app:1.1.0")
+	f.reconcile()
+	f.wait(time.Second)
+	f.push("1.2.0", "c")
+	f.reconcile()
+	f.commit(2)
+	f.replacePods("b")
+	f.reconcile()
+	f.push("1.3.0", "d")
+	f.reconcile()
+	f.commit(3)
+
+	for _, arriving := range []string{"app:1.2.0", "app:1.3.0"} {
+		f.setImage(arriving)
+		if f.reconcile(); f.fold().Images[0].LastGood.Tag != "1.1.0" {
+			t.Errorf("at %s the last good image is %s", arriving, f.fold().Images[0].LastGood.Tag)
+		}
+	}
+}
+
 func TestAPullRequestIsCheckedEvenIfItsNumberWasNeverStored(t *testing.T) {
 	f := newFixture(t, "app:1.0.0", "policy=minor write-back=pull-request")
 	f.push("1.1.0", "b")
@@ -250,8 +272,11 @@ func TestAPullRequestIsCheckedEvenIfItsNumberWasNeverStored(t *testing.T) {
 	f.expect(f.reconcile(), "Rolling/OldPodsRemain Check:1:1.1.0")
 }
 
-func TestAnUpdateThatALowerOneDisplacedIsLookedForAgain(t *testing.T) {
-	displaced := func(u *v1alpha1.ImageUpdate) { u.Status.Rollout, u.Status.Reason = nil, update.ReasonNewerImage }
+func TestAnUpdateWhoseRequestALowerOneTookOverIsLookedForAgain(t *testing.T) {
+	displaced := func(u *v1alpha1.ImageUpdate) {
+		u.Status.Rollout, u.Status.Reason = nil, update.ReasonNewerImage
+		u.Annotations = map[string]string{"skeg.dev/write-back": `{"method":"pull-request","pullRequest":7}`}
+	}
 	for next, want := range map[string]bool{"app:1.1.0": true, "app:1.3.0": false} {
 		f := newFixture(t, next, "policy=minor trigger=webhook")
 		f.addRecord("app:1.0.0@a", "app:1.2.0@c", v1alpha1.PhaseSuperseded, displaced)
