@@ -44,10 +44,10 @@ type cluster struct {
 	hints    []image.Hint
 
 	// served maps "a:1.0.0" to its digest. A digest exists while a tag serves it or once did.
-	served          map[string]image.Digest
-	deleted, broken []image.Digest
-	listingTakes    map[string]time.Duration
-	readTakes       time.Duration
+	served                map[string]image.Digest
+	deleted, broken       []image.Digest
+	listingTakes          map[string]time.Duration
+	readTakes, patchTakes time.Duration
 	// unlistable names a repository that fails to list its tags, and conflicts counts the patches yet to fail.
 	unlistable string
 	conflicts  int
@@ -61,7 +61,7 @@ type cluster struct {
 	quota int
 	sent  []notify.Notice
 
-	podsCreated, reconciles, reads, evictions int
+	podsCreated, reconciles, reads, saves, evictions int
 }
 
 func containers() []string { return []string{"a", "b", "c"} }

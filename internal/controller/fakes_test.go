@@ -78,6 +78,9 @@ func (w *cluster) Read(context.Context, kubernetes.Key) (kubernetes.Snapshot, er
 }
 
 func (w *cluster) Patch(_ context.Context, _ *kubernetes.Workload, patch kubernetes.Patch) (int64, error) {
+	var takes time.Duration
+	w.locked(func() { takes = w.patchTakes })
+	time.Sleep(takes)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.conflicts > 0 {
@@ -122,6 +125,7 @@ func (w *cluster) Save(_ context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.Im
 	if isNew := w.records.Get(u.Name) == nil; isNew && w.quota > 0 && len(w.records) >= w.quota {
 		return nil, apierrors.NewForbidden(schema.GroupResource{Resource: "imageupdates"}, u.Name, errors.New("exceeded quota: records"))
 	}
+	w.saves++
 	var stored v1alpha1.ImageUpdate
 	text, err := json.Marshal(u)
 	if err == nil {

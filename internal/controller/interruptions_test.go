@@ -131,3 +131,21 @@ func TestAChangeThatCannotBeVerifiedAnyMoreFailsNoOther(t *testing.T) {
 		w.expectTag("b", "1.1.0")
 	})
 }
+
+func TestANoticeIsSentDuringASlowPatchAndMarkedAsDeliveredAfterIt(t *testing.T) {
+	runScript(t, "1.0.0", "policy=minor", func(w *cluster) {
+		w.locked(func() { w.patchTakes = 4 * time.Second })
+		w.push("a:1.1.0", "a1")
+		w.runUntil("the update begins", func() bool { return len(w.records) > 0 })
+		w.run(time.Second)
+		if w.expectTag("a", "1.0.0"); len(w.sent) != 1 || w.saves != 1 {
+			w.t.Errorf("%d notices and %d saves during the patch, want one of each", len(w.sent), w.saves)
+		}
+
+		w.run(5 * time.Second)
+
+		if w.expectTag("a", "1.1.0"); update.HasUndeliveredNotices(w.records[0]) {
+			w.t.Errorf("the record still awaits a receiver: %+v", w.records[0].Status.Notices)
+		}
+	})
+}

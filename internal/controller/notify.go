@@ -54,18 +54,32 @@ func (r *reconciler) addReceivers(record *v1alpha1.ImageUpdate) {
 func (r *reconciler) flushNotices(ctx context.Context) error {
 	if !slices.ContainsFunc(r.history, update.HasUndeliveredNotices) {
 		r.ws.outbox = nil
+		return nil
 	}
+	awaitsPatch := r.awaitsPatch()
 	for _, stored := range r.history {
 		if !update.HasUndeliveredNotices(stored) {
 			continue
 		}
-		if record := stored.DeepCopy(); r.sendNotices(record) {
+		if record := stored.DeepCopy(); r.sendNotices(record) && !awaitsPatch {
 			if err := r.save(ctx, record); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// awaitsPatch reports whether a patch is running, or has yet to reach the cache. Its arrival leads to the next
+// reconcile, so what the receivers have got can be saved then, without a write that competes with the patch.
+func (r *reconciler) awaitsPatch() bool {
+	for _, delivery := range r.deliveries.Last(r.snapshot.Key) {
+		isRunning := delivery.State == update.DeliveryRunning && delivery.WriteBack == nil
+		if isRunning || delivery.Generation > r.snapshot.State.Generation {
+			return true
+		}
+	}
+	return false
 }
 
 // sendNotices reports whether it has changed the record, by removing receivers that have got their notices.

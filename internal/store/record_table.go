@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
+	"io"
 	"slices"
 
 	"k8s.io/utils/lru"
@@ -24,7 +25,9 @@ type recordTable struct {
 	entries  map[kubernetes.Key]*tableEntry
 	unpacked *lru.Cache
 	seed     maphash.Seed
-	writer   *flate.Writer
+	// writer and reader are reused, since each has large buffers.
+	writer *flate.Writer
+	reader io.ReadCloser
 }
 
 // tableEntry has at least one of history and packed.
@@ -39,7 +42,7 @@ type tableEntry struct {
 type recordID uint64
 
 func newRecordTable() *recordTable {
-	t := &recordTable{entries: map[kubernetes.Key]*tableEntry{}, seed: maphash.MakeSeed()}
+	t := &recordTable{entries: map[kubernetes.Key]*tableEntry{}, seed: maphash.MakeSeed(), reader: flate.NewReader(nil)}
 	t.unpacked = lru.NewWithEvictionFunc(maxUnpacked, func(key lru.Key, _ any) { t.pack(t.entries[key.(kubernetes.Key)]) })
 	return t
 }
@@ -61,7 +64,8 @@ func (t *recordTable) get(key kubernetes.Key) update.History {
 		return nil
 	}
 	if e.history == nil {
-		if err := json.NewDecoder(flate.NewReader(bytes.NewReader(e.packed))).Decode(&e.history); err != nil {
+		_ = t.reader.(flate.Resetter).Reset(bytes.NewReader(e.packed), nil) // It never fails.
+		if err := json.NewDecoder(t.reader).Decode(&e.history); err != nil {
 			panic(fmt.Errorf("unpack the records of %s: %w", key, err)) // This process has written them.
 		}
 	}

@@ -79,7 +79,7 @@ func (w cachedWorkload) GetObjectMeta() metav1.Object {
 func (c *Cache) watchNamespace(namespace, selector string) {
 	own := informer.Source{Client: c.client.restFor(corev1.GroupName), Resource: "namespaces", Name: namespace, Optional: true}
 	informer.Watch(&c.informers, own, &corev1.Namespace{}, convertNamespace, c.namespaceChanged)
-	for _, k := range kinds() {
+	for k := range kinds() {
 		if k.updatable() {
 			source := c.client.source(k.resource.Group, k.resource.Resource, namespace, selector)
 			informer.Watch(&c.informers, source, k.newObject(), func(o runtime.Object) cachedWorkload {

@@ -106,7 +106,7 @@ func (c *Client) List(ctx context.Context, namespace, labelSelector string) ([]S
 		return nil, err
 	}
 	var workloads []*Workload
-	for _, k := range kinds() {
+	for k := range kinds() {
 		if !k.updatable() {
 			continue
 		}

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"iter"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,8 +37,15 @@ type commonFields struct {
 	selector *metav1.LabelSelector
 }
 
-func kinds() []kind {
-	return []kind{deploymentKind(), statefulSetKind(), daemonSetKind(), cronJobKind(), jobKind(), podKind()}
+// kinds builds each kind only when it is reached, since every read and write of a workload looks its kind up.
+func kinds() iter.Seq[kind] {
+	return func(yield func(kind) bool) {
+		for _, build := range [...]func() kind{deploymentKind, statefulSetKind, daemonSetKind, cronJobKind, jobKind, podKind} {
+			if !yield(build()) {
+				return
+			}
+		}
+	}
 }
 
 // KindInfo describes a kind of workload to a command line or an RBAC rule.
@@ -55,7 +63,7 @@ type KindInfo struct {
 // Kinds returns every kind that a Client can read.
 func Kinds() []KindInfo {
 	var all []KindInfo
-	for _, k := range kinds() {
+	for k := range kinds() {
 		all = append(all, KindInfo{
 			Name: k.name, ShortNames: strings.Fields(k.shortNames), Resource: k.resource, Updatable: k.updatable(), TemplatePath: k.templatePath,
 		})
@@ -65,7 +73,7 @@ func Kinds() []KindInfo {
 
 // kindOf returns the zero kind for a name that it does not know.
 func kindOf(name rollout.Kind) kind {
-	for _, k := range kinds() {
+	for k := range kinds() {
 		if k.name == name {
 			return k
 		}
