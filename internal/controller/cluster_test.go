@@ -61,7 +61,7 @@ type cluster struct {
 	quota int
 	sent  []notify.Notice
 
-	podsCreated, reconciles, reads, saves, evictions int
+	podsCreated, reconciles, reads, saves, listings, evictions int
 }
 
 func containers() []string { return []string{"a", "b", "c"} }

@@ -188,6 +188,7 @@ func (c registryClient) Tags(_ context.Context, _ registry.Access, repo image.Re
 					all = append(all, tag)
 				}
 			}
+			c.w.listings++
 			c.listings[repo], takes = listing{time.Now(), registry.NewTags(all...)}, c.w.listingTakes[repo.Path()]
 		}
 		tags = c.listings[repo].tags

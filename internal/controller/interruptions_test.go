@@ -149,3 +149,24 @@ func TestANoticeIsSentDuringASlowPatchAndMarkedAsDeliveredAfterIt(t *testing.T) 
 		}
 	})
 }
+
+func TestTheTagsAreListedAgainAfterAPersonsEditButNotAfterAnUpdate(t *testing.T) {
+	runScript(t, "1.0.0", "policy=minor poll-schedule=@yearly monitor-containers=^a$", func(w *cluster) {
+		// A new pod would be a reason of its own to ask the registry.
+		w.scale(0)
+		w.run(time.Minute)
+		w.locked(func() { w.listings = 0 })
+		w.release("a:1.1.0", "a1")
+		w.run(time.Minute)
+		if w.expectTag("a", "1.1.0"); w.listings != 1 {
+			w.t.Errorf("an update took %d listings, want 1", w.listings)
+		}
+
+		w.push("a:2.0.0", "a2")
+		w.push("a:2.1.0", "a3")
+		w.setImage("a", "registry.test/a:2.0.0")
+		w.run(time.Minute)
+
+		w.expectTag("a", "2.1.0")
+	})
+}

@@ -234,7 +234,7 @@ func (s *syncer) sightingsToCompare(e *entry, img *update.ImageState, query upda
 	switch {
 	case e.Result == nil:
 	case e.Query.Current != img.Spec:
-		if img.Current == nil {
+		if !img.IsFromUpdate() {
 			e.invalidateBefore(s.state.SeenAt)
 		}
 	case query.Follow && len(uncompared) > 0 && len(e.Query.Running) < maxSightings:

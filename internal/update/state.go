@@ -215,6 +215,13 @@ func (img *ImageState) Pending() *Change {
 	return cmp.Or(last(pending, func(c *Change) bool { return !c.Update.AwaitsUpstream() }), pending[len(pending)-1])
 }
 
+// IsFromUpdate reports whether the template has the image of an update, even one whose arrival is not on record yet.
+func (img *ImageState) IsFromUpdate() bool {
+	return img.Current != nil || slices.ContainsFunc(img.Changes, func(c *Change) bool {
+		return c.Update.Stage == Delivering && img.templateMatches(c.To)
+	})
+}
+
 // templateMatches reports whether the template names this image. An admission webhook may have added the digest.
 func (img *ImageState) templateMatches(to v1alpha1.Image) bool {
 	spec := img.Spec.String()
