@@ -41,6 +41,7 @@ linters:
             - skeg.dev/skeg/image
             - skeg.dev/skeg/internal/sanitize
             - skeg.dev/skeg/internal/tagset
+            - skeg.dev/skeg/internal/times
             - skeg.dev/skeg/policy
             - skeg.dev/skeg/provider/rollout
         decisions-touch-no-system:

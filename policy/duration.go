@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 const (
-	day = 24 * time.Hour
+	day = times.Day
 	// maxDuration keeps sums of durations and times far from overflow.
 	maxDuration = 3650 * day
 )
@@ -52,22 +54,4 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, errDuration
 	}
 	return total + d, nil
-}
-
-// formatDuration spells a duration as parseDuration reads it, with no zero parts.
-func formatDuration(d time.Duration) string {
-	text := ""
-	for _, unit := range []struct {
-		size time.Duration
-		name string
-	}{{day, "d"}, {time.Hour, "h"}, {time.Minute, "m"}} {
-		if d >= unit.size {
-			text += fmt.Sprintf("%d%s", d/unit.size, unit.name)
-			d %= unit.size
-		}
-	}
-	if d > 0 || text == "" {
-		text += d.String()
-	}
-	return text
 }

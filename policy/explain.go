@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strconv"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 // Origin is an effective setting and where it came from.
@@ -65,13 +67,13 @@ func (d prefixDefaults) describe(defaults Defaults) map[key]string {
 		keyTimeout:          "the Deployment's progress deadline, else 10m",
 		keyMaxRestarts:      strconv.Itoa(DefaultMaxRestarts),
 		keyFailFast:         "false",
-		keySoak:             formatDuration(DefaultSoak),
+		keySoak:             times.FormatDuration(DefaultSoak),
 		keyOnFailure:        "rollback for a moved tag, hold for a new one",
 		keyOnRevert:         string(d.onRevert),
 		keyWriteBack:        "none",
 		keyPaused:           "false",
 		keyNotifyOnly:       "false",
 		keyApprovals:        "0",
-		keyApprovalDeadline: formatDuration(defaultApprovalDeadline),
+		keyApprovalDeadline: times.FormatDuration(defaultApprovalDeadline),
 	}
 }

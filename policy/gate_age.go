@@ -3,6 +3,8 @@ package policy
 import (
 	"fmt"
 	"time"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 // ReasonTooYoung holds an image that has not been known for long enough.
@@ -25,10 +27,10 @@ func (g Gates) MinAge() time.Duration { return findGate[ageGate](g).minAge }
 
 func (a ageGate) hold(c Candidate, now time.Time) (Hold, bool) {
 	eligibleAt := c.FirstSeen.Add(a.minAge)
-	message := fmt.Sprintf("the image reaches the minimum age of %s at %s", formatDuration(a.minAge), formatTime(eligibleAt.UTC()))
+	message := fmt.Sprintf("the image reaches the minimum age of %s at %s", times.FormatDuration(a.minAge), formatTime(eligibleAt.UTC()))
 	return Hold{Reason: ReasonTooYoung, Message: message, Until: eligibleAt}, now.Before(eligibleAt)
 }
 
 func (ageGate) bindsToDigest() {}
 
-func (a ageGate) String() string { return fmt.Sprint(keyMinAge, " ", formatDuration(a.minAge)) }
+func (a ageGate) String() string { return fmt.Sprint(keyMinAge, " ", times.FormatDuration(a.minAge)) }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 // metadataOf builds metadata from lines of "KEY=VALUE" or "label KEY=VALUE".
@@ -259,7 +261,7 @@ func TestUpstreamsAsPeopleTypeThem(t *testing.T) {
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]time.Duration{"7d": 7 * day, "1d12h": 36 * time.Hour, " 1D 30 m": day + 30*time.Minute, "0.5d": day / 2, "0": 0} {
 		got, err := ParseDuration(text)
-		if again, _ := ParseDuration(formatDuration(got)); err != nil || got != want || again != want {
+		if again, _ := ParseDuration(times.FormatDuration(got)); err != nil || got != want || again != want {
 			t.Errorf("%q: got %v, %v, read back as %v", text, got, err, again)
 		}
 	}

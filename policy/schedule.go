@@ -13,6 +13,7 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/times"
 )
 
 // Schedule says when to poll. The zero value is "@every 1m".
@@ -58,7 +59,7 @@ func parseSchedule(text string, keel bool) (Schedule, error) {
 	every, err := parseDuration(interval)
 	switch {
 	case err == nil && every >= time.Second:
-		return Schedule{text: "@every " + formatDuration(every), every: every}, nil
+		return Schedule{text: "@every " + times.FormatDuration(every), every: every}, nil
 	case err == nil || isEvery:
 		return Schedule{}, errors.New("want an interval from 1s to 3650d, such as @every 5m")
 	case keel && len(fields) == 5:

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"skeg.dev/skeg/internal/netguard"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -146,7 +147,7 @@ func exchangeError(err error, answered bool, login authn.AuthConfig) error {
 	}
 	refusal, ok := errors.AsType[*transport.Error](err)
 	if !ok {
-		return withoutURL(err)
+		return sanitize.WithoutURL(err)
 	}
 	err = newStatusError(refusal, secretsOf(login))
 	switch {

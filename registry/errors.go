@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const maxQuotedRunes = 400
@@ -106,12 +107,7 @@ func newStatusError(answer *transport.Error, secrets []string) error {
 	if len(answer.Errors) == 0 {
 		return &statusError{status: answer.StatusCode}
 	}
-	detail := string(answer.Errors[0].Code) + ": " + answer.Errors[0].Message
-	for _, secret := range secrets {
-		if secret != "" {
-			detail = strings.ReplaceAll(detail, secret, "[redacted]")
-		}
-	}
+	detail := sanitize.Redact(string(answer.Errors[0].Code)+": "+answer.Errors[0].Message, secrets...)
 	return &statusError{status: answer.StatusCode, detail: printable(detail)}
 }
 
@@ -119,12 +115,4 @@ func newStatusError(answer *transport.Error, secrets []string) error {
 func printable(text string) string {
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	return fmt.Sprintf("%.*s", maxQuotedRunes, strings.Join(words, " "))
-}
-
-// withoutURL drops the URL that net/http adds to an error.
-func withoutURL(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return withoutURL(wrapped.Err)
-	}
-	return err
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // endpoint is what a ping tells of a host.
@@ -56,7 +58,7 @@ func (h *host) ping(ctx context.Context, scheme string) (endpoint, error) {
 		return endpoint{scheme: scheme, challenge: &transport.Challenge{}, expires: until}, nil
 	}
 	if err != nil {
-		return endpoint{}, fmt.Errorf("reach %s: %w", base, withoutURL(err))
+		return endpoint{}, fmt.Errorf("reach %s: %w", base, sanitize.WithoutURL(err))
 	}
 	defer discard(response)
 	if err := checkStatus(response); err != nil && response.StatusCode != http.StatusUnauthorized {

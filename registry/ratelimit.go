@@ -4,9 +4,9 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 const (
@@ -31,8 +31,10 @@ type rateLimit struct {
 
 // record starts or extends a credential's wait if the answer asks for one, and returns its end.
 func (limits rateLimits) record(id fingerprint, response *http.Response, now time.Time) (until time.Time, limited bool) {
-	length, hasRetryAfter := retryAfter(response.Header, now)
-	if !hasRetryAfter && response.StatusCode != http.StatusTooManyRequests {
+	length, hasRetryAfter := times.RetryAfter(response.Header, now)
+	if hasRetryAfter {
+		length = min(max(length, time.Second), maxRetryAfter)
+	} else if response.StatusCode != http.StatusTooManyRequests {
 		return time.Time{}, false
 	}
 	limits.prune(now)
@@ -72,24 +74,4 @@ func (limits rateLimits) lastEnd(now time.Time) time.Time {
 		}
 	}
 	return last
-}
-
-// retryAfter reads seconds or a date, the latter by the server's own clock (RFC 9110, 10.2.3).
-func retryAfter(header http.Header, now time.Time) (time.Duration, bool) {
-	text := strings.TrimSpace(header.Get("Retry-After"))
-	seconds, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		date, err := http.ParseTime(text)
-		if err != nil {
-			return 0, false
-		}
-		if sent, err := http.ParseTime(header.Get("Date")); err == nil {
-			now = sent
-		}
-		seconds = date.Sub(now).Seconds()
-	}
-	if seconds >= 1 {
-		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second)), true
-	}
-	return time.Second, true
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // session reads one repository with one credential.
@@ -54,7 +56,7 @@ func (s session) open(ctx context.Context, method, resource string) (*http.Respo
 	}
 	response, err := (&http.Client{Transport: s}).Do(request)
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, sanitize.WithoutURL(err)
 	}
 	if response.StatusCode != http.StatusOK {
 		defer discard(response)

@@ -73,19 +73,19 @@ func runsImage(deployment appsv1.Deployment, program string) bool {
 	})
 }
 
-func (s installations) checkKeel() []finding {
+func (i installations) checkKeel() []finding {
 	var findings []finding
-	for _, keel := range s.keel {
+	for _, keel := range i.keel {
 		findings = append(findings, findingf("keel", resultWarning, "Keel still runs, and acts on keel.sh/ settings too; to stop it: kubectl -n %s scale deployment %s --replicas 0",
 			keel.Namespace, keel.Name)...)
 	}
 	switch {
 	case findings != nil:
 		return findings
-	case s.err != nil:
-		return findingf("keel", resultUnchecked, "%v", s.err)
-	case s.namespace != "":
-		return findingf("keel", resultUnchecked, "not in namespace %s, and no other was searched", s.namespace)
+	case i.err != nil:
+		return findingf("keel", resultUnchecked, "%v", i.err)
+	case i.namespace != "":
+		return findingf("keel", resultUnchecked, "not in namespace %s, and no other was searched", i.namespace)
 	}
 	return findingf("keel", resultOK, "no Deployment runs Keel")
 }

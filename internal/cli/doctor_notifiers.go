@@ -13,7 +13,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 )
 
-var noticeSeries = regexp.MustCompile(`(?m)^skeg_notification(s_total|_errors_total|s_queued|_receiver_skipped)\{receiver="([^"]*)"(?:,result="(\w+)")?\} (\S+)$`)
+var noticeSeries = regexp.MustCompile(`(?m)^skeg_(notifications_total|notification_errors_total|notifications_queued|notification_receiver_skipped)` +
+	`\{receiver="([^"]*)"(?:,result="(\w+)")?\} (\S+)$`)
 
 // receiverCounts is what the daemon has counted for one receiver since it started.
 type receiverCounts struct {
@@ -55,20 +56,21 @@ func (d doctor) readMetrics(ctx context.Context, deployment appsv1.Deployment, p
 func checkNotifierMetrics(metrics string) []finding {
 	counts := map[string]receiverCounts{}
 	for _, match := range noticeSeries.FindAllStringSubmatch(metrics, -1) {
-		t := counts[match[2]]
-		switch value, _ := strconv.ParseFloat(match[4], 64); {
-		case match[1] == "_receiver_skipped":
-			t.skipped = true
-		case match[1] == "s_queued":
-			t.queued += value
-		case match[1] == "_errors_total":
-			t.errors += value
-		case match[3] == "delivered":
-			t.delivered += value
+		metric, receiver, result, number := match[1], match[2], match[3], match[4]
+		c := counts[receiver]
+		switch value, _ := strconv.ParseFloat(number, 64); {
+		case metric == "notification_receiver_skipped":
+			c.skipped = true
+		case metric == "notifications_queued":
+			c.queued += value
+		case metric == "notification_errors_total":
+			c.errors += value
+		case result == "delivered":
+			c.delivered += value
 		default:
-			t.lost += value
+			c.lost += value
 		}
-		counts[match[2]] = t
+		counts[receiver] = c
 	}
 	if len(counts) == 0 {
 		return findingf("notifiers", resultWarning, "none is set up, so a failed update tells nobody")
@@ -80,18 +82,18 @@ func checkNotifierMetrics(metrics string) []finding {
 	return findings
 }
 
-func (t receiverCounts) check(name string) []finding {
+func (c receiverCounts) check(name string) []finding {
 	const summary = "%s: %.0f delivered, %.0f waiting, %.0f given up, %.0f failed attempts; the daemon's log has the cause"
-	isRetrying := t.queued > 0 && t.errors > 0
+	isRetrying := c.queued > 0 && c.errors > 0
 	switch {
-	case t.skipped:
+	case c.skipped:
 		return findingf("notifiers", resultWarning, "%s is skipped, because its URL cannot be used; the start of the daemon's log has the cause", name)
-	case t.delivered == 0 && t.errors+t.lost > 0:
-		return findingf("notifiers", resultProblem, summary, name, t.delivered, t.queued, t.lost, t.errors)
-	case t.lost > 0 || isRetrying:
-		return findingf("notifiers", resultWarning, summary, name, t.delivered, t.queued, t.lost, t.errors)
-	case t.delivered == 0:
+	case c.delivered == 0 && c.errors+c.lost > 0:
+		return findingf("notifiers", resultProblem, summary, name, c.delivered, c.queued, c.lost, c.errors)
+	case c.lost > 0 || isRetrying:
+		return findingf("notifiers", resultWarning, summary, name, c.delivered, c.queued, c.lost, c.errors)
+	case c.delivered == 0:
 		return findingf("notifiers", resultUnchecked, "%s is set up, and has had nothing to send yet", name)
 	}
-	return findingf("notifiers", resultOK, "%s: %.0f delivered", name, t.delivered)
+	return findingf("notifiers", resultOK, "%s: %.0f delivered", name, c.delivered)
 }

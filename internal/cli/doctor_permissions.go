@@ -48,13 +48,13 @@ func (s *session) daemonReviews(deployment appsv1.Deployment, setup kube.Setup) 
 	return serviceAccountReviews{s.api.AuthorizationV1().SubjectAccessReviews(), setup.Home, account}
 }
 
-func (b serviceAccountReviews) Create(
+func (r serviceAccountReviews) Create(
 	ctx context.Context, own *authorizationv1.SelfSubjectAccessReview, options metav1.CreateOptions,
 ) (*authorizationv1.SelfSubjectAccessReview, error) {
-	review, err := b.reviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+	review, err := r.reviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		ResourceAttributes: own.Spec.ResourceAttributes,
-		User:               "system:serviceaccount:" + b.namespace + ":" + b.account,
-		Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + b.namespace},
+		User:               "system:serviceaccount:" + r.namespace + ":" + r.account,
+		Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + r.namespace},
 	}}, options)
 	if err != nil {
 		return nil, err

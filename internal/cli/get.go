@@ -123,7 +123,7 @@ func printStatuses(out *printer, statuses []update.ImageStatus, namespaces, wide
 		}
 		if st.Soak != nil {
 			// It comes last, so that it does not read as the reason for a hold.
-			st.Why = strings.TrimPrefix(st.Why+"; "+st.Soak.Describe(time.Now()), "; ")
+			st.AddWhy(st.Soak.Describe(time.Now()))
 		}
 		table = append(table, slices.Concat(
 			cells(st.Namespace, resourceName(st.Kind, st.Name), st.Container, st.Policy, st.Running, st.Available),

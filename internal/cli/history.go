@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/rollout"
@@ -141,7 +140,7 @@ func historyRow(u *update.Update, now time.Time) []cell {
 	if source := cmp.Or(u.WriteBack.URL, u.WriteBack.String()); source != "" {
 		status.Message += " (" + source + ")"
 	}
-	if u.Spec.Trigger == v1alpha1.TriggerBlock {
+	if u.IsBlock() {
 		// A block has no status until the daemon has seen it.
 		result, status.Summary = string(v1alpha1.PhaseRecorded), v1alpha1.Summary{To: blockedImages(u)}
 	}
@@ -163,8 +162,8 @@ func recordSubject(u *update.Update) string {
 
 func blockedImages(u *update.Update) string {
 	var images []string
-	for _, c := range u.Spec.Containers {
-		images = append(images, cmp.Or(c.To.Tag, image.Digest(c.To.Digest).Short()))
+	for _, c := range u.Changes {
+		images = append(images, c.BlockedImage())
 	}
 	return strings.Join(slices.Compact(images), ",")
 }

@@ -55,16 +55,16 @@ func terminalFD(stream any) (int, bool) {
 	return fd, term.IsTerminal(fd)
 }
 
-func (s *printer) colourize(c colour, text string) string {
-	if text = sanitize.Line(text); !s.coloured || c == "" {
+func (p *printer) colourize(c colour, text string) string {
+	if text = sanitize.Line(text); !p.coloured || c == "" {
 		return text
 	}
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
-func (s *printer) line(text string) {
-	if _, err := fmt.Fprintln(s.out, strings.TrimRight(text, " ")); s.err == nil {
-		s.err = err
+func (p *printer) line(text string) {
+	if _, err := fmt.Fprintln(p.out, strings.TrimRight(text, " ")); p.err == nil {
+		p.err = err
 	}
 }
 
@@ -73,16 +73,16 @@ func textWidth(text string) int {
 }
 
 // wrap writes text after a trusted prefix, and indents continuation lines to the width of the prefix.
-func (s *printer) wrap(prefix, text string) {
+func (p *printer) wrap(prefix, text string) {
 	text, indent := sanitize.Line(text), strings.Repeat(" ", textWidth(prefix))
-	if s.width == 0 {
-		s.line(prefix + text)
+	if p.width == 0 {
+		p.line(prefix + text)
 		return
 	}
 	line, empty := prefix, true
 	for word := range strings.SplitSeq(text, " ") {
-		if !empty && textWidth(line)+1+textWidth(word) > s.width {
-			s.line(line)
+		if !empty && textWidth(line)+1+textWidth(word) > p.width {
+			p.line(line)
 			line, empty = indent, true
 		}
 		if !empty {
@@ -90,15 +90,15 @@ func (s *printer) wrap(prefix, text string) {
 		}
 		line, empty = line+word, false
 	}
-	s.line(line)
+	p.line(line)
 }
 
-func (s *printer) warning(text string) { s.wrap(s.colourize(yellow, "Warning: "), text) }
+func (p *printer) warning(text string) { p.wrap(p.colourize(yellow, "Warning: "), text) }
 
 // field writes one indented line of a description, unless it has no value.
-func (s *printer) field(label, value string) {
+func (p *printer) field(label, value string) {
 	if value != "" {
-		s.wrap(fmt.Sprintf("  %-14s", label+":"), value)
+		p.wrap(fmt.Sprintf("  %-14s", label+":"), value)
 	}
 }
 
@@ -117,7 +117,7 @@ func cells(texts ...string) []cell {
 }
 
 // table aligns columns. The last one is prose, and goes below its row if the terminal has no room for it.
-func (s *printer) table(indent string, rows [][]cell) {
+func (p *printer) table(indent string, rows [][]cell) {
 	last := len(rows[0]) - 1
 	widths := make([]int, last)
 	for _, row := range rows {
@@ -128,18 +128,18 @@ func (s *printer) table(indent string, rows [][]cell) {
 	for n, row := range rows {
 		prefix := indent
 		for i, width := range widths {
-			text := s.colourize(row[i].colour, cmp.Or(row[i].text, "-"))
+			text := p.colourize(row[i].colour, cmp.Or(row[i].text, "-"))
 			prefix += text + strings.Repeat(" ", max(0, width-textWidth(text))+2)
 		}
 		const minProseWidth = 30
-		if room := s.width - textWidth(prefix); s.width == 0 || room >= minProseWidth || textWidth(row[last].text) <= room {
-			s.wrap(prefix, row[last].text)
+		if room := p.width - textWidth(prefix); p.width == 0 || room >= minProseWidth || textWidth(row[last].text) <= room {
+			p.wrap(prefix, row[last].text)
 			continue
 		}
-		s.line(prefix)
+		p.line(prefix)
 		text := row[last].text
 		if heading := n == 0 && text == strings.ToUpper(text); !heading {
-			s.wrap(indent+"  ", text)
+			p.wrap(indent+"  ", text)
 		}
 	}
 }

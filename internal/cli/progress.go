@@ -110,7 +110,7 @@ func describeRollout(r client.WorkloadReport) (text string) {
 	if r.Record != "" {
 		text = fmt.Sprintf(", %s -> %s", r.From, r.To)
 	}
-	failed := r.Result == client.Failed || r.Result == client.TimedOut
+	failed := r.Result.IsFailure()
 	if failed && r.Wanted > 0 && r.Reason != update.ReasonRolledBack {
 		text += ", " + update.DescribePods(r.OldServing, r.Ready, r.Wanted)
 	}

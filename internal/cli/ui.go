@@ -18,8 +18,8 @@ func uiCommand() *cobra.Command {
 		Example: "  skeg ui -A\n  skeg ui -n shop --listen 127.0.0.1:8080",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if listen = strings.TrimSpace(listen); !ui.OnLoopback(listen) {
-				return exitErrorf(exitUsage, "--listen %q is not a loopback address with a port, such as 127.0.0.1:8080", listen)
+			if err := ui.CheckLocalAddress(strings.TrimSpace(listen)); err != nil {
+				return exitErrorf(exitUsage, "%v", err)
 			}
 			s, err := flags.connect()
 			if err != nil {

@@ -65,7 +65,7 @@ func (w *Workload) Status() []update.ImageStatus {
 
 // IsUpToDate reports whether the image is current and no tag was passed over, so that a list need not show the reason.
 func IsUpToDate(st *update.ImageStatus) bool {
-	return st.State == update.StateCurrent && st.Reason == "" && st.Result != nil && len(st.Result.Passed) == 0
+	return st.State == update.StateCurrent && st.Reason == "" && st.Result != nil && len(st.Result.PassedOver) == 0
 }
 
 // ShortImage formats a recorded image as update.Short does.

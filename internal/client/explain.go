@@ -99,7 +99,7 @@ func (c *Client) explainImage(ctx context.Context, w *Workload, img *update.Imag
 		e.Blocks = append(e.Blocks, Block{Image: sanitize.Line(short), Record: block.Update.Name, Why: sanitize.Line(block.BlockCause())})
 	}
 	if result := e.Now.Result; result != nil {
-		for _, p := range slices.Concat(result.Passed, img.Rule.PassedOver(img.Spec.EffectiveTag(), c.listedTags(ctx, w, img))) {
+		for _, p := range slices.Concat(result.PassedOver, img.Rule.PassedOver(img.Spec.EffectiveTag(), c.listedTags(ctx, w, img))) {
 			e.PassedOver = append(e.PassedOver, Passed{sanitize.Line(p.Tag), sanitize.Line(p.Reason)})
 		}
 	}

@@ -111,7 +111,7 @@ func (c *Client) follow(ctx context.Context, o FollowOptions, poll pollFunc) (Re
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	for i := range report.Workloads {
-		if r := &report.Workloads[i]; r.Result == Failed || r.Result == TimedOut {
+		if r := &report.Workloads[i]; r.Result.IsFailure() {
 			c.addEvidence(ctx, r, o.LogLines)
 		}
 	}

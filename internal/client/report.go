@@ -30,10 +30,15 @@ const (
 	NoMatch    Result = "NoMatch"
 )
 
+// IsFailure reports whether a rollout has failed or timed out.
+func (r Result) IsFailure() bool { return r == Failed || r == TimedOut }
+
+// IsSuccess reports whether the workload has the image, and any pods that it wants are ready on it.
+func (r Result) IsSuccess() bool { return r == Live || r == Applied }
+
 // The reasons that are this package's own. The others come from records and from the pods.
 const (
 	reasonRequested      = "Requested"
-	reasonBlocked        = "Blocked"
 	reasonNotPushed      = "NotPushed"
 	reasonNotSeen        = "NotSeen"
 	reasonNotTracked     = "NotTracked"
@@ -118,7 +123,7 @@ func reportOf(w *Workload, container string, outcome rollout.Outcome) WorkloadRe
 	case outcome.Verdict == rollout.Rolling:
 		result = Waiting
 	}
-	return r.with(result, string(outcome.Reason), outcome.Message)
+	return r.withResult(result, string(outcome.Reason), outcome.Message)
 }
 
 // waitsForPerson reports whether old pods stay until someone acts. Such a rollout must not be reported as a success.
@@ -128,58 +133,58 @@ func waitsForPerson(reason string) bool {
 	}, rollout.Reason(reason))
 }
 
-func (r WorkloadReport) with(result Result, reason, message string) WorkloadReport {
+func (r WorkloadReport) withResult(result Result, reason, message string) WorkloadReport {
 	r.Result, r.Reason, r.Message = result, sanitize.Line(reason), sanitize.Line(message)
 	return r
 }
 
-// from gives the result with the reason, the message and the progress that are on record for a change.
-func (r WorkloadReport) from(w *Workload, c *update.Change, result Result) WorkloadReport {
+// withRecord gives the result with the reason, the message and the progress that are on record for a change.
+func (r WorkloadReport) withRecord(w *Workload, c *update.Change, result Result) WorkloadReport {
 	status := &c.Update.Status
 	r.Record, r.From, r.To, r.Ready = c.Update.Name, sanitize.Line(status.Summary.From), sanitize.Line(status.Summary.To), 0
 	if r.WriteBack = c.Update.WriteBack; status.Rollout != nil {
 		r.Ready, r.Wanted, r.OldServing = status.Rollout.Available, status.Rollout.Wanted, w.OldServing(c.Update)
 	}
-	return r.with(result, c.Reason, c.Message)
+	return r.withResult(result, c.Reason, c.Message)
 }
 
-// fromOpen reports a change that has no verdict yet.
-func (r WorkloadReport) fromOpen(w *Workload, c *update.Change) WorkloadReport {
-	r = r.from(w, c, Waiting)
+// withOpenChange reports a change that has no verdict yet.
+func (r WorkloadReport) withOpenChange(w *Workload, c *update.Change) WorkloadReport {
+	r = r.withRecord(w, c, Waiting)
 	if c.Update.Stage != update.Gated {
 		if stopped := w.Rollout.Paused || w.Settings.Gates.Paused() || w.Invalid != nil; stopped && waitsForPerson(c.Reason) {
 			r.Result = Held
 		}
-		if c.Reason == update.ReasonNotSynced || c.Reason == update.ReasonWriteBackFailed {
-			r.Result = Held // No timeout ends these.
+		if update.IsWriteBackTrouble(c.Reason) {
+			r.Result = Held
 		}
 		return r
 	}
 	switch hold := w.PendingHold(c.Update, w.Now); {
 	case w.Invalid == nil && len(c.Update.Voters(v1alpha1.DecisionReject)) > 0:
-		return r.with(Waiting, reasonRequested, "waiting for the daemon to act on a rejection")
+		return r.withResult(Waiting, reasonRequested, "waiting for the daemon to act on a rejection")
 	case hold.Reason == "":
-		return r.with(Waiting, reasonRequested, "the gates are open; waiting for the daemon to begin")
+		return r.withResult(Waiting, reasonRequested, "the gates are open; waiting for the daemon to begin")
 	case hold.Reason == policy.ReasonFrozen && !w.Settings.Gates.Freeze().Holds(w.Now):
 		return r // Either the freeze has just ended, or the caller may not read the Namespace.
 	case !slices.Contains([]string{update.ReasonQueued, update.ReasonRegistryUnavailable, update.ReasonWriteBackWaiting}, hold.Reason):
 		r.HeldUntil = hold.Until.UTC()
-		return r.with(Held, hold.Reason, hold.Message)
+		return r.withResult(Held, hold.Reason, hold.Message)
 	}
 	return r
 }
 
-// fromEnded reports a change that failed, or was rolled back, rejected or superseded. It adds the state of any rollback.
-func (r WorkloadReport) fromEnded(w *Workload, c *update.Change) WorkloadReport {
+// withEndedChange reports a change that failed, or was rolled back, rejected or superseded. It adds the state of any rollback.
+func (r WorkloadReport) withEndedChange(w *Workload, c *update.Change) WorkloadReport {
 	switch {
 	case c.RolloutFailed:
-		r = r.from(w, c, Result(c.Phase))
+		r = r.withRecord(w, c, Result(c.Phase))
 	case c.RollbackRequested:
-		r = r.from(w, c, Failed).with(Failed, update.ReasonRolledBack, c.BlockCause())
+		r = r.withRecord(w, c, Failed).withResult(Failed, update.ReasonRolledBack, c.BlockCause())
 	case c.Phase == v1alpha1.PhaseRejected, c.Phase == v1alpha1.PhaseExpired:
-		return r.from(w, c, Failed)
+		return r.withRecord(w, c, Failed)
 	default:
-		return r.from(w, c, Superseded)
+		return r.withRecord(w, c, Superseded)
 	}
 	switch undo := w.RollbackOf(c.Update); {
 	case c.Update.RollbackDelay() != "":
@@ -197,5 +202,5 @@ func (r WorkloadReport) fromEnded(w *Workload, c *update.Change) WorkloadReport 
 	default:
 		r.Message += "; rolling back to " + undo.Status.Summary.To
 	}
-	return r.with(r.Result, r.Reason, r.Message)
+	return r.withResult(r.Result, r.Reason, r.Message)
 }

@@ -22,7 +22,7 @@ func (r WorkloadReport) requireStable(w *Workload, selected func(container strin
 	}
 	upstream := w.AsUpstream("", w.Now)
 	if upstream.Problem != "" {
-		return r.with(Held, update.ReasonSoaking, fmt.Sprintf("no image can pass its soak, since the %s %s", w.Key.Kind, upstream.Problem))
+		return r.withResult(Held, update.ReasonSoaking, fmt.Sprintf("no image can pass its soak, since the %s %s", w.Key.Kind, upstream.Problem))
 	}
 	var waiting string
 	found := false
@@ -33,18 +33,18 @@ func (r WorkloadReport) requireStable(w *Workload, selected func(container strin
 		found = true
 		switch message := fmt.Sprintf("container %s: %s %s", i.Container, update.Short(i.Tag, i.Digest), i.Why); {
 		case i.Stability == update.Refused:
-			return r.with(Failed, reasonRegressed, message)
+			return r.withResult(Failed, reasonRegressed, message)
 		case i.Stability != update.Stable && waiting == "":
 			waiting = message + describeSoak(w, i)
 		}
 	}
 	switch {
 	case !found:
-		return r.with(Waiting, update.ReasonSoaking, "no pod has started on the image")
+		return r.withResult(Waiting, update.ReasonSoaking, "no pod has started on the image")
 	case waiting != "":
-		return r.with(Waiting, update.ReasonSoaking, waiting)
+		return r.withResult(Waiting, update.ReasonSoaking, waiting)
 	}
-	return r.with(Live, reasonStable, r.Message+", and the image is stable")
+	return r.withResult(Live, reasonStable, r.Message+", and the image is stable")
 }
 
 // describeSoak gives the end as a time of day, so that the message does not change at every poll.
@@ -65,7 +65,7 @@ func (r WorkloadReport) holdIfNoPods() WorkloadReport {
 	if r.Result != Applied {
 		return r
 	}
-	return r.with(Held, r.Reason, r.Message+"; with no pods, the image cannot pass its soak")
+	return r.withResult(Held, r.Reason, r.Message+"; with no pods, the image cannot pass its soak")
 }
 
 // awaitStable is the part of status --stable that follows the verdict. Unless the caller has set
@@ -79,7 +79,7 @@ func (t *tracker) awaitStable(w *Workload, r WorkloadReport) WorkloadReport {
 		t.soakingSince, t.soakOf = w.Now, t.followed
 	}
 	if limit := w.Settings.Soak + w.Rollout.Timeout(w.Settings.Timeout); t.options.Timeout == 0 && w.Now.Sub(t.soakingSince) > limit {
-		return r.with(TimedOut, r.Reason, fmt.Sprintf("not stable after %s: %s", limit, r.Message))
+		return r.withResult(TimedOut, r.Reason, fmt.Sprintf("not stable after %s: %s", limit, r.Message))
 	}
 	return r
 }

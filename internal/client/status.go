@@ -89,16 +89,16 @@ func (t *tracker) report(w *Workload) WorkloadReport {
 	case w.Rollout.Gone:
 		return t.judge(w, nil)
 	case t.images != nil && !slices.Equal(t.images, images):
-		return t.judge(w, nil).with(Superseded, reasonImageChanged, "the image was changed again before the rollout finished")
+		return t.judge(w, nil).withResult(Superseded, reasonImageChanged, "the image was changed again before the rollout finished")
 	}
 	if latest := w.Latest; t.options.Stable && t.followed == "" && latest != nil && latest.IsSoaking() && latest.InPlace() && !latest.IsRollback() {
 		t.followed = latest.Name // Its regression must be reported even if a rollback follows at once.
 	}
 	if request := w.RequestedRollback(); request != nil && request.RollbackDelay() == "" && wasJustRequested(w, request) {
 		t.images = nil
-		return t.judge(w, nil).with(Waiting, reasonRequested, "waiting for the daemon to act on the request of "+request.Spec.By)
+		return t.judge(w, nil).withResult(Waiting, reasonRequested, "waiting for the daemon to act on the request of "+request.Spec.By)
 	} else if request != nil {
-		return t.judge(w, nil).with(Held, reasonRequested, cmp.Or(request.RollbackDelay(), "no daemon has begun the rollback that "+request.Spec.By+" asked for"))
+		return t.judge(w, nil).withResult(Held, reasonRequested, cmp.Or(request.RollbackDelay(), "no daemon has begun the rollback that "+request.Spec.By+" asked for"))
 	}
 	u := w.Update(t.followed)
 	if u == nil || u.EndedWell() {
@@ -166,25 +166,25 @@ func (t *tracker) reportUpdate(w *Workload, u *update.Update) WorkloadReport {
 	r, c, followed := t.judge(w, u), u.MainChange(), u.Name == t.followed
 	inPlace := c.InPlace && w.Rollout.Generation >= u.Status.Rollout.Generation
 	switch {
-	case c.IsOpen() && inPlace && (r.Result == Failed || r.Result == TimedOut):
+	case c.IsOpen() && inPlace && r.Result.IsFailure():
 		// The caller's own limits are reached, or no daemon is there to give the verdict.
-		return r.from(w, c, r.Result).with(r.Result, r.Reason, r.Message)
+		return r.withRecord(w, c, r.Result).withResult(r.Result, r.Reason, r.Message)
 	case c.IsOpen():
-		return r.fromOpen(w, c)
+		return r.withOpenChange(w, c)
 	case !followed && wasJustRequested(w, u) && u.RollbackDelay() == "":
-		return r.with(Waiting, reasonRequested, "waiting for the daemon to act on the request of "+u.LastRequest().By)
+		return r.withResult(Waiting, reasonRequested, "waiting for the daemon to act on the request of "+u.LastRequest().By)
 	case c.EndedWell() && waitsForPerson(c.Reason) && r.Result != Live:
-		return r.from(w, c, Held)
+		return r.withRecord(w, c, Held)
 	case c.EndedWell() && followed && c.Phase == v1alpha1.PhaseApplied:
-		return r.from(w, c, Applied)
+		return r.withRecord(w, c, Applied)
 	case c.EndedWell() && followed:
-		return r.from(w, c, Live)
+		return r.withRecord(w, c, Live)
 	case c.EndedWell():
 		return r
 	case !followed && inPlace && !c.RollbackRequested && !c.Regressed && (r.Result == Live || isRecovering(w, u)):
 		return r
 	}
-	return r.fromEnded(w, c)
+	return r.withEndedChange(w, c)
 }
 
 // isRecovering reports whether the pods that were created since a failure do better, as after a fix to the configuration.

@@ -22,7 +22,7 @@ type dueUpdate struct {
 }
 
 func (r WorkloadReport) isIdle() bool {
-	return r.Record == "" && (r.Result == Live || r.Result == Applied)
+	return r.Record == "" && r.Result.IsSuccess()
 }
 
 func (w *Workload) lastSequence() int64 {
@@ -59,9 +59,9 @@ func (d dueUpdate) apply(w *Workload, r WorkloadReport) (WorkloadReport, bool) {
 	case d.note == "" || !r.isIdle() || w.lastSequence() != d.sequence:
 		return r, false
 	case w.Now.Before(d.startBy):
-		return r.with(Waiting, reasonNotSeen, d.note), true
+		return r.withResult(Waiting, reasonNotSeen, d.note), true
 	case d.tagMoved:
-		return r.with(Held, reasonNotSeen, d.note+"; skeg check makes it poll"), true
+		return r.withResult(Held, reasonNotSeen, d.note+"; skeg check makes it poll"), true
 	}
-	return r.with(r.Result, r.Reason, r.Message+"; "+d.note), true
+	return r.withResult(r.Result, r.Reason, r.Message+"; "+d.note), true
 }

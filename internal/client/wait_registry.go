@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/scan"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/registry"
 )
@@ -117,7 +117,7 @@ func (w *waiter) scanTarget(ctx context.Context, t *target, since time.Time) err
 	if scan.Result.Best != nil {
 		t.next = scan.Result.Best.Digest
 	}
-	for _, passed := range scan.Result.Passed {
+	for _, passed := range scan.Result.PassedOver {
 		if passed.Tag == w.wanted.Tag && (passed.Tag != t.img.Spec.EffectiveTag() || t.served == w.wanted.Digest) {
 			reason = fmt.Sprintf("%s is passed over, as it is %s", passed.Tag, passed.Reason)
 		}
@@ -148,12 +148,10 @@ func (w *waiter) comparePods(ctx context.Context, t *target) {
 
 // findIndex is for a caller who names one platform's manifest, while tags and records name the index.
 func (w *waiter) findIndex(ctx context.Context, t *target) error {
-	// The zero platform matches no build, so only the index is read. It names every build's manifest.
-	indexOnly := []image.Platform{{}}
 	for _, digest := range t.knownDigests() {
 		has, known := w.indexHasWanted[digest]
 		if !known && digest != w.wanted.Digest {
-			index, err := w.Registry.Manifest(ctx, t.RegistryAccess(), w.wanted.Repository, digest, indexOnly)
+			index, err := w.Registry.Manifest(ctx, t.RegistryAccess(), w.wanted.Repository, digest, scan.IndexOnly())
 			// An old index may be gone for good. One that the tag serves has only not been replicated yet.
 			if err != nil && (!errors.Is(err, registry.ErrNotFound) || digest == t.served) {
 				return err
@@ -189,7 +187,7 @@ func (t *target) knownDigests() []image.Digest {
 // For a tag that is meant to move it returns none, since that would be the previous build's.
 func (t *target) assumedDigest() image.Digest {
 	failedTwice := t.err != nil && t.askedAt.Sub(t.failingSince) >= registryInterval
-	if !failedTwice || t.img.Rule.FollowsDigest() || !strings.ContainsAny(t.wanted.Tag, "0123456789") {
+	if !failedTwice || t.img.Rule.FollowsDigest() || update.IsMovingName(t.wanted.Tag) {
 		return ""
 	}
 	if digest := t.img.RecordedDigest(t.wanted.Tag); digest != "" || t.wanted.Tag != t.img.Spec.EffectiveTag() {

@@ -40,8 +40,8 @@ func (t *target) refresh(present bool) {
 	if !present {
 		if !t.involved {
 			t.report.Result = NoMatch
-		} else if t.report.Result != Live && t.report.Result != Applied {
-			t.report = t.report.with(Failed, string(rollout.ReasonWorkloadDeleted), "it was deleted, or no longer tracks the image")
+		} else if !t.report.Result.IsSuccess() {
+			t.report = t.report.withResult(Failed, string(rollout.ReasonWorkloadDeleted), "it was deleted, or no longer tracks the image")
 		}
 		return
 	}
@@ -57,13 +57,13 @@ func (t *target) refresh(present bool) {
 	}
 	// An upstream often moves on while its followers are still soaking.
 	if c := t.change(); t.stable && t.report.Result == Superseded && c != nil && c.IsStable() && !c.Blocked {
-		t.report = t.report.with(Live, reasonStable, "the image has passed its soak; "+t.report.Message)
+		t.report = t.report.withResult(Live, reasonStable, "the image has passed its soak; "+t.report.Message)
 	}
 	// The caller has asked to wait for soaks, and that is what a follower waits for.
 	if t.stable && t.report.Reason == policy.ReasonAwaitingUpstream && t.UpstreamProblem() == "" {
 		t.report.Result = Waiting
 	}
-	if assumed && (t.report.Result == Live || t.report.Result == Applied) {
+	if assumed && t.report.Result.IsSuccess() {
 		t.report.Message += fmt.Sprintf("; the registry gave no answer, so a second push of tag %s would go unnoticed", t.wanted.Tag)
 	}
 }
@@ -133,23 +133,23 @@ func (t *target) judge() WorkloadReport {
 	unknown := !t.involved || t.wanted.Digest == ""
 	switch block := t.img.ManualBlockOf(update.Version{Tag: t.wanted.Tag, Digest: t.wanted.Digest}); {
 	case block != nil && t.involved:
-		return r.from(t.Workload, block, Failed).with(Failed, reasonBlocked, "the image is blocked: "+block.BlockCause())
+		return r.withRecord(t.Workload, block, Failed).withResult(Failed, update.ReasonBlocked, "the image is blocked: "+block.BlockCause())
 	case unknown && t.hasMovedBeyond():
-		return r.with(Superseded, update.ReasonNewerImage, "it has moved on to "+current)
+		return r.withResult(Superseded, update.ReasonNewerImage, "it has moved on to "+current)
 	case !t.involved && t.wanted.Tag != "":
-		return r.with(NoMatch, reasonNotTracked, fmt.Sprintf("policy %s does not lead from %s to %s", t.img.Rule, current, t.wanted.Tag))
+		return r.withResult(NoMatch, reasonNotTracked, fmt.Sprintf("policy %s does not lead from %s to %s", t.img.Rule, current, t.wanted.Tag))
 	case unknown && t.err != nil:
 		return t.waitForRegistry(r)
 	case !t.involved:
-		return r.with(NoMatch, reasonNotTracked, fmt.Sprintf("no tag that policy %s takes has this digest yet", t.img.Rule))
+		return r.withResult(NoMatch, reasonNotTracked, fmt.Sprintf("no tag that policy %s takes has this digest yet", t.img.Rule))
 	case unknown:
-		return r.with(Waiting, reasonNotPushed, fmt.Sprintf("tag %s is not in the registry yet", t.wanted.Tag))
+		return r.withResult(Waiting, reasonNotPushed, fmt.Sprintf("tag %s is not in the registry yet", t.wanted.Tag))
 	case r.Result == Live && (c == nil || !c.RollbackRequested && !c.Regressed):
 		return r
 	case (c == nil || !c.Update.Delivered()) && t.promotion().Stability == update.Refused:
-		return r.with(Failed, update.ReasonUpstreamFailed, t.promotion().Message)
+		return r.withResult(Failed, update.ReasonUpstreamFailed, t.promotion().Message)
 	case c != nil && c.Reason == update.ReasonUpstreamFailed:
-		return r.from(t.Workload, c, Failed)
+		return r.withRecord(t.Workload, c, Failed)
 	case c != nil && !t.isInconclusive(c):
 		return t.judgeChange(r, c)
 	case t.newPodsGetWanted() && r.Result != Waiting:
@@ -167,7 +167,7 @@ func (t *target) waitForRegistry(r WorkloadReport) WorkloadReport {
 	if t.wanted.Digest == "" {
 		message += "; with REPO:TAG@DIGEST the registry need not answer"
 	}
-	return r.with(Waiting, update.ReasonRegistryUnavailable, message)
+	return r.withResult(Waiting, update.ReasonRegistryUnavailable, message)
 }
 
 func (t *target) hasMovedBeyond() bool {
@@ -196,22 +196,22 @@ func failedWithoutRetry(c *update.Change) bool {
 func (t *target) judgeChange(r WorkloadReport, c *update.Change) WorkloadReport {
 	switch {
 	case c.IsOpen() && c.InPlace && r.Result == Failed && t.failFast:
-		return r.from(t.Workload, c, Failed).with(Failed, r.Reason, r.Message)
+		return r.withRecord(t.Workload, c, Failed).withResult(Failed, r.Reason, r.Message)
 	case c.IsOpen():
-		return r.fromOpen(t.Workload, c)
+		return r.withOpenChange(t.Workload, c)
 	case c == t.img.Retry:
-		return r.with(Waiting, reasonRequested, "waiting for the daemon to try the image again")
+		return r.withResult(Waiting, reasonRequested, "waiting for the daemon to try the image again")
 	case failedWithoutRetry(c), c.Blocked && !c.EndedWell():
-		return r.fromEnded(t.Workload, c)
+		return r.withEndedChange(t.Workload, c)
 	case c.InPlace && waitsForPerson(c.Reason):
-		return r.from(t.Workload, c, Held)
+		return r.withRecord(t.Workload, c, Held)
 	}
-	r = r.from(t.Workload, c, Superseded)
+	r = r.withRecord(t.Workload, c, Superseded)
 	switch {
 	case c.EndedWell() && c.Reverted():
-		return r.with(Superseded, update.ReasonReverted, c.BlockCause())
+		return r.withResult(Superseded, update.ReasonReverted, c.BlockCause())
 	case c.EndedWell():
-		return r.with(Superseded, update.ReasonNewerImage, "it has moved on to "+update.Short(t.img.Spec.EffectiveTag(), t.served))
+		return r.withResult(Superseded, update.ReasonNewerImage, "it has moved on to "+update.Short(t.img.Spec.EffectiveTag(), t.served))
 	}
 	return r
 }
@@ -223,40 +223,41 @@ func (t *target) judgeWithoutChange(r WorkloadReport) WorkloadReport {
 	servedByOwnTag := sameTag && t.tagServesWanted()
 	switch {
 	case t.Invalid != nil:
-		return r.with(Held, update.ReasonInvalidSettings, t.Invalid.Error())
+		return r.withResult(Held, update.ReasonInvalidSettings, t.Invalid.Error())
 	case t.hasMovedBeyond():
-		return r.with(Superseded, update.ReasonNewerImage, "it has moved on to "+current)
+		return r.withResult(Superseded, update.ReasonNewerImage, "it has moved on to "+current)
 	case servedByOwnTag && flapping != nil && flapping.Change(t.img.Name) != nil:
-		return r.fromOpen(t.Workload, flapping.Change(t.img.Name))
+		return r.withOpenChange(t.Workload, flapping.Change(t.img.Name))
 	case len(higher) > 0:
 		c := higher[len(higher)-1]
-		return r.from(t.Workload, c, Superseded).with(Superseded, update.ReasonNewerImage, fmt.Sprintf("it is passed over for the higher tag %s (%s)", c.To.Tag, c.Phase))
+		return r.withRecord(t.Workload, c, Superseded).withResult(Superseded, update.ReasonNewerImage,
+			fmt.Sprintf("it is passed over for the higher tag %s (%s)", c.To.Tag, c.Phase))
 	case t.err != nil:
 		return t.waitForRegistry(r)
 	case t.promotion().Stability != update.Stable && !t.newPodsGetWanted():
-		return r.with(Held, policy.ReasonAwaitingUpstream, t.promotion().Message)
+		return r.withResult(Held, policy.ReasonAwaitingUpstream, t.promotion().Message)
 	case sameTag && t.wasServed && !t.tagServesWanted() && t.served != "":
-		return r.with(Superseded, update.ReasonTagMoved, fmt.Sprintf("tag %s has moved on to %s", current, t.served.Short()))
+		return r.withResult(Superseded, update.ReasonTagMoved, fmt.Sprintf("tag %s has moved on to %s", current, t.served.Short()))
 	case servedByOwnTag && !t.img.Rule.FollowsDigest() && t.runsAnotherBuild():
-		return r.with(Failed, reasonTagNotFollowed, fmt.Sprintf("its pods run another build of tag %s, and policy %s does not follow a moved tag", current, t.img.Rule))
+		return r.withResult(Failed, reasonTagNotFollowed, fmt.Sprintf("its pods run another build of tag %s, and policy %s does not follow a moved tag", current, t.img.Rule))
 	case t.passedOver != "" && t.Now.Sub(t.passedOverSince) >= passedOverTimeout:
-		return r.with(Failed, reasonPassedOver, t.passedOver)
+		return r.withResult(Failed, reasonPassedOver, t.passedOver)
 	case t.passedOver != "":
-		return r.with(Waiting, reasonPassedOver, t.passedOver)
+		return r.withResult(Waiting, reasonPassedOver, t.passedOver)
 	case t.newPodsGetWanted() && (r.Ready > 0 || r.culprit.Pod != ""):
 		return r
 	case t.wanted.Tag == current && !t.tagServesWanted():
-		return r.with(Waiting, reasonNotPushed, fmt.Sprintf("tag %s does not point to this digest yet", current))
+		return r.withResult(Waiting, reasonNotPushed, fmt.Sprintf("tag %s does not point to this digest yet", current))
 	}
 	trigger := "a webhook, or skeg check"
 	if t.Settings.Poll {
 		trigger = "the daemon's next poll"
 	}
 	if servedByOwnTag && t.mayBeBaseline() {
-		return r.with(Waiting, reasonNotSeen, fmt.Sprintf("no pod shows whether this digest is new. If tag %s had it when the daemon first looked, "+
+		return r.withResult(Waiting, reasonNotSeen, fmt.Sprintf("no pod shows whether this digest is new. If tag %s had it when the daemon first looked, "+
 			"no update will come; if not, one follows %s. Pull policy Always, or a digest in the image, would settle it", current, trigger))
 	}
-	return r.with(Waiting, reasonNotSeen, "waiting for "+trigger)
+	return r.withResult(Waiting, reasonNotSeen, "waiting for "+trigger)
 }
 
 // mayBeBaseline reports whether the wanted image may be the first that the daemon saw, and so took for the one in use.
@@ -293,10 +294,10 @@ func (t *target) higherChanges() []*update.Change {
 // No newer image is then live or on its way, and a pipeline must not take the result for a pass.
 func (t *target) failIfBlocked() {
 	if c := t.blockedHigherTag(); c != nil {
-		t.report = t.report.from(t.Workload, c, Failed).with(Failed, reasonBlocked, fmt.Sprintf(
+		t.report = t.report.withRecord(t.Workload, c, Failed).withResult(Failed, update.ReasonBlocked, fmt.Sprintf(
 			"tag %s is blocked, since it is below %s, which is blocked: %s; push a higher tag, or run skeg retry", t.wanted.Tag, c.To.Tag, c.BlockCause()))
 	} else if c := t.failedSuccessor(); c != nil {
-		t.report = t.report.from(t.Workload, c, Failed).with(Failed, reasonBlocked, fmt.Sprintf(
+		t.report = t.report.withRecord(t.Workload, c, Failed).withResult(Failed, update.ReasonBlocked, fmt.Sprintf(
 			"it never went live, and update %s, which took its place, is blocked: %s", c.Update.Name, c.BlockCause()))
 	}
 }

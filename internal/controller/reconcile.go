@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"skeg.dev/skeg/internal/kube"
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/internal/upstream"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -143,4 +144,4 @@ func (r *reconciler) exclusiveClaims(ctx context.Context, claims []string) map[s
 	return exclusive
 }
 
-func (r *reconciler) requeueBy(t time.Time) { r.requeueAt = update.Earlier(r.requeueAt, t) }
+func (r *reconciler) requeueBy(t time.Time) { r.requeueAt = times.Earlier(r.requeueAt, t) }

@@ -28,24 +28,24 @@ func (r *reconciler) report(record *v1alpha1.ImageUpdate) {
 		r.metrics.finished(record)
 	}
 	for _, stored := range r.newNotices(record) {
-		a := u.NoticeDetails(stored)
-		if a.Reason == update.ReasonFailedLater {
-			r.metrics.updates.WithLabelValues(a.Event).Inc()
+		notice := u.NoticeDetails(stored)
+		if notice.Reason == update.ReasonFailedLater {
+			r.metrics.updates.WithLabelValues(notice.Event).Inc()
 		}
-		if update.Event(a.Event) == update.EventRegressed {
+		if update.Event(notice.Event) == update.EventRegressed {
 			r.metrics.updates.WithLabelValues(string(v1alpha1.PhaseFailed)).Inc()
 		}
-		event := kubernetes.Event{Reason: a.Event, Message: a.String()}
-		event.Warning = a.Level == update.LevelWarn || a.Level == update.LevelError || a.Reason == update.ReasonStrategyCannotWork
-		if update.Event(a.Event) == update.EventWarning {
-			event.Reason = a.Reason
+		event := kubernetes.Event{Reason: notice.Event, Message: notice.String()}
+		event.Warning = notice.Level == update.LevelWarn || notice.Level == update.LevelError || notice.Reason == update.ReasonStrategyCannotWork
+		if update.Event(notice.Event) == update.EventWarning {
+			event.Reason = notice.Reason
 		}
 		r.Events.Add(r.snapshot.Workload, event)
 		level := logrus.InfoLevel
 		if event.Warning {
 			level = logrus.WarnLevel
 		}
-		r.log().WithFields(logrus.Fields{"record": u.Name, "event": a.Event, "reason": cmp.Or(a.Reason, string(u.Spec.Trigger))}).Log(level, event.Message)
+		r.log().WithFields(logrus.Fields{"record": u.Name, "event": notice.Event, "reason": cmp.Or(notice.Reason, string(u.Spec.Trigger))}).Log(level, event.Message)
 	}
 }
 

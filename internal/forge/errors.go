@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"skeg.dev/skeg/internal/sanitize"
+	"skeg.dev/skeg/internal/times"
 )
 
 const (
@@ -65,12 +65,8 @@ func rateLimit(response *http.Response, message string, now time.Time) *RateLimi
 	if exhausted {
 		reset = header.Get("X-RateLimit-Reset")
 	}
-	var wait time.Duration
-	if seconds, err := strconv.ParseInt(header.Get("Retry-After"), 10, 32); err == nil {
-		wait = time.Duration(seconds) * time.Second
-	} else if date, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		wait = date.Sub(now)
-	} else if epoch, err := strconv.ParseInt(reset, 10, 64); err == nil {
+	wait, hasRetryAfter := times.RetryAfter(header, now)
+	if epoch, err := strconv.ParseInt(reset, 10, 64); err == nil && !hasRetryAfter {
 		wait = time.Unix(epoch, 0).Sub(now)
 	}
 	if wait <= 0 {
@@ -84,16 +80,8 @@ func wrap(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
 	}
-	text := fmt.Sprintf(format, args...) + ": " + withoutURL(err).Error()
+	text := fmt.Sprintf(format, args...) + ": " + sanitize.WithoutURL(err).Error()
 	return sanitize.Error(sanitize.Cut(sanitize.Line(text), maxErrorLength), err)
-}
-
-// withoutURL drops the method and URL that an http.Client puts before each error.
-func withoutURL(err error) error {
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err
-	}
-	return err
 }
 
 // isDenied reports whether the token may not make a call, or the forge has the feature turned off.

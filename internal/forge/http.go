@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/internal/git"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -57,7 +58,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return response, nil
 	}
 	defer func() { _ = response.Body.Close() }()
-	message := strings.ReplaceAll(readMessage(response), token, "[redacted]")
+	message := sanitize.Redact(readMessage(response), token)
 	if limit := rateLimit(response, message, time.Now()); limit != nil {
 		return nil, limit
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"skeg.dev/skeg/internal/git"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // Kind names a forge's software. The empty Kind means that it is to be detected.
@@ -139,7 +140,7 @@ func probe(ctx context.Context, httpClient *http.Client, s site) (site, error) {
 		}
 		// A forge may answer for a path that it lacks with a redirect or a web page.
 		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, errNotJSON) {
-			cause = withoutURL(err)
+			cause = sanitize.WithoutURL(err)
 		}
 	}
 	return site{}, fmt.Errorf("cannot tell whether %s is GitHub, GitLab or Gitea, so set the annotation "+

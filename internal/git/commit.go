@@ -13,9 +13,6 @@ import (
 // Hash is the ID of a commit, in hexadecimal. The empty Hash means no commit.
 type Hash string
 
-// Short returns the first seven digits, as forges show them.
-func (h Hash) Short() string { return string(h[:min(len(h), 7)]) }
-
 // Commit describes a commit. Its text comes from the repository and is not sanitized.
 type Commit struct {
 	Hash      Hash

@@ -38,18 +38,9 @@ func (r *Remote) wrap(ctx context.Context, action string, err error) error {
 	if ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	text := redact(sanitize.Line(err.Error()), r.secrets()...)
+	text := sanitize.Redact(sanitize.Line(err.Error()), r.secrets()...)
 	text = sanitize.Cut(strings.Join(strings.Fields(text), " "), maxErrorLength)
 	return sanitize.Error(fmt.Sprintf("%s %s: %s", action, r.url, text), err)
-}
-
-func redact(text string, secrets ...string) string {
-	for _, secret := range secrets {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "[redacted]")
-		}
-	}
-	return text
 }
 
 // serverText collects the start of what a server writes for people to read.

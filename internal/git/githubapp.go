@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // githubApp is an installation of a GitHub App.
@@ -99,7 +101,7 @@ func (a *githubApp) newToken(ctx context.Context, client *http.Client) (*install
 	}
 	err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer)
 	if response.StatusCode != http.StatusCreated {
-		return nil, withText(fmt.Errorf("HTTP %d", response.StatusCode), redact(answer.Message, assertion))
+		return nil, withText(fmt.Errorf("HTTP %d", response.StatusCode), sanitize.Redact(answer.Message, assertion))
 	}
 	if err != nil || answer.Token == "" {
 		return nil, errors.New("the answer holds no token")

@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
 	"skeg.dev/skeg/internal/netguard"
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const (
@@ -133,12 +134,9 @@ func (s *httpSession) do(request *http.Request, kind string) (*http.Response, er
 		request.Header.Set("Authorization", s.authorization)
 	}
 	response, err := s.client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		// The caller's message names the repository already.
-		return nil, failure.Err
-	}
 	if err != nil {
-		return nil, err
+		// The caller's message names the repository already.
+		return nil, sanitize.WithoutURL(err)
 	}
 	if err := checkResponse(response, s.contentType(kind)); err != nil {
 		_ = response.Body.Close()

@@ -40,7 +40,7 @@ func (w *Writer) WithComments(ctx context.Context, sender notify.Sender) notify.
 
 func (c commenter) Receivers(n notify.Notice) []string {
 	isOutcome := n.Event == string(v1alpha1.PhaseApplied) || n.Event == string(update.EventCompletedLate)
-	if n.WriteBack.PullRequest != 0 && n.Reason != update.ReasonWriteBackFailed && (isOutcome || n.Level != notify.LevelInfo) {
+	if n.WriteBack.PullRequest != 0 && n.Reason != update.ReasonWriteBackFailed && (isOutcome || n.Level != update.LevelInfo) {
 		return append(slices.Clone(c.Sender.Receivers(n)), commentReceiver)
 	}
 	return c.Sender.Receivers(n)

@@ -71,7 +71,7 @@ func (w *Writer) Cancel(ctx context.Context, change deliver.ChangeSet) (update.R
 }
 
 func (w *Writer) call(ctx context.Context, kind update.ActionKind, change deliver.ChangeSet) (update.Receipt, error) {
-	t, err := w.targetOf(ctx, change.Workload, changedImages(change.Update))
+	t, err := w.targetOf(ctx, change.Workload, currentImages(change.Update))
 	if err != nil {
 		return update.Receipt{}, err
 	}
@@ -81,8 +81,8 @@ func (w *Writer) call(ctx context.Context, kind update.ActionKind, change delive
 	return j.receipt, classify(j.err)
 }
 
-// changedImages returns what the update's containers run now.
-func changedImages(u *update.Update) map[string]image.Reference {
+// currentImages returns what the update's containers run now.
+func currentImages(u *update.Update) map[string]image.Reference {
 	images := map[string]image.Reference{}
 	for _, c := range u.Changes {
 		if ref, err := image.Parse(c.From.Image); err == nil {

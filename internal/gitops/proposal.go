@@ -38,85 +38,85 @@ func (c *checkout) branchNames(j *job) []string {
 	return names
 }
 
-// proposal is the branch of a pull request. Its snapshot is nil if it does not exist.
-type proposal struct {
+// requestBranch is the branch of a pull request. Its snapshot is nil if it does not exist.
+type requestBranch struct {
 	name     string
 	snapshot *git.Snapshot
 	// replaceable is true if it has nothing that a person has added.
 	replaceable bool
 }
 
-func (c *checkout) readProposal(ctx context.Context, name string) (proposal, error) {
+func (c *checkout) readRequestBranch(ctx context.Context, name string) (requestBranch, error) {
 	snapshot, err := c.fetchBranch(ctx, name, 1)
 	if errors.Is(err, git.ErrNoBranch) {
-		return proposal{name: name, replaceable: true}, nil
+		return requestBranch{name: name, replaceable: true}, nil
 	} else if err != nil {
-		return proposal{}, err
+		return requestBranch{}, err
 	}
 	// A person who amends or rebases the commit keeps its message, and becomes its committer.
 	head := snapshot.Head()
-	return proposal{name, snapshot, hasTrailer(head.Message, baseTrailer, "") && head.Committer == c.target.author}, nil
+	return requestBranch{name, snapshot, hasTrailer(head.Message, baseTrailer, "") && head.Committer == c.target.author}, nil
 }
 
-// chooseProposal returns the branch of the request, or the first name that is free if there is no request.
-func (c *checkout) chooseProposal(ctx context.Context, j *job, request forge.PullRequest) (proposal, error) {
+// chooseRequestBranch returns the branch of the request, or the first name that is free if there is no request.
+func (c *checkout) chooseRequestBranch(ctx context.Context, j *job, request forge.PullRequest) (requestBranch, error) {
 	names := c.branchNames(j)
 	if request.Number != 0 {
-		return c.readProposal(ctx, request.Head)
+		return c.readRequestBranch(ctx, request.Head)
 	}
 	for _, name := range names {
-		if p, err := c.readProposal(ctx, name); err != nil || p.replaceable {
-			return p, err
+		if branch, err := c.readRequestBranch(ctx, name); err != nil || branch.replaceable {
+			return branch, err
 		}
 	}
-	return proposal{}, deliver.Refused(fmt.Errorf("people have commits on %s and on its numbered siblings; delete one of those branches", names[0]))
+	return requestBranch{}, deliver.Refused(fmt.Errorf("people have commits on %s and on its numbered siblings; delete one of those branches", names[0]))
 }
 
 // pushProposal puts the edits on the request's branch, and returns its name. It pushes nothing if the branch has them already.
 func (c *checkout) pushProposal(ctx context.Context, j *job, request forge.PullRequest, edits []edit) (string, error) {
-	p, err := c.chooseProposal(ctx, j, request)
+	branch, err := c.chooseRequestBranch(ctx, j, request)
 	if err != nil {
 		return "", err
 	}
-	push := git.Push{Parent: c.snapshot, Branch: p.name, Message: c.writer.commitMessage([]*job{j})}
+	push := git.Push{Parent: c.snapshot, Branch: branch.name, Message: c.writer.commitMessage([]*job{j})}
 	wanted := c.newChanges()
 	switch {
-	case p.replaceable:
+	case branch.replaceable:
 		push.Message += fmt.Sprintf("%s: %s\n", baseTrailer, c.head())
 	case j.owns(request):
-		return p.name, nil // People have added commits for this update, so leave the branch alone.
+		return branch.name, nil // People have added commits for this update, so leave the branch alone.
 	default:
 		// The newer image goes on top of their commits.
-		push.Parent, wanted = p.snapshot, &changes{Tree: treeOf(p.snapshot), snapshot: p.snapshot}
+		push.Parent, wanted = branch.snapshot, &changes{Tree: treeOf(branch.snapshot), snapshot: branch.snapshot}
 		if edits, err = findEdits(wanted.Tree, j); err != nil || len(edits) == 0 {
-			return p.name, err
+			return branch.name, err
 		}
 	}
 	if err := wanted.apply(edits); err != nil {
 		return "", err
 	}
-	if p.snapshot != nil {
-		if push.Expected = p.snapshot.Head().Hash; p.isUpToDate(j, wanted.Changes()) {
-			return p.name, nil
+	if branch.snapshot != nil {
+		if push.Expected = branch.snapshot.Head().Hash; branch.isUpToDate(j, wanted.Changes()) {
+			return branch.name, nil
 		}
 	}
 	_, err = c.push(ctx, push, wanted.Tree)
-	return p.name, err
+	return branch.name, err
 }
 
 // isUpToDate is true as long as no one has changed the same files on the base branch, so that reviews are not dismissed for nothing.
-func (p proposal) isUpToDate(j *job, changes []imageyaml.Change) bool {
-	return hasTrailer(p.snapshot.Head().Message, updateTrailer, j.ID()) && !slices.ContainsFunc(changes, func(change imageyaml.Change) bool {
-		content, err := p.snapshot.Read(change.Path)
+func (b requestBranch) isUpToDate(j *job, changes []imageyaml.Change) bool {
+	return hasTrailer(b.snapshot.Head().Message, updateTrailer, j.ID()) && !slices.ContainsFunc(changes, func(change imageyaml.Change) bool {
+		content, err := b.snapshot.Read(change.Path)
 		return err != nil || !bytes.Equal(content, change.After)
 	})
 }
 
 // deleteProposal only logs a failure, since the next update replaces a branch that is left.
 func (c *checkout) deleteProposal(ctx context.Context, name string) {
-	p, err := c.readProposal(ctx, name)
-	if err == nil && p.replaceable && p.snapshot != nil {
-		err = c.remote.DeleteBranch(ctx, name, p.snapshot.Head().Hash)
+	branch, err := c.readRequestBranch(ctx, name)
+	if err == nil && branch.replaceable && branch.snapshot != nil {
+		err = c.remote.DeleteBranch(ctx, name, branch.snapshot.Head().Hash)
 	}
 	if err != nil {
 		c.writer.Log.WithError(err).Debug("the branch of a closed pull request stays")

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/provider/kubernetes"
 )
 
 // CRDManifest is the CustomResourceDefinition of ImageUpdate, as YAML.
@@ -120,7 +121,7 @@ func EnsureCRD(ctx context.Context, client rest.Interface) error {
 	}
 	if state != CRDCurrent {
 		err = client.Patch(types.ApplyPatchType).AbsPath(crdPath).SetHeader("Accept", runtime.ContentTypeJSON).
-			Param("fieldManager", "skeg").Param("force", "true").Body([]byte(CRDManifest)).Do(ctx).Error()
+			Param("fieldManager", kubernetes.ManagerDaemon).Param("force", "true").Body([]byte(CRDManifest)).Do(ctx).Error()
 	}
 	switch {
 	case apierrors.IsForbidden(err) && compatible:

@@ -14,23 +14,23 @@ import (
 // OfRecord returns the full form of a notice that is stored in a record. Its Level is empty if it is not to be sent.
 func OfRecord(w *update.Workload, record *v1alpha1.ImageUpdate, stored v1alpha1.Notice) Notice {
 	u := update.ReadUpdate(record)
-	a := u.NoticeDetails(stored)
+	details := u.NoticeDetails(stored)
 	n := Notice{
 		ID:    strings.TrimSuffix(fmt.Sprintf("%s.%s.%s", record.UID, stored.Event, stored.Reason), "."),
-		Level: Level(a.Level), Headline: a.Headline, Time: stored.At.Time, Event: stored.Event, Reason: stored.Reason, Detail: stored.Detail,
-		Record: record.Name, Next: a.Next, WriteBack: u.WriteBack,
+		Level: details.Level, Headline: details.Headline, Time: stored.At.Time, Event: stored.Event, Reason: stored.Reason, Detail: stored.Detail,
+		Record: record.Name, Next: details.Next, WriteBack: u.WriteBack,
 	}
-	for _, c := range a.Changes {
+	for _, c := range details.Changes {
 		change := Change{Container: c.Name, To: c.To.Image, ToDigest: image.Digest(c.To.Digest)}
 		if !u.IsBlock() {
 			change.From, change.FromDigest = c.From.Image, image.Digest(c.From.Digest)
 		}
 		n.Changes = append(n.Changes, change)
 	}
-	if progress := record.Status.Rollout; a.IsVerdict {
+	if progress := record.Status.Rollout; details.IsVerdict {
 		n.Ready, n.Wanted, n.Took = progress.Available, progress.Wanted, stored.At.Sub(progress.StartedAt.Time)
 	}
-	if n.Level == LevelSuccess {
+	if n.Level == update.LevelSuccess {
 		n.ReleaseNotes = w.Settings.ReleaseNotes
 	}
 	return n.about(w)
@@ -41,7 +41,7 @@ func OfWarning(w *update.Workload, warning update.Warning, now time.Time) Notice
 	_, headline := update.Headline(update.EventWarning, warning.Reason)
 	return Notice{
 		ID:    fmt.Sprintf("%s.%s.%.8x", w.UID, warning.Reason, sha256.Sum256([]byte(warning.Message))),
-		Level: Level(warning.Level), Headline: headline, Time: now, Event: string(update.EventWarning), Reason: warning.Reason, Detail: warning.Message,
+		Level: warning.Level, Headline: headline, Time: now, Event: string(update.EventWarning), Reason: warning.Reason, Detail: warning.Message,
 	}.about(w)
 }
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
+
+	"skeg.dev/skeg/internal/update"
 )
 
 // notifiers lists the ways to deliver notices. A new one adds its line here.
@@ -49,7 +51,7 @@ type boundNotifier struct {
 
 // Flags binds c to flags. New checks their values.
 func (c *Config) Flags(fs *pflag.FlagSet) {
-	fs.StringVar(&c.level, "notification-level", string(LevelInfo),
+	fs.StringVar(&c.level, "notification-level", string(update.LevelInfo),
 		"lowest level of notice to send: debug, info, success, warn, error or fatal")
 	fs.StringVar(&c.Cluster, "cluster-name", "", "name of this cluster in notices")
 	fs.StringVar(&c.PageURL, "ui-url", "", "address of Skeg's web page, for links in notices")

@@ -8,6 +8,8 @@ import (
 	"github.com/sirupsen/logrus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"github.com/spf13/pflag"
+
+	"skeg.dev/skeg/internal/update"
 )
 
 func fromFlags(t *testing.T, log logrus.FieldLogger, line string) (*Dispatcher, error) {
@@ -77,7 +79,7 @@ func TestAChannelsNameHasAtMostEightyCharacters(t *testing.T) {
 }
 
 func TestLevelsAreReadAsPeopleTypeThem(t *testing.T) {
-	for text, want := range map[string]Level{"": LevelInfo, " Warning\r\n": LevelWarn, "SUCCESS": LevelSuccess} {
+	for text, want := range map[string]update.Level{"": update.LevelInfo, " Warning\r\n": update.LevelWarn, "SUCCESS": update.LevelSuccess} {
 		got, err := parseLevel(text)
 		check(t, err)
 		equal(t, got, want)
@@ -90,7 +92,7 @@ func TestReceiversFollowTheLevelAndTheNotifySetting(t *testing.T) {
 		"--notification-level=success --webhook-endpoint=http://a.test --slack-bot-token=x "+
 			"--teams-webhook-url=http://a.test --mattermost-endpoint=http://a.test")
 	check(t, err)
-	equal(t, d.Receivers(Notice{Level: LevelInfo}), nil)
+	equal(t, d.Receivers(Notice{Level: update.LevelInfo}), nil)
 	const all = "webhook slack mattermost teams"
 	for setting, want := range map[string]string{
 		"":                          all,
@@ -100,6 +102,6 @@ func TestReceiversFollowTheLevelAndTheNotifySetting(t *testing.T) {
 		"Teams":                     "webhook teams",
 		"mattermost: ops, #deploys": "webhook slack mattermost",
 	} {
-		equal(t, strings.Join(d.Receivers(Notice{Level: LevelError, Channels: []string{setting}}), " "), want)
+		equal(t, strings.Join(d.Receivers(Notice{Level: update.LevelError, Channels: []string{setting}}), " "), want)
 	}
 }

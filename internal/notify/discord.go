@@ -57,7 +57,7 @@ func (d *discordNotifier) receivers() ([]receiver, error) {
 	to := newEndpoint(address.String())
 	send := func(ctx context.Context, n Notice, from origin, _ string) error {
 		m := compose(n, from)
-		icon, colour := n.Level.style()
+		icon, colour := styleOf(n.Level)
 		body := discordBody{Embeds: []discordEmbed{{
 			Title:       sanitize.Cut(icon+escapeMarkdown(m.title), discordTitleLimit),
 			Description: m.renderWithin(discordDescriptionLimit, message.markdown),

@@ -12,6 +12,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
+
+	"skeg.dev/skeg/internal/update"
 )
 
 const (
@@ -25,7 +27,7 @@ const (
 // Dispatcher queues notices and delivers them. Each receiver has its own queue, so a slow one delays no other. It is
 // safe for concurrent use.
 type Dispatcher struct {
-	level     Level
+	level     update.Level
 	origin    origin
 	receivers []receiver
 	// configured also includes the skipped receivers. Otherwise the name of one in a workload's notify setting would
@@ -54,7 +56,7 @@ func New(config Config, log logrus.FieldLogger, registerer prometheus.Registerer
 }
 
 func newDispatcher(
-	level Level, from origin, receivers []receiver, log logrus.FieldLogger, registerer prometheus.Registerer,
+	level update.Level, from origin, receivers []receiver, log logrus.FieldLogger, registerer prometheus.Registerer,
 ) (*Dispatcher, error) {
 	queues := map[string]*queue{}
 	var usable []receiver
@@ -96,7 +98,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 
 // Receivers returns the names of the receivers that should get n, according to its level and its channels.
 func (d *Dispatcher) Receivers(n Notice) []string {
-	if n.Level.rank() < d.level.rank() {
+	if rankOf(n.Level) < rankOf(d.level) {
 		return nil
 	}
 	var names []string

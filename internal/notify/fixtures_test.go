@@ -15,6 +15,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/update"
 )
 
 const secret = "s3cr3tT0ken"
@@ -23,7 +24,7 @@ func digest(digit string) image.Digest { return image.Digest("sha256:" + strings
 
 func successNotice() Notice {
 	return Notice{
-		ID: "web-4f2a/Succeeded", Level: LevelSuccess, Time: time.Now(), Event: "Succeeded",
+		ID: "web-4f2a/Succeeded", Level: update.LevelSuccess, Time: time.Now(), Event: "Succeeded",
 		Kind: "Deployment", Namespace: "shop", Name: "web", Record: "web-4f2a", Headline: "Updated",
 		Changes: []Change{{"app", "registry.example:5000/web:1.4.0", "registry.example:5000/web:1.5.0", digest("a"), digest("b")}},
 		Ready:   3, Wanted: 3, Took: 42300 * time.Millisecond, ReleaseNotes: "https://example.com/notes",
@@ -32,7 +33,7 @@ func successNotice() Notice {
 
 func failureNotice() Notice {
 	n := successNotice()
-	n.ID, n.Level, n.Event, n.Reason, n.Headline = "web-4f2a/Failed", LevelError, "Failed", "CrashLoop", "Update failed"
+	n.ID, n.Level, n.Event, n.Reason, n.Headline = "web-4f2a/Failed", update.LevelError, "Failed", "CrashLoop", "Update failed"
 	n.Changes[0].From, n.Changes[0].To, n.Ready, n.ReleaseNotes = "web", "web", 2, ""
 	n.Detail, n.Next = "web-x2 container app: CrashLoopBackOff", "skeg status deploy/web -n shop"
 	n.LogTail = "starting\npanic: no database\n"
@@ -144,7 +145,7 @@ func start(t *testing.T, receivers ...receiver) (*Dispatcher, *logtest.Hook) {
 	t.Helper()
 	log, hook := logtest.NewNullLogger()
 	log.SetLevel(logrus.DebugLevel)
-	d, err := newDispatcher(LevelInfo, origin{"prod", "https://skeg.example"}, receivers, log, nil)
+	d, err := newDispatcher(update.LevelInfo, origin{"prod", "https://skeg.example"}, receivers, log, nil)
 	check(t, err)
 	var running sync.WaitGroup
 	running.Go(func() { d.Run(t.Context()) })

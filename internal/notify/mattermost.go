@@ -33,7 +33,7 @@ func (m *mattermostNotifier) receivers() ([]receiver, error) {
 	}
 	to, username := newEndpoint(address.String()), trimLine(m.username)
 	send := func(ctx context.Context, n Notice, from origin, channel string) error {
-		icon, _ := n.Level.style()
+		icon, _ := styleOf(n.Level)
 		text := compose(n, from).renderWithin(mattermostTextLimit, func(m message) string {
 			return "**" + icon + escapeMarkdown(m.title) + "**\n" + m.markdown()
 		})

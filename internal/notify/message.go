@@ -174,14 +174,14 @@ func (m message) text() string {
 	return strings.Join(lines, "\n")
 }
 
-// style returns the level's icon, which goes before a title, and its colour as 0xRRGGBB.
-func (l Level) style() (icon string, colour int) {
+// styleOf returns the level's icon, which goes before a title, and its colour as 0xRRGGBB.
+func styleOf(l update.Level) (icon string, colour int) {
 	switch l {
-	case LevelSuccess:
+	case update.LevelSuccess:
 		return "✅ ", 0x2da44e
-	case LevelWarn:
+	case update.LevelWarn:
 		return "⚠️ ", 0xd4a72c
-	case LevelError:
+	case update.LevelError:
 		return "❌ ", 0xcf222e
 	default:
 		return "", 0x0969da

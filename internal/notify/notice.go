@@ -15,45 +15,34 @@ import (
 	"skeg.dev/skeg/internal/update"
 )
 
-// Level is how much a notice matters.
-type Level string
-
-// The levels of notices, lowest first.
-const (
-	LevelInfo    Level = "info"
-	LevelSuccess Level = "success"
-	LevelWarn    Level = "warn"
-	LevelError   Level = "error"
-)
-
 // No notice has these levels, but Keel's NOTIFICATION_LEVEL may name them.
 const (
-	levelDebug Level = "debug"
-	levelFatal Level = "fatal"
+	levelDebug update.Level = "debug"
+	levelFatal update.Level = "fatal"
 )
 
 // parseLevel reads a level as Keel's NOTIFICATION_LEVEL spells it. An empty
 // text is the default, info.
-func parseLevel(text string) (Level, error) {
-	switch level := Level(strings.ToLower(trimLine(text))); {
+func parseLevel(text string) (update.Level, error) {
+	switch level := update.Level(strings.ToLower(trimLine(text))); {
 	case level == "":
-		return LevelInfo, nil
+		return update.LevelInfo, nil
 	case level == "warning":
-		return LevelWarn, nil
-	case level.rank() >= 0:
+		return update.LevelWarn, nil
+	case rankOf(level) >= 0:
 		return level, nil
 	}
 	return "", fmt.Errorf("level %.40q is not debug, info, success, warn, error or fatal", text)
 }
 
-func (l Level) rank() int {
-	return slices.Index([]Level{levelDebug, LevelInfo, LevelSuccess, LevelWarn, LevelError, levelFatal}, l)
+func rankOf(level update.Level) int {
+	return slices.Index([]update.Level{levelDebug, update.LevelInfo, update.LevelSuccess, update.LevelWarn, update.LevelError, levelFatal}, level)
 }
 
 // Notice is one thing that happened to one workload. Any text may be untrusted.
 type Notice struct {
 	ID    string // The same on every attempt, so that a receiver can drop duplicates.
-	Level Level
+	Level update.Level
 	Time  time.Time
 	Event string // For machines: Started, Succeeded, Failed and so on.
 

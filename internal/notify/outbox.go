@@ -62,7 +62,7 @@ func (o *Outbox) send(notice Notice, receiver string, now time.Time) bool {
 	entry := o.entries[key]
 	if entry == nil {
 		entry = &outboxEntry{}
-		if notice.Level == LevelError {
+		if notice.Level == update.LevelError {
 			entry.logTail = o.LogTail
 		}
 		if o.entries == nil {

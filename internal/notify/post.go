@@ -4,15 +4,15 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
 	"time"
+
+	"skeg.dev/skeg/internal/sanitize"
+	"skeg.dev/skeg/internal/times"
 )
 
 const maxResponseBytes = 256 << 10 // Slack echoes the whole message.
@@ -68,7 +68,7 @@ func post[T any](ctx context.Context, to *endpoint, id string, payload T) ([]byt
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.url, &body)
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, sanitize.WithoutURL(err)
 	}
 	maps.Copy(request.Header, to.header)
 	request.Header.Set("Idempotency-Key", id)
@@ -79,7 +79,7 @@ func post[T any](ctx context.Context, to *endpoint, id string, payload T) ([]byt
 func roundTrip(client *http.Client, request *http.Request, minErrorStatus int) ([]byte, error) {
 	response, err := client.Do(request) //nolint:gosec // The address comes from the flags of the daemon, never from a workload.
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, sanitize.WithoutURL(err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	// A read error is ignored, because the status determines the result.
@@ -88,19 +88,12 @@ func roundTrip(client *http.Client, request *http.Request, minErrorStatus int) (
 		return body, nil
 	}
 	failure := statusError{response.StatusCode, strings.TrimSpace(string(body))}
-	return nil, classify(failure, response.StatusCode, response.Header.Get("Retry-After"))
-}
-
-func withoutURL(err error) error {
-	if urlErr := (*url.Error)(nil); errors.As(err, &urlErr) {
-		return urlErr.Err
-	}
-	return err
+	return nil, classify(failure, response.StatusCode, response.Header)
 }
 
 // classify wraps err according to the HTTP status. An error is permanent only if the notice itself was rejected or the
 // URL is gone for good. A 401 or 403 is retried, because it ends when someone corrects the credentials.
-func classify(err error, status int, retryAfter string) error {
+func classify(err error, status int, header http.Header) error {
 	switch status {
 	case http.StatusBadRequest, http.StatusGone, http.StatusRequestEntityTooLarge,
 		http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
@@ -108,11 +101,8 @@ func classify(err error, status int, retryAfter string) error {
 	case http.StatusNotFound, http.StatusMethodNotAllowed: // A server of static pages answers any POST with a 405.
 		err = notFoundError{err}
 	}
-	if seconds, parseErr := strconv.ParseFloat(retryAfter, 64); parseErr == nil && seconds > 0 {
-		return newThrottledError(err, seconds)
-	}
-	if date, parseErr := http.ParseTime(retryAfter); parseErr == nil {
-		return throttledError{err, time.Until(date)}
+	if wait, _ := times.RetryAfter(header, time.Now()); wait > 0 {
+		return newThrottledError(err, wait.Seconds())
 	}
 	return err
 }

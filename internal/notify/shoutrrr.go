@@ -232,7 +232,7 @@ func recoverPanic(call func() error) (err error) {
 // shoutrrrText renders a notice with its title as the first line, since many services have no title field or ignore
 // it.
 func shoutrrrText(n Notice, from origin, limit int) string {
-	icon, _ := n.Level.style()
+	icon, _ := styleOf(n.Level)
 	return compose(n, from).renderWithin(limit, func(m message) string {
 		return neutralizeMarkup(icon + m.title + "\n" + m.text())
 	})
@@ -246,7 +246,7 @@ func classifyByText(err error) error {
 	}
 	if match := statusLine.FindStringSubmatch(err.Error()); match != nil {
 		if code, _ := strconv.Atoi(match[1]); strings.HasPrefix(match[2], http.StatusText(code)) {
-			return classify(err, code, "")
+			return classify(err, code, nil)
 		}
 	}
 	return err

@@ -79,7 +79,7 @@ func (h genericHook) send(ctx context.Context, n Notice, from origin, _ string) 
 	}
 	request, err := http.NewRequestWithContext(ctx, h.config.RequestMethod, h.config.WebhookURL().String(), bytes.NewReader(body))
 	if err != nil {
-		return withoutURL(err)
+		return sanitize.WithoutURL(err)
 	}
 	request.Header = h.header.Clone()
 	request.Header.Set("Idempotency-Key", n.ID)

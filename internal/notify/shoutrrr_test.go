@@ -22,6 +22,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"skeg.dev/skeg/internal/sanitize"
+	"skeg.dev/skeg/internal/update"
 )
 
 // viaRouter sends n with only the library, to produce the requests that viaSkeg is compared with.
@@ -183,7 +184,7 @@ func TestNamingASkippedReceiverSendsToNoOther(t *testing.T) {
 	receivers, err := (&shoutrrrNotifier{urls: "teams://?host=example.com logger://"}).receivers()
 	check(t, err)
 	log, _ := logtest.NewNullLogger()
-	d, err := newDispatcher(LevelInfo, origin{}, append(receivers, receiver{name: slackName, routable: true}), log, nil)
+	d, err := newDispatcher(update.LevelInfo, origin{}, append(receivers, receiver{name: slackName, routable: true}), log, nil)
 	check(t, err)
 	n := successNotice()
 
@@ -204,7 +205,7 @@ func TestAnUnusableURLIsSkippedWithAWarningThatShowsNoSecret(t *testing.T) {
 	log, logs := logtest.NewNullLogger()
 	registry := prometheus.NewPedanticRegistry()
 
-	d, err := newDispatcher(LevelInfo, origin{}, receivers, log, registry)
+	d, err := newDispatcher(update.LevelInfo, origin{}, receivers, log, registry)
 
 	check(t, err)
 	equal(t, d.Receivers(successNotice()), []string{"shoutrrr-telegram-2"})

@@ -98,7 +98,7 @@ func (s *slackNotifier) receivers() ([]receiver, error) {
 
 func newSlackBody(n Notice, from origin) slackBody {
 	m := compose(n, from).shortenToFit(slackTextLimit, message.text)
-	icon, _ := n.Level.style()
+	icon, _ := styleOf(n.Level)
 	lines := []slackElement{{Type: "text", Text: icon + m.title, Style: slackStyle{Bold: true}}}
 	var logs []slackElement
 	for _, p := range m.parts {

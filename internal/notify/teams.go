@@ -90,7 +90,7 @@ func teamsConnectorError(response []byte) error {
 		return nil
 	}
 	status, _ := strconv.Atoi(string(match[1])) // Without a status the notice is tried again.
-	return classify(fmt.Errorf("the connector answered: %s", response), status, "")
+	return classify(fmt.Errorf("the connector answered: %s", response), status, nil)
 }
 
 func teamsLines(n Notice, from origin) []teamsLine {
@@ -102,7 +102,7 @@ func teamsLines(n Notice, from origin) []teamsLine {
 		lines = append(lines, teamsLine{Type: "RichTextBlock", Spacing: spacing, Inlines: runs})
 	}
 	m := compose(n, from).shortenToFit(teamsTextLimit, message.text)
-	icon, _ := n.Level.style()
+	icon, _ := styleOf(n.Level)
 	add("None", teamsRun{Text: icon + m.title, Weight: "Bolder"})
 	for _, p := range m.parts {
 		switch prefix := (teamsRun{Text: p.prefix()}); p.kind {

@@ -25,7 +25,7 @@ type webhookBody struct {
 	Message      string          `json:"message"`
 	CreatedAt    time.Time       `json:"createdAt"`
 	Type         string          `json:"type"`
-	Level        Level           `json:"level"`
+	Level        update.Level    `json:"level"`
 	ResourceKind string          `json:"resourceKind"`
 	Identifier   string          `json:"identifier"`
 	Metadata     webhookMetadata `json:"metadata"`
@@ -88,7 +88,7 @@ func newWebhookBody(n Notice, from origin) webhookBody {
 // webhookMessage returns the message field. For a success, its first line is exactly the message that Keel sends.
 func webhookMessage(n Notice) string {
 	headline := cmp.Or(n.Headline, n.Event) + ":"
-	if n.Level == LevelSuccess {
+	if n.Level == update.LevelSuccess {
 		headline = "Successfully updated"
 	}
 	headline += fmt.Sprintf(" %s %s/%s", strings.ToLower(n.Kind), n.Namespace, n.Name)

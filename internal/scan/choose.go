@@ -34,7 +34,7 @@ func (s *search) chooseTag(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.result.Moved == nil && len(s.result.Passed) == 0 {
+	if s.result.Moved == nil && len(s.result.PassedOver) == 0 {
 		s.result.Reason, s.result.Unclear = choice.Reason, choice.Unclear
 		foundNothing := len(choice.Candidates) == 0 && len(s.result.Warnings) == 0 && s.result.TagOrder == nil
 		s.result.NoCandidates = foundNothing && !s.concernsRule(s.hintedTags())
@@ -51,9 +51,9 @@ func (s *search) chooseTag(ctx context.Context) error {
 	case best != nil:
 		s.result.Reason = fmt.Sprintf("%s is the highest tag that %s allows and that can be deployed", best.Tag, s.Rule)
 	case len(choice.Candidates) > 0 && s.result.Moved == nil:
-		passed := s.result.Passed[0]
+		passed := s.result.PassedOver[0]
 		if s.result.Unclear {
-			passed = s.result.Passed[len(s.result.Passed)-1] // That one ended the search, and its reason has the advice.
+			passed = s.result.PassedOver[len(s.result.PassedOver)-1] // That one ended the search, and its reason has the advice.
 		}
 		s.result.Reason = fmt.Sprintf("%s is %s", passed.Tag, passed.Reason)
 	}
@@ -109,7 +109,7 @@ func (s *search) skip(ctx context.Context, tag string) bool {
 		}
 		reason = "a stray: it was built over a year before the running image"
 	}
-	s.result.Passed = append(s.result.Passed, policy.Passed{Tag: tag, Reason: reason})
+	s.result.PassedOver = append(s.result.PassedOver, policy.Passed{Tag: tag, Reason: reason})
 	return true
 }
 
@@ -124,7 +124,7 @@ func (s *search) warnOfLimit(tag string) {
 // blockAbove returns a block that covers the tag because it is lower, or nil.
 func (s *search) blockAbove(tag string) *update.Block {
 	for i, block := range s.Blocks {
-		if !block.Only && s.Rule.Lower(tag, block.Tag) {
+		if !block.SparesLowerTags && s.Rule.Lower(tag, block.Tag) {
 			return &s.Blocks[i]
 		}
 	}
@@ -143,7 +143,7 @@ func (s *search) tryTag(ctx context.Context, tag string) (done bool, err error) 
 		s.awaitTag(tag)
 	}
 	if candidate == nil {
-		s.result.Passed = append(s.result.Passed, policy.Passed{Tag: tag, Reason: rejected.reason})
+		s.result.PassedOver = append(s.result.PassedOver, policy.Passed{Tag: tag, Reason: rejected.reason})
 	}
 	s.result.Best = candidate
 	return candidate != nil || rejected.coversLower, nil

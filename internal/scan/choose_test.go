@@ -49,8 +49,8 @@ func TestAVanishedCurrentTagIsWarnedOfAndIsNoReasonToMoveDownOrToStay(t *testing
 
 func expectPassed(t *testing.T, found update.Result, tag, reason string) {
 	t.Helper()
-	if !slices.ContainsFunc(found.Passed, func(p policy.Passed) bool { return p.Tag == tag && strings.Contains(p.Reason, reason) }) {
-		t.Errorf("passed over %q, want %s as %q", found.Passed, tag, reason)
+	if !slices.ContainsFunc(found.PassedOver, func(p policy.Passed) bool { return p.Tag == tag && strings.Contains(p.Reason, reason) }) {
+		t.Errorf("passed over %q, want %s as %q", found.PassedOver, tag, reason)
 	}
 }
 
@@ -129,7 +129,7 @@ func TestABlockCoversItsDigestAndLowerTagsButNoRebuild(t *testing.T) {
 	q.Blocks = []update.Block{{Version: update.Version{Tag: "1.2.0", Digest: f.push("1.2.0", build("amd64"))}, Why: "it failed"}}
 	expectPassed(t, f.expectBest(q, ""), "1.1.0", "below 1.2.0")
 
-	q.Blocks[0].Only = true
+	q.Blocks[0].SparesLowerTags = true
 	expectPassed(t, f.expectBest(q, "1.1.0"), "1.2.0", "blocked: it failed")
 
 	f.push("1.2.0", build("amd64"))

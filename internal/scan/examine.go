@@ -41,7 +41,7 @@ func (s *search) examine(ctx context.Context, version update.Version) (*update.C
 		return nil, rejection{}, err
 	}
 	// A block may have the digest that a pod reports, which can be that of one platform's manifest or of the config.
-	isPart := func(b update.Block) bool { return b.Digest != "" && contains(manifest, b.Digest) }
+	isPart := func(b update.Block) bool { return b.Digest != "" && hasReadBuild(manifest, b.Digest) }
 	if i := slices.IndexFunc(s.Blocks, isPart); i >= 0 {
 		return nil, rejection{reason: "blocked: " + s.Blocks[i].Why}, nil
 	}
@@ -110,7 +110,7 @@ func (s *search) hasMovedOnFrom(ctx context.Context, version update.Version) (bo
 	for _, v := range left {
 		var included bool
 		if err == nil {
-			included, err = s.includes(ctx, manifest, v.Digest)
+			included, err = s.hasBuildOrConfig(ctx, manifest, v.Digest)
 		}
 		if included {
 			return true, nil

@@ -31,7 +31,7 @@ type fingerprint struct {
 func fingerprintOf(q update.Query, r *update.Result) (fingerprint, bool) {
 	asksMore := len(q.Hints) > 0 || len(q.Announced) > 0 || len(q.Eligible) > 0 || q.Restore != update.Version{}
 	// An image that was passed over may be deployable at the next poll, although no tag has changed.
-	examined := r.HasCandidate() || len(r.Passed) > 0 || len(r.Other) > 0 || r.PinMissing || r.TagOrder != nil
+	examined := r.HasCandidate() || len(r.PassedOver) > 0 || len(r.Other) > 0 || r.PinMissing || r.TagOrder != nil
 	// A pod template may name a secret with a space in it, which the joined list could not represent.
 	hasSpace := slices.ContainsFunc(q.Access.Secrets, func(name string) bool { return strings.ContainsFunc(name, unicode.IsSpace) })
 	complete := q.List == (r.TagsSum != 0) && q.Follow == (r.Served != "")

@@ -47,7 +47,7 @@ func (s *search) follow(ctx context.Context) error {
 	s.result.Moved, s.result.Reason = moved, fmt.Sprintf("tag %s moved to %s", tag, served.Short())
 	if rejected.reason != "" {
 		s.result.Reason += ", but it is " + rejected.reason
-		s.result.Passed = append(s.result.Passed, policy.Passed{Tag: tag, Reason: rejected.reason})
+		s.result.PassedOver = append(s.result.PassedOver, policy.Passed{Tag: tag, Reason: rejected.reason})
 	}
 	if rejected.temporary {
 		s.awaitTag(tag)
@@ -109,7 +109,7 @@ func (s *search) isServed(ctx context.Context, sighting rollout.Sighting) (bool,
 		return s.isServedWithoutNodes(ctx, sighting)
 	}
 	served, err := s.manifest(ctx, s.result.Served)
-	if err != nil || contains(served, digest) {
+	if err != nil || hasReadBuild(served, digest) {
 		return err == nil, err
 	}
 	// A new index can wrap an unchanged image, and containerd then reports either.
@@ -134,8 +134,8 @@ func (s *search) manifestElsewhere(ctx context.Context, imageID string, platform
 	return manifest
 }
 
-// contains reports whether the digest is the manifest or the config of one of the builds that were read.
-func contains(manifest image.Manifest, digest image.Digest) bool {
+// hasReadBuild reports whether the digest is the manifest or the config of one of the builds that were read.
+func hasReadBuild(manifest image.Manifest, digest image.Digest) bool {
 	return slices.ContainsFunc(manifest.Builds, func(b image.Build) bool { return b.Manifest == digest || b.Config == digest })
 }
 
@@ -147,7 +147,7 @@ func sameImage(running, served image.Manifest, platform image.Platform) bool {
 			continue
 		}
 		compared = true
-		if !contains(served, build.Config) {
+		if !hasReadBuild(served, build.Config) {
 			return false
 		}
 	}

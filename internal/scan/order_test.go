@@ -99,7 +99,7 @@ func TestATieEndsWithABlockAndNeverBeginsBetweenNamesOfOneImage(t *testing.T) {
 	w.expect("")
 	w.Blocks = []update.Block{{Version: update.Version{Tag: "sha-b"}, WholeTag: true}}
 	w.expect("") // The block of a rollback says nothing for the other tag.
-	w.Blocks[0].Only = true
+	w.Blocks[0].SparesLowerTags = true
 	w.Rule = w.TagOrder.Apply(w.Rule, w.Blocks)
 	w.expect("sha-a")
 
@@ -248,7 +248,7 @@ func TestABlockOfWhatAPodReportsHoldsForTheWholeIndex(t *testing.T) {
 	f, platform := newFixture(t, "1.0.0"), build("amd64")
 	f.push("1.1.0", index(platform, build("arm64")))
 	q := f.query("minor", "1.0.0")
-	q.Blocks = []update.Block{{Version: update.Version{Digest: digestOf(platform)}, Only: true}}
+	q.Blocks = []update.Block{{Version: update.Version{Digest: digestOf(platform)}, SparesLowerTags: true}}
 	f.expectBest(q, "")
 }
 

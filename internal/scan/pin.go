@@ -18,7 +18,7 @@ func (s *search) checkPin(ctx context.Context) {
 	if pin == "" || s.result.Served == pin {
 		return
 	}
-	if needsFreshAnswer := s.Follow || len(s.Hints) > 0 || s.result.HasCandidate() || len(s.result.Passed) > 0; !needsFreshAnswer {
+	if needsFreshAnswer := s.Follow || len(s.Hints) > 0 || s.result.HasCandidate() || len(s.result.PassedOver) > 0; !needsFreshAnswer {
 		since = since.Add(-maxPinCheckAge)
 	}
 	// Any other error proves nothing, and must not hold up the update that would replace the pin.

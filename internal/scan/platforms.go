@@ -15,8 +15,8 @@ import (
 // This file is for a query that has no platforms, because nodes cannot be read. Docker Hub counts
 // each manifest as a pull, so an index is read first, and then only the builds that decide the matter.
 
-// indexOnly asks the registry client for no build of an index, since the zero platform matches none.
-func indexOnly() []image.Platform { return []image.Platform{{}} }
+// IndexOnly asks the registry client for no build of an index, since the zero platform matches none.
+func IndexOnly() []image.Platform { return []image.Platform{{}} }
 
 // commonPlatforms are those of nearly all nodes.
 func commonPlatforms() []image.Platform {
@@ -26,7 +26,7 @@ func commonPlatforms() []image.Platform {
 // nodePlatforms returns the platforms whose builds should be read. If the nodes are not known, only the index is read.
 func (s *search) nodePlatforms() []image.Platform {
 	if len(s.Platforms) == 0 {
-		return indexOnly()
+		return IndexOnly()
 	}
 	return s.Platforms
 }
@@ -61,7 +61,7 @@ func (s *search) possiblePlatforms(ctx context.Context, sighting rollout.Sightin
 	if digest == "" {
 		return image.Manifest{}, nil, nil
 	}
-	running, err := s.manifestFor(ctx, digest, indexOnly())
+	running, err := s.manifestFor(ctx, digest, IndexOnly())
 	all := platformsOf(running)
 	if slices.Contains(all, sighting.Platform) {
 		return running, []image.Platform{sighting.Platform}, err
@@ -127,15 +127,15 @@ func (s *search) servesPlatform(ctx context.Context, manifest image.Manifest, pl
 // isServedWithoutNodes is isServed for a pod whose digest is not the served one.
 func (s *search) isServedWithoutNodes(ctx context.Context, sighting rollout.Sighting) (bool, error) {
 	digest := image.DigestOfImageID(sighting.ImageID)
-	served, err := s.manifestFor(ctx, s.result.Served, indexOnly())
+	served, err := s.manifestFor(ctx, s.result.Served, IndexOnly())
 	if err != nil || served.Digest == "" {
 		return false, err
 	}
-	if lists(served, digest) {
+	if hasListedBuild(served, digest) {
 		return true, nil
 	}
 	read := func(platforms []image.Platform) (image.Manifest, error) { return s.manifestFor(ctx, digest, platforms) }
-	running, err := read(indexOnly())
+	running, err := read(IndexOnly())
 	if err != nil {
 		return false, err
 	}
@@ -147,7 +147,7 @@ func (s *search) isServedWithoutNodes(ctx context.Context, sighting rollout.Sigh
 		read = func(platforms []image.Platform) (image.Manifest, error) {
 			return s.manifestElsewhere(ctx, sighting.ImageID, platforms), nil
 		}
-		running = s.manifestElsewhere(ctx, sighting.ImageID, indexOnly())
+		running = s.manifestElsewhere(ctx, sighting.ImageID, IndexOnly())
 	}
 	if slices.Contains(platformsOf(running), sighting.Platform) {
 		return s.sameBuilds(ctx, running, served, []image.Platform{sighting.Platform}, read)
@@ -164,7 +164,7 @@ func (s *search) sameBuilds(
 ) (bool, error) {
 	compared := false
 	for _, platform := range platforms {
-		differs := func(b image.Build) bool { return b.Platform == platform && !lists(served, b.Manifest) }
+		differs := func(b image.Build) bool { return b.Platform == platform && !hasListedBuild(served, b.Manifest) }
 		if !slices.ContainsFunc(allBuilds(running), differs) {
 			compared = true
 			continue
@@ -185,15 +185,15 @@ func (s *search) sameBuilds(
 	return compared, nil
 }
 
-// includes reports whether the digest is that of one of an image's builds, or of a build's config.
-func (s *search) includes(ctx context.Context, manifest image.Manifest, digest image.Digest) (bool, error) {
+// hasBuildOrConfig reports whether the digest is that of one of an image's builds, or of a build's config.
+func (s *search) hasBuildOrConfig(ctx context.Context, manifest image.Manifest, digest image.Digest) (bool, error) {
 	if len(s.Platforms) > 0 {
-		return contains(manifest, digest), nil
+		return hasReadBuild(manifest, digest), nil
 	}
-	if lists(manifest, digest) {
+	if hasListedBuild(manifest, digest) {
 		return true, nil
 	}
-	if other, err := s.manifestFor(ctx, digest, indexOnly()); err != nil || other.Digest != "" {
+	if other, err := s.manifestFor(ctx, digest, IndexOnly()); err != nil || other.Digest != "" {
 		return false, err // The digest is that of another manifest, so it cannot be a config's.
 	}
 	return s.hasConfig(ctx, manifest, digest)
@@ -203,7 +203,7 @@ func (s *search) includes(ctx context.Context, manifest image.Manifest, digest i
 func (s *search) hasConfig(ctx context.Context, index image.Manifest, config image.Digest) (bool, error) {
 	for _, platform := range platformsOf(index) {
 		manifest, err := s.manifestFor(ctx, index.Digest, []image.Platform{platform})
-		if err != nil || contains(manifest, config) {
+		if err != nil || hasReadBuild(manifest, config) {
 			return err == nil, err
 		}
 	}
@@ -228,7 +228,7 @@ func allBuilds(manifest image.Manifest) []image.Build {
 	return slices.Concat(manifest.Builds, manifest.Others)
 }
 
-// lists is like contains, but also checks the manifest digests of the builds that were not read.
-func lists(manifest image.Manifest, digest image.Digest) bool {
-	return contains(manifest, digest) || slices.ContainsFunc(manifest.Others, func(b image.Build) bool { return b.Manifest == digest })
+// hasListedBuild is like hasReadBuild, but also checks the manifest digests of the builds that were not read.
+func hasListedBuild(manifest image.Manifest, digest image.Digest) bool {
+	return hasReadBuild(manifest, digest) || slices.ContainsFunc(manifest.Others, func(b image.Build) bool { return b.Manifest == digest })
 }

@@ -53,7 +53,7 @@ func (s *search) promotion(ctx context.Context, version update.Version) (update.
 		if err != nil {
 			return update.Promotion{}, err
 		}
-		if lists(manifest, running.Digest) {
+		if hasListedBuild(manifest, running.Digest) {
 			p.OtherDigests = append(p.OtherDigests, running.Digest)
 		}
 	}

@@ -80,6 +80,8 @@ type search struct {
 	// listed has the repository's tags, once they have been listed. Unlisted has the others that may exist.
 	listed   registry.Tags
 	unlisted []string
+	// refusedTags are those that the registry refuses to serve.
+	refusedTags []string
 	// sawRefused is true once an upstream has been found to refuse a candidate.
 	sawRefused bool
 }
@@ -101,18 +103,15 @@ func (s *search) digest(ctx context.Context, tag string) (image.Digest, error) {
 	return digest, err
 }
 
-func (s *search) refusalWarning(tag string) string {
-	return fmt.Sprintf("the registry refuses to serve %s of %s, though it accepts the credential; its own policy may block the image", tag, s.repo)
-}
-
 func (s *search) warnOfRefusal(tag string) {
 	if !s.wasRefused(tag) {
-		s.result.Warnings = append(s.result.Warnings, s.refusalWarning(tag))
+		s.refusedTags = append(s.refusedTags, tag)
+		s.warn("the registry refuses to serve %s of %s, though it accepts the credential; its own policy may block the image", tag, s.repo)
 	}
 }
 
 func (s *search) wasRefused(tag string) bool {
-	return slices.Contains(s.result.Warnings, s.refusalWarning(tag))
+	return slices.Contains(s.refusedTags, tag)
 }
 
 // manifest has the builds for the nodes' platforms or, if those are not known, for one platform.

@@ -97,7 +97,7 @@ func (s *search) isRestoreTarget(ctx context.Context, digest image.Digest, byTag
 		return false, err
 	}
 	if digest != wanted {
-		if included, err := s.includes(ctx, manifest, wanted); !included {
+		if included, err := s.hasBuildOrConfig(ctx, manifest, wanted); !included {
 			return false, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -50,7 +51,7 @@ type syncer struct {
 	requeueAt time.Time
 }
 
-func (s *syncer) requeueBy(t time.Time) { s.requeueAt = update.Earlier(s.requeueAt, t) }
+func (s *syncer) requeueBy(t time.Time) { s.requeueAt = times.Earlier(s.requeueAt, t) }
 
 // Sync starts the scans that the state calls for, and returns what is known so far. It never
 // waits, since each result requeues the workload. Unless requeueAt is zero, a scan is due then.

@@ -209,12 +209,12 @@ func (w *world) noteCrashes(u *update.Update) {
 func (w *world) checkNotice(notice notify.Notice) {
 	w.logf("NOTICE %s %s %s", notice.Record, notice.Event, notice.Reason)
 	for _, change := range notice.Changes {
-		if notice.Level == notify.LevelError {
+		if notice.Level == update.LevelError {
 			w.builds[change.ToDigest].hasVerdict = true
 		}
 	}
 	u := w.records.Get(notice.Record)
-	if notice.Level != notify.LevelSuccess || u == nil || !strings.HasPrefix(notice.ID, string(u.UID)+".") {
+	if notice.Level != update.LevelSuccess || u == nil || !strings.HasPrefix(notice.ID, string(u.UID)+".") {
 		return
 	}
 	if u.Status.Phase != v1alpha1.PhaseSucceeded || u.Spec.RollbackOf != "" {

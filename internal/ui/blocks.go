@@ -78,16 +78,16 @@ func describeBlock(w *client.Workload, u *update.Update, v viewer) blockView {
 		Workload: refOf(w.Key), Record: u.Name, Sequence: u.Spec.Sequence,
 		Digests: u.Digests(), CreatedAt: u.CreationTimestamp.UTC(),
 		Images: mapSlice(changes, func(c *update.Change) blockedImage { return describeBlockedImage(w, c) }),
-		Cause:  safeLine(changes[0].BlockCause()), InForce: u.Blocks(),
+		Cause:  update.CleanMessage(changes[0].BlockCause()), InForce: u.Blocks(),
 		Outdated: u.Blocks() && !u.HasRecentBlock() && !u.IsPlainBlock(),
 	}
 	b.Actions, _ = availableActions(w, u, v, actionUnblock)
 	if !u.IsBlock() {
 		return b
 	}
-	b.By, b.Rollback = safeLine(u.Spec.By), describeRequest(w, u)
+	b.By, b.Rollback = update.CleanMessage(u.Spec.By), describeRequest(w, u)
 	if request := u.LastRequest(); request.Action == v1alpha1.ActionRetry && !u.Blocks() {
-		b.LiftedBy = safeLine(request.By)
+		b.LiftedBy = update.CleanMessage(request.By)
 	}
 	if requestNeedsPerson(w, u) {
 		b.Need = needRollback
@@ -97,7 +97,7 @@ func describeBlock(w *client.Workload, u *update.Update, v viewer) blockView {
 
 func describeBlockedImage(w *client.Workload, c *update.Change) blockedImage {
 	ref, _ := image.Parse(c.To.Image)
-	b := blockedImage{Container: safeLine(c.Name), Repository: safeLine(ref.Name), Version: safeLine(c.BlockedImage())}
+	b := blockedImage{Container: update.CleanMessage(c.Name), Repository: update.CleanMessage(ref.Name), Version: update.CleanMessage(c.BlockedImage())}
 	// A container that stays on one tag has no lower ones.
 	if img := w.Image(c.Name); img != nil && img.Rule.ChoosesTags() {
 		b.CoversLowerTags = c.CoversLowerTags()
@@ -128,12 +128,12 @@ func describeRequest(w *client.Workload, u *update.Update) *rollbackRequest {
 		return nil
 	}
 	to := u.Changes[0].LastGood
-	r := &rollbackRequest{To: version{safeLine(to.Tag), image.Digest(safeLine(to.Digest))}}
+	r := &rollbackRequest{To: version{update.CleanMessage(to.Tag), image.Digest(update.CleanMessage(to.Digest))}}
 	switch {
 	case u.RollbackRefusal() != "":
-		r.State, r.Message = requestRefused, safeLine(u.RollbackRefusal())
+		r.State, r.Message = requestRefused, update.CleanMessage(u.RollbackRefusal())
 	case u.RollbackDelay() != "" && u.Blocks():
-		r.State, r.Message = requestDelayed, safeLine(u.RollbackDelay())
+		r.State, r.Message = requestDelayed, update.CleanMessage(u.RollbackDelay())
 	case w.RollbackOf(u) != nil:
 		r.State = requestBegun
 	case w.AwaitsRollback(u):
@@ -167,7 +167,7 @@ func blockedVersions(img *update.ImageState) (versions []string) {
 		if c.Update.IsPlainBlock() {
 			isBehind = img.Rule.Lower(c.To.Tag, img.Spec.EffectiveTag())
 		}
-		if v := safeLine(c.BlockedImage()); !isBehind && !slices.Contains(versions, v) {
+		if v := update.CleanMessage(c.BlockedImage()); !isBehind && !slices.Contains(versions, v) {
 			versions = append(versions, v)
 		}
 	}

@@ -105,7 +105,7 @@ func (p *Page) describeStep(ctx context.Context, ref policy.Upstream, position i
 	}
 	state, err := p.options.Upstreams.Cached(ctx, ref)
 	if err != nil {
-		step.Problem = safeLine(err.Error())
+		step.Problem = update.CleanMessage(err.Error())
 		if errors.Is(err, upstream.ErrUnread) {
 			step.Problem, step.Waiting = "", []chainWait{{Reason: "Unknown", Why: "it " + step.Problem}}
 		}
@@ -138,7 +138,7 @@ func (p *Page) describeStep(ctx context.Context, ref policy.Upstream, position i
 }
 
 func describeChainImage(i update.UpstreamImage) chainImage {
-	shown := chainImage{Version: safeLine(update.Short(i.Tag, i.Digest)), Stability: "trial", Why: safeLine(i.Why), Until: i.Until}
+	shown := chainImage{Version: update.CleanMessage(update.Short(i.Tag, i.Digest)), Stability: "trial", Why: update.CleanMessage(i.Why), Until: i.Until}
 	switch i.Stability {
 	case update.Stable:
 		shown.Stability = "stable"

@@ -10,6 +10,7 @@ import (
 
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/sanitize"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -104,10 +105,10 @@ func (p *Page) log(r *http.Request) (logTail, error) {
 	case apierrors.IsForbidden(err):
 		tail.Unavailable = "this page may not read logs in namespace " + w.Key.Namespace
 	case err != nil:
-		tail.Unavailable = safeLine(err.Error())
+		tail.Unavailable = update.CleanMessage(err.Error())
 	case text != "":
 		lines := strings.Split(sanitize.Lines(text), "\n")
-		tail.Lines = mapSlice(lines[max(0, len(lines)-maxLogLines):], safeLine)
+		tail.Lines = mapSlice(lines[max(0, len(lines)-maxLogLines):], update.CleanMessage)
 	}
 	return tail, nil
 }

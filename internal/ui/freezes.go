@@ -2,7 +2,6 @@ package ui
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"skeg.dev/skeg/internal/update"
@@ -23,7 +22,7 @@ func freezesOf(rows []*imageRow, now time.Time) []freezeView {
 			continue
 		}
 		seen[row.Namespace] = true
-		freeze := policy.Freeze{Until: row.Freeze.Until.UTC(), By: safeLine(row.Freeze.By), Reason: safeLine(row.Freeze.Reason)}
+		freeze := policy.Freeze{Until: row.Freeze.Until.UTC(), By: update.CleanMessage(row.Freeze.By), Reason: update.CleanMessage(row.Freeze.Reason)}
 		if i := slices.IndexFunc(freezes, func(f freezeView) bool { return f.Freeze == freeze }); i >= 0 {
 			freezes[i].Namespaces = append(freezes[i].Namespaces, row.Namespace)
 		} else {
@@ -40,13 +39,4 @@ func freezesOf(rows []*imageRow, now time.Time) []freezeView {
 		return a.Until.Compare(b.Until)
 	})
 	return freezes
-}
-
-// whyBesidesFreeze returns a row's reason without the freeze, which the page shows once and not on every row.
-func whyBesidesFreeze(st *update.ImageStatus) string {
-	if st.Freeze == nil {
-		return st.Why
-	}
-	before, after, _ := strings.Cut(st.Why, st.Freeze.String())
-	return strings.TrimPrefix(strings.TrimSuffix(strings.TrimSuffix(before, "; "), ". Also: ")+after, "; ")
 }

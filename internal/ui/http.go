@@ -11,7 +11,7 @@ import (
 	"path"
 	"strings"
 
-	"skeg.dev/skeg/internal/sanitize"
+	"skeg.dev/skeg/internal/update"
 )
 
 //go:embed page.html assets
@@ -116,7 +116,7 @@ func writeError(w http.ResponseWriter, err error) {
 	}
 	writeJSON(w, known.status, struct {
 		Error string `json:"error"`
-	}{safeLine(err.Error())})
+	}{update.CleanMessage(err.Error())})
 }
 
 func writeJSON[T any](w http.ResponseWriter, status int, body T) {
@@ -124,9 +124,6 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // An error means that the caller has disconnected.
 }
-
-// safeLine turns untrusted text into one line of limited length, with no invisible characters.
-func safeLine(text string) string { return sanitize.Cut(sanitize.Line(text), 1000) }
 
 // mapSlice converts a list. The result is never nil, since JSON would encode that as null.
 func mapSlice[From, To any](list []From, convert func(From) To) []To {

@@ -20,6 +20,7 @@ import (
 	"skeg.dev/skeg/internal/client"
 	"skeg.dev/skeg/internal/kube"
 	"skeg.dev/skeg/internal/store"
+	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/internal/upstream"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
@@ -42,8 +43,8 @@ type LocalOptions struct {
 // Local serves the page with the caller's own credentials, until the context ends.
 func Local(ctx context.Context, o LocalOptions) error {
 	address := cmp.Or(strings.TrimSpace(o.Listen), "127.0.0.1:0")
-	if !OnLoopback(address) {
-		return fmt.Errorf("--listen %q is not a loopback address with a port, such as 127.0.0.1:8080; the page acts with your credentials", address)
+	if err := CheckLocalAddress(address); err != nil {
+		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
@@ -67,6 +68,14 @@ func Local(ctx context.Context, o LocalOptions) error {
 		return fmt.Errorf("print the page's address: %w", err)
 	}
 	return l.page.Serve(ctx, listener)
+}
+
+// CheckLocalAddress returns an error unless Local may listen on the address.
+func CheckLocalAddress(address string) error {
+	if !OnLoopback(address) {
+		return fmt.Errorf("--listen %q is not a loopback address with a port, such as 127.0.0.1:8080; the page acts with your credentials", address)
+	}
+	return nil
 }
 
 // OnLoopback reports whether only this machine can reach a HOST:PORT.
@@ -120,7 +129,7 @@ func (l *local) connect(ctx context.Context) (err error) {
 		l.scopeWarning = l.user + " may not watch Namespaces, so freezes and the settings on a Namespace may be missing here"
 	}
 	if required := slices.DeleteFunc(denied, func(n kube.Permission) bool { return n.Without != "" || n.Verb == "get" }); len(required) > 0 {
-		return fmt.Errorf("%s may not %s; ask for the viewer role, or choose another namespace with --namespace", safeLine(l.user), kube.DescribePermissions(required))
+		return fmt.Errorf("%s may not %s; ask for the viewer role, or choose another namespace with --namespace", update.CleanMessage(l.user), kube.DescribePermissions(required))
 	}
 	return nil
 }

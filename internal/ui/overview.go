@@ -116,7 +116,7 @@ func (o *overview) addWorkload(w *client.Workload, v viewer) {
 		o.addInvalid(w, statuses[0].Why)
 	}
 	if i := slices.IndexFunc(statuses, func(st update.ImageStatus) bool { return isDown(&st) }); i >= 0 {
-		o.addNeed(needItem{Need: needDown, Workload: ref, Problem: safeLine(whyBesidesFreeze(&statuses[i])), Crash: crashOf(w)})
+		o.addNeed(needItem{Need: needDown, Workload: ref, Problem: update.CleanMessage(statuses[i].WhyBesidesFreeze()), Crash: crashOf(w)})
 	}
 	for _, u := range slices.Backward(w.All) {
 		if requestNeedsPerson(w, u) {
@@ -137,12 +137,12 @@ func (o *overview) addWorkload(w *client.Workload, v viewer) {
 
 // addInvalid lists a mistake on a Namespace once, although it stops all the workloads there.
 func (o *overview) addInvalid(w *client.Workload, why string) {
-	item := needItem{Need: needSettings, Workload: refOf(w.Key), Problem: safeLine(why)}
+	item := needItem{Need: needSettings, Workload: refOf(w.Key), Problem: update.CleanMessage(why)}
 	if item.OnNamespace = errors.Is(w.Invalid, policy.ErrNamespace); item.OnNamespace {
 		if slices.Contains(o.invalidNamespaces, w.Key.Namespace) {
 			return
 		}
-		o.invalidNamespaces, item.Problem = append(o.invalidNamespaces, w.Key.Namespace), safeLine(w.Invalid.Error())
+		o.invalidNamespaces, item.Problem = append(o.invalidNamespaces, w.Key.Namespace), update.CleanMessage(w.Invalid.Error())
 	}
 	o.addNeed(item)
 }
@@ -197,7 +197,7 @@ func (p *Page) addSources(o *overview, view *view) {
 	scanErrors := scanErrorsByHost(view.rows, daemon.Mirrors)
 	o.Source = "leader"
 	o.Registries = mapSlice(p.options.Registry.Health(), func(h registry.HostHealth) registryHealth {
-		return registryHealth{safeLine(h.Host), h.LastSuccess.UTC(), safeLine(cmp.Or(h.LastError, scanErrors[h.Host])), h.WaitUntil.UTC()}
+		return registryHealth{update.CleanMessage(h.Host), h.LastSuccess.UTC(), update.CleanMessage(cmp.Or(h.LastError, scanErrors[h.Host])), h.WaitUntil.UTC()}
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/kube"
+	"skeg.dev/skeg/internal/update"
 )
 
 const (
@@ -45,7 +46,7 @@ func (p *permissions) denial(ctx context.Context, namespace string, kind actionK
 	if kind == actionRollbackTo {
 		verb = "create"
 	}
-	return fmt.Sprintf("%s may not %s ImageUpdates in namespace %s; ask for the approver role", safeLine(p.user), verb, namespace)
+	return fmt.Sprintf("%s may not %s ImageUpdates in namespace %s; ask for the approver role", update.CleanMessage(p.user), verb, namespace)
 }
 
 func permits(deniedVerbs []string, kind actionKind) bool {

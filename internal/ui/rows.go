@@ -27,7 +27,7 @@ func (s needSet) has(n need) bool { return slices.Contains(s, n) }
 func rowsOf(w *client.Workload) []*imageRow {
 	return mapSlice(w.Status(), func(st update.ImageStatus) *imageRow {
 		row := &imageRow{ImageStatus: st, needs: needsOf(w, st.Container)}
-		if row.Why = whyBesidesFreeze(&st); client.IsUpToDate(&st) {
+		if row.Why = st.WhyBesidesFreeze(); client.IsUpToDate(&st) {
 			row.Why = ""
 		}
 		if img := w.Image(st.Container); img != nil {

@@ -13,7 +13,7 @@ import (
 
 // search returns the rows that have every word, in any case.
 func search(rows []*imageRow, text string) []*imageRow {
-	words := strings.Fields(strings.ToLower(safeLine(text)))
+	words := strings.Fields(strings.ToLower(update.CleanMessage(text)))
 	if len(words) == 0 {
 		return rows
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+
+	"skeg.dev/skeg/internal/update"
 )
 
 // viewer is the authenticated user of a request.
@@ -36,7 +38,7 @@ type session struct {
 
 func (p *Page) session(r *http.Request) (session, error) {
 	v := p.viewer(r)
-	s := session{safeLine(v.voter), p.options.ReadOnly, safeLine(p.options.Cluster)}
+	s := session{update.CleanMessage(v.voter), p.options.ReadOnly, update.CleanMessage(p.options.Cluster)}
 	if namespaces := p.scope().Namespaces; len(namespaces) == 1 {
 		s.ReadOnly = v.readOnly(namespaces[0])
 	}
@@ -52,9 +54,9 @@ type scope struct {
 }
 
 func (p *Page) scope() scope {
-	s := scope{Namespaces: []string{}, Selector: safeLine(p.options.Selector), Warning: safeLine(p.options.ScopeWarning)}
+	s := scope{Namespaces: []string{}, Selector: update.CleanMessage(p.options.Selector), Warning: update.CleanMessage(p.options.ScopeWarning)}
 	if !slices.Contains(p.options.Namespaces, "") {
-		s.Namespaces = mapSlice(p.options.Namespaces, safeLine)
+		s.Namespaces = mapSlice(p.options.Namespaces, update.CleanMessage)
 	}
 	return s
 }

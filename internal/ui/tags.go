@@ -55,7 +55,7 @@ func (p *Page) tags(r *http.Request) (tagsPage, error) {
 			return err
 		})
 		if err != nil {
-			return tagReport{Name: img.Name, Error: safeLine(err.Error()), Passed: []passedTag{}}
+			return tagReport{Name: img.Name, Error: update.CleanMessage(err.Error()), Passed: []passedTag{}}
 		}
 		return report
 	})}, nil
@@ -70,7 +70,7 @@ func (p *Page) scanTags(ctx context.Context, w *client.Workload, img *update.Ima
 	if err != nil {
 		return tagReport{}, err
 	}
-	passed, report := result.Passed, tagReport{Name: img.Name, Reason: safeLine(result.Reason)}
+	passed, report := result.PassedOver, tagReport{Name: img.Name, Reason: update.CleanMessage(result.Reason)}
 	if query.List {
 		tags, err := p.options.Registry.Tags(ctx, w.RegistryAccess(), img.Spec.Repository, since)
 		if err != nil {
@@ -89,7 +89,7 @@ func (p *Page) scanTags(ctx context.Context, w *client.Workload, img *update.Ima
 	}
 	report.PassedCount = len(passed)
 	report.Passed = mapSlice(passed[:min(len(passed), maxPassedTags)], func(tag policy.Passed) passedTag {
-		return passedTag{safeLine(tag.Tag), safeLine(tag.Reason)}
+		return passedTag{update.CleanMessage(tag.Tag), update.CleanMessage(tag.Reason)}
 	})
 	return report, nil
 }

@@ -2,7 +2,6 @@ package ui
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -85,25 +84,25 @@ func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
 	view := updateView{
 		Workload: refOf(w.Key), Record: u.Name, Sequence: u.Spec.Sequence,
 		Digests: u.Digests(), Containers: mapSlice(u.Spec.Containers, describeChange),
-		Trigger: safeLine(string(u.Spec.Trigger)), By: safeLine(u.Spec.By), RollbackOf: safeLine(u.Spec.RollbackOf),
+		Trigger: update.CleanMessage(string(u.Spec.Trigger)), By: update.CleanMessage(u.Spec.By), RollbackOf: update.CleanMessage(u.Spec.RollbackOf),
 		Source: u.WriteBack.String(), SourceURL: u.WriteBack.URL,
-		Phase: safeLine(string(main.Phase)), Reason: safeLine(main.Reason), Message: safeLine(main.Message),
+		Phase: update.CleanMessage(string(main.Phase)), Reason: update.CleanMessage(main.Reason), Message: update.CleanMessage(main.Message),
 		Stalled: u.IsStalled(), CompletedLate: status.CompletedLateAt != nil && u.Failure() == nil,
 		CreatedAt: u.CreationTimestamp.UTC(), HeldUntil: timeOf(status.HeldUntil), FinishedAt: timeOf(status.FinishedAt),
-		ApprovedBy: mapSlice(u.Voters(v1alpha1.DecisionApprove), safeLine),
-		RejectedBy: mapSlice(u.Voters(v1alpha1.DecisionReject), safeLine),
-		Notes:      mapSlice(notes(w, u), safeLine), Need: needOf(u), ClaimedActor: safeLine(u.ClaimedActor()),
+		ApprovedBy: mapSlice(u.Voters(v1alpha1.DecisionApprove), update.CleanMessage),
+		RejectedBy: mapSlice(u.Voters(v1alpha1.DecisionReject), update.CleanMessage),
+		Notes:      mapSlice(notes(w, u), update.CleanMessage), Need: needOf(u), ClaimedActor: update.CleanMessage(u.ClaimedActor()),
 	}
 	view.Actions, view.Denied = availableActions(w, u, v, actionReject, actionApprove, actionRetry, actionRollback)
 	if status.Phase == v1alpha1.PhaseSuperseded && status.Reason == update.ReasonNewerImage {
-		view.ReplacedBy = safeLine(replacement(w, u))
+		view.ReplacedBy = update.CleanMessage(replacement(w, u))
 	}
 	if stable := u.StableCondition(); stable != nil {
 		view.Stable, view.Soak = stable.Status, w.Soak(u, w.Now)
 	}
 	if view.Stable == metav1.ConditionFalse {
 		// A regression leaves the record's phase as it is.
-		view.Phase, view.Message = safeLine(string(status.Phase)), safeLine(u.StableCondition().Message)
+		view.Phase, view.Message = update.CleanMessage(string(status.Phase)), update.CleanMessage(u.StableCondition().Message)
 	}
 	if u.Stage == update.Gated && !u.AwaitsUpstream() && !u.IsProposed() {
 		view.ApprovalsNeeded = w.Settings.Gates.Approvals()
@@ -122,7 +121,7 @@ func describeUpdate(w *client.Workload, u *update.Update, v viewer) updateView {
 
 // replacement returns the images of the record that a superseded update's message names. It is empty if that is gone.
 func replacement(w *client.Workload, u *update.Update) string {
-	if next := w.Update(strings.TrimPrefix(u.Status.Message, "replaced by ")); next != nil {
+	if next := w.Replacement(u); next != nil {
 		return targets(next)
 	}
 	return ""
@@ -130,9 +129,9 @@ func replacement(w *client.Workload, u *update.Update) string {
 
 func describeChange(c v1alpha1.ContainerUpdate) containerChange {
 	clean := func(i v1alpha1.Image) v1alpha1.Image {
-		return v1alpha1.Image{Image: safeLine(i.Image), Tag: safeLine(i.Tag), Digest: safeLine(i.Digest)}
+		return v1alpha1.Image{Image: update.CleanMessage(i.Image), Tag: update.CleanMessage(i.Tag), Digest: update.CleanMessage(i.Digest)}
 	}
-	return containerChange{safeLine(c.Name), clean(c.From), clean(c.To), clean(c.LastGood)}
+	return containerChange{update.CleanMessage(c.Name), clean(c.From), clean(c.To), clean(c.LastGood)}
 }
 
 func timeOf(t *metav1.Time) time.Time {

@@ -98,9 +98,9 @@ func (p *Page) workload(r *http.Request) (workloadPage, error) {
 	v, rows := p.viewer(r), rowsOf(w)
 	page := workloadPage{
 		Revision: revision, Workload: refOf(w.Key),
-		Warnings: mapSlice(w.Settings.Warnings, safeLine), Gates: mapSlice(w.Settings.Gates.List(), safeLine),
+		Warnings: mapSlice(w.Settings.Warnings, update.CleanMessage), Gates: mapSlice(w.Settings.Gates.List(), update.CleanMessage),
 		Containers: mapSlice(w.Tracked(), func(img *update.ImageState) trackedContainer {
-			return trackedContainer{img.Name, img.Spec.String(), safeLine(img.Rule.String())}
+			return trackedContainer{img.Name, img.Spec.String(), update.CleanMessage(img.Rule.String())}
 		}),
 		Images: rows, Wanted: w.Rollout.Replicas, PodCount: len(w.Pods), Commands: commands(w),
 		Updates: mapSlice(w.Updates, func(u *update.Update) updateView { return describeUpdate(w, u, v) }),
@@ -109,7 +109,7 @@ func (p *Page) workload(r *http.Request) (workloadPage, error) {
 	}
 	slices.Reverse(page.Updates)
 	if w.Invalid != nil {
-		page.Problem = safeLine(w.Invalid.Error())
+		page.Problem = update.CleanMessage(w.Invalid.Error())
 	}
 	page.Chain = p.chain(r.Context(), w)
 	page.Pods, page.Ready = describePods(w)
@@ -143,7 +143,7 @@ func describePod(p *rollout.Pod, w *client.Workload) pod {
 	}
 	for _, c := range p.Containers {
 		if d.Restarts += c.Restarts; c.Trouble != nil && d.Trouble == "" {
-			d.Trouble = safeLine(c.Trouble.Reason)
+			d.Trouble = update.CleanMessage(c.Trouble.Reason)
 		}
 		if w.Image(c.Name) != nil {
 			ref, _ := image.Parse(c.Image)
@@ -163,15 +163,15 @@ func commands(w *client.Workload) []command {
 	for _, u := range slices.Backward(w.Updates) {
 		if record := fmt.Sprintf("imageupdate/%s -n %s", u.Name, u.Namespace); checkAction(w, u, "", actionApprove) == nil {
 			all = append(all,
-				command{"Reject " + safeLine(u.Status.Summary.To), "skeg reject " + record},
-				command{"Approve " + safeLine(u.Status.Summary.To) + " in your own name", "skeg approve " + record})
+				command{"Reject " + update.CleanMessage(u.Status.Summary.To), "skeg reject " + record},
+				command{"Approve " + update.CleanMessage(u.Status.Summary.To) + " in your own name", "skeg approve " + record})
 		}
 	}
 	if slices.ContainsFunc(w.All, func(u *update.Update) bool { return u.HasRecentBlock() && checkUnblock(w, u) == nil }) {
 		all = append(all, command{"Let a blocked image be tried again", "skeg retry " + target})
 	}
 	if u, err := w.RollbackTarget(func(*update.Change) bool { return true }); err == nil {
-		all = append(all, command{"Return from " + safeLine(u.Status.Summary.To) + " to the last good image", "skeg rollback " + target})
+		all = append(all, command{"Return from " + update.CleanMessage(u.Status.Summary.To) + " to the last good image", "skeg rollback " + target})
 	}
 	if slices.ContainsFunc(w.Tracked(), func(img *update.ImageState) bool { return len(img.EarlierImages()) > 0 }) {
 		all = append(all, command{"Go back to any earlier version that the registry has", "skeg rollback " + target + " --to TAG"})

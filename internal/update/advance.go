@@ -16,9 +16,9 @@ const maxEarlierCandidates = 50
 func (d *decision) endRejectedOrUntracked() {
 	for _, u := range d.Pending() {
 		if against := u.Voters(v1alpha1.DecisionReject); len(against) > 0 && u.Stage == Gated {
-			d.finish(u, v1alpha1.PhaseRejected, reasonVotedDown, "rejected by "+strings.Join(against, ", "))
+			d.cancelAndEnd(u, v1alpha1.PhaseRejected, reasonVotedDown, "rejected by "+strings.Join(against, ", "))
 		} else if !d.tracksAnyOf(u) {
-			d.finish(u, v1alpha1.PhaseSuperseded, ReasonUnmanaged, d.unmanagedMessage())
+			d.cancelAndEnd(u, v1alpha1.PhaseSuperseded, ReasonUnmanaged, d.unmanagedMessage())
 		}
 	}
 }
@@ -39,12 +39,12 @@ func (d *decision) advance() {
 		return // The watch of another cluster has just started.
 	}
 	handled := true
-	for _, d.scope = range d.scopes() {
+	d.forEachScope(func() {
 		d.plan.ResultsHandled = false
 		d.advanceScope()
 		handled = handled && d.plan.ResultsHandled
-	}
-	d.scope, d.plan.ResultsHandled = "", handled
+	})
+	d.plan.ResultsHandled = handled
 }
 
 func (d *decision) advanceScope() {
@@ -180,7 +180,7 @@ func (d *decision) advanceOtherPending(newest *Update) {
 			queue = append(queue, u)
 		default:
 			reason, message := d.supersedeReason(u, cmp.Or(newest, awaited))
-			d.finish(u, v1alpha1.PhaseSuperseded, reason, message)
+			d.cancelAndEnd(u, v1alpha1.PhaseSuperseded, reason, message)
 		}
 	}
 	mayStart := true
@@ -201,7 +201,7 @@ func (d *decision) advanceOtherPending(newest *Update) {
 func (d *decision) advanceEarlierCandidate(u *Update) bool {
 	draft, withdrawn := d.earlierDraft(u)
 	if withdrawn {
-		d.finish(u, v1alpha1.PhaseSuperseded, reasonNoLongerWanted, "while it waited, the image was withdrawn or went ahead in another update")
+		d.cancelAndEnd(u, v1alpha1.PhaseSuperseded, reasonNoLongerWanted, "while it waited, the image was withdrawn or went ahead in another update")
 	}
 	if draft == nil {
 		return false
@@ -258,7 +258,7 @@ func (s *State) overtakenBy(u *Update) *Update {
 func (d *decision) supersedeReason(u, newest *Update) (reason, message string) {
 	switch successor := cmp.Or(d.overtakenBy(u), newest); {
 	case successor != nil:
-		return ReasonNewerImage, "replaced by " + successor.Name
+		return ReasonNewerImage, replacedByPrefix + successor.Name
 	case u.Status.Reason == policy.ReasonTagFlapping:
 		return reasonFlappedBack, "the flapping tag has stopped on the image that already runs"
 	}

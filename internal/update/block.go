@@ -49,7 +49,7 @@ func (c *Change) block() Block {
 	if c.Update.IsBlock() {
 		why = c.BlockCause()
 	}
-	return Block{Version: c.target(), WholeTag: c.blocksWholeTag(), Only: !c.CoversLowerTags(), Why: why}
+	return Block{Version: c.target(), WholeTag: c.blocksWholeTag(), SparesLowerTags: !c.CoversLowerTags(), Why: why}
 }
 
 func (img *ImageState) queryBlocks() (blocks []Block) {
@@ -120,7 +120,7 @@ func (d *decision) endBlocked() {
 				continue
 			}
 			if block := img.ManualBlockOf(c.target()); block != nil {
-				d.finish(u, v1alpha1.PhaseSuperseded, ReasonBlocked, img.short(c.To)+" is blocked: "+block.BlockCause())
+				d.cancelAndEnd(u, v1alpha1.PhaseSuperseded, ReasonBlocked, img.short(c.To)+" is blocked: "+block.BlockCause())
 				break
 			}
 		}
@@ -188,7 +188,7 @@ func (e AlreadyBlockedError) Error() string { return e.Image + " is already bloc
 func (s *State) imageToBlock(img *ImageState, request BlockRequest) (v1alpha1.Image, error) {
 	ref, digest := request.Image, request.Served
 	// Invalid settings hide the policy.
-	follows := img.Rule.FollowsDigest() || s.Invalid != nil && isMovingName(ref.Tag)
+	follows := img.Rule.FollowsDigest() || s.Invalid != nil && IsMovingName(ref.Tag)
 	switch pending := img.Pending(); {
 	case ref.Digest != "":
 		return v1alpha1.Image{Image: img.Spec.With(ref.Tag, ref.Digest).String(), Tag: ref.Tag, Digest: string(ref.Digest)}, nil
@@ -208,8 +208,8 @@ func (s *State) imageToBlock(img *ImageState, request BlockRequest) (v1alpha1.Im
 	return ImageOf(img.Spec.With(ref.Tag, digest), digest), nil
 }
 
-// isMovingName reports whether a tag reads like latest or main, and not like the name of one build.
-func isMovingName(tag string) bool { return !strings.ContainsAny(tag, "0123456789") }
+// IsMovingName reports whether a tag reads like latest or main, and not like the name of one build.
+func IsMovingName(tag string) bool { return !strings.ContainsAny(tag, "0123456789") }
 
 func (s *State) newBlockRecord(changes []v1alpha1.ContainerUpdate, by string, now time.Time) *v1alpha1.ImageUpdate {
 	record := s.newRecord(now)

@@ -18,6 +18,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -234,7 +235,7 @@ func (d *decision) edit(u *Update, change func(*v1alpha1.ImageUpdate)) {
 // needLiveRead marks the plan as one that must not rest on a cache.
 func (d *decision) needLiveRead() { d.plan.Needs.LiveRead = !d.LiveRead }
 
-func (d *decision) requeueBy(t time.Time) { d.plan.RequeueAt = Earlier(d.plan.RequeueAt, t) }
+func (d *decision) requeueBy(t time.Time) { d.plan.RequeueAt = times.Earlier(d.plan.RequeueAt, t) }
 
 // setSlot sets the plan's HoldsSlot and WantsSlot. A rollout whose timeout is
 // stopped, as by a pause, holds no slot, since it could keep the others waiting for ever.

@@ -147,7 +147,7 @@ func (d *decision) observeDelivery() {
 		u = d.Update(u.Name)
 		inTemplate := u.AnyChange(func(c *Change) bool { return c.IsOpen() && d.Image(c.Name) != nil }) && d.writeFor(u).isEmpty()
 		if inTemplate || delivery.Generation != 0 || d.hasLanded(u) {
-			d.converge(u)
+			d.markConverging(u)
 			continue
 		}
 		if !delivery.isUnderWay() && !u.WriteBack.Method.UsesGit() {

@@ -86,9 +86,9 @@ func (d *decision) holdAwaited() bool {
 	if draft == nil {
 		return true
 	}
-	results := len(d.results)
+	resultsBefore := len(d.results)
 	// Storing a record may change a query, whose result is then gone.
-	return d.holdForUpstream(draft.Update, d.promotion(draft.Update)) && len(d.results) == results
+	return d.holdForUpstream(draft.Update, d.promotion(draft.Update)) && len(d.results) == resultsBefore
 }
 
 func (d *decision) holdForUpstream(u *Update, promotion Promotion) bool {
@@ -157,7 +157,7 @@ func (d *decision) endRefusedUpstream() {
 					d.addNotice(record, EventWarning, reasonCommitFailedUpstream, message)
 				})
 			default:
-				d.finish(u, v1alpha1.PhaseSuperseded, ReasonUpstreamFailed, message)
+				d.cancelAndEnd(u, v1alpha1.PhaseSuperseded, ReasonUpstreamFailed, message)
 			}
 		}
 	}
@@ -234,7 +234,7 @@ func (d *decision) showUpstreams(st *ImageStatus, img *ImageState) {
 		st.State, st.Reason, st.Why = StateHeld, policy.ReasonAwaitingUpstream, problem
 	}
 	if unread := filter(d.upstreams(), func(u Upstream) bool { return u.Unread }); len(unread) > 0 && st.State == StateCurrent {
-		st.Why = strings.TrimPrefix(st.Why+"; "+unread[0].describeProblem(), "; ")
+		st.AddWhy(unread[0].describeProblem())
 	}
 	if warning := d.upstreamWarning(img); warning != "" {
 		st.Reason, st.Warnings = cmp.Or(st.Reason, ReasonUpstreamFailed), append(st.Warnings, CleanMessage(warning))

@@ -129,3 +129,23 @@ func CompareStatus(a, b *ImageStatus) int {
 		cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Container, b.Container),
 	)
 }
+
+// Why joins clauses with whySeparator. A more urgent cause is put before them all, followed by whyAlso.
+const (
+	whySeparator = "; "
+	whyAlso      = ". Also: "
+)
+
+// AddWhy appends a clause to Why.
+func (st *ImageStatus) AddWhy(clause string) {
+	st.Why = strings.TrimPrefix(st.Why+whySeparator+clause, whySeparator)
+}
+
+// WhyBesidesFreeze returns Why without the freeze, for a view that shows the freeze once and not on every row.
+func (st *ImageStatus) WhyBesidesFreeze() string {
+	if st.Freeze == nil {
+		return st.Why
+	}
+	before, after, _ := strings.Cut(st.Why, st.Freeze.String())
+	return strings.TrimPrefix(strings.TrimSuffix(strings.TrimSuffix(before, whySeparator), whyAlso)+after, whySeparator)
+}

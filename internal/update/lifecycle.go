@@ -14,12 +14,12 @@ import (
 
 // Stage is how far an update has come. This file has every transition between stages, and no other file sets a phase.
 //
-//	          hold                   deliver                 converge
+//	          hold                   deliver              markConverging
 //	(new) ----------> Gated ------------------> Delivering ------------> Converging
 //	                   |  ^                        |   |                     |
 //	                   |  +---- cancelDelivery ----+   |                     |
 //	                   v                               v                     v
-//	                 finish:                         finish:               finish:
+//	                  end:                            end:                  end:
 //	     Rejected, Expired, Superseded       TimedOut, Superseded  Succeeded, Applied, Failed,
 //	                                                                  TimedOut, Superseded
 //
@@ -85,7 +85,7 @@ func (d *decision) hold(u *Update, hold policy.Hold) bool {
 		}
 	})
 	if hold.Expired {
-		d.finish(u, v1alpha1.PhaseExpired, hold.Reason, hold.Message)
+		d.cancelAndEnd(u, v1alpha1.PhaseExpired, hold.Reason, hold.Message)
 	}
 	return true
 }
@@ -119,7 +119,7 @@ func (d *decision) deliver(u *Update) {
 	if write.isEmpty() {
 		// The pods that exist will be judged, so their restarts up to now must not count.
 		d.edit(u, func(record *v1alpha1.ImageUpdate) { setEarlierRestarts(record, rollout.CrashingContainers(d.Pods)) })
-		d.converge(u)
+		d.markConverging(u)
 		return
 	}
 	d.warnBeforeWrite(u, write)
@@ -183,7 +183,7 @@ func (d *decision) noteWait(u *Update, wait policy.Hold) {
 			progress.ClockStopped = wait.Reason != ReasonAwaitingSync
 		}
 		event := EventWaiting
-		if isWriteBackTrouble(wait.Reason) {
+		if IsWriteBackTrouble(wait.Reason) {
 			event = EventWarning
 		}
 		d.addNotice(record, event, wait.Reason, wait.Message)
@@ -208,8 +208,8 @@ func (d *decision) noteRefusal(u *Update, cause string) {
 	})
 }
 
-// converge moves an update to Converging. The pods get their whole timeout, however long the delivery took.
-func (d *decision) converge(u *Update) {
+// markConverging moves an update to Converging. The pods get their whole timeout, however long the delivery took.
+func (d *decision) markConverging(u *Update) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		progress := record.Status.Rollout
 		progress.Generation = max(d.Rollout.Generation, 1) // Zero would mean Delivering.
@@ -240,15 +240,15 @@ func (d *decision) noteProgress(u *Update, progress rollout.Progress, cause roll
 	})
 }
 
-// finish gives an update its final phase. If a delivery could still arrive, it only
+// cancelAndEnd gives an update its final phase. If a delivery could still arrive, it only
 // starts to cancel that, and a later decision has to call it again.
-func (d *decision) finish(u *Update, phase v1alpha1.Phase, reason, message string) {
+func (d *decision) cancelAndEnd(u *Update, phase v1alpha1.Phase, reason, message string) {
 	if d.cancelDelivery(u) {
 		d.end(u, phase, reason, message)
 	}
 }
 
-// end is finish for an update that is known to have nothing on its way.
+// end is cancelAndEnd for an update that is known to have nothing on its way.
 func (d *decision) end(u *Update, phase v1alpha1.Phase, reason, message string) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
 		setPhase(record, phase, reason, message, d.now)
@@ -264,7 +264,7 @@ func (d *decision) end(u *Update, phase v1alpha1.Phase, reason, message string) 
 func (d *decision) supersede(c *Change, reason, message string) {
 	u := d.Update(c.Update.Name)
 	if len(u.openChanges()) == 1 {
-		d.finish(u, v1alpha1.PhaseSuperseded, reason, message)
+		d.cancelAndEnd(u, v1alpha1.PhaseSuperseded, reason, message)
 		return
 	}
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {

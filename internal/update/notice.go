@@ -65,13 +65,13 @@ type NoticeDetails struct {
 // NoticeDetails describes one of the update's notices.
 func (u *Update) NoticeDetails(n v1alpha1.Notice) NoticeDetails {
 	event := Event(n.Event)
-	a := NoticeDetails{Notice: n, Changes: u.Changes}
-	a.Level, a.Headline = Headline(event, n.Reason)
+	details := NoticeDetails{Notice: n, Changes: u.Changes}
+	details.Level, details.Headline = Headline(event, n.Reason)
 	if u.IsRollback() {
-		a.Headline = strings.Replace(a.Headline, "Update", "Rollback", 1)
+		details.Headline = strings.Replace(details.Headline, "Update", "Rollback", 1)
 	}
 	isFinal := n.Event == string(u.Status.Phase) || event == EventRolledBack || event == EventCompletedLate || n.Reason == ReasonFailedLater
-	a.IsVerdict = isFinal && u.Stage == Done && u.Status.Rollout != nil
+	details.IsVerdict = isFinal && u.Stage == Done && u.Status.Rollout != nil
 	subjects := filter(u.Changes, func(c *Change) bool {
 		switch event {
 		case EventReverted:
@@ -83,27 +83,27 @@ func (u *Update) NoticeDetails(n v1alpha1.Notice) NoticeDetails {
 		}
 	})
 	if len(subjects) > 0 && (isFinal || event == EventReverted) {
-		a.Changes = subjects
+		details.Changes = subjects
 	}
-	a.Next = u.nextCommand(a)
-	return a
+	details.Next = u.nextCommand(details)
+	return details
 }
 
 // String formats the notice as one line, for an Event or the log.
-func (a NoticeDetails) String() string {
-	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", a.Headline, describeChanges(a.Changes), a.Detail), ": ")
+func (n NoticeDetails) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", n.Headline, describeChanges(n.Changes), n.Detail), ": ")
 }
 
-func (u *Update) nextCommand(a NoticeDetails) string {
+func (u *Update) nextCommand(details NoticeDetails) string {
 	var verb string
-	switch event := Event(a.Event); {
-	case a.Reason == policy.ReasonAwaitingApproval:
+	switch event := Event(details.Event); {
+	case details.Reason == policy.ReasonAwaitingApproval:
 		return fmt.Sprintf("skeg approve -n %s imageupdate/%s", u.Namespace, u.Name)
-	case (a.Reason == reasonWorkloadDown || a.Reason == ReasonUpstreamFailed && event == EventWarning) && !u.IsRollback():
+	case (details.Reason == reasonWorkloadDown || details.Reason == ReasonUpstreamFailed && event == EventWarning) && !u.IsRollback():
 		verb = "rollback"
-	case slices.Contains([]string{reasonWorkloadDown, reasonRollbackImpossible, reasonRollbackDelayed}, a.Reason), a.Level == LevelError:
+	case slices.Contains([]string{reasonWorkloadDown, reasonRollbackImpossible, reasonRollbackDelayed}, details.Reason), details.Level == LevelError:
 		verb = "status"
-	case event == Event(v1alpha1.PhaseExpired), event == EventReverted && !u.IsRollback() && a.Changes[0].override != overrideReapply:
+	case event == Event(v1alpha1.PhaseExpired), event == EventReverted && !u.IsRollback() && details.Changes[0].override != overrideReapply:
 		verb = "retry"
 	default:
 		return ""

@@ -34,7 +34,7 @@ func (d *decision) endIfGone(c *Change) {
 	case img.Last != c && img.Last.Update.IsRollback():
 		d.supersede(c, ReasonRolledBack, "rolled back by "+img.Last.Update.Name)
 	case img.Last != c:
-		d.supersede(c, ReasonNewerImage, "replaced by "+img.Last.Update.Name)
+		d.supersede(c, ReasonNewerImage, replacedByPrefix+img.Last.Update.Name)
 	case len(c.Update.openChanges()) > 1 && !d.isBeingDelivered(img):
 		// It is not known yet whether this is a revert, but the verdict on the other changes must not wait for that.
 		d.needLiveRead()
@@ -122,7 +122,7 @@ func (d *decision) noteUndoneRestart() {
 		record.Status.Override = &v1alpha1.Override{At: storedTime(d.now), Reverted: true}
 		d.addNotice(record, EventReverted, ReasonReverted, message)
 	})
-	d.finish(u, v1alpha1.PhaseSuperseded, ReasonReverted, message)
+	d.cancelAndEnd(u, v1alpha1.PhaseSuperseded, ReasonReverted, message)
 }
 
 // isOwnWrite reports whether the template's image is Skeg's doing, although no change is on record as having delivered it.

@@ -26,7 +26,7 @@ type Promotable struct {
 // NewPromotable describes a version that a container with this rule and current image could move to.
 func NewPromotable(rule policy.Rule, current image.Reference, version Version) Promotable {
 	isFollowed := rule.FollowsDigest() && version.Tag == current.EffectiveTag()
-	return Promotable{Repository: current.Repository, Version: version, Moving: isFollowed || isMovingName(version.Tag)}
+	return Promotable{Repository: current.Repository, Version: version, Moving: isFollowed || IsMovingName(version.Tag)}
 }
 
 // Promotion says whether an image may go ahead in a follower. It may if its Stability is Stable.
@@ -157,7 +157,7 @@ func (img *ImageState) promotable(c *Change) Promotable {
 	p := NewPromotable(img.Rule, img.Spec, c.target())
 	if !c.movesTag() {
 		// The tag was a new one when the change was made, although the template may have it by now.
-		p.Moving = isMovingName(p.Tag)
+		p.Moving = IsMovingName(p.Tag)
 	}
 	return p
 }

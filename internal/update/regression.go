@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -41,7 +42,7 @@ func (s *State) watchSoak(u *Update, now time.Time) *soakWatch {
 	return w
 }
 
-// hasNewTemplate reports whether the pod template has changed since the baseline, and all pods are ready on it.
+// hasNewTemplate reports whether the pod template has changed since soakStart, and all pods are ready on it.
 func (w *soakWatch) hasNewTemplate() bool {
 	allReady := !slices.ContainsFunc(w.pods, func(pod *rollout.Pod) bool { return !pod.Ready() || !pod.Current })
 	return allReady && len(w.pods) >= max(1, int(w.state.Rollout.Replicas)) && w.pods[0].Revision != w.Revision
@@ -82,7 +83,7 @@ func (img *ImageState) mayHavePulledUnverified(pod *rollout.Pod) bool {
 	return c.LastGood.Digest == "" || !hasDigest(container, c.LastGood.Digest)
 }
 
-// exits counts a container's exits since the baseline. It is zero unless the last of them says something about the image.
+// exits counts a container's exits since soakStart. It is zero unless the last of them says something about the image.
 func (w *soakWatch) exits(pod *rollout.Pod, container rollout.Container) int32 {
 	run, length := container.LastRun, w.state.Settings.Soak
 	isDown := container.Trouble != nil && container.Trouble.Exited
@@ -92,7 +93,7 @@ func (w *soakWatch) exits(pod *rollout.Pod, container rollout.Container) int32 {
 	case run == nil:
 	case !run.Ended.After(w.ReadyAt), run.Interrupted, run.ExitCode == 0 && w.update.ExitsByDesign():
 		return 0
-	case run.Ended.Sub(later(later(run.Started, w.ReadyAt), w.latestStart())) >= length:
+	case run.Ended.Sub(times.Later(times.Later(run.Started, w.ReadyAt), w.latestStart())) >= length:
 		return 0 // The exit came after a whole soak, which no daemon was there to end.
 	case !container.RunningSince.IsZero() && w.now.Sub(container.RunningSince) >= length:
 		return 0
@@ -144,9 +145,9 @@ func (w *soakWatch) unreadyDeadline(pod *rollout.Pod, container rollout.Containe
 	case !isUnready:
 		return time.Time{}
 	case pod.UnreadySince.After(container.RunningSince):
-		return later(deadline, pod.UnreadySince.Add(min(timeout, maxUnreadyTime)))
+		return times.Later(deadline, pod.UnreadySince.Add(min(timeout, maxUnreadyTime)))
 	}
-	return later(deadline, container.RunningSince.Add(timeout))
+	return times.Later(deadline, container.RunningSince.Add(timeout))
 }
 
 // trackUnready finds the containers that run and are not ready, and keeps the time when each was first seen so.
@@ -180,8 +181,8 @@ func (w *soakWatch) regression(reportedAt time.Time) (rollout.Cause, time.Time) 
 		for _, container := range w.containers(pod) {
 			switch deadline := w.unreadyDeadline(pod, container); {
 			case deadline.IsZero():
-			case w.now.Before(later(deadline, reportedAt)):
-				recheck = Earlier(recheck, later(deadline, reportedAt))
+			case w.now.Before(times.Later(deadline, reportedAt)):
+				recheck = times.Earlier(recheck, times.Later(deadline, reportedAt))
 			default:
 				unready[pod.Name], cause = true, rollout.Cause{Reason: rollout.ReasonPodNotReady, Pod: pod.Name, Container: container.Name}
 			}

@@ -125,7 +125,7 @@ func (s *State) restoreCheck(img *ImageState, v Version) *RestoreCheck {
 // the container would otherwise never see its next push. Under force, only a name without a digit is taken to be such a tag.
 func (img *ImageState) chosenImage(to v1alpha1.Image, digest image.Digest) v1alpha1.Image {
 	owned, tag := img.withoutTemporaryPin(), to.Tag
-	isMoving := !img.Rule.ChoosesTags() || isMovingName(owned.EffectiveTag())
+	isMoving := !img.Rule.ChoosesTags() || IsMovingName(owned.EffectiveTag())
 	if img.Rule.FollowsDigest() && isMoving {
 		tag = owned.EffectiveTag()
 	}

@@ -120,13 +120,13 @@ func (q Query) Covers(next Query) bool {
 	return reflect.DeepEqual(q, next)
 }
 
-// Block keeps an image from being chosen, and every lower tag too unless Only is set.
+// Block keeps an image from being chosen, and every lower tag too unless SparesLowerTags is set.
 type Block struct {
 	Version
 	// WholeTag is true if the tag is blocked whatever its digest is. The digest may be unknown then.
 	WholeTag bool
-	// Only is true if only this image is blocked, and lower tags are not.
-	Only bool
+	// SparesLowerTags is true if only this image is blocked.
+	SparesLowerTags bool
 	// Why completes a message that begins with "blocked: ".
 	Why string
 }
@@ -176,8 +176,8 @@ type Result struct {
 	AwaitedTags []string
 	// Absent names the candidates that the registry does not have at all.
 	Absent []string
-	// Passed has the tags that were passed over, because of a block or of what the registry serves for them.
-	Passed []policy.Passed
+	// PassedOver has the tags that were not chosen because of a block, or of what the registry serves for them.
+	PassedOver []policy.Passed
 	// Reason says why this was chosen, or why nothing was.
 	Reason string
 	// Warnings are for the workload's owner.

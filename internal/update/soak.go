@@ -1,7 +1,6 @@
 package update
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -68,7 +68,7 @@ func (s *State) Soak(u *Update, now time.Time) *Soak {
 	if obstacle, _ := watch.obstacle(); obstacle != "" && !now.Before(until) {
 		return &Soak{Waiting: CleanMessage(obstacle)}
 	}
-	return &Soak{Until: later(until, now).UTC().Truncate(time.Second)}
+	return &Soak{Until: times.Later(until, now).UTC().Truncate(time.Second)}
 }
 
 // soakingChanges returns the update's changes that a soak still watches. An image that has been replaced is
@@ -144,7 +144,7 @@ func (d *decision) advanceSoak(u *Update) {
 	d.requeueBy(recheck)
 	progress := d.advanceSoakClock(u, watch)
 	obstacle, recheck := watch.obstacle()
-	switch end := later(progress.end(d.Settings.Soak), reportedAt); {
+	switch end := times.Later(progress.end(d.Settings.Soak), reportedAt); {
 	case d.Settings.Soak == 0:
 		d.passSoak(u, watch.changes, reasonNoSoak, "the soak is turned off")
 		return
@@ -212,20 +212,4 @@ func setStable(record *v1alpha1.ImageUpdate, status metav1.ConditionStatus, reas
 	meta.SetStatusCondition(&record.Status.Conditions, metav1.Condition{
 		Type: conditionStable, Status: status, Reason: reason, Message: CleanMessage(message), LastTransitionTime: storedTime(now),
 	})
-}
-
-// later returns the later of two times.
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// Earlier returns the earlier of two times. A zero time stands for none, and loses to any other.
-func Earlier(a, b time.Time) time.Time {
-	if !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return cmp.Or(a, b)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -48,14 +49,14 @@ func newSoakProgress(w *Workload, changes []*Change, now time.Time) soakProgress
 		}
 	}
 	progress.soakStart = newSoakStart(pods, w.Rollout.Replicas)
-	progress.Since = later(now, firstReady(pods)).UTC()
+	progress.Since = times.Later(now, firstReady(pods)).UTC()
 	return progress
 }
 
 func newSoakStart(pods []*rollout.Pod, replicas int32) soakStart {
 	start := soakStart{Replicas: replicas, Restarts: map[string]int32{}}
 	for _, pod := range pods {
-		start.Revision, start.ReadyAt = pod.Revision, later(start.ReadyAt, upSince(pod)).UTC()
+		start.Revision, start.ReadyAt = pod.Revision, times.Later(start.ReadyAt, upSince(pod)).UTC()
 		for _, container := range pod.Containers {
 			if container.Restarts > start.Restarts[container.Name] {
 				start.Restarts[container.Name] = container.Restarts
@@ -67,9 +68,9 @@ func newSoakStart(pods []*rollout.Pod, replicas int32) soakStart {
 
 // upSince returns the time since which a ready pod has been ready with no restart.
 func upSince(pod *rollout.Pod) time.Time {
-	since := later(pod.Created, pod.ReadySince)
+	since := times.Later(pod.Created, pod.ReadySince)
 	for _, container := range pod.Containers {
-		since = later(since, container.RunningSince)
+		since = times.Later(since, container.RunningSince)
 	}
 	return since
 }
@@ -77,7 +78,7 @@ func upSince(pod *rollout.Pod) time.Time {
 // firstReady returns when the pod became ready that has been so for longest. It is zero if none is ready.
 func firstReady(pods []*rollout.Pod) (first time.Time) {
 	for _, pod := range pods {
-		first = Earlier(first, pod.ReadySince)
+		first = times.Earlier(first, pod.ReadySince)
 	}
 	return first
 }
@@ -110,7 +111,7 @@ func (d *decision) advanceSoakClock(u *Update, watch *soakWatch) soakProgress {
 	case progress.Stopped && first.IsZero():
 		return progress
 	case progress.Stopped:
-		progress.Since, progress.Stopped = later(progress.Since, first).UTC(), false
+		progress.Since, progress.Stopped = times.Later(progress.Since, first).UTC(), false
 		return progress
 	case !first.IsZero() && !first.After(progress.Since):
 		if d.plan.Local.soaksSeenAt == nil {
@@ -120,10 +121,10 @@ func (d *decision) advanceSoakClock(u *Update, watch *soakWatch) soakProgress {
 		return progress
 	}
 	// The pods that were ready at Since are gone. Their time counts only if this process saw them run until now.
-	stoppedAt := Earlier(d.now, first)
+	stoppedAt := times.Earlier(d.now, first)
 	if seenAt, seen := d.facts.Local.soaksSeenAt[u.Name]; seen && !seenAt.Before(d.facts.WatchedSince) {
 		progress.Counted += max(0, stoppedAt.Sub(progress.Since))
 	}
-	progress.Since, progress.Stopped = later(stoppedAt, first).UTC(), first.IsZero()
+	progress.Since, progress.Stopped = times.Later(stoppedAt, first).UTC(), first.IsZero()
 	return progress
 }

@@ -55,7 +55,7 @@ func (st *ImageStatus) showFreeze(freeze policy.Freeze, now time.Time) {
 	case st.State == StateCurrent:
 		st.State, st.Reason, st.Why, st.HeldUntil = StatePaused, policy.ReasonFrozen, freeze.String(), freeze.Until
 	case st.Reason != policy.ReasonFrozen:
-		st.Why = strings.TrimPrefix(st.Why+"; "+freeze.String(), "; ")
+		st.AddWhy(freeze.String())
 	}
 }
 
@@ -63,12 +63,11 @@ func (st *ImageStatus) showFreeze(freeze policy.Freeze, now time.Time) {
 func (d *decision) nextDrafts() []*draft {
 	var drafts []*draft
 	undo := d.rollbackDraft()
-	for _, d.scope = range d.scopes() {
+	d.forEachScope(func() {
 		if drafts = append(drafts, d.awaitedDraft()); undo == nil {
 			drafts = append(drafts, d.newestDraft())
 		}
-	}
-	d.scope = ""
+	})
 	return append(drafts, undo)
 }
 
@@ -144,7 +143,7 @@ func (d *decision) showRollout(st *ImageStatus, img *ImageState, c *Change) {
 
 // IsStalled reports whether the update is under way and has met trouble.
 func (u *Update) IsStalled() bool {
-	if u.Stage != Done && isWriteBackTrouble(u.Status.Reason) {
+	if u.Stage != Done && IsWriteBackTrouble(u.Status.Reason) {
 		return true
 	}
 	return u.Status.Phase == v1alpha1.PhaseRolling && rollout.Cause{Reason: rollout.Reason(u.Status.Reason)}.IsTrouble()
@@ -185,7 +184,7 @@ func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 		st.Reason, st.Why, st.HeldUntil = hold.Reason, hold.Message, hold.Until.UTC().Truncate(time.Second)
 		if !isHeld(hold) {
 			st.State, st.Why = StateAvailable, "the gates are open, and the daemon has not begun the update"
-		} else if isWriteBackTrouble(hold.Reason) {
+		} else if IsWriteBackTrouble(hold.Reason) {
 			st.State = StateStalled
 		}
 	case st.Next != nil && st.Next.RollbackOf == "":
@@ -205,7 +204,7 @@ func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 	if st.State == StateCurrent || onlyPaused {
 		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message
 	} else if st.Ready == 0 && cause.IsTrouble() || st.Reason == policy.ReasonAwaitingUpstream {
-		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message+". Also: "+st.Why
+		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message+whyAlso+st.Why
 	}
 }
 
@@ -272,7 +271,7 @@ func (d *decision) addProblems(st *ImageStatus, img *ImageState) {
 	if c != nil && c.Update.RollbackDelay() != "" {
 		st.Why += "; " + c.Update.RollbackDelay()
 	} else if awaitsRollback || nextIsRollback {
-		st.Why = strings.TrimPrefix(st.Why+"; a rollback is due", "; ")
+		st.AddWhy("a rollback is due")
 	}
 	pinMissing := img.Spec.Digest != "" && img.missingPinRecord() != nil
 	if result := d.results[img.Name]; result != nil && result.knowsPin(img) {
@@ -280,7 +279,7 @@ func (d *decision) addProblems(st *ImageStatus, img *ImageState) {
 	}
 	if pinMissing && st.State.rank() > StateUnpullable.rank() {
 		st.State, st.Reason = StateUnpullable, ReasonPinMissing
-		st.Why = strings.TrimSuffix(img.pinMissingMessage()+". Also: "+st.Why, ". Also: ")
+		st.Why = strings.TrimSuffix(img.pinMissingMessage()+whyAlso+st.Why, whyAlso)
 	}
 	switch st.RegistryError = d.registryProblem(img.Name); {
 	case st.RegistryError == "", st.Reason == ReasonRegistryUnavailable:

@@ -62,7 +62,7 @@ func (o *TagOrder) Apply(rule policy.Rule, blocks []Block) policy.Rule {
 	for _, push := range o.Pushes {
 		var rest []string
 		for _, tag := range push.Tags {
-			if slices.ContainsFunc(blocks, func(b Block) bool { return b.WholeTag && b.Only && b.Tag == tag }) {
+			if slices.ContainsFunc(blocks, func(b Block) bool { return b.WholeTag && b.SparesLowerTags && b.Tag == tag }) {
 				groups = append(groups, []string{tag})
 			} else {
 				rest = append(rest, tag)

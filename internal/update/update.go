@@ -3,6 +3,7 @@ package update
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -140,3 +141,11 @@ func (u *Update) sameTargets(other *Update) bool {
 
 // AnyChange reports whether one of the update's changes passes the test.
 func (u *Update) AnyChange(test func(*Change) bool) bool { return slices.ContainsFunc(u.Changes, test) }
+
+// replacedByPrefix begins the message of an update that a newer one has superseded. The newer record's name follows.
+const replacedByPrefix = "replaced by "
+
+// Replacement returns the update that has superseded this one. It is nil if there is none, or its record is gone.
+func (s *State) Replacement(u *Update) *Update {
+	return s.Update(strings.TrimPrefix(u.Status.Message, replacedByPrefix))
+}

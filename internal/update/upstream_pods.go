@@ -7,6 +7,7 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
@@ -18,7 +19,7 @@ func (s *State) podImages(now time.Time) (images []UpstreamImage, recheckAt time
 	pods := filter(s.judgedPods(), func(pod *rollout.Pod) bool { return pod.Current })
 	var stableAt time.Time
 	for _, pod := range pods {
-		stableAt = later(stableAt, upSince(pod).Add(s.Settings.Soak))
+		stableAt = times.Later(stableAt, upSince(pod).Add(s.Settings.Soak))
 	}
 	trial := UpstreamImage{Stability: Stable, Why: "is stable"}
 	if outcome.Verdict != rollout.Succeeded {

@@ -92,7 +92,7 @@ func (d *decision) updateForOutage(g goal, outage rollout.Cause) *Update {
 func (d *decision) conclude(u *Update, outcome rollout.Outcome) {
 	d.edit(u, func(record *v1alpha1.ImageUpdate) { setProgress(record, ownProgress(u, outcome.Progress)) })
 	resumes := outcome.Verdict == rollout.TimedOut && outcome.Reason == rollout.ReasonEvictionBlocked && d.wouldResume(d.Update(u.Name))
-	d.finish(u, v1alpha1.Phase(outcome.Verdict), string(outcome.Reason), outcome.Message)
+	d.cancelAndEnd(u, v1alpha1.Phase(outcome.Verdict), string(outcome.Reason), outcome.Message)
 	if outcome.Verdict == rollout.Succeeded {
 		d.startSoak(u.Name)
 	}

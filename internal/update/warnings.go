@@ -150,16 +150,21 @@ func (d *decision) noteMissingPin(img *ImageState) {
 // missingPinRecord returns the update whose condition says that the container's present image is missing, or nil.
 func (img *ImageState) missingPinRecord() *Update {
 	for _, c := range img.Changes {
-		if condition := c.Update.condition(conditionPinMissing); condition != nil && strings.Contains(condition.Message, " "+img.Spec.String()+",") {
+		if condition := c.Update.condition(conditionPinMissing); condition != nil && strings.HasPrefix(condition.Message, img.pinMissingPrefix()) {
 			return c.Update
 		}
 	}
 	return nil
 }
 
+// pinMissingPrefix tells which image a stored condition is about, so its words must not change.
+func (img *ImageState) pinMissingPrefix() string {
+	return "the registry no longer serves " + img.Spec.String() + ","
+}
+
 func (img *ImageState) pinMissingMessage() string {
-	return fmt.Sprintf("the registry no longer serves %s, so a replacement pod may fail to pull it; let the next update go ahead, "+
-		"or push that image again, and give each build a second, unique tag so that the registry keeps it", img.Spec)
+	return img.pinMissingPrefix() + " so a replacement pod may fail to pull it; let the next update go ahead, " +
+		"or push that image again, and give each build a second, unique tag so that the registry keeps it"
 }
 
 // seenGates is what the last decision saw of a Deployment's gates.

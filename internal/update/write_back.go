@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/policy"
 )
 
@@ -50,6 +50,14 @@ func (s *State) scopes() []image.Repository {
 		}
 	}
 	return repositories
+}
+
+func (d *decision) forEachScope(do func()) {
+	for _, scope := range d.scopes() {
+		d.scope = scope
+		do()
+	}
+	d.scope = ""
 }
 
 func (d *decision) inScope(img *ImageState) bool {
@@ -115,7 +123,7 @@ func (d *decision) observeBranch(u *Update) {
 		switch {
 		case img == nil: // It is judged if it has its policy back by the time it arrives.
 		case img.Last != nil && img.Last.Update.order() > u.order():
-			d.supersede(c, ReasonNewerImage, "replaced by "+img.Last.Update.Name)
+			d.supersede(c, ReasonNewerImage, replacedByPrefix+img.Last.Update.Name)
 		case !img.sameRepository(c.To):
 			d.supersede(c, reasonChangedByOther, fmt.Sprintf("container %s now has %s, from another repository", c.Name, img.Spec))
 		case isReplaced && !img.wasCommittedAfter(c, onBranch):
@@ -211,14 +219,14 @@ func (d *decision) reportSync(u *Update, problem policy.Hold) {
 		return
 	}
 	timeout, committed := d.Settings.WriteBack.SyncTimeout, "committed as "+u.WriteBack.shortCommit()
-	if deadline := later(u.WriteBack.At.Add(timeout+time.Second), d.facts.WatchedSince.Add(kubeletDelay)); d.now.Before(deadline) && u.Status.Reason != ReasonNotSynced {
+	if deadline := times.Later(u.WriteBack.At.Add(timeout+time.Second), d.facts.WatchedSince.Add(kubeletDelay)); d.now.Before(deadline) && u.Status.Reason != ReasonNotSynced {
 		d.requeueBy(deadline)
 		d.noteWait(u, policy.Hold{Reason: ReasonAwaitingSync, Message: committed + ", waiting for the sync"})
 		return
 	}
 	if u.Status.Reason != ReasonNotSynced {
 		advice := cmp.Or(problem.Message, fmt.Sprintf("check that %s syncs that branch, and that nothing overrides the value", cmp.Or(d.DeployedBy, "a tool")))
-		d.noteWait(u, policy.Hold{Reason: ReasonNotSynced, Message: fmt.Sprintf("%s, not synced after %s; %s", committed, shortDuration(timeout), advice)})
+		d.noteWait(u, policy.Hold{Reason: ReasonNotSynced, Message: fmt.Sprintf("%s, not synced after %s; %s", committed, times.FormatDuration(timeout), advice)})
 	}
 }
 
@@ -286,18 +294,7 @@ func (s *State) WriteBackObstacle(container string, to image.Reference, method p
 	return ""
 }
 
-// shortDuration formats a duration as people write it in a setting, such as 15m in place of 15m0s.
-func shortDuration(d time.Duration) string {
-	text := d.String()
-	if d%time.Minute == 0 {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if d%time.Hour == 0 {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
-}
-
-func isWriteBackTrouble(reason string) bool {
+// IsWriteBackTrouble reports whether the reason is that of a write-back that no timeout will end.
+func IsWriteBackTrouble(reason string) bool {
 	return reason == ReasonNotSynced || reason == ReasonWriteBackFailed
 }

@@ -86,17 +86,16 @@ func onFailedNodes(w *Workload, pods []rollout.Pod) []int {
 	failed := max(0, min(unreadyMisscheduled, len(unready)-unreadyWanted))
 	// The status does not say which pods these are. The node controller marks such a pod unready and leaves its
 	// containers as they were. Failing that, take the oldest, since a rollout creates no pod on a failed node.
+	rank := func(i int) int {
+		for _, container := range pods[i].Containers {
+			if !container.Ready {
+				return 1
+			}
+		}
+		return 0
+	}
 	slices.SortStableFunc(unready, func(a, b int) int {
-		return cmp.Or(cmp.Compare(min(1, unreadyContainers(&pods[a])), min(1, unreadyContainers(&pods[b]))), pods[a].Created.Compare(pods[b].Created))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), pods[a].Created.Compare(pods[b].Created))
 	})
 	return unready[:failed]
-}
-
-func unreadyContainers(pod *rollout.Pod) (n int) {
-	for _, container := range pod.Containers {
-		if !container.Ready {
-			n++
-		}
-	}
-	return n
 }

@@ -64,12 +64,14 @@ func (w *Workload) inNamespace(namespace *policy.Namespace, defaults policy.Defa
 // trim drops what the daemon does not need, before the workload enters the cache.
 func (w *Workload) trim() *Workload {
 	w.source.own, w.source.containers = nil, w.Containers
-	for i, values := range []map[string]string{w.Metadata.Annotations, w.Metadata.Labels} {
+	add := func(values map[string]string, isLabel bool) {
 		for key, value := range settingsAmong(values) {
 			informer.Intern(&key, &value)
-			w.source.own = append(w.source.own, setting{key, value, i == 1})
+			w.source.own = append(w.source.own, setting{key, value, isLabel})
 		}
 	}
+	add(w.Metadata.Annotations, false)
+	add(w.Metadata.Labels, true)
 	w.Metadata = nil
 	informer.Intern(&w.Key.Namespace, &w.ServiceAccount, &w.FirstContainer)
 	for i := range w.Containers {

@@ -3,6 +3,8 @@ package rollout
 import (
 	"slices"
 	"time"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 // podInfo is a live pod with its place in the rollout.
@@ -52,10 +54,10 @@ func countPods(w Workload, pods []Pod, goal Goal, progress Progress, now time.Ti
 	var next time.Time
 	for i := range live {
 		pi := &live[i]
-		pi.availableAt = later(pi.minReadyAt(w.MinReady), pi.crash.stableAt)
+		pi.availableAt = times.Later(pi.minReadyAt(w.MinReady), pi.crash.stableAt)
 		pi.available = pi.Ready() && !now.Before(pi.availableAt)
 		if pi.Ready() && !pi.available {
-			next = earlier(next, pi.availableAt)
+			next = times.Earlier(next, pi.availableAt)
 		}
 	}
 	var c podCounts

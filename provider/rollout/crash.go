@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 // A container that has crashed and runs again looks healthy until its next
@@ -108,7 +110,7 @@ func recordCrashes(pods []podInfo, goal Goal, progress Progress, now time.Time) 
 			}
 		}
 		if pi.Ready() {
-			firstUp = earlier(firstUp, pi.upSince())
+			firstUp = times.Earlier(firstUp, pi.upSince())
 		}
 	}
 	stableAt := firstUp.Add(requiredUptime(maxRun))
@@ -127,7 +129,7 @@ func recordCrashes(pods []podInfo, goal Goal, progress Progress, now time.Time) 
 func (p *Pod) upSince() time.Time {
 	var since time.Time
 	for _, container := range p.Containers {
-		since = later(since, container.RunningSince)
+		since = times.Later(since, container.RunningSince)
 	}
 	if since.IsZero() {
 		return p.ReadySince

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 // Judge says how a rollout stands and what to do next. The pods are all that
@@ -147,12 +149,12 @@ func (e *evaluator) waitWithTimeout(cause Cause) {
 	e.out.Cause = cause
 	e.out.Progress = e.out.Progress.withClock(false, e.now)
 	timeout := e.w.Timeout(e.goal.Timeout)
-	deadline := later(e.out.Progress.LastProgress, e.goal.WatchedSince).Add(timeout)
+	deadline := times.Later(e.out.Progress.LastProgress, e.goal.WatchedSince).Add(timeout)
 	due := deadline
 	for _, pi := range e.judged {
 		// A pod that was ready in time may serve out its minReadySeconds, and try to outlive a crash.
-		if pi.state == onTarget && pi.Ready() && !pi.available && later(pi.ReadySince, pi.upSince()).Before(deadline) {
-			due = later(due, pi.availableAt)
+		if pi.state == onTarget && pi.Ready() && !pi.available && times.Later(pi.ReadySince, pi.upSince()).Before(deadline) {
+			due = times.Later(due, pi.availableAt)
 		}
 	}
 	if e.now.Before(due) {
@@ -184,11 +186,4 @@ func (e *evaluator) excludedNodesNote() string {
 		return fmt.Sprintf("; nodes left out: %s and %d more", strings.Join(e.excludedNodes[:maxListed], ", "), n-maxListed)
 	}
 	return "; nodes left out: " + strings.Join(e.excludedNodes, ", ")
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

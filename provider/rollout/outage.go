@@ -3,6 +3,8 @@ package rollout
 import (
 	"slices"
 	"time"
+
+	"skeg.dev/skeg/internal/times"
 )
 
 // outageGrace is how long a workload may have no ready pod, with no known trouble, before it counts as down.
@@ -36,7 +38,7 @@ func (e *evaluator) checkOutage(pods []Pod) {
 		downSince = downSince.Add(shutdownGrace)
 	}
 	for _, pi := range e.judged {
-		downSince = later(downSince, later(pi.Created, pi.UnreadySince))
+		downSince = times.Later(downSince, times.Later(pi.Created, pi.UnreadySince))
 	}
 	if due := downSince.Add(outageGrace); e.now.Before(due) {
 		e.out.recheckBy(due)

@@ -1,6 +1,10 @@
 package rollout
 
-import "time"
+import (
+	"time"
+
+	"skeg.dev/skeg/internal/times"
+)
 
 // Verdict is how a rollout stands. Every verdict but Rolling is final.
 type Verdict string
@@ -92,12 +96,4 @@ type Outcome struct {
 	Recheck time.Time
 }
 
-func (o *Outcome) recheckBy(t time.Time) { o.Recheck = earlier(o.Recheck, t) }
-
-// earlier returns the earlier of two times, where zero means never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
+func (o *Outcome) recheckBy(t time.Time) { o.Recheck = times.Earlier(o.Recheck, t) }

@@ -1,6 +1,10 @@
 package rollout
 
-import "time"
+import (
+	"time"
+
+	"skeg.dev/skeg/internal/times"
+)
 
 // timeRounding allows for the times that the API server rounds down to a second.
 const timeRounding = 2 * time.Second
@@ -31,7 +35,7 @@ type Progress struct {
 func Begin(pods []Pod, now time.Time) Progress {
 	progress := Progress{Started: now, LastProgress: now}
 	for i := range pods {
-		progress.NewestPodAtStart = later(progress.NewestPodAtStart, pods[i].Created)
+		progress.NewestPodAtStart = times.Later(progress.NewestPodAtStart, pods[i].Created)
 	}
 	return progress
 }
