@@ -51,9 +51,9 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	w.logf("RECORD %s %s -> %s %s %s: %s %s: %s %s", u.Name, is.Summary.From, is.Summary.To, u.Spec.Trigger, u.Spec.Strategy,
 		is.Phase, is.Reason, is.Message, u.Annotations["skeg.dev/changes"])
 	w.seen[string(is.Phase)], w.seen[is.Reason] = true, true
-	if w.upstream != nil && u.IsProposed() && !u.IsRollback() && (before == nil || !update.ReadUpdate(before).IsProposed()) {
+	if u.IsProposed() && (before == nil || !update.ReadUpdate(before).IsProposed()) {
 		for _, c := range u.Changes {
-			w.checkPromotion(u, c)
+			w.checkChoice(u, c)
 		}
 	}
 	if was.Rollout == nil && !u.IsRollback() {
@@ -94,6 +94,23 @@ func (w *world) checkUnchanged(before, after *v1alpha1.ImageUpdate) {
 	}
 }
 
+// checkChoice runs when an update starts, or when its pull request is opened, since people may merge that at any later time.
+func (w *world) checkChoice(u *update.Update, c *update.Change) {
+	if !u.IsRollback() {
+		if w.upstream != nil {
+			w.checkPromotion(u, c)
+		}
+		return
+	}
+	// A change that only pinned the running image is blamed together with its record, and leaves nothing else to return to.
+	hasRegressed := func(bad *update.Change) bool {
+		return bad.Regressed && targetOf(bad) == targetOf(c) && bad.LastGood.Digest != bad.To.Digest
+	}
+	if img := w.fold().Image(c.Name); img != nil && slices.ContainsFunc(img.Blocks, hasRegressed) {
+		w.violate("property 11: %s rolls back to %s, which has regressed", u.Name, targetOf(c).Short())
+	}
+}
+
 func (w *world) noteStart(u *update.Update) {
 	w.missingAtStart, w.abandoned = w.countMissing(), false
 	if w.records.Without(u.Name).IsRolling() {
@@ -103,20 +120,13 @@ func (w *world) noteStart(u *update.Update) {
 		w.logf("  %s: the last good image is %s %s", c.Name, c.LastGood.Tag, image.Digest(c.LastGood.Digest).Short())
 		b := w.builds[targetOf(c)]
 		w.checkNotBlocked(u, c)
-		if !u.IsRollback() && w.upstream != nil && u.WriteBack.Method != policy.WriteBackPullRequest {
-			w.checkPromotion(u, c)
+		if u.WriteBack.Method != policy.WriteBackPullRequest {
+			w.checkChoice(u, c)
 		}
 		if !u.IsRollback() {
 			continue
 		}
 		w.seen["rollback"] = true
-		// A change that only pinned the running image is blamed together with its record, and leaves nothing else to return to.
-		hasRegressed := func(bad *update.Change) bool {
-			return bad.Regressed && targetOf(bad) == targetOf(c) && bad.LastGood.Digest != bad.To.Digest
-		}
-		if img := w.fold().Image(c.Name); img != nil && slices.ContainsFunc(img.Blocks, hasRegressed) {
-			w.violate("property 11: %s rolls back to %s, which has regressed", u.Name, targetOf(c).Short())
-		}
 		// Without its records, Skeg takes the template's image for one that a person has chosen.
 		if !b.wasReady && !b.setByHand && !b.takenAsChosen && !b.recordLost && w.recordsDeletedAt.IsZero() {
 			w.violate("property 11: %s rolls back to %s, which never ran well", u.Name, targetOf(c).Short())

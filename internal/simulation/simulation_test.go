@@ -80,7 +80,9 @@ func TestRareSeedsHold(t *testing.T) {
 		6694:  "a person reverts one container while pods are being evicted",
 		25712: "the answer to a save is lost while the cache lags",
 		25906: "an earlier record deploys one of an awaited record's images",
+		29285: "one of a soak's images is replaced, and comes back before its end",
 		31821: "a rollback leaves a failed change in place under a bare tag",
+		31981: "one container's rollback ends at once, on pods that never had another's failed image",
 		51770: "an update is held beside one that is being delivered",
 	} {
 		if w := simulate(t, seed, false); w.violation != "" {

@@ -37,7 +37,7 @@ func (s *State) dueRollback(img *ImageState, served image.Digest) *rollback {
 		return nil
 	}
 	if c.Health == Failed && !s.triedRollback(c) {
-		healed := !c.Regressed && s.succeededAfter(c.Update)
+		healed := !c.Regressed && s.succeededAfter(c)
 		automatic := s.autoRollbackEnabled(s.rollsBackByDefault(c)) && !healed
 		if automatic || c.RollbackRequested {
 			return &rollback{img, c, img.LastGood}
@@ -75,8 +75,12 @@ func (u *Update) isOpenOrDeclinedInGit() bool {
 
 // succeededAfter reports whether a later update has found the pods ready since this one failed. The first
 // release did not note that on a failed record whose image was still in the template.
-func (s *State) succeededAfter(failed *Update) bool {
+func (s *State) succeededAfter(c *Change) bool {
+	failed, isBareMovedTag := c.Update, c.movesTag() && !strings.Contains(c.To.Image, "@")
 	return slices.ContainsFunc(s.Updates, func(u *Update) bool {
+		if u.IsRollback() && isBareMovedTag {
+			return false // It may have returned to pods that pulled the tag before it moved.
+		}
 		isLater := u.Delivered() && u.order() > failed.order() && !u.Status.FinishedAt.Before(failed.Status.FinishedAt)
 		return u.Status.Phase == v1alpha1.PhaseSucceeded && isLater
 	})

@@ -52,8 +52,10 @@ func (u *Update) hasStableStatus(status metav1.ConditionStatus) bool {
 
 // IsStable reports whether the change's image has passed its soak.
 func (c *Change) IsStable() bool {
-	return c.Update.hasStableStatus(metav1.ConditionTrue) && c.verified() && !c.note.Unsoaked
+	return c.Update.hasStableStatus(metav1.ConditionTrue) && c.verified() && !c.isUnsoaked()
 }
+
+func (c *Change) isUnsoaked() bool { return c.note.Unsoaked }
 
 // Soak returns how the update's soak stands, or nil if it is not soaking.
 func (s *State) Soak(u *Update, now time.Time) *Soak {
@@ -93,6 +95,11 @@ func (d *decision) startSoak(name string) {
 		return
 	}
 	changes := filter(u.Changes, func(c *Change) bool { return c.InPlace && c.Health == Ready })
+	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		for _, c := range filter(changes, (*Change).isUnsoaked) {
+			editNote(record, c.Name, func(note *changeNote) { note.Unsoaked = false }) // The clock starts again.
+		}
+	})
 	if d.Settings.Soak == 0 && d.Invalid == nil {
 		d.passSoak(u, changes, reasonNoSoak, "the soak is turned off")
 		return
@@ -124,7 +131,7 @@ func (d *decision) advanceSoaks() {
 
 func (d *decision) advanceSoak(u *Update) {
 	watch := d.watchSoak(u, d.now)
-	if len(watch.changes) == 0 {
+	if len(filter(watch.changes, (*Change).isUnsoaked)) == len(watch.changes) {
 		d.needLiveRead()
 		d.edit(u, func(record *v1alpha1.ImageUpdate) {
 			setStable(record, metav1.ConditionUnknown, ReasonSoakInterrupted, "the image was replaced, rolled back or untracked during the soak", d.now)
@@ -158,16 +165,28 @@ func (d *decision) advanceSoak(u *Update) {
 		d.passSoak(u, watch.changes, reasonStayedUp, fmt.Sprintf("the pods ran for %s with no regression", d.Settings.Soak))
 		return
 	}
+	d.leaveOutOthers(u, watch.changes)
 	d.saveSoak(u, progress)
 }
 
-// passSoak calls the given changes stable. Those of the update's changes that were gone by then are marked as left out.
+// passSoak calls the given changes stable, unless they were left out earlier.
 func (d *decision) passSoak(u *Update, changes []*Change, reason, message string) {
+	d.leaveOutOthers(u, changes)
+	d.edit(u, func(record *v1alpha1.ImageUpdate) { setStable(record, metav1.ConditionTrue, reason, message, d.now) })
+}
+
+// leaveOutOthers keeps the update's other changes from becoming stable. The clock runs on without
+// their images, so one that comes back later has not run for the whole soak.
+func (d *decision) leaveOutOthers(u *Update, changes []*Change) {
+	others := filter(u.Changes, func(c *Change) bool { return !slices.Contains(changes, c) && !c.isUnsoaked() })
+	if len(others) == 0 {
+		return
+	}
+	d.needLiveRead()
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
-		for _, c := range filter(u.Changes, func(c *Change) bool { return !slices.Contains(changes, c) }) {
+		for _, c := range others {
 			editNote(record, c.Name, func(note *changeNote) { note.Unsoaked = true })
 		}
-		setStable(record, metav1.ConditionTrue, reason, message, d.now)
 	})
 }
 
