@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/provider/rollout"
@@ -169,5 +171,24 @@ func TestARolloutOfTheFirstReleaseWithAnInheritedChangeGetsItsVerdict(t *testing
 		w.run(10 * time.Minute)
 
 		w.expectTag("a", "1.0.0")
+	})
+}
+
+func TestARetryDeploysAFixThatWasPushedJustBeforeIt(t *testing.T) {
+	runScript(t, "1.0.0", "policy=minor on-failure=rollback poll-schedule=@yearly", func(w *cluster) {
+		w.releaseBroken("a:1.1.0", "a1")
+		w.runUntil("the rollback has ended", func() bool { return len(w.records) == 2 && !w.records.IsRolling() })
+		w.set("check=now")
+		w.run(time.Second)
+
+		w.push("a:1.1.1", "a2")
+		w.editFirstRecord(func(u *v1alpha1.ImageUpdate) {
+			u.Spec.Requests = []v1alpha1.Request{{Action: v1alpha1.ActionRetry, By: "ops", At: metav1.Now()}}
+		})
+		w.run(time.Minute)
+
+		if len(w.records) != 3 || w.records[2].Spec.Containers[0].To.Digest != string(digestOf("a2")) {
+			w.t.Errorf("got %d records, and the third is for %s", len(w.records), w.records[2].Spec.Containers[0].To.Digest)
+		}
 	})
 }

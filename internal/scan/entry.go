@@ -30,6 +30,8 @@ type entry struct {
 
 	// check is true while someone waits for the tags to be listed, as after skeg check.
 	check bool
+	// retriedAt is the Unix time of the last request for a retry that has been seen.
+	retriedAt int64
 	// hints has this container's view of each hint that the inbox holds for the repository.
 	hints      []hintState
 	repository image.Repository

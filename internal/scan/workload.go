@@ -209,6 +209,11 @@ func (s *syncer) triggers(e *entry, img *update.ImageState) update.Triggers {
 	if e.Result != nil && e.Query.Current == img.Spec {
 		triggers.Served = e.Result.Served
 	}
+	if retry := img.Retry; retry != nil && retry.Request.At.Unix() != e.retriedAt {
+		// A fix may have been pushed just before the request. Its time is from another clock.
+		e.retriedAt = retry.Request.At.Unix()
+		e.invalidateBefore(s.now)
+	}
 	if s.needsBaseline(img) {
 		triggers.Baseline = s.scanner.Baselines.Get(s.uid, img.Name, img.Spec)
 	}

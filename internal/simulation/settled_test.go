@@ -105,6 +105,17 @@ func (w *world) hadOtherGoodImage(img *update.ImageState) bool {
 	})
 }
 
+// hasPodOfUntrackedRollout reports whether a rollout ended with the container's policy, and has left a pod that it created.
+func (w *world) hasPodOfUntrackedRollout(c *container, change *update.Change) bool {
+	progress := change.Update.Progress()
+	if change.Reason != update.ReasonUnmanaged || progress.MostAvailable > 0 || progress.ClockStopped {
+		return false
+	}
+	return len(w.podsWhere(func(p *pod) bool {
+		return p.live() && p.template == w.template && p.runs(c, targetOf(change)) && p.created.Sub(progress.LastProgress) < 10*time.Second
+	})) > 0
+}
+
 // lacksVerdict is about a broken image that Skeg has deployed, and that the template still leads to.
 func (w *world) lacksVerdict(c *container, state *update.State) string {
 	img, digest := state.Image(c.name), w.templateBuild(c)
@@ -123,7 +134,7 @@ func (w *world) lacksVerdict(c *container, state *update.State) string {
 		return "" // A person has called the image bad before Skeg could.
 	}
 	// There is no deadline for pods that come after the verdict, so only a crash is evidence against them.
-	if b.behaviour == neverReady && (img.Current == nil || !img.Current.RolloutFailed) {
+	if b.behaviour == neverReady && (img.Current == nil || !img.Current.RolloutFailed && !w.hasPodOfUntrackedRollout(c, img.Current)) {
 		return ""
 	}
 	// While another container's failed image is in the template, that failure speaks for the pods.

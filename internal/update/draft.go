@@ -186,11 +186,12 @@ func (s *State) oldPods(img *ImageState, result *Result) []*rollout.Pod {
 func (d *decision) changeTo(img *ImageState, to Version) v1alpha1.ContainerUpdate {
 	scan, owned := d.facts.Scans[img.Name], img.withoutTemporaryPin()
 	from, ref := d.fromDigest(img, to), d.referenceTo(img, to)
+	isPushedAgain := to.Tag == owned.EffectiveTag() && !img.Rule.FollowsDigest() || img.mayHaveStaleCache(to)
 	change := v1alpha1.ContainerUpdate{
 		Name: img.Name, From: ImageOf(img.Spec, from), To: ImageOf(ref, to.Digest), LastGood: d.lastGoodBefore(img, from, to),
 		// Under a version policy, a tag that was pushed again is pinned so that nodes do not reuse
 		// their cached image. The next update drops that pin.
-		TemporaryPin: ref.Digest != "" && owned.Digest == "" && to.Tag == owned.EffectiveTag() && !img.Rule.FollowsDigest(),
+		TemporaryPin: ref.Digest != "" && owned.Digest == "" && isPushedAgain,
 	}
 	if query := scan.Query.Expand(); slices.Contains(query.Announced, to.Tag) {
 		change.AnnouncedAt = img.announcedAt(to.Tag, query.Hints)

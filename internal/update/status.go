@@ -194,7 +194,7 @@ func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 	default:
 		d.showCurrent(st, img)
 	}
-	if st.Ready >= st.Wanted {
+	if st.Ready >= st.Wanted && !d.hasStuckPod() {
 		return
 	}
 	// Unready pods replace only a state that has nothing to report, unless no pod is ready and they are failing.
@@ -206,6 +206,19 @@ func (d *decision) showIdle(st *ImageStatus, img *ImageState) {
 	} else if st.Ready == 0 && cause.IsTrouble() || st.Reason == policy.ReasonAwaitingUpstream {
 		st.State, st.Reason, st.Why = StateNotReady, string(cause.Reason), cause.Message+whyAlso+st.Why
 	}
+}
+
+// hasStuckPod reports whether a pod from the present template fails, or has not become ready within
+// the timeout. The pods of an earlier template may meanwhile make up the wanted number.
+func (d *decision) hasStuckPod() bool {
+	if d.Rollout.Replicas == 0 || !slices.ContainsFunc(d.Pods, func(pod rollout.Pod) bool { return pod.Ready() && !pod.Current }) {
+		return false
+	}
+	return slices.ContainsFunc(d.Pods, func(pod rollout.Pod) bool {
+		hasTrouble := slices.ContainsFunc(pod.Containers, func(c rollout.Container) bool { return c.Trouble != nil })
+		isOverdue := d.now.Sub(pod.Created) > d.Rollout.Timeout(d.Settings.Timeout)
+		return pod.Live() && pod.Current && !pod.Ready() && (hasTrouble || isOverdue)
+	})
 }
 
 // PendingHold returns what holds a pending update now. The gates are asked afresh, since the record lags behind a vote.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/update"
@@ -109,5 +110,27 @@ func TestAnImageThatTheDaemonHasNotFoundHasNoDeadlineForItsApproval(t *testing.T
 	f.push("1.1.0", "b")
 	if st := f.status(); st.State != update.StateHeld || !st.HeldUntil.IsZero() || !strings.Contains(st.Why, "skeg check") {
 		t.Errorf("got %s until %s: %s", st.State, st.HeldUntil, st.Why)
+	}
+}
+
+func TestAStuckPodOfAPersonsRolloutIsShownWhileTheOldPodsServe(t *testing.T) {
+	for name, c := range map[string]struct {
+		newPod func(*fixture)
+		want   update.StatusState
+	}{
+		"it is starting":    {func(f *fixture) { f.replacePods("b"); f.hang(0) }, update.StateCurrent},
+		"it crashes":        {func(f *fixture) { f.crashPods("b") }, update.StateNotReady},
+		"it is never ready": {func(f *fixture) { f.replacePods("b"); f.hang(0); f.wait(time.Hour) }, update.StateNotReady},
+	} {
+		f := newFixture(t, "app:1.0.0", "policy=patch")
+		old := f.Pods
+		old[0].Current, old[1].Current = false, false
+		f.setImage("app:2.0.0")
+		c.newPod(f)
+		f.Pods = append(old, f.Pods[0])
+
+		if st := f.status(); st.State != c.want || c.want == update.StateNotReady && !strings.Contains(st.Why, "web-b0") {
+			t.Errorf("%s: got %s (%s), want %s", name, st.State, st.Why, c.want)
+		}
 	}
 }

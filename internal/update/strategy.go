@@ -16,6 +16,9 @@ func (s *State) referenceTo(img *ImageState, to Version) image.Reference {
 	if owned.Digest != "" || s.Settings.Gates.Pins() || s.Settings.Strategy == policy.StrategyPin {
 		return owned.With(to.Tag, to.Digest)
 	}
+	if img.mayHaveStaleCache(to) {
+		return owned.With(to.Tag, to.Digest)
+	}
 	if to.Tag != owned.EffectiveTag() {
 		return owned.With(to.Tag, "")
 	}
@@ -26,6 +29,14 @@ func (s *State) referenceTo(img *ImageState, to Version) image.Reference {
 		return owned.With(to.Tag, to.Digest)
 	}
 	return owned
+}
+
+// mayHaveStaleCache reports whether the container returns to a tag that it once had with another image, as when
+// a fix is pushed over a version that was rolled back. A node that has the tag would start that image again.
+func (img *ImageState) mayHaveStaleCache(to Version) bool {
+	return !img.PullAlways && to.Tag != img.Spec.EffectiveTag() && slices.ContainsFunc(img.Changes, func(c *Change) bool {
+		return c.Update.Delivered() && img.sameRepository(c.To) && c.To.Tag == to.Tag && c.target() != to
+	})
 }
 
 // needsPin reports whether strategy auto must switch to a pin. That is the case when a replacement pod

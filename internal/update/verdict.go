@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -42,11 +43,7 @@ func (d *decision) judge() *rollout.Outcome {
 	d.requeueBy(outcome.Recheck)
 	d.addWarningEvent(&outcome)
 	open := updatesOf(filter(g.changes, (*Change).IsOpen))
-	if outcome.Outage.Reason != "" {
-		d.edit(d.updateForOutage(g, outcome.Outage), func(record *v1alpha1.ImageUpdate) {
-			d.addNotice(record, EventWarning, reasonWorkloadDown, "no pod is ready: "+outcome.Outage.Message)
-		})
-	}
+	d.warnOfOutage(d.updateForOutage(g, outcome.Outage), outcome.Outage)
 	if outcome.Verdict == rollout.Rolling {
 		for _, u := range open {
 			d.noteProgress(u, ownProgress(u, outcome.Progress), outcome.Cause)
@@ -78,6 +75,14 @@ func (d *decision) mayHideCrash(outcome rollout.Outcome) bool {
 	}
 	d.requeueBy(caughtUp)
 	return true
+}
+
+func (d *decision) warnOfOutage(u *Update, outage rollout.Cause) {
+	if outage.Reason != "" {
+		d.edit(u, func(record *v1alpha1.ImageUpdate) {
+			d.addNotice(record, EventWarning, reasonWorkloadDown, "no pod is ready: "+outage.Message)
+		})
+	}
 }
 
 // updateForOutage returns the open update that a warning about the outage belongs to.
@@ -169,16 +174,25 @@ func (c *Change) isUntested() bool {
 }
 
 // judgeLate goes on watching changes whose updates are Done. Their pods may become ready after a failure, or
-// crash when a workload that had none is scaled up. Nothing is evicted for them, and there is no timeout.
+// crash when a workload that had none is scaled up. Nothing is evicted for them, and only a rollout that was cut short has a timeout.
 func (d *decision) judgeLate(g goal) {
 	goal := d.rolloutGoal(g)
 	goal.WatchedSince, goal.FailFast = d.now, false
 	goal.Terminate = true // Otherwise the old pods of an OnDelete workload would hide a failure of the new ones.
+	cutShort, stuckSince := d.cutShort(g)
+	if cutShort != nil {
+		goal.WatchedSince = times.Later(d.facts.WatchedSince, stuckSince)
+	}
 	outcome := rollout.Judge(d.Rollout, d.Pods, goal, g.progress(), d.now)
-	if d.ReadyPods() > 0 {
+	if d.ReadyPods() > 0 || cutShort != nil {
 		d.requeueBy(outcome.Recheck)
 	}
-	if outcome.Verdict == rollout.Failed && d.failUntested(d.culprits(g, outcome.Cause), outcome) {
+	if cutShort != nil {
+		d.warnOfOutage(cutShort.Update, outcome.Outage)
+	}
+	culprits := d.culprits(g, outcome.Cause)
+	timedOut := outcome.Verdict == rollout.TimedOut && slices.Contains(culprits, cutShort)
+	if (outcome.Verdict == rollout.Failed || timedOut) && d.failUntested(culprits, outcome) {
 		d.plan.Culprit = rollout.ContainerKey{Pod: outcome.Pod, Container: outcome.Container}
 		return
 	}
@@ -192,6 +206,23 @@ func (d *decision) judgeLate(g goal) {
 	for _, u := range updatesOf(filter(g.changes, func(c *Change) bool { return c.isUntested() && outcome.Progress.Available > 0 })) {
 		d.edit(u, func(record *v1alpha1.ImageUpdate) { record.Status.Rollout.MostAvailable = outcome.Progress.Available })
 	}
+}
+
+// cutShort returns a change whose rollout ended because its container lost its policy, if the policy is back and a pod of that
+// rollout is still not ready. It also returns since when. A pod that turned unready after the rollout's deadline may have any cause.
+func (d *decision) cutShort(g goal) (change *Change, stuckSince time.Time) {
+	for _, c := range filter(g.changes, func(c *Change) bool { return c.Reason == ReasonUnmanaged && c.isUntested() }) {
+		deadline := c.Update.Progress().LastProgress.Add(d.Rollout.Timeout(d.Settings.Timeout))
+		for i := range d.Pods {
+			pod := &d.Pods[i]
+			container, _ := pod.Container(c.Name)
+			since := times.Later(pod.Created, pod.UnreadySince)
+			if pod.Live() && pod.Current && !pod.Ready() && !container.Ready && since.Before(deadline) {
+				change, stuckSince = c, times.Earlier(stuckSince, since)
+			}
+		}
+	}
+	return change, stuckSince
 }
 
 // failUntested fails the untested changes among the culprits, and reports whether there were any.
