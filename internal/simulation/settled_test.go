@@ -130,6 +130,9 @@ func (w *world) lacksVerdict(c *container, state *update.State) string {
 	if pulledPastGate && slices.Contains([]string{"FlappedBack", "NoLongerWanted"}, img.Changes[len(img.Changes)-1].Reason) {
 		return ""
 	}
+	if pulledPastGate && img.Current.EndedWell() && len(w.podsWhere(func(p *pod) bool { return p.live() && !p.runs(c, digest) })) == 0 {
+		return "" // Every pod has pulled it without an update, so there was nothing for Skeg to deploy.
+	}
 	if img.Current != nil && img.Current.RollbackRequested && targetOf(img.Current) == digest {
 		return "" // A person has called the image bad before Skeg could.
 	}
