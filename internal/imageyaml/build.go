@@ -1,6 +1,7 @@
 package imageyaml
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -86,13 +87,15 @@ func includeIn(name string, objects []object) []object {
 func (b *builder) generate(k *kustomization) []object {
 	var objects []object
 	for _, generated := range k.configMaps {
-		var values []setting
-		for _, name := range generated.files {
-			if isYAMLFile(name) {
+		configMap := object{kind: "ConfigMap", name: generated.name}
+		if files := filter(generated.files, isYAMLFile); len(files) > 0 {
+			var values []setting
+			for _, name := range files {
 				values = append(values, b.read(name).values...)
 			}
+			configMap.layers = []layer{{settings: values}}
 		}
-		objects = append(objects, object{kind: "ConfigMap", name: generated.name, layers: []layer{{settings: values}}})
+		objects = append(objects, configMap)
 	}
 	for _, chart := range k.charts {
 		layers := []layer{{settings: b.fileValues(chart.valuesFiles)}, {settings: chart.values}}
@@ -114,10 +117,11 @@ func (b *builder) customize(k *kustomization, objects []object, incomplete bool)
 			f := b.read(p.file)
 			p.objects, p.operations = f.objects, f.operations
 			if b.index.skipped[p.file] != nil {
-				for i := range objects {
-					objects[i].doubt = f.err.Error()
-				}
+				p.whyUnreadable = f.err.Error()
 			}
+		}
+		for i := range objects {
+			objects[i].ambiguity = cmp.Or(p.whyUnreadable, objects[i].ambiguity)
 		}
 		objects = p.apply(objects)
 	}

@@ -71,7 +71,7 @@ func (t *Tree) search(q Query) (Place, error) {
 	if err := x.checkSkipped(found.evidence); err != nil {
 		return Place{}, err
 	}
-	if reason := cmp.Or(found.reasonForDoubt(), t.reasonShared(q, found.use)); reason != "" {
+	if reason := cmp.Or(found.whyAmbiguous(), t.reasonShared(q, found.use)); reason != "" {
 		return Place{}, &AmbiguousError{Candidates: []Place{found.place}, Reason: reason}
 	}
 	return found.place, x.checkAnchors(found.place)
@@ -121,7 +121,7 @@ func (t *Tree) hasVersion(f imageFields) bool {
 	return held.Tag != "" || held.Digest != ""
 }
 
-// strongest returns the possible candidates that no other outweighs.
+// strongest returns the possible candidates whose evidence is not a strict subset of another's.
 func strongest(candidates []candidate) []candidate {
 	var present []evidence
 	for _, c := range candidates {
@@ -130,15 +130,15 @@ func strongest(candidates []candidate) []candidate {
 		}
 	}
 	return filter(candidates, func(c candidate) bool {
-		return c.possible && !slices.ContainsFunc(present, func(e evidence) bool { return e.outweighs(c.evidence) })
+		return c.possible && !slices.ContainsFunc(present, func(e evidence) bool { return e.isStrictSupersetOf(c.evidence) })
 	})
 }
 
-func (c candidate) reasonForDoubt() string {
+func (c candidate) whyAmbiguous() string {
 	if c.named.Repository == "" {
 		return "a value has the tag of " + c.place.Image.String() + ", but no file names its repository"
 	}
-	return c.doubt
+	return c.ambiguity
 }
 
 func noMatch(q Query, x *index, all, best []candidate) error {
@@ -212,11 +212,11 @@ func placesOf(candidates []candidate) []Place {
 	return places
 }
 
-func filter(candidates []candidate, keep func(candidate) bool) []candidate {
-	var kept []candidate
-	for _, c := range candidates {
-		if keep(c) {
-			kept = append(kept, c)
+func filter[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
 		}
 	}
 	return kept

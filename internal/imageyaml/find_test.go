@@ -159,6 +159,17 @@ func TestFindByKey(t *testing.T) {
 			key:   "a.yaml:spec.template.spec.containers[0].image",
 		},
 		{
+			name: "the overlay picks the document after one that it does not know",
+			files: texts{
+				"base/a.yaml": "spec: {template: {spec: {containers: [{name: app, image: \"{{ .image }}\"}]}}}\n---\n" +
+					deployment("web", web+":«1.0.0|1.1.0»") + "---\n" + deployment("worker", web+":1.0.0"),
+				"base/kustomization.yaml": "resources: [a.yaml]\n",
+				"prod/kustomization.yaml": "resources: [../base]\nnamePrefix: eu-\n",
+			},
+			query: Query{Dir: "prod", Name: "eu-web"},
+			key:   "base/a.yaml:spec.template.spec.containers[0].image",
+		},
+		{
 			name:  "the document overrules the name",
 			files: texts{"a.yaml": deployment("worker", web+":«1.0.0|1.1.0»") + "---\n" + deployment("web", web+":1.0.0")},
 			key:   "a.yaml#1:spec.template.spec.containers[0].image",

@@ -16,16 +16,19 @@ func (t *Tree) findKey(q Query) (Place, error) {
 	if err != nil {
 		return Place{}, fmt.Errorf("find %s: %w", q.Key, err)
 	}
-	indexes := []*index{t.cache.index(q.Dir)}
+	deployed := t.cache.index(q.Dir)
 	if len(q.ValueFiles) > 0 {
-		indexes = []*index{t.cache.valueFilesIndex(q)}
+		deployed = t.cache.valueFilesIndex(q)
 	}
 	var all []candidate
+	anchors := deployed
 	for _, n := range nodes {
-		if len(indexes[0].byPosition[n.scalar().position]) == 0 {
-			indexes = append(indexes, t.cache.index(n.file))
+		x := deployed
+		if len(x.byPosition[n.scalar().position]) == 0 {
+			x = t.cache.index(n.file)
+			anchors = x
 		}
-		all = append(all, t.keyCandidates(q, n, indexes[len(indexes)-1])...)
+		all = append(all, t.keyCandidates(q, n, x)...)
 	}
 	if best := strongest(all); len(best) > 0 {
 		all = best
@@ -35,7 +38,7 @@ func (t *Tree) findKey(q Query) (Place, error) {
 	case 0:
 		return Place{}, &NotFoundError{Image: q.Images[0], Where: q.Key.String(), Others: placesOf(all)}
 	case 1:
-		return places[0], indexes[len(indexes)-1].checkAnchors(places[0])
+		return places[0], anchors.checkAnchors(places[0])
 	}
 	return Place{}, &AmbiguousError{Candidates: places, Reason: q.Key.String() + " names several values"}
 }

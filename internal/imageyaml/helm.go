@@ -61,7 +61,7 @@ func releaseUses(template use, owner object, inherited []setting) []use {
 		u := template
 		var versionLayer int
 		u.fields, versionLayer = v.fields()
-		u.component, u.doubt = v.component(), cmp.Or(owner.doubt, reasonTagShared(u.fields, images))
+		u.component, u.ambiguity = v.component(), cmp.Or(owner.ambiguity, reasonTagShared(u.fields, images))
 		u.includedBy = owner.includedBy[layers[versionLayer].depth:]
 		if versionLayer == 0 && owner.key.File != "" {
 			u.includedBy = concat([]string{owner.key.document()}, owner.includedBy...)
@@ -102,10 +102,10 @@ func (b *builder) helmReleaseUses(o object, siblings []object) []use {
 	return releaseUses(template, o, values)
 }
 
-// configMapValues takes the last ConfigMap of a name, because an overlay's replaces its base's.
+// configMapValues takes the last values of a ConfigMap, because an overlay's replace its base's.
 func configMapValues(objects []object, name, namespace string) []setting {
 	for _, o := range slices.Backward(objects) {
-		if o.kind == "ConfigMap" && o.namespace == namespace && slices.Contains(o.names(), name) {
+		if o.kind == "ConfigMap" && o.namespace == namespace && slices.Contains(o.names(), name) && len(o.layers) > 0 {
 			return o.layers[len(o.layers)-1].settings
 		}
 	}

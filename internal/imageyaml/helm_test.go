@@ -292,6 +292,17 @@ func TestFindInReleases(t *testing.T) {
 			query: Query{Release: "shop"},
 		},
 		{
+			name: "a patch and a generator that leave a ConfigMap's values alone",
+			files: texts{
+				"base/kustomization.yaml": "resources: [a.yaml]\nconfigMapGenerator: [{name: v, files: [values.yaml=mine.yaml]}]\n",
+				"base/a.yaml":             helmReleaseText("shop", "valuesFrom: [{kind: ConfigMap, name: v}]\n"),
+				"base/mine.yaml":          values("«1.0.0|1.1.0»"),
+				"prod/kustomization.yaml": "resources: [../base]\nconfigMapGenerator: [{name: v, behavior: merge, literals: [a=b]}]\npatches: [{path: p.yaml}]\n",
+				"prod/p.yaml":             "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: v, labels: {team: shop}}\n",
+			},
+			query: Query{Dir: "prod", Release: "shop"},
+		},
+		{
 			name: "ConfigMap",
 			files: texts{
 				"a.yaml": helmReleaseText("shop", "valuesFrom: [{kind: ConfigMap, name: v}]\n"),

@@ -20,8 +20,8 @@ type use struct {
 	// includedBy has the kustomizations, releases or values files that inherit the version,
 	// innermost first. Uses of one scalar that differ in it are different environments.
 	includedBy []string
-	// doubt says why the files may deploy something else than this. It is empty if there is no such reason.
-	doubt string
+	// ambiguity says why the files may deploy something else than this. It is empty if there is no such reason.
+	ambiguity string
 }
 
 // index has the images that are deployed from one directory or file.
@@ -82,7 +82,7 @@ func (b *builder) objectUses(o object, siblings []object) []use {
 	for _, c := range o.containers {
 		uses = append(uses, use{
 			fields: c.fields, kind: o.kind, namespace: o.namespace, name: o.name, container: c.name,
-			application: o.application, includedBy: o.includedBy[c.depth:], doubt: o.doubt,
+			application: o.application, includedBy: o.includedBy[c.depth:], ambiguity: o.ambiguity,
 		})
 	}
 	if o.kind == "HelmRelease" {

@@ -16,6 +16,13 @@ func kustomizeCases() []testCase {
 			wantKey: "prod/kustomization.yaml:images[name=" + web + "].newTag",
 		},
 		{
+			name: "inline entry of patchesStrategicMerge",
+			files: base.with(texts{
+				"prod/kustomization.yaml": "namespace: prod\nresources: [../base]\npatchesStrategicMerge:\n- |\n" + indent(deployment("web", web+":«1.0.0|1.1.0»"), 2),
+			}),
+			query: Query{Dir: "prod"},
+		},
+		{
 			name: "namespace picks the overlay",
 			files: base.with(texts{
 				"prod/kustomization.yaml": "namespace: prod\nresources: [../base]\nimages: [{name: " + web + ", newTag: «1.0.0|1.1.0»}]\n",
@@ -233,6 +240,15 @@ func TestKustomizationsInDoubt(t *testing.T) {
 			}),
 			query:   Query{Dir: "prod"},
 			wantErr: "AmbiguousError…by label",
+		},
+		{
+			name: "an inline patch has several documents",
+			files: base.with(texts{
+				"prod/kustomization.yaml": "namespace: prod\nresources: [../base]\npatches:\n- patch: |\n" +
+					indent(deployment("web", web+":1.0.0")+"---\n"+deployment("worker", web+":1.0.0"), 4),
+			}),
+			query:   Query{Dir: "prod"},
+			wantErr: "AmbiguousError…inline patch in prod/kustomization.yaml",
 		},
 		{
 			name:    "no key for the tag",

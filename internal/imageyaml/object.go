@@ -19,8 +19,8 @@ type object struct {
 	includedBy []string
 	// application is the Argo CD Application that deploys the object, if that is known.
 	application string
-	// doubt says why the object may differ from what kustomize builds.
-	doubt string
+	// ambiguity says why the object may differ from what kustomize builds.
+	ambiguity string
 
 	containers []container
 	layers     []layer
@@ -60,7 +60,9 @@ func readObjects(n *node) []object {
 		}
 		return objects
 	case o.kind == "ConfigMap":
-		o.layers = []layer{{settings: readValues(n.get("data", valuesFileName), nil)}}
+		if values := n.get("data", valuesFileName); values != nil {
+			o.layers = []layer{{settings: readValues(values, nil)}}
+		}
 	case o.kind == "HelmRelease":
 		o.layers = []layer{{settings: readValues(n.get("spec", "values"), nil)}}
 		o.release = readHelmRelease(n.get("spec"))

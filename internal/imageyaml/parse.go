@@ -64,6 +64,8 @@ func (p *parser) withinLimits(n *yaml.Node, depth int) bool {
 func (p *parser) parseEmbedded(n *yaml.Node, parentKey string) {
 	for i, child := range n.Content {
 		switch {
+		case n.Kind == yaml.SequenceNode && parentKey == "patchesStrategicMerge" && isInlinePatch(child.Value):
+			p.replaceString(child)
 		case n.Kind == yaml.SequenceNode:
 			p.parseEmbedded(child, parentKey)
 		case i%2 == 0:

@@ -16,6 +16,8 @@ type patch struct {
 	target     *patchTarget
 	objects    []object
 	operations []operation
+	// whyUnreadable is set if the patch may change an image in a way that cannot be seen.
+	whyUnreadable string
 }
 
 type patchTarget struct {
@@ -33,19 +35,36 @@ type operation struct {
 
 func readPatches(kustomization *node, dir string) []patch {
 	var patches []patch
-	for _, name := range joinAll(dir, kustomization.texts("patchesStrategicMerge")) {
-		patches = append(patches, patch{file: name})
+	for _, item := range kustomization.get("patchesStrategicMerge").items() {
+		if name := item.text(); name != "" && !isInlinePatch(name) {
+			patches = append(patches, patch{file: path.Join(dir, name)})
+		} else {
+			patches = append(patches, readInlinePatch(item))
+		}
 	}
 	for _, item := range append(kustomization.get("patches").items(), kustomization.get("patchesJson6902").items()...) {
-		p := patch{target: readPatchTarget(item.get("target")), operations: readOperations(item.get("patch"))}
+		p := readInlinePatch(item.get("patch"))
+		p.target = readPatchTarget(item.get("target"))
 		if name := item.text("path"); name != "" {
 			p.file = path.Join(dir, name)
-		} else if item.get("patch").is(yaml.MappingNode) {
-			p.objects = readObjects(item.get("patch"))
 		}
 		patches = append(patches, p)
 	}
 	return patches
+}
+
+// isInlinePatch tells a patch from a file's name, since patchesStrategicMerge takes both.
+func isInlinePatch(text string) bool { return strings.ContainsAny(text, "\n{") }
+
+// readInlinePatch reads a patch that the parser has expanded. One that is still text is not a single YAML document.
+func readInlinePatch(n *node) patch {
+	switch {
+	case n.is(yaml.MappingNode):
+		return patch{objects: readObjects(n)}
+	case strings.Contains(strings.ToLower(n.text()), "image"):
+		return patch{whyUnreadable: "an inline patch in " + n.file + " mentions an image, but is not one YAML document"}
+	}
+	return patch{operations: readOperations(n)}
 }
 
 func readPatchTarget(n *node) *patchTarget {
@@ -138,7 +157,7 @@ func (p patch) applyToTarget(o *object) {
 		changed = o.applyOperation(op) || changed
 	}
 	if changed && p.target.hasSelector {
-		o.doubt = "a patch that sets an image selects its targets by label or annotation"
+		o.ambiguity = "a patch that sets an image selects its targets by label or annotation"
 	}
 }
 
@@ -159,7 +178,7 @@ func (o *object) merge(from object) bool {
 	}
 	o.release = o.release.merge(from.release)
 	if slices.ContainsFunc(from.sources, source.setsImages) {
-		o.doubt = "a patch in " + from.key.File + " changes the images of " + o.kind + " " + o.name
+		o.ambiguity = "a patch in " + from.key.File + " changes the images of " + o.kind + " " + o.name
 	}
 	return changed
 }

@@ -39,9 +39,9 @@ const (
 	sameApplication
 )
 
-// outweighs reports whether e has all of other and more. Different kinds of evidence are not
+// isStrictSupersetOf reports whether e has all of other and more. Different kinds of evidence are not
 // ranked against each other, because that would be a guess.
-func (e evidence) outweighs(other evidence) bool { return e != other && e&other == other }
+func (e evidence) isStrictSupersetOf(other evidence) bool { return e != other && e&other == other }
 
 // compare returns what speaks for a use, and false if the use belongs to something else.
 func (q Query) compare(u *use) (evidence, bool) {

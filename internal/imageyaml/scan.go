@@ -154,7 +154,7 @@ func (b *builder) deploy(owner object, s source) group {
 		o := &objects[i]
 		o.includedBy = concat(o.includedBy, owner.includedBy...)
 		o.application, o.namespace = s.application, cmp.Or(o.namespace, s.namespace)
-		o.doubt = cmp.Or(o.doubt, owner.doubt)
+		o.ambiguity = cmp.Or(o.ambiguity, owner.ambiguity)
 	}
 	return group{s.dir, objects}
 }
