@@ -8,7 +8,7 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-// One image often has several tags, and one of them may tell what another hides.
+// An image often has several tags. Their digests show whether a candidate is really a downgrade or a pre-release.
 // The methods here name the tags whose digests are worth comparing before a move.
 
 // HigherVersions is for a current tag that is no version, such as latest. It returns the

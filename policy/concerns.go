@@ -1,7 +1,7 @@
 package policy
 
 // Concerns returns a test of whether a tag's arrival or removal could change what Choose returns for the current tag.
-// It errs towards true. That spares a rule the whole list when a large repository gets a tag for someone else.
+// It errs towards true. A caller can skip Choose, which reads the whole list, if no changed tag passes the test.
 func (r Rule) Concerns(current string) func(tag string) bool {
 	if r.isPattern() {
 		return func(tag string) bool {

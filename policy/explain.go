@@ -24,14 +24,11 @@ func Explain(m Metadata, defaults Defaults) []Origin {
 	var origins []Origin
 	for _, k := range allKeys() {
 		e, set := r.find(k, "")
-		if k == keyGitURL || k == keyGitForgeURL {
-			e.value = withoutLogin(e.value)
-		}
 		switch {
 		case k == keyTrigger && defaults.NoPolling:
 			origins = append(origins, Origin{string(k), triggerWebhook, "daemon"})
 		case set:
-			origins = append(origins, Origin{string(k), printable(e.value), e.source()})
+			origins = append(origins, Origin{string(k), printable(e.shownValue()), e.source()})
 			if both := r.findBoth(k); len(both) > 1 && slices.Contains([]key{keyAfter, keyVerify, keyWindow}, k) {
 				origins = append(origins, Origin{string(k), printable(both[1].value), both[1].source()})
 			}

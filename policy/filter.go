@@ -179,10 +179,10 @@ func (f *filter) checkVersion(tag string) (version, rejection) {
 }
 
 // needsWebhook reports whether force follows the current tag until a webhook names another.
-// Force has no limit, and the numbers in a tag such as cuda-12.1.0 may be a runtime's.
+// Force has no version limit, and in a tag such as cuda-12.1.0 the numbers may be a runtime's version, not the image's.
 func (f *filter) needsWebhook() bool {
-	unmarked := f.current.version.prefix != "" && !f.current.hasV()
-	return f.rule.kind == kindForce && (!f.ordered || unmarked)
+	hasOtherPrefixThanV := f.current.version.prefix != "" && !f.current.hasV()
+	return f.rule.kind == kindForce && (!f.ordered || hasOtherPrefixThanV)
 }
 
 // checkUpgrade judges the move from the current version to another.

@@ -59,9 +59,8 @@ func afterKind() gateKind {
 // After returns the workloads in which an image must be stable first. Callers must not change the slice.
 func (g Gates) After() []Upstream { return findGate[afterGate](g).upstreams }
 
-func (afterGate) hold(c Candidate, _ time.Time) (Hold, bool) {
-	return Hold{Reason: ReasonAwaitingUpstream, Message: c.Unproven}, c.Unproven != ""
-}
+// hold never holds, because it cannot see other workloads. The caller must check those that After returns.
+func (afterGate) hold(Candidate, time.Time) (Hold, bool) { return Hold{}, false }
 
 func (afterGate) bindsToDigest() {}
 
@@ -133,8 +132,6 @@ func workloadKind(text string) string {
 		return "StatefulSet"
 	case "daemonset", "daemonsets", "ds":
 		return "DaemonSet"
-	case "cronjob", "cronjobs", "cj":
-		return "CronJob"
 	}
 	return ""
 }

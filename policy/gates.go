@@ -57,8 +57,6 @@ type Candidate struct {
 	Approvers []string
 	// Unverified says why the signature does not hold; it is empty when it does.
 	Unverified string
-	// Unproven says why the image has not passed in the workloads that the after setting names. It is empty if it has.
-	Unproven string
 	// SteadyUntil is the end of a flapping tag's hold.
 	SteadyUntil time.Time
 }

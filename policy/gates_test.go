@@ -123,7 +123,7 @@ func TestBadWindowsAreRefused(t *testing.T) {
 		"Mon 09:00-17:00 Berlin", "Mon Local", "Mon 09:00-17:00 UTC extra", "Mon; Tue Europe/Berlin",
 	} {
 		if w, err := parseWindows(text); err == nil {
-			t.Errorf("%q: got %s", text, w)
+			t.Errorf("%q: got %s", text, w.text)
 		}
 	}
 }

@@ -100,6 +100,7 @@ func (r *reader) inherit(m Metadata) {
 			// This keeps an injected or shared sidecar out, even where the workload has a policy of its own.
 			r.entries = append(r.entries, e)
 		case e.key == keyPolicy && m.Owned, e.container != "" && isOverridden:
+			// An owned workload inherits no policy. A workload's setting for all containers beats the Namespace's for one.
 		default:
 			r.entries = append(r.entries, e)
 		}

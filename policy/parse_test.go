@@ -43,7 +43,7 @@ func mustParse(t testing.TB, lines ...string) Settings {
 
 func diffSettings(want, got Settings) string {
 	return cmp.Diff(want, got, cmp.AllowUnexported(Rule{}, Gates{}, afterGate{}, signatureGate{}, approvalsGate{}, ageGate{}, windowGate{}),
-		cmp.Transformer("schedule", Schedule.String), cmp.Transformer("windows", windows.String))
+		cmp.Transformer("schedule", Schedule.String), cmp.Transformer("windows", func(w windows) string { return w.text }))
 }
 
 func everySetting() []string {
@@ -203,6 +203,7 @@ func TestErrorsNameTheKeyTheValueAndWhatIsAllowed(t *testing.T) {
 		"skeg.dev/after=api":                               "want [CLUSTER:][NAMESPACE/]KIND/NAME",
 		"skeg.dev/after=,":                                 "want [CLUSTER:][NAMESPACE/]KIND/NAME",
 		"skeg.dev/after=:deploy/api":                       "want [CLUSTER:][NAMESPACE/]KIND/NAME",
+		"skeg.dev/after=cronjob/report":                    `"cronjob" is not deployment, statefulset or daemonset`,
 		"skeg.dev/after=staging/api":                       `"staging" is not deployment, statefulset or daemonset`,
 		"skeg.dev/max-restarts=0":                          "from 1 to",
 		"skeg.dev/strategy=delete":                         "want auto, terminate, restart or pin",
@@ -326,6 +327,21 @@ func TestWriteBackSettingsAsPeopleTypeThem(t *testing.T) {
 	}
 	if s := mustParse(t, "skeg.dev/policy=minor", "skeg.dev/git-secret=git"); s.WriteBackMethod() != "" || len(s.Warnings) != 1 {
 		t.Errorf("a forgotten write-back gives %q", s.Warnings)
+	}
+}
+
+func TestErrorsHideALoginInAURL(t *testing.T) {
+	const url = "https://bot:s3cret@example.com/fleet.git"
+	for _, lines := range [][]string{
+		{"skeg.dev/git-uri=" + url},
+		{"skeg.dev/write-back=git:" + url},
+		{"skeg.dev/git-url.app=bot:s3cret@example.com/fleet.git"},
+		{"skeg.dev/git-url=" + url, "skeg.dev/gitUrl=" + url + "/"},
+	} {
+		_, err := Parse(metadataOf(append(lines, "skeg.dev/policy=minor")...), Defaults{})
+		if err == nil || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%q gave %v, want an error without the password", lines, err)
+		}
 	}
 }
 

@@ -57,8 +57,16 @@ func (e entry) source() string {
 	return "annotation " + printable(e.rawKey)
 }
 
+// shownValue is the value without what may be a password or a token.
+func (e entry) shownValue() string {
+	if e.key == keyGitURL || e.key == keyGitForgeURL {
+		return withoutLogin(e.value)
+	}
+	return e.value
+}
+
 func (e entry) wrapError(cause error) error {
-	return fmt.Errorf("%s: %s: %w", e.source(), quote(e.value), cause)
+	return fmt.Errorf("%s: %s: %w", e.source(), quote(e.shownValue()), cause)
 }
 
 // reader finds each setting's winning entry and keeps the first error.
@@ -164,7 +172,7 @@ func (r *reader) find(k key, container string) (winner entry, found bool) {
 			// skeg pause writes this label, because kubectl rollout undo can bring back an annotation that says otherwise.
 			winner = e
 		case e.precedence() == winner.precedence() && !strings.EqualFold(e.value, winner.value):
-			r.fail(e, fmt.Errorf("contradicts %s: %s; want only one of them", winner.source(), quote(winner.value)))
+			r.fail(e, fmt.Errorf("contradicts %s: %s; want only one of them", winner.source(), quote(winner.shownValue())))
 		}
 	}
 	return winner, found

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,9 +14,13 @@ func trimInvisible(text string) string {
 	})
 }
 
-// quote makes a user's text safe and short enough for a one-line message.
+var urlLogin = regexp.MustCompile(`://[^/\s]+@`)
+
+// quote makes a user's text safe and short enough for a one-line message. It hides the login in a URL, since a URL
+// may have been put under the wrong key.
 func quote(text string) string {
 	const maxLength = 130
+	text = urlLogin.ReplaceAllString(text, "://…@")
 	if len(text) > maxLength {
 		return strconv.Quote(text[:maxLength]) + "..."
 	}

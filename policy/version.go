@@ -150,8 +150,8 @@ func compareSuffixes(a, b string) int {
 	return compareTokens(scanner{rest: a, afterNumber: true}, scanner{rest: b, afterNumber: true})
 }
 
-// olderThan is compare without the arbitrary part. Of two flavours of one release
-// neither is older: not 1.0-alpine than 1.0, nor 1.0-pg16 than 1.0-pg17.
+// olderThan is like compare, but it is false for two flavours of one release, such as 1.0-alpine and 1.0, or
+// 1.0-pg16 and 1.0-pg17.
 func (v version) olderThan(other version) bool {
 	if v.prefix != other.prefix {
 		return false

@@ -122,9 +122,6 @@ func sinceMidnight(t time.Time) time.Duration {
 	return time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(t.Nanosecond())
 }
 
-// String spells the windows as a setting; it is empty if there are none.
-func (w windows) String() string { return w.text }
-
 // closedUntil returns when the next window opens, in its zone, if none is open.
 func (w windows) closedUntil(now time.Time) (opens time.Time, closed bool) {
 	for _, one := range w.all {
