@@ -76,12 +76,14 @@ func (c *Cluster) watch(w *Watcher, namespace string) (*namespaceWatch, error) {
 func (c *Cluster) run(ctx context.Context, w *Watcher) {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
-	for ctx.Err() == nil {
+	// The loop always ends with a sweep that stops every watch, even if ctx ends during another sweep.
+	for stopping := false; !stopping; {
 		select {
 		case <-ctx.Done():
+			stopping = true
 		case <-ticker.C:
 		}
-		for _, watch := range c.sweep(w, ctx.Err() != nil) {
+		for _, watch := range c.sweep(w, stopping) {
 			watch.stop()
 			watch.notifyAll()
 		}
