@@ -28,7 +28,7 @@ func withAccess[V any](ctx context.Context, c *Client, a Access, repo image.Repo
 	found := c.sources.find(ctx, a, t, refreshReason{})
 	value, tried := tryEach(c, t, found, read)
 	err := tried.finalError()
-	if refresh := refreshAfter(tried, began); refresh.refused || refresh.mayHelp {
+	if refresh := refreshAfter(tried, began); refresh.refused || refresh.notFoundOrLimited {
 		before := found.id()
 		if found = c.sources.find(ctx, a, t, refresh); found.id() != before {
 			value, tried = tryEach(c, t, found, read)
@@ -45,14 +45,14 @@ func withAccess[V any](ctx context.Context, c *Client, a Access, repo image.Repo
 func refreshAfter(tried attempts, began time.Time) refreshReason {
 	err := tried.finalError()
 	_, limited := RetryAt(err)
-	return refreshReason{asOf: began, refused: tried.anyDenied(), mayHelp: limited || errors.Is(err, ErrNotFound)}
+	return refreshReason{asOf: began, refused: tried.anyDenied(), notFoundOrLimited: limited || errors.Is(err, ErrNotFound)}
 }
 
 func tryEach[V any](c *Client, t target, found candidates, read func(session) (V, error)) (value V, tried attempts) {
 	ordered, firstIsKnown := c.orderCredentials(t, found)
 	key := cacheKey{repository: t.repository, credential: found.id()}
 	for i, credential := range ordered {
-		// Anonymous access must not stand in for a credential that waits, since its quota is shared with the nodes.
+		// Do not fall back to anonymous access while a credential is rate limited, since the nodes share that quota.
 		if credential.source == anonymousSource && tried.earliestRateLimit() != nil && !c.workedLast(key, credential) {
 			break
 		}

@@ -47,15 +47,15 @@ func (s session) currentAuthorization(ctx context.Context, challenge *transport.
 	return s.renewAuthorization(ctx, cached.challenge, cached.obtained.Add(time.Nanosecond), time.Time{})
 }
 
-// renewAuthorization returns an authorization that was obtained at or after since. If refused is set, a cloud login
+// renewAuthorization returns an authorization that was obtained at or after since. If refusedAt is set, a cloud login
 // from before that time is replaced too.
-func (s session) renewAuthorization(ctx context.Context, challenge *transport.Challenge, since, refused time.Time) (authorization, error) {
+func (s session) renewAuthorization(ctx context.Context, challenge *transport.Challenge, since, refusedAt time.Time) (authorization, error) {
 	return s.client.authorizations.Get(ctx, s.key(""), since, func(ctx context.Context) (authorization, error) {
 		login, loginExpires := s.credential.login, time.Time{}
 		if s.credential.renew != nil {
 			var err error
-			if login, loginExpires, err = s.credential.renew(ctx, refused); err != nil {
-				return authorization{}, fmt.Errorf("%w: %s", ErrDenied, printable(err.Error()))
+			if login, loginExpires, err = s.credential.renew(ctx, refusedAt); err != nil {
+				return authorization{}, fmt.Errorf("%w: %s", ErrDenied, cleanServerText(err.Error()))
 			}
 		}
 		if isBearer(challenge) && login.RegistryToken == "" {

@@ -29,8 +29,8 @@ type credential struct {
 	source string
 	login  authn.AuthConfig
 	// renew is set in place of login for a cloud's identity. It replaces a login from
-	// before refused, and says when to ask again.
-	renew func(ctx context.Context, refused time.Time) (authn.AuthConfig, time.Time, error)
+	// before refusedAt, and says when to ask again.
+	renew func(ctx context.Context, refusedAt time.Time) (authn.AuthConfig, time.Time, error)
 }
 
 func newCredential(source string, login authn.AuthConfig) credential {
@@ -65,7 +65,7 @@ func (cs *candidates) addMatches(source string, ring keyring.Keyring, t target) 
 
 func (cs *candidates) addProblem(action string, err error) {
 	if err != nil {
-		cs.problems = append(cs.problems, action+": "+printable(err.Error()))
+		cs.problems = append(cs.problems, action+": "+cleanServerText(err.Error()))
 	}
 }
 

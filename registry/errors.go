@@ -108,11 +108,11 @@ func newStatusError(answer *transport.Error, secrets []string) error {
 		return &statusError{status: answer.StatusCode}
 	}
 	detail := sanitize.Redact(string(answer.Errors[0].Code)+": "+answer.Errors[0].Message, secrets...)
-	return &statusError{status: answer.StatusCode, detail: printable(detail)}
+	return &statusError{status: answer.StatusCode, detail: cleanServerText(detail)}
 }
 
-// printable makes a server's text safe for one line of a log or a terminal.
-func printable(text string) string {
+// cleanServerText makes a server's text safe for one line of a log or a terminal.
+func cleanServerText(text string) string {
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	return fmt.Sprintf("%.*s", maxQuotedRunes, strings.Join(words, " "))
 }

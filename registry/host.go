@@ -96,7 +96,7 @@ func (h *host) recordFailure(request *http.Request, err error) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.lastError = printable(err.Error())
+	h.lastError = cleanServerText(err.Error())
 	return err
 }
 

@@ -50,24 +50,24 @@ func (i *identities) credential(host string) (credential, bool) {
 	return credential{
 		id:     sha256.Sum256([]byte(provider.Name)),
 		source: provider.Name,
-		renew: func(ctx context.Context, refused time.Time) (authn.AuthConfig, time.Time, error) {
-			login, err := i.login(ctx, provider, host, refused)
+		renew: func(ctx context.Context, refusedAt time.Time) (authn.AuthConfig, time.Time, error) {
+			login, err := i.login(ctx, provider, host, refusedAt)
 			return authn.AuthConfig{Username: login.Username, Password: login.Password}, login.renewAt, err
 		},
 	}, true
 }
 
-func (i *identities) login(ctx context.Context, provider cloud.Provider, host string, refused time.Time) (cloudLogin, error) {
+func (i *identities) login(ctx context.Context, provider cloud.Provider, host string, refusedAt time.Time) (cloudLogin, error) {
 	var since time.Time
 	cached, ok := i.logins.Peek(host)
 	switch {
 	case !ok:
 	case !time.Now().Before(cached.renewAt):
 		since = cached.renewAt
-	case cached.forced && !refused.IsZero():
-		since = refused.Add(-minLoginInterval)
+	case cached.forced && !refusedAt.IsZero():
+		since = refusedAt.Add(-minLoginInterval)
 	default:
-		since = refused
+		since = refusedAt
 	}
 	return i.logins.Get(ctx, host, since, func(ctx context.Context) (cloudLogin, error) {
 		login, err := provider.Login(ctx, host)
@@ -76,6 +76,6 @@ func (i *identities) login(ctx context.Context, provider cloud.Provider, host st
 			// The old login may serve until the cloud is back.
 			return cloudLogin{Login: cached.Login, renewAt: now.Add(minLoginInterval), forced: true}, nil
 		}
-		return cloudLogin{Login: login, renewAt: now.Add(max(login.Expires.Sub(now)-loginMargin, minLoginInterval)), forced: !refused.IsZero()}, err
+		return cloudLogin{Login: login, renewAt: now.Add(max(login.Expires.Sub(now)-loginMargin, minLoginInterval)), forced: !refusedAt.IsZero()}, err
 	})
 }

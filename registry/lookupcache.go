@@ -17,8 +17,10 @@ const (
 // refreshReason says why a value that was read before asOf should be read again. The zero value is no reason.
 type refreshReason struct {
 	asOf time.Time
-	// mayHelp is true after an error that a credential may cure, although none was refused.
-	refused, mayHelp bool
+	// refused is true if a credential was refused.
+	refused bool
+	// notFoundOrLimited is true after a 404 or a rate limit, which a new pull secret could fix.
+	notFoundOrLimited bool
 }
 
 // lookupCache reads Secrets and the like once, and again only when there is a reason.
@@ -75,7 +77,7 @@ func (l lookupResult[V]) staleBefore(refresh refreshReason) time.Time {
 		return time.Now().Add(-l.interval)
 	case refresh.refused:
 		return refresh.asOf.Add(-l.interval)
-	case refresh.mayHelp:
+	case refresh.notFoundOrLimited:
 		return refresh.asOf.Add(-maxRereadInterval)
 	}
 	return time.Time{}

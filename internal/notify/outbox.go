@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
+	"skeg.dev/skeg/internal/times"
 	"skeg.dev/skeg/internal/update"
 )
 
@@ -88,8 +89,8 @@ func (o *Outbox) ResendAt(now time.Time) (at time.Time) {
 	for _, entry := range o.entries {
 		due := entry.sentAt.Add(resendAfter)
 		// An entry that is overdue after a Flush belongs to a record that is gone.
-		if !entry.delivered.Load() && due.After(now) && (at.IsZero() || due.Before(at)) {
-			at = due
+		if !entry.delivered.Load() && due.After(now) {
+			at = times.Earlier(at, due)
 		}
 	}
 	return at

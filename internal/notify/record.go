@@ -33,7 +33,7 @@ func OfRecord(w *update.Workload, record *v1alpha1.ImageUpdate, stored v1alpha1.
 	if n.Level == update.LevelSuccess {
 		n.ReleaseNotes = w.Settings.ReleaseNotes
 	}
-	return n.about(w)
+	return n.withWorkload(w)
 }
 
 // OfWarning returns the notice of a warning that belongs to no record.
@@ -42,10 +42,10 @@ func OfWarning(w *update.Workload, warning update.Warning, now time.Time) Notice
 	return Notice{
 		ID:    fmt.Sprintf("%s.%s.%.8x", w.UID, warning.Reason, sha256.Sum256([]byte(warning.Message))),
 		Level: warning.Level, Headline: headline, Time: now, Event: string(update.EventWarning), Reason: warning.Reason, Detail: warning.Message,
-	}.about(w)
+	}.withWorkload(w)
 }
 
-func (n Notice) about(w *update.Workload) Notice {
+func (n Notice) withWorkload(w *update.Workload) Notice {
 	n.Kind, n.Namespace, n.Name, n.Channels = string(w.Key.Kind), w.Key.Namespace, w.Key.Name, w.Settings.Notify
 	return n
 }

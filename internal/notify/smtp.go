@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	smtpurl "github.com/nicholas-fedor/shoutrrr/pkg/services/email/smtp"
 )
 
 // smtpServer sends mail to one SMTP server. It replaces smtp.SendMail, which supports neither a deadline nor TLS on
@@ -98,7 +100,8 @@ func (s smtpServer) logIn(client *smtp.Client) error {
 		return errors.New("the server offers no STARTTLS, and a password is sent only over TLS")
 	}
 	if _, mechanisms := client.Extension("AUTH"); !slices.Contains(strings.Fields(mechanisms), "PLAIN") {
-		return client.Auth(&loginAuth{credentials: []string{s.user, s.password}})
+		// Exchange offers LOGIN but not PLAIN.
+		return client.Auth(smtpurl.LoginAuth(s.user, s.password, s.tls.ServerName))
 	}
 	return client.Auth(smtp.PlainAuth("", s.user, s.password, s.tls.ServerName))
 }
@@ -118,7 +121,7 @@ func submit(client *smtp.Client, from, to string, email []byte) error {
 		err = data.Close()
 	}
 	if err != nil {
-		return permanentIfCode(fmt.Errorf("send the letter: %w", err), 550, 552, 554)
+		return permanentIfCode(fmt.Errorf("send the message: %w", err), 550, 552, 554)
 	}
 	return nil
 }
@@ -129,21 +132,4 @@ func permanentIfCode(err error, codes ...int) error {
 		return permanentError{err}
 	}
 	return err
-}
-
-// loginAuth is AUTH LOGIN, for Exchange, which does not offer PLAIN.
-type loginAuth struct{ credentials []string }
-
-func (*loginAuth) Start(*smtp.ServerInfo) (string, []byte, error) { return "LOGIN", nil, nil }
-
-func (a *loginAuth) Next(_ []byte, more bool) ([]byte, error) {
-	if !more {
-		return nil, nil
-	}
-	if len(a.credentials) == 0 {
-		return nil, errors.New("the server asks for more than a user name and a password")
-	}
-	response := a.credentials[0]
-	a.credentials = a.credentials[1:]
-	return []byte(response), nil
 }

@@ -76,7 +76,7 @@ func newWebhookBody(n Notice, from origin) webhookBody {
 		WriteBack: n.WriteBack,
 	}
 	// Receivers written for Keel take "deployment update" to be an outcome.
-	if slices.Contains([]string{"Started", "Waiting", "RollbackStarted"}, n.Event) {
+	if slices.Contains([]update.Event{update.EventStarted, update.EventWaiting, update.EventRollbackStarted}, update.Event(n.Event)) {
 		body.Name, body.Type = "preparing to update resource", "preparing deployment update"
 	}
 	if len(n.Changes) > 0 {

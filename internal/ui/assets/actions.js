@@ -67,7 +67,7 @@ export function confirm(button, afterwards) {
   const yes = h("button.primary", { type: "button", id: "confirm" }, actionLabels[action]);
   const fail = (word, error) => {
     outcome.replaceChildren(state("bad", word), " ", error.message);
-    // A refusal is final for what the dialog shows, so only a new look can lead to the action.
+    // After a refusal, the user must close the dialog and open it again with current data.
     yes.disabled = isRefusal(error);
     no.textContent = "Close";
     no.focus();

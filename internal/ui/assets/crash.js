@@ -10,18 +10,18 @@ let onAnswer = () => {};
 
 export const onLogAnswer = (refresh) => { onAnswer = refresh; };
 
-function ask(workload, crash) {
-  const path = pathOf(workload), about = JSON.stringify(crash);
+function loadLog(workload, crash) {
+  const path = pathOf(workload), requestKey = JSON.stringify(crash);
   const known = logs.get(path) ?? {};
   const isSamePod = known.answer?.crash?.pod === crash.pod;
   const hasLines = isSamePod && known.answer.lines.length > 0;
-  const isAsked = known.about === about && (hasLines || Date.now() - known.askedAt < askAgainAfter);
+  const isAsked = known.requestKey === requestKey && (hasLines || Date.now() - known.askedAt < askAgainAfter);
   // The log of a run that has not ended yet would replace the lines that show the cause.
-  if (!isAsked && !(crash.running && hasLines) && !known.isOpen) {
-    logs.set(path, Object.assign(known, { about, askedAt: Date.now(), isOpen: true }));
+  if (!isAsked && !(crash.running && hasLines) && !known.inFlight) {
+    logs.set(path, Object.assign(known, { requestKey, askedAt: Date.now(), inFlight: true }));
     get(`${path}/log`).catch((error) => ({ crash, lines: [], unavailable: error.message })).then((answer) => {
       if (answer.lines.length > 0 || !hasLines) known.answer = answer;
-      known.isOpen = false;
+      known.inFlight = false;
       onAnswer();
     });
   }
@@ -31,7 +31,7 @@ function ask(workload, crash) {
 // Without withLog nothing is read, so that a flood of failures does not become a flood of requests.
 export function crashLog(workload, crash, withLog = true) {
   if (!crash) return null;
-  const answer = withLog && ask(workload, crash);
+  const answer = withLog && loadLog(workload, crash);
   if (answer && answer.lines.length > 0) {
     return h("figure.log", h("figcaption", h("small", `Log of ${crash.pod}, container ${crash.container}`)),
       h("pre", { tabindex: 0 }, answer.lines.join("\n")));

@@ -28,7 +28,7 @@ for (const [type, ms] of Object.entries(pauseAfter)) {
 
 // A click on a button that has just appeared or moved is ignored, since it was aimed at something else.
 const clickDelay = 500;
-const arrivals = new WeakMap();
+const movedAt = new WeakMap();
 const placeOf = (button) => `${Math.round(button.getBoundingClientRect().top)} ${button.dataset.subject}`;
 
 function paint({ title, draw }) {
@@ -37,14 +37,14 @@ function paint({ title, draw }) {
   document.title = title;
   show(main, draw());
   for (const button of main.querySelectorAll("[data-action]")) {
-    if (!first && before.get(button) !== placeOf(button)) arrivals.set(button, performance.now());
+    if (!first && before.get(button) !== placeOf(button)) movedAt.set(button, performance.now());
   }
 }
 
 main.addEventListener("click", ({ target, detail }) => {
   const byKeyboard = detail === 0;
   if (target.matches("[data-copy]")) copy(target);
-  if (target.matches("[data-action]") && (byKeyboard || performance.now() - (arrivals.get(target) ?? -clickDelay) >= clickDelay)) {
+  if (target.matches("[data-action]") && (byKeyboard || performance.now() - (movedAt.get(target) ?? -clickDelay) >= clickDelay)) {
     confirm(target, () => { pausedUntil = 0; refresh(); });
   }
 });
@@ -88,10 +88,10 @@ async function loadSession() {
 // nextChange returns when there is something new, or when the tab has been hidden. Over HTTP/1.1 a browser has six
 // connections to a host for all its tabs, so only the one with the focus holds one open. Other visible ones poll.
 async function nextChange(revision) {
-  const left = new AbortController();
-  const { signal } = left;
-  addEventListener("blur", () => left.abort(), { signal });
-  document.addEventListener("visibilitychange", () => left.abort(), { signal });
+  const controller = new AbortController();
+  const { signal } = controller;
+  addEventListener("blur", () => controller.abort(), { signal });
+  document.addEventListener("visibilitychange", () => controller.abort(), { signal });
   try {
     for (const deadline = Date.now() + 20_000; !document.hidden && Date.now() < deadline;) {
       if (document.hasFocus()) return await get("changes", { after: revision }, signal);
@@ -101,7 +101,7 @@ async function nextChange(revision) {
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
-    left.abort();
+    controller.abort();
   }
 }
 

@@ -16,19 +16,19 @@ const colours = 5;
 export function workload(path, refresh) {
   let tags, askedAt = 0, askedFor;
   // The registry may be slow, so the rest of the page does not wait for it.
-  const askForTags = (data) => {
-    const about = JSON.stringify([data.containers, data.updates.map((u) => u.record + u.phase), data.blocks.map((b) => b.record + b.inForce)]);
-    if (about === askedFor && Date.now() - askedAt < 60_000) return;
-    [askedAt, askedFor] = [Date.now(), about];
+  const loadTags = (data) => {
+    const requestKey = JSON.stringify([data.containers, data.updates.map((u) => u.record + u.phase), data.blocks.map((b) => b.record + b.inForce)]);
+    if (requestKey === askedFor && Date.now() - askedAt < 60_000) return;
+    [askedAt, askedFor] = [Date.now(), requestKey];
     get(`${path}/tags`).catch((error) => ({ error: error.message })).then((answer) => {
-      if (about === askedFor) tags = answer;
+      if (requestKey === askedFor) tags = answer;
       refresh();
     });
   };
   return async () => {
     try {
       const data = await get(path);
-      askForTags(data);
+      loadTags(data);
       return { revision: data.revision, title: `${data.workload.name} · Skeg`, draw: () => draw(data, tags) };
     } catch (error) {
       if (error.status !== 404) throw error;
