@@ -104,10 +104,10 @@ func (d *decision) holdForUpstream(u *Update, promotion Promotion) bool {
 // keepsAwaiting reports whether a pending update that has not passed may yet do so. It then keeps its record and its votes.
 func (d *decision) keepsAwaiting(u *Update, promotion Promotion) bool {
 	mayPass := promotion.Stability == OnTrial || promotion.Problem && u.passedUpstream()
-	// An earlier record may have deployed one of its images already.
+	// An earlier record or a person may have deployed one of its images already, or a higher version.
 	isPartlyDone := u.AnyChange(func(c *Change) bool {
 		img := d.Image(c.Name)
-		return img != nil && img.Current != nil && img.Current.sameTarget(c)
+		return img != nil && (img.isTemplateImage(c.target()) || img.Rule.Lower(c.To.Tag, img.Spec.EffectiveTag()))
 	})
 	return mayPass && !isPartlyDone && d.overtakenBy(u) == nil
 }

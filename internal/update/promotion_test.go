@@ -181,6 +181,28 @@ func TestAFailureUpstreamEndsAPendingUpdateAndWarnsOfADeployedOne(t *testing.T) 
 	}
 }
 
+func TestAnAwaitedUpdateEndsWhenAPersonDeploysItsImageOrAHigherOne(t *testing.T) {
+	for _, c := range []struct {
+		ref, letter string
+		want        v1alpha1.Phase
+	}{
+		{"app:1.1.0", "b", v1alpha1.PhaseSuperseded},
+		{"app:1.1.0@b", "b", v1alpha1.PhaseSuperseded},
+		{"app:1.2.0", "c", v1alpha1.PhaseSuperseded},
+		{"app:1.0.1", "c", v1alpha1.PhasePending},
+	} {
+		f := follower(t, "")
+		f.Upstreams = update.Upstreams{soaking(t, 2, "").asUpstream()}
+		f.reconcile()
+		f.setImage(c.ref)
+		f.replacePods(c.letter)
+		f.best = ""
+		if f.reconcile(); f.history[0].Status.Phase != c.want {
+			t.Errorf("after a person set %s the update is %s, want %s", c.ref, f.history[0].Status.Phase, c.want)
+		}
+	}
+}
+
 // loopCrashes puts the first two pods in a crash loop.
 func (f *fixture) loopCrashes() {
 	for range 3 {
