@@ -104,6 +104,7 @@ func TestRareSeedsHold(t *testing.T) {
 		31981: "one container's rollback ends at once, on pods that never had another's failed image",
 		51770: "an update is held beside one that is being delivered",
 		61264: "a person deploys the image that a follower waits for",
+		91326: "the daemon crashes between the saves of a request and of its rollback",
 	} {
 		if w := simulate(t, seed, false); w.violation != "" {
 			t.Errorf("seed %d, in which %s: %s", seed, what, w.violation)

@@ -80,8 +80,11 @@ func (d *decision) closeRequests() {
 // requestOutcome returns why a request is over. The reason is empty while it is not.
 func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message string) {
 	undo := d.RollbackOf(c.Update)
+	// Only a stored try counts. If the request were closed and the rollback's record were then not saved, nothing
+	// would call for the rollback any more.
+	isUntried := func(other *Change) bool { return d.Image(other.Name) != nil && !d.stored.triedRollback(other) }
 	switch {
-	case undo != nil && !c.Update.AnyChange(func(other *Change) bool { return d.Image(other.Name) != nil && !d.triedRollback(other) }):
+	case undo != nil && !c.Update.AnyChange(isUntried):
 		return ReasonRolledBack, "see update " + undo.Name
 	case d.triedRollback(c), undo != nil && undo.Stage == Delivering:
 		return "", ""
