@@ -32,65 +32,46 @@ func TestPropertiesHoldUnderFaults(t *testing.T) {
 	previous := debug.SetGCPercent(1600)
 	t.Cleanup(func() { debug.SetGCPercent(previous) })
 	const shards = 4
-	var seenByShard [shards]map[string]int
-	// The group returns once its parallel tests have ended.
-	t.Run("seeds", func(t *testing.T) {
-		for shard := range uint64(shards) {
-			t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
-				t.Parallel()
-				seenByShard[shard] = simulateSeeds(t, first+shard, last, shards, first == last)
-			})
-		}
-	})
-	seen := map[string]int{}
-	for _, counts := range seenByShard {
-		for what, count := range counts {
-			seen[what] += count
-		}
-	}
-	t.Logf("seeds that saw each thing: %v", seen)
-	// A simulation in which nothing happens would pass too.
-	expected := []string{"Succeeded", "Superseded", "Pending", "rollback", "eviction", "crash"}
-	if last-first >= 999 {
-		expected = append(expected, "Failed", "TimedOut", "Applied", "Rejected", "edit", "untracking", "invalid setting", "restore",
-			"lost status", "deleted records", "request for a rollback", "request for a retry",
-			"commit on top of an unsynced one", "merged request", "closed request", "withdrawn request", "request taken over", "NotSynced", "WriteBackFailed",
-			"overlapping rollouts", "one crash", "reboot", "soak StayedUp", "soak SoakInterrupted", "soak ContainerCrashing", "soak PodNotReady",
-			"block", "lifted block", "retry of one image", "request for a chosen version", "Frozen", "new tag order",
-			"follower: promotion", "follower: promotion of an earlier image")
-	}
-	if last-first < 99 || t.Failed() {
-		return
-	}
-	for _, what := range expected {
-		if seen[what] == 0 {
-			t.Errorf("no seed saw %q", what)
-		}
-	}
-}
-
-// simulateSeeds runs seeds until five have failed, and counts those that saw each thing.
-func simulateSeeds(t *testing.T, first, last, step uint64, withTrace bool) map[string]int {
-	seen, failed := map[string]int{}, 0
-	for seed := first; seed <= last && failed < 5; seed += step {
-		w := simulate(t, seed, withTrace)
-		for what := range w.seen {
-			seen[what]++
-		}
-		if w.follower != nil {
-			for what := range w.follower.seen {
-				seen["follower: "+what]++
+	for shard := range uint64(shards) {
+		t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
+			t.Parallel()
+			seen, failed := map[string]int{}, 0
+			for seed := first + shard; seed <= last && failed < 5; seed += shards {
+				w := simulate(t, seed, first == last)
+				for what := range w.seen {
+					seen[what]++
+				}
+				if w.follower != nil {
+					for what := range w.follower.seen {
+						seen["follower: "+what]++
+					}
+				}
+				if first == last {
+					t.Log("\n" + strings.Join(*w.trace, "\n"))
+				}
+				if w.violation != "" {
+					failed++
+					t.Errorf("seed %d (%s): %s\nfor its trace: SEED=%d go test -v ./internal/simulation", seed, w, w.violation, seed)
+				}
 			}
-		}
-		if withTrace {
-			t.Log("\n" + strings.Join(*w.trace, "\n"))
-		}
-		if w.violation != "" {
-			failed++
-			t.Errorf("seed %d (%s): %s\nfor its trace: SEED=%d go test -v ./internal/simulation", seed, w, w.violation, seed)
-		}
+			t.Logf("seeds that saw each thing: %v", seen)
+			// A simulation in which nothing happens would pass too.
+			expected := []string{"Succeeded", "Superseded", "Pending", "rollback", "eviction", "crash"}
+			if last-first >= 999 {
+				expected = append(expected, "Failed", "TimedOut", "Applied", "Rejected", "edit", "untracking", "invalid setting", "restore",
+					"lost status", "deleted records", "request for a rollback", "request for a retry",
+					"commit on top of an unsynced one", "merged request", "closed request", "withdrawn request", "request taken over", "NotSynced", "WriteBackFailed",
+					"overlapping rollouts", "one crash", "reboot", "soak StayedUp", "soak SoakInterrupted", "soak ContainerCrashing", "soak PodNotReady",
+					"block", "lifted block", "retry of one image", "request for a chosen version", "Frozen", "new tag order",
+					"follower: promotion", "follower: promotion of an earlier image")
+			}
+			for _, what := range expected {
+				if last-first >= 99 && failed == 0 && seen[what] == 0 {
+					t.Errorf("no seed saw %q", what)
+				}
+			}
+		})
 	}
-	return seen
 }
 
 // TestRareSeedsHold runs seeds that reach orderings which the first few thousand do not.
