@@ -59,7 +59,7 @@ func afterKind() gateKind {
 // After returns the workloads in which an image must be stable first. Callers must not change the slice.
 func (g Gates) After() []Upstream { return findGate[afterGate](g).upstreams }
 
-// hold never holds, because it cannot see other workloads. The caller must check those that After returns.
+// hold always returns false, because this package cannot see other workloads. Callers check those that After returns.
 func (afterGate) hold(Candidate, time.Time) (Hold, bool) { return Hold{}, false }
 
 func (afterGate) bindsToDigest() {}

@@ -102,7 +102,7 @@ func (b *builder) helmReleaseUses(o object, siblings []object) []use {
 	return releaseUses(template, o, values)
 }
 
-// configMapValues takes the last values of a ConfigMap, because an overlay's replace its base's.
+// configMapValues returns the values that were set last for a ConfigMap, because an overlay overrides its base.
 func configMapValues(objects []object, name, namespace string) []setting {
 	for _, o := range slices.Backward(objects) {
 		if o.kind == "ConfigMap" && o.namespace == namespace && slices.Contains(o.names(), name) && len(o.layers) > 0 {

@@ -80,8 +80,8 @@ func (d *decision) closeRequests() {
 // requestOutcome returns why a request is over. The reason is empty while it is not.
 func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message string) {
 	undo := d.RollbackOf(c.Update)
-	// Only a stored try counts. If the request were closed and the rollback's record were then not saved, nothing
-	// would call for the rollback any more.
+	// The request closes only after the rollback's progress has been saved. Otherwise a crash between the two saves
+	// would leave a closed request, and the rollback would be dropped.
 	isUntried := func(other *Change) bool { return d.Image(other.Name) != nil && !d.stored.triedRollback(other) }
 	switch {
 	case undo != nil && !c.Update.AnyChange(isUntried):
