@@ -27,7 +27,6 @@ linters:
             - "**/policy/*.go"
             - "**/provider/rollout/*.go"
             - "**/internal/update/*.go"
-            - "**/internal/tagset/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -40,7 +39,6 @@ linters:
             - skeg.dev/skeg/api/v1alpha1
             - skeg.dev/skeg/image
             - skeg.dev/skeg/internal/sanitize
-            - skeg.dev/skeg/internal/tagset
             - skeg.dev/skeg/internal/times
             - skeg.dev/skeg/policy
             - skeg.dev/skeg/provider/rollout
@@ -51,7 +49,6 @@ linters:
             - "**/policy/*.go"
             - "**/provider/rollout/*.go"
             - "**/internal/update/*.go"
-            - "**/internal/tagset/*.go"
             - "!$test"
           deny:
             - {pkg: os, desc: "decisions take values and return values"}

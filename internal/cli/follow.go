@@ -9,7 +9,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/client"
-	"skeg.dev/skeg/internal/flagvalue"
+	"skeg.dev/skeg/internal/daemon"
 )
 
 const exitCodes = "Exit codes: 0 live, 1 failed, 2 timed out, 3 held by a gate, 4 superseded,\n5 nothing matches, 64 usage error, 69 no answer from the cluster."
@@ -25,7 +25,7 @@ type followOptions struct {
 func (o *followOptions) bindFollowFlags(cmd *cobra.Command, timeoutUsage string) {
 	o.output.bind(cmd)
 	fs := cmd.Flags()
-	fs.Var((*flagvalue.Duration)(&o.Timeout), "timeout", timeoutUsage)
+	fs.Var((*daemon.DurationFlag)(&o.Timeout), "timeout", timeoutUsage)
 	fs.BoolVar(&o.FailFast, "fail-fast", false, "fail at the first pull error or crash")
 	fs.BoolVar(&o.ThroughGates, "through-gates", false, "keep waiting while a gate holds the update")
 	fs.BoolVar(&o.Stable, "stable", false, "wait for the soak too, and fail on a regression")

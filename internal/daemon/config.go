@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"skeg.dev/skeg/internal/flagvalue"
 	"skeg.dev/skeg/internal/notify"
 	"skeg.dev/skeg/policy"
 )
@@ -73,7 +72,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.BoolVar(&c.leaderElect, "leader-elect", false, "let one of several replicas apply updates; all take webhooks")
 	fs.Uint16Var(&c.maxRollouts, "max-concurrent-rollouts", 0, "how many workloads may roll at once (default: any number)")
 	c.recordRetention = defaultRecordRetention
-	fs.Var((*flagvalue.Duration)(&c.recordRetention), "record-retention", "how long to keep a record that is not among a workload's newest 10")
+	fs.Var((*DurationFlag)(&c.recordRetention), "record-retention", "how long to keep a record that is not among a workload's newest 10")
 	fs.Uint16Var(&c.failureLogLines, "failure-log-lines", 0, "lines of a failed container's log to put in the notice and, under --ui-actions, on the web page; logs can hold secrets")
 	fs.BoolVar(&c.poll, "poll", true, "poll registries for the workloads that ask for it")
 	fs.StringVar(&c.defaultSchedule, "poll-schedule", "@every 1m", "schedule for workloads that name none")

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/tagset"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
 )
@@ -51,7 +50,7 @@ func (s *search) orderTags(ctx context.Context) (problem string, err error) {
 	}
 	order, seen, ok := s.storedOrder()
 	if !ok {
-		s.result.TagOrder = &update.TagOrder{Policy: s.Rule.String(), Seen: tagset.Set{}.With(append(watched, s.Current.EffectiveTag())).Encode()}
+		s.result.TagOrder = &update.TagOrder{Policy: s.Rule.String(), Seen: update.TagSet{}.With(append(watched, s.Current.EffectiveTag())).Encode()}
 		s.Rule = s.Rule.WithPushes(nil)
 		return "", nil
 	}
@@ -64,7 +63,7 @@ func (s *search) orderTags(ctx context.Context) (problem string, err error) {
 	}
 	if changed := s.markUnlisted(&order); changed || len(arrived) > 0 {
 		if len(arrived) > 0 && len(seen) > len(watched)+maxDeletedTags {
-			seen = tagset.Set{}.With(append(watched, s.Current.EffectiveTag()))
+			seen = update.TagSet{}.With(append(watched, s.Current.EffectiveTag()))
 		}
 		order.Seen = seen.With(arrived).Encode()
 		s.result.TagOrder, s.Rule = &order, order.Apply(s.Rule, s.Blocks)
@@ -81,7 +80,7 @@ func (s *search) orderTags(ctx context.Context) (problem string, err error) {
 }
 
 // storedOrder returns a copy of the query's order. It is false if there is none that can be read.
-func (s *search) storedOrder() (update.TagOrder, tagset.Set, bool) {
+func (s *search) storedOrder() (update.TagOrder, update.TagSet, bool) {
 	if s.TagOrder == nil {
 		return update.TagOrder{}, nil, false
 	}
@@ -90,7 +89,7 @@ func (s *search) storedOrder() (update.TagOrder, tagset.Set, bool) {
 }
 
 // newTags returns the tags that are seen for the first time. The list may lag behind a webhook, or behind a person who has set the image.
-func (s *search) newTags(ctx context.Context, watched []string, seen tagset.Set) ([]string, error) {
+func (s *search) newTags(ctx context.Context, watched []string, seen update.TagSet) ([]string, error) {
 	var arrived []string
 	for _, tag := range watched {
 		if !seen.Has(tag) {

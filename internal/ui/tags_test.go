@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/tagset"
 	"skeg.dev/skeg/internal/update"
 )
 
@@ -30,7 +29,7 @@ func TestUnderNewestTheTagsAreInTheOrderOfTheirPushesAndOlderOnesAreOnlyCounted(
 	baseline := f.addUpdate(w, "sha-a", v1alpha1.PhasePending, "")
 	baseline.Spec.Trigger = v1alpha1.TriggerBaseline
 	baseline.Annotations = map[string]string{
-		"skeg.dev/tag-order": string(order), "skeg.dev/seen-tags": string(tagset.Set{}.With(seen).Encode()),
+		"skeg.dev/tag-order": string(order), "skeg.dev/seen-tags": string(update.TagSet{}.With(seen).Encode()),
 	}
 
 	report := get[tagsPage](f, webPath+"/tags").Containers[0]

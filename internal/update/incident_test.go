@@ -9,7 +9,6 @@ import (
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
-	"skeg.dev/skeg/internal/tagset"
 	"skeg.dev/skeg/internal/update"
 	"skeg.dev/skeg/policy"
 )
@@ -204,7 +203,7 @@ func TestUnderNewestARollbackTakesNoTagThatIsUnseenOrDoesNotMatch(t *testing.T) 
 	baseline.Spec.Trigger, baseline.Status.Rollout = v1alpha1.TriggerBaseline, nil
 	baseline.Annotations = map[string]string{
 		"skeg.dev/tag-order": `{"policy": "newest:sha-*", "pushes": [{"tags": ["sha-b"]}]}`,
-		"skeg.dev/seen-tags": string(tagset.Set{}.With([]string{"sha-a", "sha-b"}).Encode()),
+		"skeg.dev/seen-tags": string(update.TagSet{}.With([]string{"sha-a", "sha-b"}).Encode()),
 	}
 	for tag, allowed := range map[string]bool{"sha-a": true, "sha-unseen": false, "pr-123": false} {
 		if err := f.fold().CheckRollbackTo(update.RollbackChoice{Container: "app", To: update.Version{Tag: tag}}); (err == nil) != allowed {

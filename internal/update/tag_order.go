@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skeg.dev/skeg/api/v1alpha1"
-	"skeg.dev/skeg/internal/tagset"
 	"skeg.dev/skeg/policy"
 )
 
@@ -26,7 +25,7 @@ type TagOrder struct {
 	// Doubtful is a tag that appeared after the last push, and that may have been pushed before it. It is never deployed.
 	Doubtful string `json:"doubtful,omitempty"`
 	// Seen has every matching tag that is not new any more.
-	Seen tagset.Encoded `json:"-"`
+	Seen EncodedTagSet `json:"-"`
 }
 
 // Push is one tag that has appeared, or several whose order is unknown.
@@ -99,7 +98,7 @@ func (s *State) foldTagOrder(img *ImageState) {
 	// Skeg stores no push without tags, but someone may have edited the annotation.
 	order.Pushes = filter(order.Pushes, func(p Push) bool { return len(p.Tags) > 0 })
 	seen, stored := u.Annotations[seenTagsAnnotation]
-	if order.Seen = tagset.Encoded(seen); stored && order.Policy == img.Rule.String() {
+	if order.Seen = EncodedTagSet(seen); stored && order.Policy == img.Rule.String() {
 		img.baseline, img.TagOrder, img.Rule = u, &order, order.Apply(img.Rule, img.queryBlocks())
 	}
 }

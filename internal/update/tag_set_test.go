@@ -1,4 +1,4 @@
-package tagset
+package update
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ func TestFiveThousandTagsTakeUnderThirtyKilobytesAndComeBackWhole(t *testing.T) 
 	for i := range 5000 {
 		tags = append(tags, fmt.Sprintf("sha-%07x", i*7919))
 	}
-	set := Set{}.With(tags).With(tags[:10])
+	set := TagSet{}.With(tags).With(tags[:10])
 	encoded := set.Encode()
 	decoded, err := encoded.Decode()
 	if err != nil || len(set) != len(tags) || !slices.Equal(decoded, set) || len(encoded) > 30_000 {
@@ -25,15 +25,15 @@ func TestFiveThousandTagsTakeUnderThirtyKilobytesAndComeBackWhole(t *testing.T) 
 }
 
 // A change to the format would make every tag in every cluster seem new.
-func TestTheStoredFormatStaysTheSame(t *testing.T) {
-	const stored Encoded = "6L3/qbMJq8W34YUB"
-	if got := (Set{}).With([]string{"sha-1a2b3c4", "sha-fffffff"}).Encode(); got != stored {
+func TestTheStoredFormatOfATagSetStaysTheSame(t *testing.T) {
+	const stored EncodedTagSet = "6L3/qbMJq8W34YUB"
+	if got := (TagSet{}).With([]string{"sha-1a2b3c4", "sha-fffffff"}).Encode(); got != stored {
 		t.Errorf("got %q, want %q", got, stored)
 	}
 }
 
-func TestDamagedTextIsAnError(t *testing.T) {
-	for _, damaged := range []Encoded{"not base64!", "gA"} {
+func TestADamagedTagSetIsAnError(t *testing.T) {
+	for _, damaged := range []EncodedTagSet{"not base64!", "gA"} {
 		if set, err := damaged.Decode(); err == nil {
 			t.Errorf("%q gave %v", damaged, set)
 		}

@@ -1,5 +1,4 @@
-// Package flagvalue has the types of flag that the daemon and the other commands share.
-package flagvalue
+package daemon
 
 import (
 	"fmt"
@@ -10,13 +9,13 @@ import (
 
 const day = 24 * time.Hour
 
-// Duration parses a duration in the same way as the settings, so it accepts days.
-type Duration time.Duration
+// DurationFlag parses a duration in the same way as the settings, so it accepts days.
+type DurationFlag time.Duration
 
 // Type names the value in the help text.
-func (*Duration) Type() string { return "duration" }
+func (*DurationFlag) Type() string { return "duration" }
 
-func (d *Duration) String() string {
+func (d *DurationFlag) String() string {
 	switch duration := time.Duration(*d); {
 	case duration == 0:
 		return "0"
@@ -28,8 +27,8 @@ func (d *Duration) String() string {
 }
 
 // Set parses the flag's text.
-func (d *Duration) Set(text string) error {
+func (d *DurationFlag) Set(text string) error {
 	parsed, err := policy.ParseDuration(text)
-	*d = Duration(parsed)
+	*d = DurationFlag(parsed)
 	return err
 }
