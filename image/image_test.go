@@ -109,3 +109,19 @@ func TestValidTagAgreesWithTheKubeletsGrammar(t *testing.T) {
 		}
 	}
 }
+
+func TestSplitTakesAnyTextApart(t *testing.T) {
+	for text, want := range map[string][3]string{
+		"":                            {"", "", ""},
+		"nginx":                       {"nginx", "", ""},
+		"nginx:1.27":                  {"nginx", "1.27", ""},
+		"localhost:5000/app":          {"localhost:5000/app", "", ""},
+		"localhost:5000/app:v1":       {"localhost:5000/app", "v1", ""},
+		"[::1]:5000/app@" + digest:    {"[::1]:5000/app", "", digest},
+		"Not Valid:no tag@not-digest": {"Not Valid", "no tag", "not-digest"},
+	} {
+		if name, tag, pin := Split(text); [3]string{name, tag, pin} != want {
+			t.Errorf("%q: got %q, %q and %q, want %q", text, name, tag, pin, want)
+		}
+	}
+}

@@ -59,6 +59,16 @@ func Parse(text string) (Reference, error) {
 	return ref, nil
 }
 
+// Split takes NAME[:TAG][@DIGEST] apart without checking the parts, for text that need not be a valid reference.
+func Split(text string) (name, tag, digest string) {
+	name, digest, _ = strings.Cut(text, "@")
+	// A colon before the last slash belongs to the host's port.
+	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
+		return name[:colon], name[colon+1:], digest
+	}
+	return name, "", digest
+}
+
 // canonical folds Docker Hub's other host names, which the kubelet leaves apart.
 func canonical(host, path string) Repository {
 	host = strings.ToLower(host)

@@ -14,7 +14,7 @@ import (
 
 // candidate is a use as one query sees it.
 type candidate struct {
-	*use
+	*imageUse
 	place    Place
 	evidence evidence
 	// possible is false if the use belongs to another workload.
@@ -71,7 +71,7 @@ func (t *Tree) search(q Query) (Place, error) {
 	if err := x.checkSkipped(found.evidence); err != nil {
 		return Place{}, err
 	}
-	if reason := cmp.Or(found.whyAmbiguous(), t.reasonShared(q, found.use)); reason != "" {
+	if reason := cmp.Or(found.whyAmbiguous(), t.reasonShared(q, found.imageUse)); reason != "" {
 		return Place{}, &AmbiguousError{Candidates: []Place{found.place}, Reason: reason}
 	}
 	return found.place, x.checkAnchors(found.place)
@@ -87,15 +87,15 @@ func (t *Tree) indexFor(q Query) (*index, error) {
 	if skipped := release.skippedFiles(); len(skipped) > 0 {
 		return nil, skipped[0].err
 	}
-	inManifest := slices.ContainsFunc(x.byRepository[q.Images[0].Repository], func(u *use) bool { return u.name != "" })
+	inManifest := slices.ContainsFunc(x.byRepository[q.Images[0].Repository], func(u *imageUse) bool { return u.name != "" })
 	if inManifest && len(release.byRepository[q.Images[0].Repository]) == 0 {
 		return x, x.err
 	}
 	return release, nil
 }
 
-func (t *Tree) newCandidate(q Query, u *use) candidate {
-	c := candidate{use: u}
+func (t *Tree) newCandidate(q Query, u *imageUse) candidate {
+	c := candidate{imageUse: u}
 	c.place, c.matches = t.read(q, u.fields, u.named)
 	c.evidence, c.possible = q.compare(u)
 	return c
@@ -238,7 +238,7 @@ func (t *Tree) TagOf(dir string, repository image.Repository) TagState {
 	switch {
 	case x.withoutTag[repository]:
 		return TagMissing
-	case slices.ContainsFunc(x.byRepository[repository], func(u *use) bool { return !t.hasVersion(u.fields) }):
+	case slices.ContainsFunc(x.byRepository[repository], func(u *imageUse) bool { return !t.hasVersion(u.fields) }):
 		return TagEmpty
 	}
 	return TagSet

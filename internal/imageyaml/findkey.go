@@ -106,17 +106,17 @@ func (n *node) follow(steps []step) []*node {
 func (t *Tree) keyCandidates(q Query, n *node, x *index) []candidate {
 	s, repository := n.scalar(), q.Images[0].Repository
 	known := x.byPosition[s.position]
-	uses := slices.DeleteFunc(slices.Clone(known), func(u *use) bool { return u.named.Repository != repository })
+	uses := slices.DeleteFunc(slices.Clone(known), func(u *imageUse) bool { return u.named.Repository != repository })
 	if len(uses) == 0 {
-		u := &use{fields: guessFields(n)}
-		if i := slices.IndexFunc(known, func(u *use) bool { return u.fields.primary().key == s.key }); i >= 0 {
+		u := &imageUse{fields: guessFields(n)}
+		if i := slices.IndexFunc(known, func(u *imageUse) bool { return u.fields.primary().key == s.key }); i >= 0 {
 			u = known[i]
 		}
 		// A template may add the registry, so only the last element must agree.
 		if u.fields.name != "" && path.Base(u.fields.name) != path.Base(repository.Path()) {
 			return nil
 		}
-		uses = []*use{u}
+		uses = []*imageUse{u}
 	}
 	var candidates []candidate
 	for _, u := range uses {

@@ -53,9 +53,9 @@ func (b *builder) chartValues(dir string) []setting {
 
 // releaseUses returns the images in a release's merged values. The owner's layers apply on top of
 // the inherited settings.
-func releaseUses(template use, owner object, inherited []setting) []use {
+func releaseUses(template imageUse, owner object, inherited []setting) []imageUse {
 	layers := concat([]layer{{settings: inherited}}, owner.layers...)
-	var uses []use
+	var uses []imageUse
 	images := mergeValues(layers)
 	for _, v := range images {
 		u := template
@@ -87,7 +87,7 @@ func reasonTagShared(own imageFields, images []*valuesImage) string {
 	return ""
 }
 
-func (b *builder) helmReleaseUses(o object, siblings []object) []use {
+func (b *builder) helmReleaseUses(o object, siblings []object) []imageUse {
 	r := o.release
 	values := b.chartValues(r.chart)
 	for _, name := range r.valuesFiles {
@@ -98,7 +98,7 @@ func (b *builder) helmReleaseUses(o object, siblings []object) []use {
 	}
 	// Flux's default release name starts with the target namespace, if there is one.
 	releases := []string{o.name, cmp.Or(r.name, strings.TrimPrefix(r.targetNamespace+"-"+o.name, "-"))}
-	template := use{releases: releases, namespace: cmp.Or(r.targetNamespace, o.namespace)}
+	template := imageUse{releases: releases, namespace: cmp.Or(r.targetNamespace, o.namespace)}
 	return releaseUses(template, o, values)
 }
 
@@ -112,10 +112,10 @@ func configMapValues(objects []object, name, namespace string) []setting {
 	return nil
 }
 
-func (b *builder) applicationUses(o object, s source) []use {
+func (b *builder) applicationUses(o object, s source) []imageUse {
 	b.index.helmSources = append(b.index.helmSources, s)
 	o.layers = []layer{{settings: s.values}}
-	template := use{application: s.application, namespace: s.namespace, valuesFiles: s.valueFiles}
+	template := imageUse{application: s.application, namespace: s.namespace, valuesFiles: s.valueFiles}
 	if release := cmp.Or(s.release, s.application); release != "" {
 		template.releases = []string{release}
 	}
@@ -124,7 +124,7 @@ func (b *builder) applicationUses(o object, s source) []use {
 
 // valuesFileUses covers the values files that no release in the searched directory names. Each is
 // taken as one environment's values on top of the nearest chart's.
-func (b *builder) valuesFileUses(dir string, files []*file) []use {
+func (b *builder) valuesFileUses(dir string, files []*file) []imageUse {
 	var charts []string
 	for _, f := range files {
 		if !b.isChartValues(f.path) {
@@ -138,10 +138,10 @@ func (b *builder) valuesFileUses(dir string, files []*file) []use {
 			charts = append(charts, chart)
 		}
 	}
-	var uses []use
+	var uses []imageUse
 	for _, chart := range charts {
 		if !b.index.releaseFiles[path.Join(chart, valuesFileName)] {
-			uses = append(uses, releaseUses(use{}, object{}, b.defaultValues(chart))...)
+			uses = append(uses, releaseUses(imageUse{}, object{}, b.defaultValues(chart))...)
 		}
 	}
 	for _, f := range files {
@@ -149,7 +149,7 @@ func (b *builder) valuesFileUses(dir string, files []*file) []use {
 		case b.index.releaseFiles[f.path], b.isChartValues(f.path):
 		case len(f.values) > 0 || strings.Contains(f.path, "values"):
 			owner := object{key: Key{File: f.path}, layers: []layer{{settings: f.values}}}
-			uses = append(uses, releaseUses(use{valuesFiles: []string{f.path}}, owner, b.baseValues(dir, f.path, charts))...)
+			uses = append(uses, releaseUses(imageUse{valuesFiles: []string{f.path}}, owner, b.baseValues(dir, f.path, charts))...)
 		}
 	}
 	return uses

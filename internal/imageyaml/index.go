@@ -4,9 +4,9 @@ import (
 	"skeg.dev/skeg/image"
 )
 
-// use is one image that the files would deploy, with the scalars that decide its version and with
+// imageUse is one image that the files would deploy, with the scalars that decide its version and with
 // what is known of its workload. Empty fields are unknown.
-type use struct {
+type imageUse struct {
 	fields imageFields
 	// named is the image without a version. It is zero if the files do not name the repository.
 	named image.Reference
@@ -26,8 +26,8 @@ type use struct {
 
 // index has the images that are deployed from one directory or file.
 type index struct {
-	byRepository map[image.Repository][]*use
-	byPosition   map[position][]*use
+	byRepository map[image.Repository][]*imageUse
+	byPosition   map[position][]*imageUse
 	// withoutTag has the repositories that Helm values name with no key for the tag.
 	withoutTag  map[image.Repository]bool
 	helmSources []source
@@ -40,8 +40,8 @@ type index struct {
 
 func (c *cache) newBuilder() *builder {
 	return &builder{cache: c, index: &index{
-		byRepository: map[image.Repository][]*use{},
-		byPosition:   map[position][]*use{},
+		byRepository: map[image.Repository][]*imageUse{},
+		byPosition:   map[position][]*imageUse{},
 		withoutTag:   map[image.Repository]bool{},
 		releaseFiles: map[string]bool{},
 		skipped:      map[string]*file{},
@@ -73,14 +73,14 @@ func (c *cache) valueFilesIndex(q Query) *index {
 			values = append(values, s.values...)
 		}
 	}
-	b.index.add(releaseUses(use{}, object{}, values))
+	b.index.add(releaseUses(imageUse{}, object{}, values))
 	return b.index
 }
 
-func (b *builder) objectUses(o object, siblings []object) []use {
-	var uses []use
+func (b *builder) objectUses(o object, siblings []object) []imageUse {
+	var uses []imageUse
 	for _, c := range o.containers {
-		uses = append(uses, use{
+		uses = append(uses, imageUse{
 			fields: c.fields, kind: o.kind, namespace: o.namespace, name: o.name, container: c.name,
 			application: o.application, includedBy: o.includedBy[c.depth:], ambiguity: o.ambiguity,
 		})
@@ -96,7 +96,7 @@ func (b *builder) objectUses(o object, siblings []object) []use {
 	return uses
 }
 
-func (x *index) add(uses []use) {
+func (x *index) add(uses []imageUse) {
 	for i := range uses {
 		u := &uses[i]
 		// A name that does not parse has a variable in it, so it counts as unknown.

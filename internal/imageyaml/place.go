@@ -75,11 +75,11 @@ func (f imageFields) scalars() []*scalar {
 // splitImage does not validate, because kustomize allows placeholders as names, and Argo CD writes
 // OLD=NEW:TAG.
 func splitImage(text string) (name, tag, digest string) {
-	name, digest, _ = strings.Cut(text, "@")
-	if i := strings.LastIndexAny(name, ":/="); i >= 0 && name[i] == ':' {
-		return name[:i], name[i+1:], digest
+	name, tag, digest = image.Split(text)
+	if strings.Contains(tag, "=") {
+		return name + ":" + tag, "", digest // The colon is in OLD, and NEW has no tag.
 	}
-	return name, "", digest
+	return name, tag, digest
 }
 
 // text returns a scalar's text after the edits.

@@ -44,7 +44,7 @@ const (
 func (e evidence) isStrictSupersetOf(other evidence) bool { return e != other && e&other == other }
 
 // compare returns what speaks for a use, and false if the use belongs to something else.
-func (q Query) compare(u *use) (evidence, bool) {
+func (q Query) compare(u *imageUse) (evidence, bool) {
 	var found evidence
 	possible := true
 	check := func(kind evidence, want, have string, equal bool) {
@@ -68,7 +68,7 @@ func (q Query) compare(u *use) (evidence, bool) {
 }
 
 // namingEvidence uses the conventions of Helm values, which say nothing certain about workloads.
-func (q Query) namingEvidence(u *use) evidence {
+func (q Query) namingEvidence(u *imageUse) evidence {
 	var found evidence
 	if u.component != "" && strings.HasSuffix("-"+q.Name, "-"+u.component) {
 		found |= sameName

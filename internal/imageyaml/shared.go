@@ -6,7 +6,7 @@ import (
 )
 
 // reasonShared names the other environments that an edit of the use would change, if there are any.
-func (t *Tree) reasonShared(q Query, found *use) string {
+func (t *Tree) reasonShared(q Query, found *imageUse) string {
 	var others []string
 	for _, s := range found.fields.scalars() {
 		uses := t.cache.index(q.Dir).byPosition[s.position]
@@ -56,7 +56,7 @@ func (q Query) isInDir(document string) bool {
 }
 
 // otherEnvironment returns a name for the environment of u, or nothing if it is that of found.
-func (q Query) otherEnvironment(found, u *use) string {
+func (q Query) otherEnvironment(found, u *imageUse) string {
 	if len(u.includedBy) == 0 || slices.Equal(u.includedBy, found.includedBy) {
 		return ""
 	}

@@ -119,14 +119,11 @@ type imageParts struct {
 }
 
 func splitImage(text string, known image.Digest) imageParts {
-	name, pin, pinned := strings.Cut(text, "@")
-	parts := imageParts{name: name, digest: cmp.Or(known, image.Digest(pin))}
-	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
-		parts.name, parts.tag = name[:colon], name[colon+1:]
-	} else if !pinned && name != "" {
-		parts.tag = "latest"
+	name, tag, pin := image.Split(text)
+	if name != "" && name == text {
+		tag = "latest"
 	}
-	return parts
+	return imageParts{name: name, tag: tag, digest: cmp.Or(known, image.Digest(pin))}
 }
 
 func (p imageParts) version() string { return cmp.Or(p.tag, p.digest.Short()) }

@@ -67,11 +67,8 @@ func missingField(field string) event {
 
 // splitReference takes name:tag@digest apart; the last two are optional.
 func splitReference(reference jsonString) (name, tag, digest jsonString) {
-	rest, pin, _ := strings.Cut(cleanScheme(string(reference)), "@")
-	if colon := strings.LastIndex(rest, ":"); colon > strings.LastIndex(rest, "/") {
-		return jsonString(rest[:colon]), jsonString(rest[colon+1:]), jsonString(pin)
-	}
-	return jsonString(rest), "", jsonString(pin)
+	n, t, d := image.Split(cleanScheme(string(reference)))
+	return jsonString(n), jsonString(t), jsonString(d)
 }
 
 // validate returns a push in its clean form, or ignored if it names no tag that
