@@ -21,7 +21,7 @@ func BenchmarkGit(b *testing.B) {
 	s := newBench(b).newFixture()
 	groups, files := make([]group, s.count("UPDATES", 100, 1)), gittest.Files{}
 	for i := range groups {
-		g := group{fmt.Sprintf("bench/service-%d", i), 1, "minor", "webhook"}
+		g := group{repository: fmt.Sprintf("bench/service-%d", i), size: 1, policy: "minor", trigger: "webhook"}
 		manifest := g.deployment(0, s.registry.image(g.repository, newestTag))
 		manifest.APIVersion, manifest.Kind = "apps/v1", "Deployment"
 		text, err := yaml.Marshal(manifest)

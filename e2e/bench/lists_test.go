@@ -22,7 +22,7 @@ const (
 func singleGroups(prefix string, count int) []group {
 	groups := make([]group, count)
 	for i := range groups {
-		groups[i] = group{fmt.Sprintf("bench/%s-%d", prefix, i), 1, "patch", "poll"}
+		groups[i] = group{repository: fmt.Sprintf("bench/%s-%d", prefix, i), size: 1, policy: "patch", trigger: "poll"}
 	}
 	return groups
 }
@@ -84,7 +84,7 @@ func BenchmarkLists(b *testing.B) {
 // BenchmarkPolicies measures what one push costs in a repository that has a line of releases for each of many policies.
 func BenchmarkPolicies(b *testing.B) {
 	const policies, interval = 200, 20 * time.Second
-	s, g := newBench(b).newFixture(), group{"bench/monorepo", policies, "", "poll"}
+	s, g := newBench(b).newFixture(), group{repository: "bench/monorepo", size: policies, policy: "", trigger: "poll"}
 	printHeading("policies: one new tag among %d, with %d different policies", largeList, policies)
 	const perLine = largeList / policies
 	for n := range largeList {

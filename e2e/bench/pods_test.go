@@ -68,7 +68,7 @@ func (s *fixture) runPods(groups []group, replicas int) {
 	}()
 	scale := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)
 	s.forEach(groups, func(ctx context.Context, g group, n int) error {
-		_, err := s.deployments.Patch(ctx, g.workloadName(n), types.MergePatchType, scale, metav1.PatchOptions{})
+		_, err := s.deploymentsOf(g).Patch(ctx, g.workloadName(n), types.MergePatchType, scale, metav1.PatchOptions{})
 		return err
 	})
 	s.awaitCount("pods are running", total, func() int { return int(running.Load()) })
@@ -86,7 +86,7 @@ func (s *fixture) reportRunning(ctx context.Context, pending <-chan *corev1.Pod)
 			return nil
 		case pod := <-pending:
 			pod.ResourceVersion, pod.Status = "", runningStatus(pod, s.registry)
-			_, err := s.Kube.CoreV1().Pods(s.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{FieldManager: "kubelet"})
+			_, err := s.Kube.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{FieldManager: "kubelet"})
 			if err != nil {
 				return fmt.Errorf("report pod %q running: %w", pod.Name, err)
 			}

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -15,8 +16,12 @@ import (
 	"skeg.dev/skeg/internal/update"
 )
 
-// recordsPerWorkload is how many the daemon keeps at any age.
-const recordsPerWorkload = 10
+const (
+	// recordsPerWorkload is how many the daemon keeps at any age.
+	recordsPerWorkload = 10
+	// maxStartTime is longer than the tests allow, since the API server takes minutes to list 100,000 records.
+	maxStartTime = 10 * time.Minute
+)
 
 // BenchmarkRecords starts the daemon on the same workloads twice: new, and with ten finished updates each.
 func BenchmarkRecords(b *testing.B) {
@@ -34,18 +39,25 @@ func BenchmarkRecords(b *testing.B) {
 
 // BenchmarkWhole measures workloads, their pods and their records together.
 func BenchmarkWhole(b *testing.B) {
-	const pods = 3
+	const pods, namespaces = 3, 100
 	w := newBench(b)
 	f := fleet{w.newFixture(), versionedGroups(w.count("WORKLOADS", 10000, 2*samples*workloadsPerRepository)), time.Minute}
 	workloads := len(f.groups) * workloadsPerRepository
 	printHeading("whole: %d workloads, %d pods and %d ImageUpdates", workloads, workloads*pods, workloads*recordsPerWorkload)
 	model := f.modelRecord()
+	f.spreadOverNamespaces(f.groups, namespaces)
 	f.create(f.groups, func(d *appsv1.Deployment) { addRealisticPodSpec(d, f.registry.image(sidecar, newestTag)) })
 	f.runPods(f.groups, pods)
 	f.createRecords(f.groups, model)
 
 	began := time.Now()
-	skeg := f.Start(pollEvery(f.interval))
+	skeg := f.Launch(pollEvery(f.interval), "RESTRICTED_NAMESPACE=")
+	for skeg.Get("/readyz").Status != http.StatusOK {
+		if !skeg.Running() || time.Since(began) > maxStartTime {
+			b.Fatalf("skeg is not ready after %s", time.Since(began))
+		}
+		time.Sleep(time.Second)
+	}
 	printResult("ready after", time.Since(began).Seconds(), "s")
 	time.Sleep(2 * f.interval)
 	f.measureIdle(skeg)
@@ -73,7 +85,7 @@ func (s *fixture) createRecords(groups []group, model v1alpha1.ImageUpdate) {
 	client, err := store.NewRecordClient(s.Config, "skeg")
 	s.Must(err)
 	s.forEach(groups, func(ctx context.Context, g group, n int) error {
-		d, err := s.deployments.Get(ctx, g.workloadName(n), metav1.GetOptions{})
+		d, err := s.deploymentsOf(g).Get(ctx, g.workloadName(n), metav1.GetOptions{})
 		for sequence := 1; sequence <= recordsPerWorkload && err == nil; sequence++ {
 			_, err = client.Save(ctx, s.recordOf(d, g, model.DeepCopy(), sequence))
 		}

@@ -18,10 +18,10 @@ func BenchmarkShared(b *testing.B) {
 	s := newBench(b).newFixture()
 	many := s.count("SHARED", 1000, 2)
 	groups := []group{
-		{"bench/version-alone", 1, "minor", "poll"},
-		{"bench/version-shared", many, "minor", "poll"},
-		{"bench/digest-alone", 1, "digest", "poll"},
-		{"bench/digest-shared", many, "digest", "poll"},
+		{repository: "bench/version-alone", size: 1, policy: "minor", trigger: "poll"},
+		{repository: "bench/version-shared", size: many, policy: "minor", trigger: "poll"},
+		{repository: "bench/digest-alone", size: 1, policy: "digest", trigger: "poll"},
+		{repository: "bench/digest-shared", size: many, policy: "digest", trigger: "poll"},
 	}
 	printHeading("shared: registry requests for one image in 1 workload and in %d", many)
 	s.create(groups)

@@ -114,7 +114,9 @@ func (s *soak) flood(ctx context.Context, tracked []group) {
 // churn creates and deletes short-lived workloads. Each has its own repository and an old tag, so that Skeg builds up
 // state for it that it must then free.
 func (s *soak) churn(ctx context.Context) {
-	shortLivedGroup := func(n int) group { return group{fmt.Sprintf("bench/visitor-%d", n), 1, "minor", "poll"} }
+	shortLivedGroup := func(n int) group {
+		return group{repository: fmt.Sprintf("bench/visitor-%d", n), size: 1, policy: "minor", trigger: "poll"}
+	}
 	limiter := rate.NewLimiter(2, 1)
 	for n := 0; limiter.Wait(ctx) == nil; n++ {
 		g := shortLivedGroup(n)

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -32,13 +33,15 @@ type group struct {
 	size       int
 	policy     string
 	trigger    string
+	// namespace is empty for the benchmark's own.
+	namespace string
 }
 
 // versionedGroups divides the workloads into groups of five, each with one polled repository.
 func versionedGroups(workloads int) []group {
 	groups := make([]group, workloads/workloadsPerRepository)
 	for i := range groups {
-		groups[i] = group{fmt.Sprintf("bench/service-%d", i), workloadsPerRepository, "minor", "poll"}
+		groups[i] = group{repository: fmt.Sprintf("bench/service-%d", i), size: workloadsPerRepository, policy: "minor", trigger: "poll"}
 	}
 	return groups
 }
@@ -92,15 +95,32 @@ func (w bench) newFixture() *fixture {
 	return s
 }
 
-// watch calls onObject with every version of the namespace's objects of one kind. It caches only their names.
+func (s *fixture) deploymentsOf(g group) typedappsv1.DeploymentInterface {
+	return s.Kube.AppsV1().Deployments(cmp.Or(g.namespace, s.Namespace))
+}
+
+// spreadOverNamespaces creates that many namespaces, and divides the groups among them. Kubernetes' controllers
+// take time in proportion to the square of the workloads in one namespace.
+func (s *fixture) spreadOverNamespaces(groups []group, count int) {
+	for i := range groups {
+		groups[i].namespace = fmt.Sprint(s.Namespace, "-", i%count)
+		if i < count {
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: groups[i].namespace}}
+			_, err := s.Kube.CoreV1().Namespaces().Create(s.b.Context(), namespace, metav1.CreateOptions{})
+			s.Must(err)
+		}
+	}
+}
+
+// watch calls onObject with every version of the cluster's objects of one kind. It caches only their names.
 func (w bench) watch(client cache.Getter, resource string, kind runtime.Object, onObject func(runtime.Object)) {
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, resource, w.Namespace, fields.Everything()),
+		ListerWatcher: cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything()),
 		ObjectType:    kind, Handler: cache.ResourceEventHandlerFuncs{},
 		Transform: func(object any) (any, error) {
 			if whole, ok := object.(runtime.Object); ok {
 				onObject(whole)
-				return &metav1.ObjectMeta{Name: object.(metav1.Object).GetName()}, nil
+				return &metav1.ObjectMeta{Name: object.(metav1.Object).GetName(), Namespace: object.(metav1.Object).GetNamespace()}, nil
 			}
 			return object, nil
 		},
@@ -153,7 +173,7 @@ func (s *fixture) create(groups []group, edits ...func(*appsv1.Deployment)) {
 		for _, edit := range edits {
 			edit(d)
 		}
-		_, err := s.deployments.Create(ctx, d, metav1.CreateOptions{})
+		_, err := s.deploymentsOf(g).Create(ctx, d, metav1.CreateOptions{})
 		return err
 	})
 	s.awaitObserved(groups)
