@@ -7,6 +7,7 @@ import (
 
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
@@ -19,6 +20,8 @@ type repository struct {
 	syncAt          time.Time
 	gitDownUntil    time.Time
 	suspendedUntil  time.Time
+	// methodChangedAt is when someone switched from pull requests to commits.
+	methodChangedAt time.Time
 }
 
 type commit struct {
@@ -83,6 +86,9 @@ func (w *world) syncRepository() {
 
 // review merges the open pull requests. While people intervene, it sometimes closes one.
 func (w *world) review() {
+	if w.hurryRollback() {
+		return
+	}
 	for _, request := range w.requests {
 		conflicts := slices.ContainsFunc(w.containers, func(c *container) bool {
 			before, changed := request.before[c.name]
@@ -101,6 +107,20 @@ func (w *world) review() {
 	}
 }
 
+// hurryRollback sometimes switches to direct commits while a rollback waits for its merge, and reports whether it has.
+func (w *world) hurryRollback() bool {
+	if w.writeBack != policy.WriteBackPullRequest || !w.peopleIntervene || !w.chance(30, "hurry") {
+		return false
+	}
+	if !slices.ContainsFunc(w.fold().Updates, func(u *update.Update) bool { return u.IsRollback() && u.AwaitsMerge() }) {
+		return false
+	}
+	w.logf("someone sets write-back to git")
+	w.writeBack, w.methodChangedAt, w.seen["change of the write-back method"] = policy.WriteBackGit, time.Now(), true
+	w.specChanged()
+	return true
+}
+
 // excuseDeclined notes that neither the request's images nor, after a rollback, their predecessors have to run.
 func (w *world) excuseDeclined(request *pullRequest) {
 	for _, u := range w.fold().Updates {
@@ -114,9 +134,11 @@ func (w *world) excuseDeclined(request *pullRequest) {
 
 // unsynced names what should have come to rest in the repository, and has not.
 func (w *world) unsynced() string {
+	// Once the method has changed, Skeg gives up on a withdrawal that keeps failing.
+	mayHaveGivenUp := !w.methodChangedAt.IsZero() && w.gitDownUntil.After(w.methodChangedAt)
 	for _, request := range w.requests {
 		// Only its record leads to a request that no later update takes over.
-		if !request.closed && w.recordsDeletedAt.IsZero() {
+		if !request.closed && w.recordsDeletedAt.IsZero() && !mayHaveGivenUp {
 			return fmt.Sprintf("property 16: pull request %d is still open, with a conflict", request.number)
 		}
 	}

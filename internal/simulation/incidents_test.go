@@ -77,7 +77,7 @@ func (w *world) create(record *v1alpha1.ImageUpdate) {
 // checkNotBlocked is for an update that begins. A block counts from when a daemon has acknowledged it.
 func (w *world) checkNotBlocked(u *update.Update, c *update.Change) {
 	img := w.fold().Image(c.Name)
-	if img == nil || w.writeBack == policy.WriteBackPullRequest {
+	if img == nil || w.writeBack == policy.WriteBackPullRequest || u.WriteBack.PullRequest != 0 {
 		return // People may merge what they like.
 	}
 	if u.Status.Rollout.StartedAt.Time.Before(w.recordsDeletedAt) {
@@ -113,8 +113,22 @@ func (w *world) unanswered(u *update.Update) string {
 		return u.Name + " has no phase"
 	case asksForRollback && !meta.IsStatusConditionTrue(u.Status.Conditions, "RequestClosed"):
 		return "the rollback that " + u.Name + " asks for has neither begun nor been refused"
+	case asksForRollback && w.isRollbackDropped(u):
+		return "the rollback that " + u.Name + " asks for was withdrawn, although nothing has replaced the image"
 	}
 	return ""
+}
+
+// isRollbackDropped reports whether Skeg has withdrawn a request's rollback, said nothing, and left the images as they were.
+func (w *world) isRollbackDropped(request *update.Update) bool {
+	state := w.fold()
+	undo := state.RollbackOf(request)
+	if undo == nil || undo.Delivered() || undo.Status.Phase != v1alpha1.PhaseSuperseded || request.RollbackRefusal() != "" {
+		return false
+	}
+	return !w.rollbackIsUpToPeople(request) && !request.AnyChange(func(c *update.Change) bool {
+		return state.Image(c.Name) == nil || state.Image(c.Name).Spec.String() != c.From.Image
+	})
 }
 
 // isTied reports whether the container's newest tag appeared with another, and a repeated webhook has left their order unclear.

@@ -14,6 +14,7 @@ package update
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"skeg.dev/skeg/api/v1alpha1"
@@ -226,10 +227,16 @@ func (d *decision) edit(u *Update, change func(*v1alpha1.ImageUpdate)) {
 	known := d.Update(u.Name)
 	record := cmp.Or(known, u).DeepCopy()
 	change(record)
-	if known == nil || !isSameRecord(known.ImageUpdate, record) {
-		d.plan.Records = append(d.plan.Records.Without(record.Name), record)
-		d.setState(Fold(d.Workload, d.History().With(record)))
+	if known != nil && isSameRecord(known.ImageUpdate, record) {
+		return
 	}
+	// A record keeps the place of its first edit. Later edits of other records may rest on that one, and a crash can come between the saves.
+	if i := slices.IndexFunc(d.plan.Records, func(r *v1alpha1.ImageUpdate) bool { return r.Name == record.Name }); i >= 0 {
+		d.plan.Records[i] = record
+	} else {
+		d.plan.Records = append(d.plan.Records, record)
+	}
+	d.setState(Fold(d.Workload, d.History().With(record)))
 }
 
 // needLiveRead marks the plan as one that must not rest on a cache.

@@ -1,6 +1,8 @@
 package update_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/image"
 	"skeg.dev/skeg/internal/update"
+	"skeg.dev/skeg/policy"
 	"skeg.dev/skeg/provider/rollout"
 )
 
@@ -335,5 +338,33 @@ func TestAFailedChangeThatWasReplacedDoesNotHealWithItsRecord(t *testing.T) {
 	f.reconcile()
 	if changes := f.fold().Updates[0].Changes; changes[0].Health != update.Ready || !changes[1].RolloutFailed {
 		t.Errorf("the running change is %s, and the replaced one has failed: %t", changes[0].Health, changes[1].RolloutFailed)
+	}
+}
+
+// A crash after the first save would otherwise make the older update count as the later one.
+func TestRestoredRecordsAreSavedInTheOrderOfTheirRollouts(t *testing.T) {
+	f := newFixture(t, "app:1.2.0", "policy=minor")
+	proxy, err := image.Parse("app:2.0.0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.Containers = append(f.Containers, update.Container{Name: "proxy", Role: policy.RoleMain, Spec: proxy})
+	f.Settings, f.Invalid = policy.Parse(policy.Metadata{
+		Annotations: map[string]string{"skeg.dev/policy": "minor"},
+		Containers:  []policy.Container{{Name: "app", Role: policy.RoleMain}, {Name: "proxy", Role: policy.RoleMain}},
+	}, policy.Defaults{})
+	for i := range f.Pods {
+		f.Pods[i].Containers = append(f.Pods[i].Containers, rollout.Container{Name: "proxy", Image: "app:2.0.0", ImageID: digest("c"), Ready: true})
+	}
+	lostStatus := func(u *v1alpha1.ImageUpdate) { u.Status = v1alpha1.ImageUpdateStatus{} }
+	f.addRecord("app:1.9.0@b", "app:2.0.0@c", "", lostStatus).Spec.Containers[0].Name = "proxy"
+	f.addRecord("app:1.1.0@d", "app:1.2.0@a", "", lostStatus)
+	f.now = f.now.Add(time.Minute)
+	var saved []string
+	for _, record := range f.plan().Records {
+		saved = append(saved, fmt.Sprint(record.Name, ":", record.Status.Rollout.Order))
+	}
+	if got := strings.Join(saved, " "); got != "1:1 2:2" {
+		t.Errorf("got the records and orders %s, want 1:1 2:2", got)
 	}
 }

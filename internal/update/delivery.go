@@ -93,7 +93,8 @@ func (d *decision) isUnderWay(u *Update) bool { return u.AwaitsMerge() || d.deli
 // the workload no longer uses that server. To wait for it would stop the workload's updates for good.
 func (d *decision) isCancelled(u *Update, delivery Delivery) bool {
 	if delivery.Kind == Cancel && delivery.State == DeliveryFailed {
-		return delivery.Refused || d.Invalid == nil && u.WriteBack.Method != d.writeBackMethod()
+		methodChanged := d.Invalid == nil && u.WriteBack.Method != d.writeBackMethod()
+		return delivery.Refused || methodChanged && delivery.EndedAt.Sub(delivery.FailingSince) >= writeBackErrorDelay
 	}
 	return delivery.State == DeliveryCancelled
 }

@@ -107,7 +107,12 @@ func (d *decision) keepsAwaiting(u *Update, promotion Promotion) bool {
 	// An earlier record or a person may have deployed one of its images already, or a higher version.
 	isPartlyDone := u.AnyChange(func(c *Change) bool {
 		img := d.Image(c.Name)
-		return img != nil && (img.isTemplateImage(c.target()) || img.Rule.Lower(c.To.Tag, img.Spec.EffectiveTag()))
+		if img == nil {
+			return false
+		}
+		// Unless the policy follows digests, the tag alone counts, since no pod may show its digest.
+		hasTag := !img.Rule.FollowsDigest() && !c.movesTag() && c.To.Tag == img.Spec.EffectiveTag()
+		return hasTag || img.isTemplateImage(c.target()) || img.Rule.Lower(c.To.Tag, img.Spec.EffectiveTag())
 	})
 	return mayPass && !isPartlyDone && d.overtakenBy(u) == nil
 }

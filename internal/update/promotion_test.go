@@ -203,6 +203,17 @@ func TestAnAwaitedUpdateEndsWhenAPersonDeploysItsImageOrAHigherOne(t *testing.T)
 	}
 }
 
+func TestAnAwaitedUpdateEndsWhenAPersonSetsItsTagOnAWorkloadWithoutPods(t *testing.T) {
+	f := follower(t, "")
+	f.Upstreams = update.Upstreams{soaking(t, 2, "").asUpstream()}
+	f.reconcile()
+	f.setImage("app:1.1.0")
+	f.Rollout.Replicas, f.Pods, f.best = 0, nil, ""
+	if f.reconcile(); f.history[0].Status.Phase != v1alpha1.PhaseSuperseded {
+		t.Errorf("the update is %s, want Superseded", f.history[0].Status.Phase)
+	}
+}
+
 // loopCrashes puts the first two pods in a crash loop.
 func (f *fixture) loopCrashes() {
 	for range 3 {

@@ -181,7 +181,9 @@ func (d *decision) restoreFor(r *rollback) *Restore {
 // maySkipRegistry reports whether a rollback may go ahead although the registry cannot be asked. An image that was
 // pinned in the template can be written again as it was. But it may not pull, so it must not replace every ready pod at once.
 func (d *decision) maySkipRegistry(container string, good v1alpha1.Image) bool {
-	if d.Invalid != nil && d.Latest != nil && d.Latest.WriteBack.Method != "" {
+	// A record that has lost its status does not show whether its image came by a patch.
+	mayUseWriteBack := d.Latest != nil && (d.Latest.WriteBack.Method != "" || d.Latest.Status.Reason == reasonStatusLost)
+	if d.Invalid != nil && mayUseWriteBack {
 		return false // Nobody knows where to write it, and the workload's source would undo a patch.
 	}
 	wasPinned := strings.Contains(good.Image, "@")

@@ -46,13 +46,17 @@ func (s *State) RequestedRollback() *Update {
 
 // requestProblem says why a request cannot be carried out as things stand.
 func (img *ImageState) requestProblem(c *Change) string {
-	isUnchanged := img.Spec.String() == c.From.Image
-	// An automatic rollback may have come first. The person still wants their own choice.
-	wasRolledBack := img.Current != nil && img.Current.Update.IsRollback() && img.Current.From.Image == c.From.Image
-	if !isUnchanged && !wasRolledBack {
+	if !img.isUnchangedSince(c) {
 		return fmt.Sprintf("the image changed to %s before the rollback began", img.Spec)
 	}
 	return img.rollbackProblem(c.LastGood)
+}
+
+// isUnchangedSince reports whether the container still has the image that a request wants to leave. An automatic
+// rollback that came first does not count as a change, since the person still wants their own choice.
+func (img *ImageState) isUnchangedSince(request *Change) bool {
+	wasRolledBack := img.Current != nil && img.Current.Update.IsRollback() && img.Current.From.Image == request.From.Image
+	return img.Spec.String() == request.From.Image || wasRolledBack
 }
 
 // closeRequests notes on each request for a rollback that it has had its effect, or why it cannot have one. Without
@@ -79,12 +83,14 @@ func (d *decision) closeRequests() {
 
 // requestOutcome returns why a request is over. The reason is empty while it is not.
 func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message string) {
-	undo := d.RollbackOf(c.Update)
+	undo, storedUndo := d.RollbackOf(c.Update), d.stored.RollbackOf(c.Update)
 	// The request closes only after the rollback's progress has been saved. Otherwise a crash between the two saves
 	// would leave a closed request, and the rollback would be dropped.
 	isUntried := func(other *Change) bool { return d.Image(other.Name) != nil && !d.stored.triedRollback(other) }
+	// An open pull request can still be withdrawn, as when the write-back setting changes. The rollback is then due again.
+	isSettled := storedUndo != nil && !storedUndo.AwaitsMerge() && !c.Update.AnyChange(isUntried)
 	switch {
-	case undo != nil && !c.Update.AnyChange(isUntried):
+	case isSettled:
 		return ReasonRolledBack, "see update " + undo.Name
 	case d.triedRollback(c), undo != nil && undo.Stage == Delivering:
 		return "", ""
@@ -97,6 +103,13 @@ func (d *decision) requestOutcome(img *ImageState, c *Change) (reason, message s
 		return "", ""
 	}
 	d.needLiveRead()
+	isStillWanted := func(other *Change) bool {
+		return d.Image(other.Name) != nil && d.Image(other.Name).isUnchangedSince(other)
+	}
+	if undo != nil && undo.Stage == Done && !c.Update.AnyChange(isStillWanted) {
+		// The rollback was withdrawn for another image. A refusal would lift the block on the image that the person wanted to leave.
+		return ReasonRolledBack, "see update " + undo.Name
+	}
 	wanted := VersionOf(c.LastGood)
 	wasRestored := img.Current != nil && img.Current.Update.IsRollback() && img.isTemplateImage(wanted)
 	// A request that would block the very image that it asks for is refused, so that its block ends.

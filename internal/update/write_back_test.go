@@ -204,6 +204,73 @@ func TestARollbacksRequestStandsBesideAFixAndIsNotOpenedTwice(t *testing.T) {
 	f.expect(f.reply(2, update.Receipt{WriteBack: update.WriteBack{PullRequest: 8}, DeclinedBy: "admin"}), "Failed/ContainerCrashing Rejected/PullRequestClosed")
 }
 
+func TestARollbackToAChosenVersionOutlivesItsPullRequest(t *testing.T) {
+	withdrawn := update.Receipt{WriteBack: update.WriteBack{PullRequest: 7, Closed: true}}
+	proposed := func() *fixture {
+		f := afterTwoUpdates(t, "write-back=pull-request")
+		request, err := f.fold().NewRollbackTo([]update.RollbackChoice{{Container: "app", To: update.Version{Tag: "1.0.0"}}}, "admin", f.now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		f.history = f.history.With(request)
+		f.reconcile()
+		f.open(4, 7)
+		return f
+	}
+
+	f := proposed()
+	f.set("policy=minor write-back=git")
+	f.reconcile()
+	f.answer(f.history[3].Name, update.Delivery{State: update.DeliveryCancelled, Receipt: withdrawn})
+	if got := writtenImage(f.reconcile()); got != "app:1.0.0" {
+		t.Errorf("after the switch to commits Skeg writes %s, want app:1.0.0", got)
+	}
+
+	f = proposed()
+	f.setImage("app:1.3.0")
+	f.reconcile()
+	f.answer(f.history[3].Name, update.Delivery{State: update.DeliveryCancelled, Receipt: withdrawn})
+	actions := f.reconcile()
+	f.setImage("app:1.2.0")
+	if request := f.fold().All[2]; len(actions) > 0 || !request.Blocks() || f.fold().AwaitsRollback(request) {
+		t.Errorf("after a fix by hand: got %v and refusal %q; want the request over, and its block kept", actions, request.RollbackRefusal())
+	}
+}
+
+func TestAfterAChangeOfMethodAPullRequestIsGivenUpOnlyIfItsWithdrawalKeepsFailing(t *testing.T) {
+	f := sent(t, "write-back=pull-request")
+	f.set("policy=minor write-back=git")
+	f.reconcile()
+	failure := update.Delivery{Kind: update.Cancel, State: update.DeliveryFailed, Err: "no answer", FailingSince: f.now}
+	f.answer(f.history[0].Name, failure)
+	f.expect(f.reconcile(), "Pending/AwaitingMerge Cancel:1:1.1.0")
+	f.wait(15 * time.Second)
+	f.answer(f.history[0].Name, failure)
+	f.expect(f.reconcile(), "Rolling/Progressing Deliver:1:1.1.0")
+}
+
+func TestWithInvalidSettingsARollbackIsPatchedOnlyIfTheUpdateWas(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit edit
+		want string
+	}{
+		"a patch": {func(*v1alpha1.ImageUpdate) {}, expand("app:main@a")},
+		"a commit": {func(u *v1alpha1.ImageUpdate) {
+			u.Annotations = map[string]string{"skeg.dev/write-back": `{"method":"git"}`}
+		}, "0 actions"},
+		"its status lost": {func(u *v1alpha1.ImageUpdate) { u.Status = v1alpha1.ImageUpdateStatus{} }, "0 actions"},
+	} {
+		f := newFixture(t, "app:main@b", "policy=digest timeout=soon")
+		f.replacePods("b")
+		record := f.addRecord("app:main@a", "app:main@b", v1alpha1.PhaseSucceeded, requested(v1alpha1.ActionRollback), c.edit)
+		change := &record.Spec.Containers[0]
+		change.To.Image, change.From.Image, change.LastGood.Image = expand("app:main@b"), expand("app:main@a"), expand("app:main@a")
+		if got := writtenImage(f.reconcile()); got != c.want {
+			t.Errorf("after an update with %s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
 func TestOnlyAWebPageIsTakenForALink(t *testing.T) {
 	for url, want := range map[string]bool{"https://git.test/pulls/7": true, "javascript:alert(1)": false, "https://git.test/a b": false, "https://git.test/>|x": false} {
 		record := &v1alpha1.ImageUpdate{}
