@@ -16,15 +16,21 @@ import (
 	"skeg.dev/skeg/provider/kubernetes"
 )
 
-// maxUnpacked is how many workloads have their histories ready for use. It is a few times the number of the controller's workers.
-const maxUnpacked = 64
+const (
+	// maxUnpackedRecords is how many records are ready for use. They take about 2 MiB.
+	maxUnpackedRecords = 640
+	// minUnpackedHistories holds even if the histories are long. It is twice the number of the controller's workers.
+	minUnpackedHistories = 32
+)
 
 // recordTable has each workload's records. Most are finished and seldom read, and those of one workload are much alike,
 // so it keeps them compressed. That takes about a quarter of the memory, and loses nothing. It is not safe for concurrent use.
 type recordTable struct {
-	entries  map[kubernetes.Key]*tableEntry
-	unpacked *lru.Cache
-	seed     maphash.Seed
+	entries map[kubernetes.Key]*tableEntry
+	// unpacked has the length of each history that is ready for use, and unpackedRecords is their sum.
+	unpacked        *lru.Cache
+	unpackedRecords int
+	seed            maphash.Seed
 	// writer and reader are reused, since each has large buffers.
 	writer *flate.Writer
 	reader io.ReadCloser
@@ -43,8 +49,23 @@ type recordID uint64
 
 func newRecordTable() *recordTable {
 	t := &recordTable{entries: map[kubernetes.Key]*tableEntry{}, seed: maphash.MakeSeed(), reader: flate.NewReader(nil)}
-	t.unpacked = lru.NewWithEvictionFunc(maxUnpacked, func(key lru.Key, _ any) { t.pack(t.entries[key.(kubernetes.Key)]) })
+	t.unpacked = lru.NewWithEvictionFunc(0, func(key lru.Key, records any) {
+		t.unpackedRecords -= records.(int)
+		t.pack(t.entries[key.(kubernetes.Key)])
+	})
 	return t
+}
+
+// markUsed keeps a history unpacked, and packs the least recently used ones to make room for it.
+func (t *recordTable) markUsed(key kubernetes.Key, history update.History) {
+	if before, ok := t.unpacked.Get(key); ok {
+		t.unpackedRecords -= before.(int)
+	}
+	t.unpacked.Add(key, len(history))
+	t.unpackedRecords += len(history)
+	for t.unpackedRecords > maxUnpackedRecords && t.unpacked.Len() > minUnpackedHistories {
+		t.unpacked.RemoveOldest()
+	}
 }
 
 func (t *recordTable) idOf(u *v1alpha1.ImageUpdate) recordID {
@@ -69,7 +90,7 @@ func (t *recordTable) get(key kubernetes.Key) update.History {
 			panic(fmt.Errorf("unpack the records of %s: %w", key, err)) // This process has written them.
 		}
 	}
-	t.unpacked.Add(key, nil)
+	t.markUsed(key, e.history)
 	return e.history
 }
 
@@ -85,7 +106,7 @@ func (t *recordTable) set(key kubernetes.Key, history update.History) {
 		}
 	}
 	t.entries[key] = e
-	t.unpacked.Add(key, nil)
+	t.markUsed(key, e.history)
 }
 
 // pack ignores errors, since a record always encodes and a buffer takes every write.

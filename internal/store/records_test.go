@@ -175,7 +175,7 @@ func TestTheCRDIsMissingFromANotFoundUntilTheNextSuccess(t *testing.T) {
 
 // fillTable adds enough other workloads to have every earlier history packed.
 func fillTable(sink recordSink, model *v1alpha1.ImageUpdate) {
-	for i := range maxUnpacked {
+	for i := range maxUnpackedRecords {
 		other := model.DeepCopy()
 		other.Namespace, other.UID = fmt.Sprint("other-", i), types.UID(fmt.Sprint("other-", i))
 		sink.Add(other)
@@ -226,7 +226,26 @@ func TestANewListDropsWhatWasDeletedMeanwhileButNotALaterWrite(t *testing.T) {
 	})
 
 	expectNames(t, "history", "kept saved", store.History(webWorkload())...)
-	if err != nil || changes[webWorkload().Key] == 0 || len(store.table.entries) != maxUnpacked+2 {
+	if err != nil || changes[webWorkload().Key] == 0 || len(store.table.entries) != maxUnpackedRecords+2 {
 		t.Errorf("got error %v, changes %v and %d histories", err, changes, len(store.table.entries))
+	}
+}
+
+func TestTheUnpackedRecordsAreBoundedHoweverLongTheHistories(t *testing.T) {
+	model, _ := storedRecord(t)
+	for length, want := range map[int]int{1: maxUnpackedRecords, 10: maxUnpackedRecords, 40: 40 * minUnpackedHistories} {
+		store := NewRecords(nil, nil, func(kubernetes.Key) {})
+		for i := range 2 * want {
+			u := model.DeepCopy()
+			u.Namespace, u.Name, u.UID = fmt.Sprint("team-", i/length), fmt.Sprint("record-", i), types.UID(fmt.Sprint(i))
+			recordSink{records: store}.Add(u)
+		}
+		got := 0
+		for _, e := range store.table.entries {
+			got += len(e.history)
+		}
+		if got != want {
+			t.Errorf("with histories of %d records, %d are unpacked, want %d", length, got, want)
+		}
 	}
 }
