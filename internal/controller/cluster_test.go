@@ -60,6 +60,8 @@ type cluster struct {
 	// quota, unless zero, is how many records may exist.
 	quota int
 	sent  []notify.Notice
+	// sendingTakes has, by event, how long its notice takes to arrive.
+	sendingTakes map[string]time.Duration
 
 	podsCreated, reconciles, reads, saves, listings, evictions int
 }

@@ -226,8 +226,11 @@ func (registryClient) Fetch(context.Context, registry.Access, image.Repository, 
 func (*cluster) Receivers(notify.Notice) []string { return []string{"chat"} }
 
 func (w *cluster) Send(_ string, notice notify.Notice, done func()) {
-	w.locked(func() { w.sent = append(w.sent, notice) })
-	if done != nil {
+	var takes time.Duration
+	w.locked(func() { w.sent, takes = append(w.sent, notice), w.sendingTakes[notice.Event] })
+	if done != nil && takes > 0 {
+		time.AfterFunc(takes, done)
+	} else if done != nil {
 		done()
 	}
 }

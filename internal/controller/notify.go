@@ -61,10 +61,15 @@ func (r *reconciler) flushNotices(ctx context.Context) error {
 		if !update.HasUndeliveredNotices(stored) {
 			continue
 		}
-		if record := stored.DeepCopy(); r.sendNotices(record) && !awaitsPatch {
-			if err := r.save(ctx, record); err != nil {
-				return err
-			}
+		record := stored.DeepCopy()
+		if !r.sendNotices(record) || awaitsPatch {
+			continue
+		}
+		// Notices often come in pairs, and one write can store the arrival of both.
+		if by := r.ws.outbox.ExpectsDeliveryBy(r.now); !by.IsZero() && update.HasUndeliveredNotices(record) {
+			r.requeueBy(by)
+		} else if err := r.save(ctx, record); err != nil {
+			return err
 		}
 	}
 	return nil

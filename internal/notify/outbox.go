@@ -10,8 +10,12 @@ import (
 	"skeg.dev/skeg/internal/update"
 )
 
-// resendAfter covers a receiver whose queue was full.
-const resendAfter = time.Minute
+const (
+	// resendAfter covers a receiver whose queue was full.
+	resendAfter = time.Minute
+	// usualDeliveryTime is how long it is worth waiting for a notice to arrive, in order to save it with the others.
+	usualDeliveryTime = 2 * time.Second
+)
 
 // Sender sends notices in the background.
 type Sender interface {
@@ -85,11 +89,18 @@ func (o *Outbox) send(notice Notice, receiver string, now time.Time) bool {
 }
 
 // ResendAt is when to call Flush again if no notice arrives before. It is zero if none is on its way.
-func (o *Outbox) ResendAt(now time.Time) (at time.Time) {
+// An entry that is overdue after a Flush belongs to a record that is gone.
+func (o *Outbox) ResendAt(now time.Time) time.Time { return o.nextDeadline(resendAfter, now) }
+
+// ExpectsDeliveryBy is when a notice that has just been sent should have arrived. It is zero if there is no such notice.
+func (o *Outbox) ExpectsDeliveryBy(now time.Time) time.Time {
+	return o.nextDeadline(usualDeliveryTime, now)
+}
+
+// nextDeadline returns the next time at which an undelivered notice will have been on its way for that long.
+func (o *Outbox) nextDeadline(timeout time.Duration, now time.Time) (at time.Time) {
 	for _, entry := range o.entries {
-		due := entry.sentAt.Add(resendAfter)
-		// An entry that is overdue after a Flush belongs to a record that is gone.
-		if !entry.delivered.Load() && due.After(now) {
+		if due := entry.sentAt.Add(timeout); !entry.delivered.Load() && due.After(now) {
 			at = times.Earlier(at, due)
 		}
 	}
