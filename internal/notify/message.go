@@ -88,7 +88,11 @@ func (o origin) workloadURL(n Notice) string {
 func (n Notice) progress() string {
 	var facts []string
 	if n.Wanted > 0 && !strings.HasPrefix(n.Detail, fmt.Sprintf("%d of %d pods ready", n.Ready, n.Wanted)) {
-		facts = append(facts, fmt.Sprintf("%d/%d pods ready", n.Ready, n.Wanted))
+		count := fmt.Sprintf("%d/%d pods ready", n.Ready, n.Wanted)
+		if n.Ready < n.Wanted {
+			count += " on this image" // Old pods may still be serving.
+		}
+		facts = append(facts, count)
 	}
 	if n.Took > 0 {
 		facts = append(facts, "took "+max(n.Took.Round(time.Second), time.Second).String())

@@ -31,7 +31,7 @@ func TestWebhookDistinguishesAFailureAndAStartFromASuccess(t *testing.T) {
 	equal(t, webhookMessage(n), `Update failed: deployment shop/web latest->latest (web)
 web-x2 container app: CrashLoopBackOff
 app: latest sha256:aaaaaaaaaaaa → sha256:bbbbbbbbbbbb
-2/3 pods ready, took 42s
+2/3 pods ready on this image, took 42s
 Next: skeg status deploy/web -n shop
 Log:
 | starting
@@ -83,7 +83,7 @@ func TestSlackGetsRichText(t *testing.T) {
 		{"type":"text","text":"❌ Update failed: shop/web on prod","style":{"bold":true}},
 		{"type":"text","text":"\n"},{"type":"text","text":"web-x2 container app: CrashLoopBackOff"},
 		{"type":"text","text":"\napp: "},{"type":"text","text":"latest sha256:aaaaaaaaaaaa → sha256:bbbbbbbbbbbb"},
-		{"type":"text","text":"\n"},{"type":"text","text":"Deployment, 2/3 pods ready, took 42s"},
+		{"type":"text","text":"\n"},{"type":"text","text":"Deployment, 2/3 pods ready on this image, took 42s"},
 		{"type":"text","text":"\nNext: "},{"type":"text","text":"skeg status deploy/web -n shop","style":{"code":true}},
 		{"type":"text","text":"\nDetails: "},{"type":"link","url":"https://skeg.example/workloads/shop/deployment/web"}]},
 		{"type":"rich_text_preformatted","elements":[{"type":"text","text":"starting\npanic: no database"}]}]}]}`)
@@ -132,7 +132,7 @@ func TestDiscordGetsAnEmbedThatMayMentionNobody(t *testing.T) {
 		"color":13574702,"timestamp":%q,"description":%q}]}`,
 			n.Time.UTC().Format(time.RFC3339Nano),
 			"web-x2 container app: CrashLoopBackOff\napp: latest sha256:aaaaaaaaaaaa → sha256:bbbbbbbbbbbb\n"+
-				"Deployment, 2/3 pods ready, took 42s\n"+
+				"Deployment, 2/3 pods ready on this image, took 42s\n"+
 				"Next: `skeg status deploy/web -n shop`\nDetails: https://skeg.example/workloads/shop/deployment/web\n"+
 				"```\nstarting\npanic: no database\n```"))
 }

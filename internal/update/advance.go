@@ -261,6 +261,8 @@ func (d *decision) supersedeReason(u, newest *Update) (reason, message string) {
 		return ReasonNewerImage, replacedByPrefix + successor.Name
 	case u.Status.Reason == policy.ReasonTagFlapping:
 		return reasonFlappedBack, "the flapping tag has stopped on the image that already runs"
+	case u.WriteBack.Method != "" && u.WriteBack.Method != d.writeBackMethod():
+		return reasonNoLongerWanted, "the write-back setting has changed, so a new record takes over if the change is still due"
 	}
 	return reasonNoLongerWanted, "the policy no longer calls for this update"
 }

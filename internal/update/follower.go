@@ -110,8 +110,8 @@ func (d *decision) keepsAwaiting(u *Update, promotion Promotion) bool {
 		if img == nil {
 			return false
 		}
-		// Unless the policy follows digests, the tag alone counts, since no pod may show its digest.
-		hasTag := !img.Rule.FollowsDigest() && !c.movesTag() && c.To.Tag == img.Spec.EffectiveTag()
+		// A new tag counts without its digest, since the workload may have no pod that shows one.
+		hasTag := !c.movesTag() && c.To.Tag == img.Spec.EffectiveTag()
 		return hasTag || img.isTemplateImage(c.target()) || img.Rule.Lower(c.To.Tag, img.Spec.EffectiveTag())
 	})
 	return mayPass && !isPartlyDone && d.overtakenBy(u) == nil

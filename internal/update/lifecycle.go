@@ -2,6 +2,7 @@ package update
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -156,7 +157,8 @@ func (d *decision) cancelDelivery(u *Update) bool {
 	if u = d.Update(u.Name); u == nil || !u.mayBeCancelled() {
 		return true
 	}
-	if delivery := d.deliveryOf(u); !d.isCancelled(u, delivery) {
+	delivery := d.deliveryOf(u)
+	if !d.isCancelled(u, delivery) {
 		// The backoff after another kind of call must not delay this one.
 		if delivery.Kind != Cancel {
 			delivery.RetryAt = time.Time{}
@@ -168,6 +170,9 @@ func (d *decision) cancelDelivery(u *Update) bool {
 	}
 	d.needLiveRead() // The change may have reached the template just before it was cancelled.
 	d.edit(u, func(record *v1alpha1.ImageUpdate) {
+		if u.AwaitsMerge() && delivery.State == DeliveryFailed {
+			d.addNotice(record, EventWarning, reasonPullRequestLeftOpen, fmt.Sprintf("close %s yourself, since Skeg could not: %s", u.WriteBack, delivery.Err))
+		}
 		record.Status.Rollout = nil
 		delete(record.Annotations, writeBackAnnotation)
 		setPhase(record, v1alpha1.PhasePending, ReasonQueued, "its delivery was cancelled", d.now)

@@ -162,6 +162,8 @@ func warningHeadline(reason string) string {
 		return "Commit is not synced"
 	case ReasonWriteBackFailed:
 		return "Update cannot be written back"
+	case reasonPullRequestLeftOpen:
+		return "Pull request is still open"
 	case reasonGateUndone:
 		return "Gate removed by an undo"
 	case reasonRollbackDelayed:

@@ -204,13 +204,15 @@ func TestAnAwaitedUpdateEndsWhenAPersonDeploysItsImageOrAHigherOne(t *testing.T)
 }
 
 func TestAnAwaitedUpdateEndsWhenAPersonSetsItsTagOnAWorkloadWithoutPods(t *testing.T) {
-	f := follower(t, "")
-	f.Upstreams = update.Upstreams{soaking(t, 2, "").asUpstream()}
-	f.reconcile()
-	f.setImage("app:1.1.0")
-	f.Rollout.Replicas, f.Pods, f.best = 0, nil, ""
-	if f.reconcile(); f.history[0].Status.Phase != v1alpha1.PhaseSuperseded {
-		t.Errorf("the update is %s, want Superseded", f.history[0].Status.Phase)
+	for _, rule := range []string{"minor", "force"} {
+		f := follower(t, "policy="+rule)
+		f.Upstreams = update.Upstreams{soaking(t, 2, "").asUpstream()}
+		f.reconcile()
+		f.setImage("app:1.1.0")
+		f.Rollout.Replicas, f.Pods, f.best = 0, nil, ""
+		if f.reconcile(); f.history[0].Status.Phase != v1alpha1.PhaseSuperseded {
+			t.Errorf("under %s the update is %s, want Superseded", rule, f.history[0].Status.Phase)
+		}
 	}
 }
 

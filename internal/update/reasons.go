@@ -47,6 +47,7 @@ const (
 	ReasonFailedLater          = "FailedLater"
 	reasonCommitFailedUpstream = "CommitFailedUpstream"
 	reasonGateUndone           = "GateUndone"
+	reasonPullRequestLeftOpen  = "PullRequestLeftOpen"
 	reasonRecordLost           = "RecordLost"
 	reasonRecordRefused        = "RecordRefused"
 	reasonRegistryWarning      = "RegistryWarning"

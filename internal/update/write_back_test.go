@@ -225,6 +225,9 @@ func TestARollbackToAChosenVersionOutlivesItsPullRequest(t *testing.T) {
 	if got := writtenImage(f.reconcile()); got != "app:1.0.0" {
 		t.Errorf("after the switch to commits Skeg writes %s, want app:1.0.0", got)
 	}
+	if message := f.history[3].Status.Message; !strings.Contains(message, "write-back setting has changed") {
+		t.Errorf("the withdrawn rollback says %q", message)
+	}
 
 	f = proposed()
 	f.setImage("app:1.3.0")
@@ -247,6 +250,9 @@ func TestAfterAChangeOfMethodAPullRequestIsGivenUpOnlyIfItsWithdrawalKeepsFailin
 	f.wait(15 * time.Second)
 	f.answer(f.history[0].Name, failure)
 	f.expect(f.reconcile(), "Rolling/Progressing Deliver:1:1.1.0")
+	if notices := fmt.Sprint(f.history[0].Status.Notices); !strings.Contains(notices, "close pull request #7 yourself") {
+		t.Errorf("no notice names the request: %s", notices)
+	}
 }
 
 func TestWithInvalidSettingsARollbackIsPatchedOnlyIfTheUpdateWas(t *testing.T) {
