@@ -51,7 +51,9 @@ func (w *world) checkRecord(before, after *v1alpha1.ImageUpdate) {
 	w.logf("RECORD %s %s -> %s %s %s: %s %s: %s %s", u.Name, is.Summary.From, is.Summary.To, u.Spec.Trigger, u.Spec.Strategy,
 		is.Phase, is.Reason, is.Message, u.Annotations["skeg.dev/changes"])
 	w.seen[string(is.Phase)], w.seen[is.Reason] = true, true
-	if u.IsProposed() && (before == nil || !update.ReadUpdate(before).IsProposed()) {
+	// A deleted record that is created again has its request's number already, and opens nothing.
+	isRecreated := before == nil && u.AwaitsMerge()
+	if u.IsProposed() && !isRecreated && (before == nil || !update.ReadUpdate(before).IsProposed()) {
 		for _, c := range u.Changes {
 			w.checkChoice(u, c)
 		}
