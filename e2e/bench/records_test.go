@@ -19,7 +19,7 @@ import (
 const (
 	// recordsPerWorkload is how many the daemon keeps at any age.
 	recordsPerWorkload = 10
-	// maxStartTime is longer than the tests allow, since the API server takes minutes to list 100,000 records.
+	// maxStartTime is longer than the tests allow, since a start with 100,000 records can take over two minutes.
 	maxStartTime = 10 * time.Minute
 )
 

@@ -99,8 +99,8 @@ func (s *fixture) deploymentsOf(g group) typedappsv1.DeploymentInterface {
 	return s.Kube.AppsV1().Deployments(cmp.Or(g.namespace, s.Namespace))
 }
 
-// spreadOverNamespaces creates that many namespaces, and divides the groups among them. Kubernetes' controllers
-// take time in proportion to the square of the workloads in one namespace.
+// spreadOverNamespaces creates that many namespaces, and divides the groups among them. The set-up
+// is very slow with 10,000 Deployments in one namespace, and real fleets have many.
 func (s *fixture) spreadOverNamespaces(groups []group, count int) {
 	for i := range groups {
 		groups[i].namespace = fmt.Sprint(s.Namespace, "-", i%count)

@@ -19,7 +19,8 @@ import (
 const (
 	// maxUnpackedRecords is how many records are ready for use. They take about 2 MiB.
 	maxUnpackedRecords = 640
-	// minUnpackedHistories holds even if the histories are long. It is twice the number of the controller's workers.
+	// minUnpackedHistories is how many workloads' records stay unpacked even if that exceeds maxUnpackedRecords.
+	// It is twice the number of the controller's workers, so that a history is not packed while it is in use.
 	minUnpackedHistories = 32
 )
 
