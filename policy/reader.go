@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 const maxValueBytes = 4096
@@ -59,8 +61,9 @@ func (e entry) source() string {
 
 // shownValue is the value without what may be a password or a token.
 func (e entry) shownValue() string {
-	if e.key == keyGitURL || e.key == keyGitForgeURL {
-		return withoutLogin(e.value)
+	isURL := e.key == keyGitURL || e.key == keyGitForgeURL
+	if isURL && !hasOnlySSHUser(e.value) {
+		return sanitize.WithoutLogin(e.value)
 	}
 	return e.value
 }

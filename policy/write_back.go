@@ -115,11 +115,8 @@ func helmValuesEntries(text string) ([]entry, error) {
 	return entries, nil
 }
 
-// withoutLogin hides what may be a password or a token in a URL. An SSH URL's user is no secret.
-func withoutLogin(url string) string {
-	at := strings.LastIndex(url, "@")
-	if user := strings.TrimPrefix(url[:max(at, 0)], "ssh://"); at < 0 || !strings.ContainsAny(user, ":/") {
-		return url
-	}
-	return "…" + url[at:]
+// hasOnlySSHUser reports whether all that stands before the URL's "@" is an SSH user, which is no secret.
+func hasOnlySSHUser(url string) bool {
+	login := url[:max(strings.LastIndex(url, "@"), 0)]
+	return !strings.ContainsAny(strings.TrimPrefix(login, "ssh://"), ":/")
 }

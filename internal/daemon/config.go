@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"skeg.dev/skeg/internal/notify"
+	"skeg.dev/skeg/internal/sanitize"
 	"skeg.dev/skeg/policy"
 )
 
@@ -174,10 +175,8 @@ func parsePairs(flag, form string, items []string) (map[string]string, error) {
 		switch {
 		case !ok && key == "":
 		case key == "" || value == "":
-			if at := strings.LastIndex(item, "@"); at >= 0 {
-				item = "…" + item[at:] // A mirror's URL may hold a login.
-			}
-			return nil, fmt.Errorf("--%s %q is not of the form %s", flag, item, form)
+			// A mirror's URL may hold a login.
+			return nil, fmt.Errorf("--%s %q is not of the form %s", flag, sanitize.WithoutLogin(item), form)
 		default:
 			all[key] = value
 		}

@@ -88,7 +88,8 @@ func (b *builder) generate(k *kustomization) []object {
 	var objects []object
 	for _, generated := range k.configMaps {
 		configMap := object{kind: "ConfigMap", name: generated.name}
-		if files := filter(generated.files, isYAMLFile); len(files) > 0 {
+		files := slices.DeleteFunc(slices.Clone(generated.files), func(name string) bool { return !isYAMLFile(name) })
+		if len(files) > 0 {
 			var values []setting
 			for _, name := range files {
 				values = append(values, b.read(name).values...)

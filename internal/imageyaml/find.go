@@ -60,7 +60,7 @@ func (t *Tree) search(q Query) (Place, error) {
 	// The workload is identified before versions are compared. Otherwise, when a person has changed
 	// its version, the search would move on to another environment that still has the old one.
 	best := strongest(all)
-	matching := filter(best, func(c candidate) bool { return c.matches })
+	matching := onlyMatching(best)
 	if len(matching) == 0 {
 		return Place{}, noMatch(q, x, all, best)
 	}
@@ -129,8 +129,8 @@ func strongest(candidates []candidate) []candidate {
 			present = append(present, c.evidence)
 		}
 	}
-	return filter(candidates, func(c candidate) bool {
-		return c.possible && !slices.ContainsFunc(present, func(e evidence) bool { return e.isStrictSupersetOf(c.evidence) })
+	return slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool {
+		return !c.possible || slices.ContainsFunc(present, func(e evidence) bool { return e.isStrictSupersetOf(c.evidence) })
 	})
 }
 
@@ -146,7 +146,7 @@ func noMatch(q Query, x *index, all, best []candidate) error {
 		if err := x.checkSkipped(0); err != nil {
 			return err
 		}
-		if matching := filter(all, func(c candidate) bool { return c.matches }); len(matching) > 0 {
+		if matching := onlyMatching(all); len(matching) > 0 {
 			reason := q.Images[0].String() + " is set only for another workload, container, namespace or release"
 			return &AmbiguousError{Candidates: placesOf(matching), Reason: reason}
 		}
@@ -212,14 +212,8 @@ func placesOf(candidates []candidate) []Place {
 	return places
 }
 
-func filter[T any](items []T, keep func(T) bool) []T {
-	var kept []T
-	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
+func onlyMatching(candidates []candidate) []candidate {
+	return slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool { return !c.matches })
 }
 
 // TagState says whether Helm values give a repository a tag.

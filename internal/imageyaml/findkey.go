@@ -33,7 +33,7 @@ func (t *Tree) findKey(q Query) (Place, error) {
 	if best := strongest(all); len(best) > 0 {
 		all = best
 	}
-	places := placesOf(filter(all, func(c candidate) bool { return c.matches }))
+	places := placesOf(onlyMatching(all))
 	switch len(places) {
 	case 0:
 		return Place{}, &NotFoundError{Image: q.Images[0], Where: q.Key.String(), Others: placesOf(all)}

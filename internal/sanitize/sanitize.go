@@ -1,5 +1,5 @@
 // Package sanitize makes untrusted text safe to show in a terminal, a log or a
-// message.
+// message, and keeps secrets from leaking.
 package sanitize
 
 import (

@@ -48,3 +48,15 @@ func FuzzLineIsSafeAndStable(f *testing.F) {
 		}
 	})
 }
+
+func TestWithoutLoginHidesAllBeforeTheHost(t *testing.T) {
+	for url, want := range map[string]string{
+		"https://bot:p@ss/word@git.test/fleet": "…@git.test/fleet",
+		"token@mirror.test":                    "…@mirror.test",
+		"https://git.test/fleet":               "https://git.test/fleet",
+	} {
+		if got := sanitize.WithoutLogin(url); got != want {
+			t.Errorf("%s is shown as %s, want %s", url, got, want)
+		}
+	}
+}

@@ -2,8 +2,6 @@ package ui
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -29,7 +27,8 @@ type Guard func(*http.Request) (voter string, err error)
 func Password(user, password string) Guard {
 	return func(r *http.Request) (string, error) {
 		givenUser, givenPassword, _ := r.BasicAuth()
-		if userOK, passwordOK := constantTimeEqual(givenUser, user), constantTimeEqual(givenPassword, password); !userOK || !passwordOK {
+		userOK, passwordOK := sanitize.SameSecret(givenUser, user), sanitize.SameSecret(givenPassword, password)
+		if !userOK || !passwordOK {
 			return "", httpErrorf(http.StatusUnauthorized, "the user name or the password is wrong")
 		}
 		return sharedVoter, nil
@@ -64,7 +63,7 @@ func tokenGuard(host, token, voter string) Guard {
 		if name := hostname(r.Host); name != hostname(host) && name != "localhost" {
 			return "", httpErrorf(http.StatusForbidden, "skeg ui answers only at the address that it printed")
 		}
-		if first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/"); !constantTimeEqual(first, token) {
+		if first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/"); !sanitize.SameSecret(first, token) {
 			return "", httpErrorf(http.StatusForbidden, "open the whole address that skeg ui printed; it is new at each start")
 		}
 		return voter, nil
@@ -72,12 +71,6 @@ func tokenGuard(host, token, voter string) Guard {
 }
 
 func hostname(hostPort string) string { return strings.ToLower((&url.URL{Host: hostPort}).Hostname()) }
-
-// constantTimeEqual compares hashes, so that its duration reveals neither the content nor the length.
-func constantTimeEqual(a, b string) bool {
-	sumA, sumB := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
-	return subtle.ConstantTimeCompare(sumA[:], sumB[:]) == 1
-}
 
 type voterKey struct{}
 

@@ -2,13 +2,13 @@ package webhook
 
 import (
 	"crypto/hmac"
-	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/hex"
 	"errors"
 	"hash"
 	"net/http"
 	"strings"
+
+	"skeg.dev/skeg/internal/sanitize"
 )
 
 // signature is a header in which a sender puts the hex HMAC of the raw body.
@@ -79,11 +79,11 @@ func (a authenticator) hasValidCredential(c *call) bool {
 	valid := false
 	if user, password, ok := c.BasicAuth(); ok {
 		offered = append(offered, password)
-		valid = a.basic != "" && sameSecret(strings.TrimSpace(user)+":"+strings.TrimSpace(password), a.basic)
+		valid = a.basic != "" && sanitize.SameSecret(strings.TrimSpace(user)+":"+strings.TrimSpace(password), a.basic)
 	}
 	for _, candidate := range offered {
 		for _, token := range a.tokens {
-			valid = sameSecret(strings.TrimSpace(candidate), token) || valid
+			valid = sanitize.SameSecret(strings.TrimSpace(candidate), token) || valid
 		}
 	}
 	return valid
@@ -104,12 +104,6 @@ func (a authenticator) hasValidSignature(c *call, body []byte) bool {
 		}
 	}
 	return valid
-}
-
-// sameSecret compares hashes, so that the time taken does not even tell the length.
-func sameSecret(a, b string) bool {
-	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
-	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
 }
 
 func (a authenticator) unauthorized(s sender) reply {
