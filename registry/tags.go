@@ -95,6 +95,9 @@ func (t Tags) Has(tag string) bool {
 // Len returns the number of tags.
 func (t Tags) Len() int { return min(len(t.joined), 1) + strings.Count(t.joined, " ") }
 
+// Size returns about how many bytes of memory the set takes.
+func (t Tags) Size() int { return len(t.joined) }
+
 // Sum is a fingerprint of the set and its warning, whatever order the registry listed it in.
 func (t Tags) Sum() uint64 { return t.sum }
 
@@ -117,7 +120,7 @@ func (s session) tags(ctx context.Context, since time.Time) (cachedTags, error) 
 		if err == nil && s.client.lists.trackChanges {
 			list.Tags = list.withChangesFrom(last.Tags)
 		}
-		for _, key := range s.client.lists.sizes.add(s.key(""), len(list.joined)+cachedListOverhead) {
+		for _, key := range s.client.lists.sizes.add(s.key(""), list.Size()+cachedListOverhead) {
 			s.client.tags.Forget(key)
 		}
 		return list, err

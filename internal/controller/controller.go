@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
@@ -35,10 +36,11 @@ type Controller struct {
 	metrics *metrics
 
 	// These belong to one call of Run.
-	started    time.Time
-	scanner    *scan.Scanner
-	deliveries *deliver.Runner
-	limiter    *rolloutLimiter
+	started      time.Time
+	scanner      *scan.Scanner
+	deliveries   *deliver.Runner
+	limiter      *rolloutLimiter
+	pruneLimiter *rate.Limiter
 
 	mu sync.Mutex
 	// queue is nil on a standby.
@@ -86,18 +88,14 @@ func (c *Controller) Run(ctx context.Context) {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[kubernetes.Key](20*time.Millisecond, 10*time.Second)
 	queue := workqueue.NewTypedRateLimitingQueue(backoff)
 	c.started, c.limiter = time.Now(), newRolloutLimiter(c.MaxRollouts, c.Changed)
+	c.pruneLimiter = rate.NewLimiter(prunesPerSecond, pruneBurst)
 	c.scanner = scan.NewScanner(ctx, c.Scan, c.Changed, c.warnOfRegistry)
 	c.deliveries = deliver.NewRunner(ctx, c.Deliverers, func(key kubernetes.Key, err error) {
 		c.logFailure(ctx, key, err)
 		c.Changed(key)
 	})
 	c.reset(queue)
-	for _, w := range c.Cache.Workloads() {
-		if w.HasSettings() || len(c.Records.History(w)) > 0 {
-			c.limiter.set(w.Key, c.Records.Open(w).IsRolling(), false)
-			queue.Add(w.Key)
-		}
-	}
+	c.queueWorkloads(queue)
 	for _, n := range c.Cache.Namespaces() {
 		c.NamespaceChanged(n.Name)
 	}
@@ -114,6 +112,23 @@ func (c *Controller) Run(ctx context.Context) {
 	c.scanner.Stop()
 	c.deliveries.Wait()
 	c.reset(nil)
+}
+
+// queueWorkloads puts the workloads with a rollout in progress first, since a failing one must not wait behind thousands of others.
+func (c *Controller) queueWorkloads(queue queue) {
+	var others []kubernetes.Key
+	for _, w := range c.Cache.Workloads() {
+		switch {
+		case c.Records.Open(w).IsRolling():
+			c.limiter.set(w.Key, true, false)
+			queue.Add(w.Key)
+		case w.HasSettings() || len(c.Records.History(w)) > 0:
+			others = append(others, w.Key)
+		}
+	}
+	for _, key := range others {
+		queue.Add(key)
+	}
 }
 
 func (c *Controller) reset(queue queue) {

@@ -34,10 +34,7 @@ func (r *reconciler) execute(ctx context.Context, plan *update.Plan) error {
 	for _, warning := range plan.Warnings {
 		r.warn(ctx, warning)
 	}
-	for _, record := range plan.Prune {
-		err = errors.Join(err, r.Records.Delete(ctx, record))
-	}
-	err = errors.Join(err, r.flushNotices(ctx))
+	err = errors.Join(err, r.prune(ctx, plan.Prune), r.flushNotices(ctx))
 
 	r.limiter.set(r.snapshot.Key, plan.HoldsSlot, plan.WantsSlot)
 	r.ws.local, r.ws.active = plan.Local, nil

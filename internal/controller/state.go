@@ -27,6 +27,8 @@ type workloadState struct {
 	unconfirmed map[string]string
 	// logged has the last warnings and dry-run lines, so that each is logged once.
 	logged []string
+	// pruneAt is when it is the workload's turn to delete old records. It is zero unless it waits for that.
+	pruneAt time.Time
 	// outbox is nil while no notice is on its way.
 	outbox *notify.Outbox
 	// active is set only during a rollout, or while a record cannot be saved. It is nil otherwise, to save memory.

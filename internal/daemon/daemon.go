@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -79,8 +80,15 @@ func (d *daemon) runInbox(ctx context.Context) {
 
 // runWhenSynced waits for the caches, and then runs the controller whenever this replica leads.
 func (d *daemon) runWhenSynced(ctx context.Context) error {
+	const logInterval = 30 * time.Second
+	loggedAt := time.Now()
 	synced := func(context.Context) (bool, error) {
-		return d.cache.Synced() && d.records.Synced() && d.inbox.Synced(), nil
+		unsynced := d.unsynced()
+		if len(unsynced) > 0 && time.Since(loggedAt) >= logInterval {
+			d.log.Info("not ready yet: still reading " + strings.Join(unsynced, ", "))
+			loggedAt = time.Now()
+		}
+		return len(unsynced) == 0, nil
 	}
 	if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, synced) == nil {
 		close(d.synced)
@@ -91,6 +99,20 @@ func (d *daemon) runWhenSynced(ctx context.Context) error {
 		d.lead(ctx)
 	}
 	return nil
+}
+
+// unsynced names what has not been listed yet.
+func (d *daemon) unsynced() (names []string) {
+	if !d.cache.Synced() {
+		names = append(names, "workloads and their pods")
+	}
+	if !d.records.Synced() {
+		names = append(names, "ImageUpdates")
+	}
+	if !d.inbox.Synced() {
+		names = append(names, "stored webhooks")
+	}
+	return names
 }
 
 func (d *daemon) lead(ctx context.Context) {

@@ -4,10 +4,10 @@ package informer
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -16,9 +16,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
-
-// pageSize limits how many full objects are in memory at once. A page of pods takes a few megabytes.
-const pageSize = 200
 
 // Source selects the objects to list or watch.
 type Source struct {
@@ -83,30 +80,6 @@ func (s Source) narrow(all watch.Interface) watch.Interface {
 	return filtered
 }
 
-// Each lists the objects from the API server one page at a time, calls visit for each, and returns the list's resource
-// version.
-func (s Source) Each(ctx context.Context, visit func(runtime.Object)) (string, error) {
-	lister, options := s.listWatch(), metav1.ListOptions{Limit: pageSize}
-	for {
-		page, err := lister.ListWithContext(ctx, options)
-		if err == nil {
-			err = meta.EachListItem(page, func(object runtime.Object) error {
-				if s.Keep == nil || s.Keep(object) {
-					visit(object)
-				}
-				return nil
-			})
-		}
-		if err != nil {
-			return "", err
-		}
-		listMeta := page.(metav1.ListInterface)
-		if options.Continue = listMeta.GetContinue(); options.Continue == "" {
-			return listMeta.GetResourceVersion(), nil
-		}
-	}
-}
-
 // Set is a group of informers. The zero Set has none.
 type Set struct {
 	informers []runner
@@ -124,10 +97,17 @@ func Watch[T metav1.ObjectMetaAccessor](
 ) {
 	// If the server cannot stream a list, client-go reads the whole list before it transforms any object. Transforming
 	// each page as it arrives avoids that peak in memory.
-	listWatch := source.reportingListWatch(func(ctx context.Context, list *metainternal.List) (err error) {
-		list.ResourceVersion, err = source.Each(ctx, func(object runtime.Object) {
-			list.Items = append(list.Items, transformedObject{transform(object)})
+	listWatch := source.reportingListWatch(func(ctx context.Context, list *metainternal.List) error {
+		objects := map[cache.ObjectName]runtime.Object{}
+		put := func(object runtime.Object) { objects[nameOf(object)] = transformedObject{transform(object)} }
+		versions, err := source.listWhileWatching(ctx, put, func(event watch.Event) {
+			if event.Type == watch.Deleted {
+				delete(objects, nameOf(event.Object))
+			} else {
+				put(event.Object)
+			}
 		})
+		list.ResourceVersion, list.Items = versions.watched, slices.Collect(maps.Values(objects))
 		return err
 	})
 	var zero T

@@ -39,6 +39,8 @@ func (s *pagingServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.t.Errorf("the selector is missing from %s", r.URL)
 	case query.Has("sendInitialEvents"):
 		w.WriteHeader(http.StatusUnprocessableEntity)
+	case query.Has("watch") && !query.Has("timeoutSeconds"):
+		<-r.Context().Done() // This watch runs beside a list.
 	case query.Has("watch"):
 		select {
 		case <-s.expire:

@@ -16,22 +16,35 @@ type Sink[T runtime.Object] interface {
 	Add(T)
 	Update(T)
 	Delete(T)
-	// List is called for each list, and must call list once. Whatever the sink had from
-	// before the returned resource version, and is not visited, has been deleted.
+	// List is called for each list, and must call list once. The other methods may be called while that runs.
+	// Whatever the sink has from before the returned resource version, and is not visited, has been deleted.
 	List(list func(visit func(T)) (resourceVersion string, err error)) error
 }
 
 // Stream adds an informer that passes each object to the sink. Unlike Watch, it keeps none, not even during a list.
 func Stream[T runtime.Object](set *Set, source Source, objectType T, sink Sink[T]) {
 	listWatch := source.reportingListWatch(func(ctx context.Context, list *metainternal.List) error {
-		return sink.List(func(visit func(T)) (_ string, err error) {
-			list.ResourceVersion, err = source.Each(ctx, func(object runtime.Object) { visit(object.(T)) })
-			return list.ResourceVersion, err
+		return sink.List(func(visit func(T)) (string, error) {
+			versions, err := source.listWhileWatching(ctx,
+				func(object runtime.Object) { visit(object.(T)) }, func(event watch.Event) { deliver(sink, event) })
+			list.ResourceVersion = versions.watched
+			return versions.listed, err
 		})
 	})
 	s := &stream[T]{sink: sink}
 	s.Reflector = cache.NewReflectorWithOptions(pagedListWatch{listWatch}, objectType, s, cache.ReflectorOptions{Name: source.Resource})
 	set.informers = append(set.informers, s)
+}
+
+func deliver[T runtime.Object](sink Sink[T], event watch.Event) {
+	switch object := event.Object.(T); event.Type {
+	case watch.Added:
+		sink.Add(object)
+	case watch.Deleted:
+		sink.Delete(object)
+	default:
+		sink.Update(object)
+	}
 }
 
 // reportingListWatch returns a ListWatch that lists through fill, and that tells OnConnect of each attempt.

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -9,25 +10,10 @@ import (
 	"skeg.dev/skeg/policy"
 )
 
-// These bound the memory for choosing among tags, which takes a few MiB for a list of 50,000 and waits for nothing but the CPU.
-const (
-	largeListTags = 2000
-	maxLargeLists = 2
-)
-
-// withTags calls use with a new slice of the listed and the unlisted tags. It must neither keep that slice nor make a request.
-func (s *search) withTags(use func(tags []string)) {
-	if s.largeLists != nil && s.listed.Len() >= largeListTags {
-		s.largeLists <- struct{}{}
-		defer func() { <-s.largeLists }()
-	}
-	use(append(s.listed.List(), s.unlisted...))
-}
-
 // listAndChoose returns what the rule makes of the repository's tags and the hinted ones.
 func (s *search) listAndChoose(ctx context.Context) (choice policy.Choice, err error) {
 	fetches := s.prefetch(ctx)
-	s.listed, err = s.Registry.Tags(ctx, s.access, s.repo, s.Since)
+	err = s.list(ctx)
 	fetches.Wait()
 	if s.result.TagsSum = s.listed.Sum(); err != nil {
 		if s.unlisted, err = s.withoutList(ctx, err); err != nil {
@@ -57,6 +43,19 @@ func (s *search) listAndChoose(ctx context.Context) (choice policy.Choice, err e
 		choice = s.Rule.Choose(s.Current.EffectiveTag(), tags, s.Announced)
 	})
 	return choice, nil
+}
+
+// list sets s.listed, which Resolve releases.
+func (s *search) list(ctx context.Context) error {
+	tags, err := s.Registry.Tags(ctx, s.access, s.repo, s.Since)
+	if err != nil {
+		return err
+	}
+	if err := s.largeLists.hold(s.repo, tags); err != nil {
+		return fmt.Errorf("list tags of %q: %w", s.repo, err)
+	}
+	s.listed = tags
+	return nil
 }
 
 // lastChoiceStands reports whether the last scan found no candidate, and nothing that has changed since concerns the rule.

@@ -33,8 +33,8 @@ type Resolver struct {
 	Registry Registry
 	// Verifier may be nil. No signature is valid then.
 	Verifier Verifier
-	// largeLists limits the searches that work on a large list of tags at once. There is no limit if it is nil.
-	largeLists chan struct{}
+
+	largeLists *largeLists
 }
 
 // Request is a Query to be answered by registry requests that start at Since or later.
@@ -50,6 +50,7 @@ type Request struct {
 // Resolve answers one request. An error means that nothing is known, and not that nothing is new.
 func (r Resolver) Resolve(ctx context.Context, request Request) (update.Result, error) {
 	s := r.newSearch(request)
+	defer func() { r.largeLists.release(s.repo, s.listed) }()
 	for _, step := range []func(context.Context) error{s.follow, s.restore, s.chooseTag, s.checkEligible} {
 		if err := step(ctx); err != nil {
 			return update.Result{}, err

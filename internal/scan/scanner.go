@@ -62,7 +62,7 @@ type Scanner struct {
 // NewScanner returns a scanner that works until the context ends. It calls requeue whenever a workload should be
 // reconciled, and onError for the first of each run of failed scans.
 func NewScanner(ctx context.Context, o Options, requeue func(kubernetes.Key), onError func(kubernetes.Key, error)) *Scanner {
-	o.Resolver.largeLists = make(chan struct{}, maxLargeLists)
+	o.Resolver.largeLists = newLargeLists()
 	s := &Scanner{Options: o, ctx: ctx, started: time.Now(), requeue: requeue, onError: onError, pool: newPool(ctx)}
 	s.poller, s.acks = poll.New(s.poll), &ackTracker{Options: &s.Options, hints: map[hintID]*hintAcks{}, missed: map[kubernetes.Key]bool{}}
 	return s

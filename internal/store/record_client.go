@@ -34,7 +34,7 @@ func NewRecordClient(config *rest.Config, manager string) (*RecordClient, error)
 	config = rest.CopyConfig(config)
 	config.APIPath, config.GroupVersion = "/apis", &schema.GroupVersion{Group: v1alpha1.Group, Version: v1alpha1.Version}
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.NegotiatedSerializer = recordCodecs{serializer.NewCodecFactory(scheme).WithoutConversion()}
 	client, err := rest.RESTClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("make a client for ImageUpdates: %w", err)
@@ -59,7 +59,7 @@ func (c *RecordClient) Named(ctx context.Context, key kubernetes.Key) (update.Hi
 
 func collectRecords(ctx context.Context, source informer.Source) (map[kubernetes.Key]update.History, error) {
 	histories := map[kubernetes.Key]update.History{}
-	_, err := source.Each(ctx, func(object runtime.Object) {
+	err := source.Each(ctx, func(object runtime.Object) {
 		u := object.(*v1alpha1.ImageUpdate)
 		histories[workloadOf(u)] = histories[workloadOf(u)].With(u)
 	})

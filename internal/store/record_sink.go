@@ -17,7 +17,7 @@ func (s recordSink) Add(u *v1alpha1.ImageUpdate) {
 }
 
 func (s recordSink) Update(u *v1alpha1.ImageUpdate) {
-	if known := s.records.put(u); !known {
+	if known, _ := s.records.put(u); !known {
 		// Someone may have edited the record to name another workload.
 		id := s.records.table.idOf(u)
 		s.removeWhere(func(_ kubernetes.Key, other recordID) bool { return other == id }, func(cached *v1alpha1.ImageUpdate) bool {
@@ -33,7 +33,7 @@ func (s recordSink) Delete(u *v1alpha1.ImageUpdate) {
 }
 
 // List also removes the records that were deleted, or edited to name another workload, while no watch ran.
-// One that this process has saved since the list began stays.
+// One that has been saved since the list began stays. Only the workloads whose records differ count as changed.
 func (s recordSink) List(list func(visit func(*v1alpha1.ImageUpdate)) (string, error)) error {
 	table, listed := s.records.table, map[placement]bool{}
 	isFirst := len(s.keysWith(func(kubernetes.Key, recordID) bool { return true })) == 0
@@ -42,7 +42,9 @@ func (s recordSink) List(list func(visit func(*v1alpha1.ImageUpdate)) (string, e
 			listed[table.placementOf(workloadOf(u), table.idOf(u))] = true
 		}
 		// The record is copied, since a pointer into the page would keep the whole page in memory.
-		s.Add(u.DeepCopy())
+		if _, kept := s.records.put(u.DeepCopy()); kept {
+			s.records.onChange(workloadOf(u))
+		}
 	})
 	if err == nil && !isFirst {
 		isUnlisted := func(key kubernetes.Key, id recordID) bool { return !listed[table.placementOf(key, id)] }

@@ -87,9 +87,11 @@ func (t *recordTable) get(key kubernetes.Key) update.History {
 	}
 	if e.history == nil {
 		_ = t.reader.(flate.Resetter).Reset(bytes.NewReader(e.packed), nil) // It never fails.
-		if err := json.NewDecoder(t.reader).Decode(&e.history); err != nil {
+		var history update.History
+		if err := json.NewDecoder(t.reader).Decode(&history); err != nil {
 			panic(fmt.Errorf("unpack the records of %s: %w", key, err)) // This process has written them.
 		}
+		e.history = history
 	}
 	t.markUsed(key, e.history)
 	return e.history

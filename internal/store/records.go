@@ -96,19 +96,20 @@ func (s *Records) Delete(ctx context.Context, u *v1alpha1.ImageUpdate) error {
 	return nil
 }
 
-// put keeps the newer of two versions, since a watch lags behind the answer to a write. It reports whether the record was known.
-// It drops the managed fields, which an update without them leaves as they are.
-func (s *Records) put(u *v1alpha1.ImageUpdate) (known bool) {
+// put keeps the newer of two versions, since a watch lags behind the answer to a write. It reports whether the record
+// was known, and whether this version was kept. It drops the managed fields, which an update without them leaves as they are.
+func (s *Records) put(u *v1alpha1.ImageUpdate) (known, kept bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	u.ManagedFields = nil
 	key := workloadOf(u)
 	history := s.table.get(key)
 	cached := history.Get(u.Name)
-	if cached == nil || cached.ResourceVersion != u.ResourceVersion && !isNewer(cached.ResourceVersion, u.ResourceVersion) {
-		s.table.set(key, history.With(u))
+	if cached != nil && (cached.ResourceVersion == u.ResourceVersion || isNewer(cached.ResourceVersion, u.ResourceVersion)) {
+		return true, false
 	}
-	return cached != nil
+	s.table.set(key, history.With(u))
+	return cached != nil, true
 }
 
 // isNewer is false if the resource versions cannot be compared.

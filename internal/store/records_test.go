@@ -231,6 +231,25 @@ func TestANewListDropsWhatWasDeletedMeanwhileButNotALaterWrite(t *testing.T) {
 	}
 }
 
+func TestANewListChangesOnlyTheWorkloadsWhoseRecordsDiffer(t *testing.T) {
+	u, _ := storedRecord(t)
+	changes := 0
+	sink := recordSink{records: NewRecords(nil, nil, func(kubernetes.Key) { changes++ })}
+	for _, step := range []struct {
+		version string
+		want    int
+	}{{"5", 1}, {"5", 1}, {"6", 2}} {
+		u.ResourceVersion = step.version
+		err := sink.List(func(visit func(*v1alpha1.ImageUpdate)) (string, error) {
+			visit(u)
+			return step.version, nil
+		})
+		if err != nil || changes != step.want {
+			t.Errorf("at version %s: got %d changes and error %v, want %d", step.version, changes, err, step.want)
+		}
+	}
+}
+
 func TestTheUnpackedRecordsAreBoundedHoweverLongTheHistories(t *testing.T) {
 	model, _ := storedRecord(t)
 	for length, want := range map[int]int{1: maxUnpackedRecords, 10: maxUnpackedRecords, 40: 40 * minUnpackedHistories} {

@@ -158,7 +158,7 @@ func (c *Client) source(group, resource, namespace, selector string) informer.So
 }
 
 func (c *Client) listEach(ctx context.Context, group, resource, namespace, selector string, visit func(runtime.Object)) error {
-	if _, err := c.source(group, resource, namespace, selector).Each(ctx, visit); err != nil {
+	if err := c.source(group, resource, namespace, selector).Each(ctx, visit); err != nil {
 		return fmt.Errorf("list %s: %w", resource, err)
 	}
 	return nil
