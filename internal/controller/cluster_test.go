@@ -52,8 +52,8 @@ type cluster struct {
 	unlistable string
 	conflicts  int
 	// admittedHost, unless empty, replaces the host of every image at each patch, as mutating admission may.
-	admittedHost                           string
-	refusesEvictions, registryDown, panics bool
+	admittedHost                                             string
+	refusesEvictions, refusesDeletions, registryDown, panics bool
 	// downRepository names one whose registry fails, and breaksA is a build of b that makes container a crash.
 	downRepository string
 	breaksA        image.Digest
@@ -63,7 +63,7 @@ type cluster struct {
 	// sendingTakes has, by event, how long its notice takes to arrive.
 	sendingTakes map[string]time.Duration
 
-	podsCreated, reconciles, reads, saves, listings, evictions int
+	podsCreated, reconciles, reads, saves, deletions, listings, evictions int
 }
 
 func containers() []string { return []string{"a", "b", "c"} }

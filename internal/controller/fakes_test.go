@@ -137,9 +137,12 @@ func (w *cluster) Save(_ context.Context, u *v1alpha1.ImageUpdate) (*v1alpha1.Im
 }
 
 func (w *cluster) Delete(_ context.Context, u *v1alpha1.ImageUpdate) error {
-	w.locked(func() {
-		w.records = w.records.Without(u.Name)
-	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.deletions++; w.refusesDeletions {
+		return apierrors.NewForbidden(schema.GroupResource{Resource: "imageupdates"}, u.Name, errors.New("a policy forbids it"))
+	}
+	w.records = w.records.Without(u.Name)
 	return nil
 }
 

@@ -15,6 +15,9 @@ const (
 	pruneBurst      = 100
 )
 
+// pruneRetryDelay follows a failed deletion. The queue's own backoff does not help, since waiting for a turn resets it.
+const pruneRetryDelay = 10 * time.Second
+
 // prune deletes old records, or queues the workload for the time at which it may.
 func (r *reconciler) prune(ctx context.Context, records update.History) (err error) {
 	records = records[:min(len(records), pruneBurst)]
@@ -33,6 +36,9 @@ func (r *reconciler) prune(ctx context.Context, records update.History) (err err
 	r.ws.pruneAt = time.Time{}
 	for _, record := range records {
 		err = errors.Join(err, r.Records.Delete(ctx, record))
+	}
+	if err != nil {
+		r.ws.pruneAt = time.Now().Add(pruneRetryDelay)
 	}
 	return err
 }

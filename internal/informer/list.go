@@ -1,14 +1,18 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -61,10 +65,13 @@ func (s Source) listWhileWatching(ctx context.Context, visit func(runtime.Object
 
 	var mu sync.Mutex
 	changed := map[cache.ObjectName]bool{}
-	watchCtx, stopWatch := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
+	var watchErr error
 	watching.Go(func() {
-		versions.watched = s.watchFrom(watchCtx, versions.listed, func(event watch.Event) {
+		// Without the changes the list is of no use, so it ends with the watch.
+		defer cancel()
+		versions.watched, watchErr = s.keepWatching(ctx, versions.listed, func(event watch.Event) {
 			mu.Lock()
 			defer mu.Unlock()
 			changed[nameOf(event.Object)] = true
@@ -78,9 +85,9 @@ func (s Source) listWhileWatching(ctx context.Context, visit func(runtime.Object
 			visit(object)
 		}
 	})
-	stopWatch()
+	cancel()
 	watching.Wait()
-	return versions, err
+	return versions, cmp.Or(watchErr, err)
 }
 
 // remainingPages goes on even if the list outlasts its snapshot, which etcd may compact after five minutes. The pages
@@ -99,17 +106,30 @@ func (s Source) remainingPages(ctx context.Context, token string, visit func(run
 	return nil
 }
 
-// watchFrom passes on changes until the watch ends, and returns the resource version that it has reached. It ignores
-// errors, since the informer's own watch goes on from that version and reports them.
-func (s Source) watchFrom(ctx context.Context, version string, onEvent func(watch.Event)) string {
+// keepWatching passes on changes until the context ends, and returns the resource version that it has reached. It
+// starts a new watch whenever one ends, and fails only if the API server no longer has the events that it needs.
+func (s Source) keepWatching(ctx context.Context, version string, onEvent func(watch.Event)) (string, error) {
+	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (_ bool, err error) {
+		if version, err = s.watchOnce(ctx, version, onEvent); apierrors.IsResourceExpired(err) {
+			return false, fmt.Errorf("watch %s during their list: %w", s.Resource, err)
+		}
+		return false, nil
+	})
+	if wait.Interrupted(err) {
+		return version, nil
+	}
+	return version, err
+}
+
+func (s Source) watchOnce(ctx context.Context, version string, onEvent func(watch.Event)) (string, error) {
 	watcher, err := s.listWatch().WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true})
 	if err != nil {
-		return version
+		return version, err
 	}
 	defer watcher.Stop()
 	for event := range watcher.ResultChan() {
 		if event.Type == watch.Error {
-			break
+			return version, apierrors.FromObject(event.Object)
 		}
 		// It is read first, since onEvent may keep the object.
 		version = event.Object.(metav1.Object).GetResourceVersion()
@@ -117,7 +137,7 @@ func (s Source) watchFrom(ctx context.Context, version string, onEvent func(watc
 			onEvent(event)
 		}
 	}
-	return version
+	return version, nil
 }
 
 func nameOf(object runtime.Object) cache.ObjectName {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -26,7 +27,7 @@ func podAt(name, version string) corev1.Pod {
 	}
 }
 
-// busyServer has pods that change while they are listed, and a snapshot that expires before the last page.
+// busyServer has pods that change while they are listed, a watch that breaks off, and a snapshot that expires before the last page.
 type busyServer struct {
 	// sawChanges is closed once the client has taken the last change, and resumedAt gets the version of the watch after the list.
 	sawChanges chan struct{}
@@ -53,6 +54,7 @@ func (s *busyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case query.Has("watch") && query.Get("resourceVersion") == "10":
 		event(watch.Deleted, podAt("early-deleted", "11"))
 		event(watch.Modified, podAt("early-changed", "12"))
+	case query.Has("watch") && query.Get("resourceVersion") == "12":
 		event(watch.Deleted, podAt("late-deleted", "13"))
 		event(watch.Modified, podAt("late-changed", "14"))
 		event(watch.Bookmark, podAt("", "15"))
@@ -130,5 +132,25 @@ func TestALongListKeepsUpWithChangesAndOutlastsItsSnapshot(t *testing.T) {
 				t.Errorf("got %v, want %v", sink.versions, want)
 			}
 		})
+	}
+}
+
+func TestAListFailsIfItsChangesAreLost(t *testing.T) {
+	api := &busyServer{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !r.URL.Query().Has("watch") {
+			api.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprint(w, `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","code":410,"reason":"Expired"}}`)
+	}))
+	t.Cleanup(server.Close)
+	source := Source{Client: typedcorev1.NewForConfigOrDie(&rest.Config{Host: server.URL}).RESTClient(), Resource: "pods"}
+
+	_, err := source.listWhileWatching(t.Context(), func(runtime.Object) {}, nil)
+
+	if !apierrors.IsResourceExpired(err) {
+		t.Errorf("got %v, want the watch's error", err)
 	}
 }

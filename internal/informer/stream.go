@@ -16,8 +16,9 @@ type Sink[T runtime.Object] interface {
 	Add(T)
 	Update(T)
 	Delete(T)
-	// List is called for each list, and must call list once. The other methods may be called while that runs.
-	// Whatever the sink has from before the returned resource version, and is not visited, has been deleted.
+	// List is called for each list, and must call list once. The other methods may be called while that runs, and an
+	// object that they get is not visited afterwards. An object that is not visited has been deleted, unless the sink's
+	// copy is newer than the returned resource version.
 	List(list func(visit func(T)) (resourceVersion string, err error)) error
 }
 

@@ -25,7 +25,8 @@ type largeLists struct {
 	turns chan struct{}
 
 	mu sync.Mutex
-	// holders counts the searches for each list. They share its memory, so it adds to heldBytes only once.
+	// holders counts the searches for each list. It adds to heldBytes only once, since searches with the same
+	// credential share its memory. Others have a copy, but the pool runs few searches of one repository at once.
 	holders   map[listKey]int
 	heldBytes int
 }

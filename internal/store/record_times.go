@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,22 +31,29 @@ type recordDecoder struct{ runtime.Decoder }
 
 func (d recordDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	object, kind, err := d.Decoder.Decode(data, defaults, into)
-	// In UTC such a time may fall outside the years that RFC 3339 can express, so it could be read but not written again.
-	hasExtremeYear := bytes.Contains(data, []byte(`"9999-`)) || bytes.Contains(data, []byte(`"0000-`))
-	if !hasExtremeYear && !errors.As(err, new(*time.ParseError)) {
+	if !mayHaveExtremeYear(data) && !errors.As(err, new(*time.ParseError)) {
 		return object, kind, err
 	}
 	return d.Decoder.Decode(timeField.ReplaceAllFunc(data, normalizeTimeField), defaults, into)
 }
 
-// normalizeTimeField rewrites a match of timeField in the one format that both of Kubernetes' types read. A value that
-// names no instant, or one that RFC 3339 cannot express in UTC, becomes the start of 1970.
+// mayHaveExtremeYear finds the times that could be read but not written again. In UTC they may fall outside the years that
+// RFC 3339 can express, or be Go's zero time, which is written as null.
+func mayHaveExtremeYear(data []byte) bool {
+	return slices.ContainsFunc([]string{`"0000-`, `"0001-`, `"9999-`}, func(year string) bool { return bytes.Contains(data, []byte(year)) })
+}
+
+// normalizeTimeField rewrites a match of timeField in the one format that both of Kubernetes' types read. It keeps the
+// time between 1970 and 9999. A value that names no instant becomes the earliest time.
 func normalizeTimeField(field []byte) []byte {
-	const maxYear = 9999
+	earliest, latest := time.Unix(0, 0), time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)
 	groups := timeField.FindSubmatch(field)
 	at, err := time.Parse(time.RFC3339, strings.ToUpper(string(groups[2])))
-	if at = at.UTC(); err != nil || at.Year() < 0 || at.Year() > maxYear {
-		at = time.Unix(0, 0).UTC()
+	switch {
+	case err != nil, at.Before(earliest):
+		at = earliest
+	case at.After(latest):
+		at = latest
 	}
-	return fmt.Appendf(nil, "%s%q", groups[1], at.Format(metav1.RFC3339Micro))
+	return fmt.Appendf(nil, "%s%q", groups[1], at.UTC().Format(metav1.RFC3339Micro))
 }

@@ -22,7 +22,8 @@ func TestARecordOpensWithAnyTimeThatTheAPIServerAccepts(t *testing.T) {
 		"2026-03-01T13:00:00.000+01:00":    noon,
 		"2026-03-01T12:00:00+99:99":        epoch,
 		`2026-03-01T12:00:00\"1Z`:          epoch,
-		"9999-12-31T23:59:59.000000-05:00": epoch,
+		"9999-12-31T23:59:59.000000-05:00": time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC),
+		"0001-01-01T00:00:00.000000Z":      epoch,
 		"0000-01-01T00:00:00.000000+05:00": epoch,
 	} {
 		text := anyTime.ReplaceAllFunc(stored, func(field []byte) []byte {
