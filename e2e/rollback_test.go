@@ -159,6 +159,28 @@ func TestTheHistoryKeepsRecentRecordsAndTheLastTenAtAnyAge(t *testing.T) {
 	expectEqual(t, "the oldest one's tag", app.Updates()[0].Spec.Containers[0].To.Tag, "1.3.0")
 }
 
+func TestAnOddTimeInARecordStopsNeitherTheWatchNorAStart(t *testing.T) {
+	w := cluster.World(t)
+	app := w.Deploy(harness.Workload{Idle: true, Tag: "1.0.0", Settings: []string{followMinor, webhooksOnly}})
+	skeg := w.Start()
+	release := func(tag string) {
+		skeg.Announce(app.Repository, tag, app.Push(tag, tag, harness.Good))
+		w.Eventually("the workload has "+tag, func() bool { return app.SpecImage() == app.Image+":"+tag })
+	}
+	release("1.1.0")
+	record := app.AwaitUpdate(1, v1alpha1.PhaseApplied, "")
+	app.AwaitDelivered()
+
+	w.Kubectl("patch", "imageupdate", record.Name, "--type=merge", "-p", `{"spec": {"votes": [
+		{"by": "a", "decision": "Approve", "digests": [], "at": "2026-03-01t12:00:00z"},
+		{"by": "b", "decision": "Approve", "digests": [], "at": "9999-12-31T23:59:59-05:00"}]}}`)
+
+	release("1.2.0")
+	skeg.Kill()
+	skeg = w.Start()
+	release("1.3.0")
+}
+
 func TestARollbackNeedsAnImageThatTheRegistryStillHas(t *testing.T) {
 	w := cluster.World(t)
 	app := w.Deploy(harness.Workload{Settings: polledDigest("skeg.dev/fail-fast=true")})

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -81,36 +82,71 @@ func BenchmarkLists(b *testing.B) {
 	printResult("peak memory with 50,000 versions and 16 workloads each", s.measureStart(len(groups)+len(shared)).peak, "MiB")
 }
 
-// BenchmarkPolicies measures what one push costs in a repository that has a line of releases for each of many policies.
+// BenchmarkPolicies measures what one push costs among many policies: if it concerns one of them, and if it concerns all.
 func BenchmarkPolicies(b *testing.B) {
-	const policies, interval = 200, 20 * time.Second
-	s, g := newBench(b).newFixture(), group{repository: "bench/monorepo", size: policies, policy: "", trigger: "poll"}
-	printHeading("policies: one new tag among %d, with %d different policies", largeList, policies)
-	const perLine = largeList / policies
-	for n := range largeList {
-		s.registry.push(g.repository, fmt.Sprintf("2.%d.%d", n/perLine, n%perLine))
-	}
-	s.create([]group{g}, func(d *appsv1.Deployment) {
-		var line int
-		_, _ = fmt.Sscanf(d.Name, "monorepo-%d", &line)
+	const interval = 20 * time.Second
+	s := newBench(b).newFixture()
+	printHeading("policies: one new tag among %d, with %d different policies", largeList, releaseLines)
+	narrow := s.createOnLargeList("bench/narrow", func(annotations map[string]string, line int) string {
 		forms := []string{"semver:~2.%d", "glob:2.%d.*", `regexp:^2\.%d\.\d+$`, "semver:2.%d.x"}
-		d.Annotations["skeg.dev/policy"] = fmt.Sprintf(forms[line%len(forms)], line)
-		d.Spec.Template.Spec.Containers[0].Image = s.registry.image(g.repository, fmt.Sprintf("2.%d.%d", line, perLine-1))
+		annotations["skeg.dev/policy"] = fmt.Sprintf(forms[line%len(forms)], line)
+		return lineTag(line, tagsPerLine-1)
 	})
 	skeg := s.Start(pollEvery(interval))
 	time.Sleep(interval + harness.QuietPeriod)
 	printResult("CPU for the start, in which each policy reads all tags", s.usage(skeg).cpuSeconds, "s")
+	measure := func(name string, push func()) {
+		before := s.usage(skeg)
+		push()
+		time.Sleep(harness.QuietPeriod)
+		printResult(name, s.usage(skeg).cpuSeconds-before.cpuSeconds, "s")
+	}
 
 	for line, how := range []string{"poll", "webhook"} {
-		tag, before := fmt.Sprintf("2.%d.%d", line, perLine), s.usage(skeg)
-		if s.registry.push(g.repository, tag); how == "webhook" {
-			skeg.Webhook("native", s.webhookPayload(g.repository, tag))
-		}
-		s.Must(s.awaitImage(g.workloadName(line), s.registry.image(g.repository, tag)))
-		time.Sleep(harness.QuietPeriod)
-		printResult("CPU for a new tag, by "+how, s.usage(skeg).cpuSeconds-before.cpuSeconds, "s")
+		measure("CPU for a tag that one policy takes, by "+how, func() {
+			tag := lineTag(line, tagsPerLine)
+			if s.registry.push(narrow.repository, tag); how == "webhook" {
+				skeg.Webhook("native", s.webhookPayload(narrow.repository, tag))
+			}
+			s.Must(s.awaitImage(narrow.workloadName(line), s.registry.image(narrow.repository, tag)))
+		})
 	}
+
+	wide := s.createOnLargeList("bench/wide", func(annotations map[string]string, line int) string {
+		forms := []string{"minor", "glob:2.*", `regexp:^2\.\d+\.\d+$`, "semver:2.x"}
+		// Each policy ignores another tag, so that no two are the same.
+		annotations["skeg.dev/policy"], annotations["skeg.dev/ignore-tags"] = forms[line%len(forms)], lineTag(line, 0)
+		return lineTag(releaseLines-1, tagsPerLine-1)
+	})
+	time.Sleep(interval + harness.QuietPeriod)
+	measure("CPU for a tag that all take, with their updates", func() {
+		tag := lineTag(releaseLines, 0)
+		s.registry.push(wide.repository, tag)
+		s.Must(s.awaitTag(wide, tag))
+	})
 	printResult("peak memory", s.usage(skeg).peak, "MiB")
+}
+
+const (
+	releaseLines = 200
+	tagsPerLine  = largeList / releaseLines
+)
+
+func lineTag(line, patch int) string { return fmt.Sprintf("2.%d.%d", line, patch) }
+
+// createOnLargeList fills a repository with release lines, and creates one workload for each line. Configure sets that
+// workload's annotations, and returns the tag that it starts on.
+func (s *fixture) createOnLargeList(repository string, configure func(annotations map[string]string, line int) string) group {
+	g := group{repository: repository, size: releaseLines, trigger: "poll"}
+	for n := range largeList {
+		s.registry.push(repository, lineTag(n/tagsPerLine, n%tagsPerLine))
+	}
+	s.create([]group{g}, func(d *appsv1.Deployment) {
+		_, number, _ := strings.Cut(d.Name, "-")
+		line, _ := strconv.Atoi(number)
+		d.Spec.Template.Spec.Containers[0].Image = s.registry.image(repository, configure(d.Annotations, line))
+	})
+	return g
 }
 
 // BenchmarkHanging measures one healthy repository on a host where many others never answer.

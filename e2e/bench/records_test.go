@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"skeg.dev/skeg/api/v1alpha1"
 	"skeg.dev/skeg/internal/store"
@@ -37,7 +38,8 @@ func BenchmarkRecords(b *testing.B) {
 	printMemoryComparison("records", without, s.measureStart(len(groups)))
 }
 
-// BenchmarkWhole measures workloads, their pods and their records together.
+// BenchmarkWhole measures workloads, their pods and their records together. A record is edited five times a second during
+// the start, as a leader's are while a new replica starts. A list that had to be repeated would show in the idle requests.
 func BenchmarkWhole(b *testing.B) {
 	const pods, namespaces = 3, 100
 	w := newBench(b)
@@ -53,15 +55,23 @@ func BenchmarkWhole(b *testing.B) {
 	began := time.Now()
 	skeg := f.Launch(pollEvery(f.interval), "RESTRICTED_NAMESPACE=")
 	for skeg.Get("/readyz").Status != http.StatusOK {
+		f.touchRecord(&model)
 		if !skeg.Running() || time.Since(began) > maxStartTime {
 			b.Fatalf("skeg is not ready after %s", time.Since(began))
 		}
-		time.Sleep(time.Second)
+		time.Sleep(time.Second / 5)
 	}
 	printResult("ready after", time.Since(began).Seconds(), "s")
 	time.Sleep(2 * f.interval)
 	f.measureIdle(skeg)
 	printResult("peak memory", f.usage(skeg).peak, "MiB")
+}
+
+// touchRecord changes a label of the record.
+func (s *fixture) touchRecord(u *v1alpha1.ImageUpdate) {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{"touched":"%d"}}}`, time.Now().UnixNano())
+	s.Must(s.Kube.CoreV1().RESTClient().Patch(types.MergePatchType).
+		AbsPath("/apis/skeg.dev/v1alpha1/namespaces", u.Namespace, v1alpha1.Resource, u.Name).Body(patch).Do(s.b.Context()).Error())
 }
 
 // modelRecord has a daemon update one workload, and returns that record.
