@@ -275,6 +275,25 @@ func TestBlocksAndUpdatesSurviveARestoreFromABackup(t *testing.T) {
 	})
 }
 
+func TestAnImpossibleTimeOfProgressNeitherHastensNorSuspendsTheTimeout(t *testing.T) {
+	for name, at := range map[string]time.Time{"past": time.Unix(0, 0), "future": time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)} {
+		t.Run(name, func(t *testing.T) {
+			runScript(t, "1.0.0", "policy=minor on-failure=rollback timeout=2m max-restarts=9", func(w *cluster) {
+				w.run(10 * time.Minute)
+				w.releaseBroken("a:1.1.0", "a1")
+				w.run(10 * time.Second)
+
+				w.editFirstRecord(func(u *v1alpha1.ImageUpdate) { u.Status.Rollout.LastProgressAt.Time = at })
+
+				w.run(time.Minute)
+				w.expectTag("a", "1.1.0")
+				w.run(2 * time.Minute)
+				w.expectTag("a", "1.0.0")
+			})
+		})
+	}
+}
+
 func TestAFullQuotaIsRelievedByPruningOrElseReported(t *testing.T) {
 	for name, c := range map[string]struct {
 		earlier []string

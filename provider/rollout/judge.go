@@ -16,6 +16,7 @@ func Judge(w Workload, pods []Pod, goal Goal, progress Progress, now time.Time) 
 	pods = slices.SortedFunc(slices.Values(pods), func(a, b Pod) int {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 	})
+	progress = progress.withPossibleTime(now)
 	e := evaluator{w: w, goal: goal, now: now, podCounts: countPods(w, pods, goal, progress, now)}
 	e.out = Outcome{Verdict: Rolling, Progress: progress}
 	if w.ObservedGeneration >= w.Generation {

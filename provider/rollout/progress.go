@@ -40,6 +40,13 @@ func Begin(pods []Pod, now time.Time) Progress {
 	return progress
 }
 
+// withPossibleTime keeps LastProgress between the start and now. The stored value may have been edited, or come from
+// a clock that is wrong. One that is too early would fail a good rollout, and one that is too late would suspend the timeout.
+func (p Progress) withPossibleTime(now time.Time) Progress {
+	p.LastProgress = times.Earlier(times.Later(p.LastProgress, p.Started), now)
+	return p
+}
+
 func (p Progress) withCounts(available, wanted int32, now time.Time) Progress {
 	if wanted < p.Wanted {
 		// After a scale-down, Available may never reach the earlier MostAvailable again.
