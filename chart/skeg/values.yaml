@@ -185,7 +185,7 @@ grafanaDashboard:
   labels:
     grafana_dashboard: "1"
 
-# The request suits about 1,000 workloads with their pods and records, and the limit 10,000;
+# The request suits about 2,500 workloads with their pods and records, and the limit 10,000;
 # docs/performance.md has the calculation. GOMEMLIMIT is 90% of the memory limit.
 # A CPU limit would only delay webhooks' answers.
 resources:

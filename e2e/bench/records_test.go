@@ -63,6 +63,7 @@ func BenchmarkWhole(b *testing.B) {
 	}
 	printResult("ready after", time.Since(began).Seconds(), "s")
 	time.Sleep(2 * f.interval)
+	printResult("CPU for the start and two intervals", f.usage(skeg).cpuSeconds, "s")
 	f.measureIdle(skeg)
 	printResult("peak memory", f.usage(skeg).peak, "MiB")
 }
