@@ -51,11 +51,14 @@ func BenchmarkWhole(b *testing.B) {
 	f.create(f.groups, func(d *appsv1.Deployment) { addRealisticPodSpec(d, f.registry.image(sidecar, newestTag)) })
 	f.runPods(f.groups, pods)
 	f.createRecords(f.groups, model)
+	first, err := f.deploymentsOf(f.groups[0]).Get(b.Context(), f.groups[0].workloadName(0), metav1.GetOptions{})
+	f.Must(err)
+	edited := f.recordOf(first, f.groups[0], model.DeepCopy(), 1)
 
 	began := time.Now()
 	skeg := f.Launch(pollEvery(f.interval), "RESTRICTED_NAMESPACE=")
 	for skeg.Get("/readyz").Status != http.StatusOK {
-		f.touchRecord(&model)
+		f.touchRecord(edited)
 		if !skeg.Running() || time.Since(began) > maxStartTime {
 			b.Fatalf("skeg is not ready after %s", time.Since(began))
 		}
